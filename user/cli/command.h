@@ -1,0 +1,41 @@
+/* A subcommand and its options, as one table from which the parser and --help are both made. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+enum {
+    OPTION_LONG_ONLY = 256
+}; /* ids below this are the option's letter */
+
+/* A row with only `help` is a heading; a row without `help` is accepted but not shown; a zero row ends. */
+struct option_spec {
+    int id;
+    const char *name;
+    const char *value; /* "FILE"; "a|b" for choices; "[=a|b]" when optional; NULL for a switch */
+    const char *help;
+};
+
+struct command {
+    const char *name;  /* NULL for recording, which needs no word */
+    const char *usage; /* what follows the name; one form a line */
+    const char *summary;
+    const struct option_spec *options;
+    bool options_end_at_operand;       /* the operands are another program's command line */
+    int (*run)(int argc, char **argv); /* argv[0] is the subcommand; returns the exit status */
+};
+
+/* Every command, recording first. Ends with NULL. */
+extern const struct command *const commands[];
+
+typedef bool (*option_handler)(void *config, int id, const char *value, GError **error);
+
+/*
+ * Hands each option to `handler` and returns the operands, which end with NULL.
+ * Exits after --help, and with EXIT_USAGE after a bad option or value.
+ */
+char **command_parse(const struct command *command, int argc, char **argv, option_handler handler,
+                     void *config);
+
+/* Prints the error and returns `status`. */
+int command_failed(const GError *error, int status);

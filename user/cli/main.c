@@ -1,0 +1,27 @@
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+
+const struct command *const commands[] = {NULL};
+
+/* Otherwise a file that we open could become standard error. A launched command still finds them closed. */
+static void occupy_closed_standard_descriptors(void)
+{
+    int descriptor;
+    do
+        descriptor = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
+int main(int argc, char **argv)
+{
+    occupy_closed_standard_descriptors();
+    for (const struct command *const *command = commands; argc > 1 && *command; command++)
+        if ((*command)->name && strcmp((*command)->name, argv[1]) == 0)
+            return (*command)->run(argc - 1, argv + 1);
+    return commands[0]->run(argc, argv);
+}

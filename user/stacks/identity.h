@@ -1,0 +1,28 @@
+/* Telling the file that was mapped from whatever has its path now. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    BUILD_ID_MAX = 20
+};
+
+struct file_identity {
+    uint8_t build_id[BUILD_ID_MAX];
+    uint8_t build_id_size; /* 0 when there is none, or a longer one */
+    uint64_t inode;
+    uint64_t size;
+    uint64_t modified_ns;
+};
+
+/* Opens a regular file for reading. Never opens a device, nor waits on a FIFO or a lease. -1 on failure. */
+int file_open_regular(int directory, const char *path);
+
+/* As file_open_regular(), for a descriptor opened with O_PATH, which this closes. Passes -1 through. */
+int file_reopen_regular(int path_descriptor);
+
+void file_identity_read(int file, struct file_identity *identity);
+
+/* By build ID where `expected` has one; otherwise by inode, size and modification time. */
+bool file_identity_matches(const struct file_identity *expected, const struct file_identity *found);
