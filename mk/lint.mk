@@ -1,0 +1,44 @@
+# `make -j lint` checks only what changed since it last passed; `make format` rewrites the layout.
+RUFF ?= $(firstword $(shell command -v ruff) .tools/bin/ruff)
+STAMPS := $(BUILD)/lint
+
+C_FILES := $(wildcard user/*/*.[ch] bpf/*.[ch] vmlinux/*.h tests/*/*.[ch])
+# Fixtures are inputs whose odd code is their purpose.
+TIDY_FILES := $(filter-out tests/fixtures/%,$(filter %.c,$(C_FILES)))
+SHELL_FILES := $(shell grep -rlsE '^#!.*[/ ](ba)?sh$$' scripts .ci tests)
+TYPED_PYTHON := $(shell find . -name '*.py' -not \( -path './tests/*' -o -path './.*' -o -path './build/*' \))
+
+TIDY_FLAGS = -std=c11 $(WARNINGS) $(OWN_CPPFLAGS) $(UNIT_CPPFLAGS)
+$(STAMPS)/bpf/%.tidy: TIDY_FLAGS = $(BPF_FLAGS)
+
+.PHONY: lint lint-c lint-shell lint-python format
+
+lint: lint-c lint-shell lint-python
+
+lint-c: $(C_FILES:%=$(STAMPS)/%.format) $(TIDY_FILES:%=$(STAMPS)/%.tidy)
+
+lint-shell:
+	$(if $(SHELL_FILES),shellcheck --external-sources $(SHELL_FILES))
+
+lint-python:
+	$(RUFF) check .
+	$(RUFF) format --check .
+	$(if $(TYPED_PYTHON),mypy --strict $(TYPED_PYTHON))
+
+format:
+	clang-format -i $(C_FILES)
+	$(RUFF) format .
+
+$(STAMPS)/%.format: % .clang-format
+	@mkdir -p $(@D)
+	@clang-format --dry-run -Werror $<
+	@touch $@
+
+$(STAMPS)/%.tidy: % $(wildcard .clang-tidy */.clang-tidy) | $(SKELETON)
+	@mkdir -p $(@D)
+	@echo clang-tidy $<
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@$(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
+	@touch $@
+
+-include $(TIDY_FILES:%=$(STAMPS)/%.tidy.d)
