@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <linux/perf_event.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 struct event {
@@ -14,6 +15,8 @@ struct event {
 
 /* An unknown name gets the nearest known ones in its error. Does not open the event. */
 bool event_parse(const char *text, struct event *event, GError **error);
+/* The same, with the PMUs described below `pmu_root` instead of sysfs. */
+bool event_parse_below(const char *pmu_root, const char *text, struct event *event, GError **error);
 void event_clear(struct event *event);
 
 /* cpu-clock and task-clock: their count is nanoseconds on a CPU. */
@@ -22,8 +25,28 @@ bool event_counts_time(const struct event *event);
 /* perf_event_open(2), close-on-exec. -1 with errno on failure. */
 int event_open(const struct perf_event_attr *attr, int pid, int cpu);
 
-/* Why event_open() failed for sampling with `error_number`, and what to do. Returns false. */
+enum event_support {
+    EVENT_ABSENT,
+    EVENT_FORBIDDEN, /* to this user, so the kernel does not say more */
+    EVENT_COUNTS,
+    EVENT_SAMPLES,
+};
+
+/* Found by opening the event without enabling it. */
+enum event_support event_probe(const struct perf_event_attr *attr);
+enum event_support event_probe_cycles(void);
+
+/* kernel.perf_event_max_sample_rate, in Hz. 0 when unknown. */
+uint64_t event_max_sample_rate(void);
+
+/*
+ * Why event_open() failed for sampling with `error_number`, and what to do. Returns false.
+ * A frequency above the kernel's limit is recognised when `event->attr` holds it.
+ */
 bool event_explain_failure(const struct event *event, int error_number, GError **error);
 
 /* --list-events: the events that this machine has, and whether each can drive sampling. */
 void event_list(FILE *out);
+
+/* --list-tracepoints: every `group:name`, sorted. Warns instead when tracefs is closed to us. */
+void tracepoint_list(FILE *out);
