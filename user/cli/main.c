@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/doctor.h"
 
-const struct command *const commands[] = {NULL};
+const struct command *const commands[] = {&doctor_command, NULL};
 
 /* Otherwise a file that we open could become standard error. A launched command still finds them closed. */
 static void occupy_closed_standard_descriptors(void)

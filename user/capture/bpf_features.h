@@ -1,0 +1,19 @@
+/* What the kernel's BPF offers, found by loading tiny programs that are never attached. */
+#pragma once
+
+#include <stdbool.h>
+
+struct bpf_feature {
+    const char *name;
+    const char *needs; /* what a kernel must be to have it */
+    bool (*probe)(void);
+};
+
+/* Those that recording cannot do without. Probing takes the privileges of recording. Ends with a zero row. */
+extern const struct bpf_feature bpf_features[];
+
+/* 0 when bpf() reaches the kernel's own checks; otherwise the errno of whatever refused it before. */
+int bpf_syscall_refusal(void);
+
+/* Programs load, but may not use the helper that reads kernel memory: the mark of lockdown. */
+bool bpf_kernel_reads_withheld(void);

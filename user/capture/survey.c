@@ -1,0 +1,175 @@
+#include "capture/survey.h"
+
+#include <inttypes.h>
+#include <mntent.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/kernel_files.h"
+#include "capture/findings.h"
+#include "capture/privileges.h"
+#include "sources/events.h"
+#include "sources/tracefs.h"
+
+#define HOST_PID_NAMESPACE_INODE 0xeffffffcU
+
+enum {
+    DEFAULT_SAMPLE_RATE = 997,
+    SYMBOLS_TO_INSPECT = 4096, /* the first ones can be per-CPU offsets, which start at zero */
+};
+
+static void check_cpu_clock(GArray *findings)
+{
+    const char *subject = "cpu-clock";
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+    if (event_probe(&attr) == EVENT_SAMPLES)
+        findings_add(findings, subject, VERDICT_OK, "can drive sampling");
+    else if (!privileges_allow_tracing())
+        findings_add(findings, subject, VERDICT_UNKNOWN, "cannot be checked without privileges");
+    else if (privileges_filtered_by_seccomp())
+        findings_add(findings, subject, VERDICT_BLOCKED,
+                     "perf_event_open() is refused, and a seccomp filter is active.\n"
+                     "Allow it in the profile of the container or service.");
+    else
+        findings_add(
+            findings, subject, VERDICT_BLOCKED,
+            "perf_event_open() is refused.\n"
+            "Check CONFIG_PERF_EVENTS; where kernel.perf_event_paranoid is above 2, add CAP_SYS_ADMIN.");
+}
+
+static void check_hardware_counters(GArray *findings)
+{
+    const char *subject = "hardware counters";
+    switch (event_probe_cycles()) {
+    case EVENT_SAMPLES:
+        findings_add(findings, subject, VERDICT_OK, "can drive sampling (-e cycles)");
+        break;
+    case EVENT_FORBIDDEN:
+        findings_add(findings, subject, VERDICT_UNKNOWN, "cannot be checked while perf events are refused");
+        break;
+    case EVENT_COUNTS:
+        findings_add(findings, subject, VERDICT_LIMITED,
+                     "they cannot interrupt, so -e cycles cannot sample.\nUse cpu-clock, the default.");
+        break;
+    case EVENT_ABSENT:
+        findings_add(findings, subject, VERDICT_LIMITED,
+                     "there are none (usual in a VM), so -e cycles cannot sample.\n"
+                     "Use cpu-clock, the default, or give the VM a virtual PMU.");
+        break;
+    }
+}
+
+static void check_sample_rate(GArray *findings)
+{
+    const char *subject = "sample rate";
+    uint64_t limit = event_max_sample_rate();
+    if (limit == 0)
+        findings_add(findings, subject, VERDICT_UNKNOWN, "kernel.perf_event_max_sample_rate is not readable");
+    else if (limit >= DEFAULT_SAMPLE_RATE)
+        findings_add(findings, subject, VERDICT_OK, "up to %" PRIu64 " Hz", limit);
+    else
+        findings_add(findings, subject, VERDICT_LIMITED,
+                     "only up to %" PRIu64 " Hz, below the default of -F.\n"
+                     "Lower -F, or raise the sysctl kernel.perf_event_max_sample_rate.",
+                     limit);
+}
+
+static void check_tracepoints(GArray *findings)
+{
+    const char *subject = "tracepoints";
+    int tracefs = tracefs_open(NULL);
+    if (tracefs < 0) {
+        findings_add(findings, subject, VERDICT_LIMITED,
+                     "tracefs is not accessible, so -e group:name cannot be looked up.\n"
+                     "Add CAP_SYS_ADMIN, or mount it readably on /sys/kernel/tracing.");
+        return;
+    }
+    close(tracefs);
+    findings_add(findings, subject, VERDICT_OK, "can drive sampling (-e group:name)");
+}
+
+static bool kernel_addresses_visible(void)
+{
+    FILE *symbols = fopen("/proc/kallsyms", "re");
+    if (!symbols)
+        return false;
+    bool visible = false;
+    char line[1024];
+    for (int i = 0; i < SYMBOLS_TO_INSPECT && !visible && fgets(line, sizeof(line), symbols); i++)
+        visible = g_ascii_strtoull(line, NULL, 16) != 0;
+    fclose(symbols);
+    return visible;
+}
+
+static void check_kernel_symbols(GArray *findings)
+{
+    const char *subject = "kernel symbols";
+    g_autofree char *restriction = kernel_file_read("/proc/sys/kernel/kptr_restrict");
+    if (kernel_addresses_visible())
+        findings_add(findings, subject, VERDICT_OK, "/proc/kallsyms shows addresses");
+    else
+        findings_add(findings, subject, VERDICT_LIMITED,
+                     "/proc/kallsyms hides addresses, so kernel frames have no names.\n%s",
+                     g_strcmp0(restriction, "2") == 0 ? "Set the sysctl kernel.kptr_restrict to 1."
+                                                      : "Run with sudo, or add CAP_SYSLOG.");
+}
+
+static void check_extra_capabilities(GArray *findings)
+{
+    if (privileges_have(CAP_SYS_PTRACE) && !privileges_in_user_namespace())
+        findings_add(findings, "other users", VERDICT_OK, "their processes' mappings can be read");
+    else
+        findings_add(findings, "other users", VERDICT_LIMITED,
+                     "their running processes' mappings cannot be read, so those stacks have no names.\n"
+                     "Run with sudo, or add CAP_SYS_PTRACE.");
+
+    if ((privileges_have(CAP_SYS_ADMIN) || privileges_have(CAP_CHECKPOINT_RESTORE)) &&
+        !privileges_in_user_namespace())
+        findings_add(findings, "deleted binaries", VERDICT_OK, "can be read through /proc/PID/map_files");
+    else
+        findings_add(findings, "deleted binaries", VERDICT_LIMITED,
+                     "a file that was deleted or replaced after it was mapped cannot be read.\n"
+                     "Run with sudo, or add CAP_SYS_ADMIN.");
+}
+
+static void check_cgroups(GArray *findings)
+{
+    g_autofree char *mount_point = NULL;
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    for (const struct mntent *mount; mounts && !mount_point && (mount = getmntent(mounts));)
+        if (strcmp(mount->mnt_type, "cgroup2") == 0)
+            mount_point = g_strdup(mount->mnt_dir);
+    if (mounts)
+        endmntent(mounts);
+    if (mount_point)
+        findings_add(findings, "cgroup v2", VERDICT_OK, "mounted on %s", mount_point);
+    else
+        findings_add(
+            findings, "cgroup v2", VERDICT_LIMITED,
+            "it is not mounted, so --cgroup has nothing to name.\nMount it: mount -t cgroup2 none DIR.");
+}
+
+static void check_pid_namespace(GArray *findings)
+{
+    struct stat status;
+    if (stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == HOST_PID_NAMESPACE_INODE)
+        findings_add(findings, "PID namespace", VERDICT_OK, "the host's");
+    else
+        findings_add(findings, "PID namespace", VERDICT_LIMITED,
+                     "a container's: pids are its own, and processes outside it cannot be recorded.\n"
+                     "To see those, share the host's PID namespace.");
+}
+
+void survey_machine(GArray *findings)
+{
+    check_cpu_clock(findings);
+    check_hardware_counters(findings);
+    check_tracepoints(findings);
+    check_sample_rate(findings);
+    check_kernel_symbols(findings);
+    check_extra_capabilities(findings);
+    check_cgroups(findings);
+    check_pid_namespace(findings);
+}
