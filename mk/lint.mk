@@ -1,11 +1,11 @@
 # `make -j lint` checks only what changed since it last passed; `make format` rewrites the layout.
-RUFF ?= $(firstword $(shell command -v ruff) .tools/bin/ruff)
+RUFF ?= ruff
 STAMPS := $(BUILD)/lint
 
 C_FILES := $(wildcard user/*/*.[ch] bpf/*.[ch] vmlinux/*.h tests/*/*.[ch])
 # Fixtures are inputs whose odd code is their purpose.
 TIDY_FILES := $(filter-out tests/fixtures/%,$(filter %.c,$(C_FILES)))
-SHELL_FILES := $(shell grep -rlsE '^#!.*[/ ](ba)?sh$$' scripts .ci tests)
+SHELL_FILES := $(shell grep -rlsIE '^(.!.*[/ ](ba)?sh$$|. shellcheck shell=)' scripts .ci tests)
 TYPED_PYTHON := $(shell find . -name '*.py' -not \( -path './tests/*' -o -path './.*' -o -path './build/*' \))
 
 TIDY_FLAGS = -std=c11 $(WARNINGS) $(OWN_CPPFLAGS) $(UNIT_CPPFLAGS)

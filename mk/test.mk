@@ -1,6 +1,6 @@
 # Unit tests, the workloads that the end-to-end tests record, and the targets that run them all.
 PYTHON ?= /usr/bin/python3
-PYTEST = BUILD=$(abspath $(BUILD)) $(PYTHON) -m pytest $(PYTEST_FLAGS)
+PYTEST = BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest $(PYTEST_FLAGS)
 SANITIZED_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
 
 UNIT_SOURCES := $(wildcard tests/unit/*.c)
