@@ -1,0 +1,56 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("recording", "traces")
+
+from guests import KERNELS, Guests  # noqa: E402
+from recording import PROGRAM, WORKLOADS, Tracer  # noqa: E402
+
+
+def open_tracer(factory):
+    if os.geteuid() != 0:
+        pytest.fail("recording needs root: run `sudo scripts/test`", pytrace=False)
+    tracer = Tracer(factory.mktemp("work"), factory.mktemp("logs"))
+    yield tracer
+    tracer.close()
+
+
+@pytest.fixture
+def tracer(tmp_path_factory):
+    yield from open_tracer(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def module_tracer(tmp_path_factory):
+    """For a recording that several tests look at."""
+    yield from open_tracer(tmp_path_factory)
+
+
+@pytest.fixture
+def public_folder():
+    """A folder that any user can reach and write to, with a copy of the tracer and of a workload."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o777)
+        for program in (PROGRAM, WORKLOADS / "split"):
+            os.chmod(shutil.copy(program, name), 0o755)
+        yield Path(name)
+
+
+@pytest.fixture(scope="session")
+def guests(request, tmp_path_factory):
+    wanted = [
+        (item.callspec.params["guest"], marker.args[0])
+        for item in request.session.items
+        if (marker := item.get_closest_marker("guest"))
+    ]
+    return Guests(wanted, lambda: tmp_path_factory.mktemp("guest"))
+
+
+@pytest.fixture(params=KERNELS)
+def guest(request, guests):
+    """The Outcome of the test's Scenario, once per kernel."""
+    return guests.outcome(request.param, request.node.get_closest_marker("guest").args[0])
