@@ -5,7 +5,7 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 CFLAGS ?= -O2 -g
 
-PACKAGES := glib-2.0 libbpf libdw libelf liblzma libzstd zlib
+PACKAGES := glib-2.0 libbpf libdebuginfod libdw libelf liblzma libzstd zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 OWN_CPPFLAGS := -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -Iuser -Ibpf -isystem $(BUILD)/skeletons \
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))

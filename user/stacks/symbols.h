@@ -6,9 +6,13 @@
 #include <stdint.h>
 #include <stdio.h>
 
+enum {
+    SYMBOL_NAME_MAX = 4096 /* the readers cut longer names */
+};
+
 struct symbol {
     uint64_t start; /* in an ELF file, the virtual address that objdump shows */
-    uint64_t size;
+    uint64_t size; /* 0 where the kernel does not tell: up to the next symbol in the table, if that is near */
     const char *name;   /* still mangled; "" for a function that only the unwind table knows */
     const char *module; /* kernel symbols: the module, or "bpf"; otherwise "" */
 };
@@ -41,3 +45,8 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol);
 /* NULL when no symbol covers the address, or when two different ones do: code was replaced, at an unknown
  * time. */
 const struct symbol *symbol_table_find(struct symbol_table *table, uint64_t address);
+
+bool symbol_table_has_name(struct symbol_table *table, const char *name);
+
+/* The lowest start among the module's symbols; 0 when it has none. */
+uint64_t symbol_table_module_start(struct symbol_table *table, const char *module);

@@ -1,0 +1,143 @@
+#include "stacks/frame_ranges.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <string.h>
+
+enum {
+    MOST_ENTRIES = 4 * 1024 * 1024,
+    FORMAT_MASK = 0x0f,
+    WIDTH_MASK = 0x07,
+};
+
+struct frame_section {
+    const unsigned char *elf_ident;
+    Elf_Data *data;
+    uint64_t address;
+};
+
+/* 0 for the variable-length formats, which no linker uses for code addresses. */
+static size_t encoded_width(const struct frame_section *section, uint8_t encoding)
+{
+    switch (encoding & WIDTH_MASK) {
+    case DW_EH_PE_absptr:
+        return section->elf_ident[EI_CLASS] == ELFCLASS32 ? 4 : 8;
+    case DW_EH_PE_udata2:
+        return 2;
+    case DW_EH_PE_udata4:
+        return 4;
+    case DW_EH_PE_udata8:
+        return 8;
+    default:
+        return 0;
+    }
+}
+
+static uint64_t read_number(const uint8_t *bytes, size_t width, bool is_signed)
+{
+    uint64_t value = is_signed && (bytes[width - 1] & 0x80) ? UINT64_MAX : 0;
+    memcpy(&value, bytes, width);
+    return GUINT64_FROM_LE(value);
+}
+
+/* How the FDEs of a CIE encode their addresses; DW_EH_PE_omit when that cannot be told. */
+static uint8_t address_encoding(const struct frame_section *section, const Dwarf_CIE *cie)
+{
+    if (cie->augmentation[0] != 'z')
+        return DW_EH_PE_absptr;
+    size_t at = 0;
+    for (const char *letter = cie->augmentation + 1; *letter; letter++) {
+        if (!strchr("RPL", *letter))
+            continue;
+        if (at >= cie->augmentation_data_size)
+            return DW_EH_PE_omit;
+        uint8_t encoding = cie->augmentation_data[at++];
+        if (*letter == 'R')
+            return encoding;
+        if (*letter == 'P')
+            at += encoded_width(section, encoding);
+    }
+    return DW_EH_PE_absptr;
+}
+
+static bool decode_range(const struct frame_section *section, const Dwarf_FDE *fde, uint8_t encoding,
+                         struct frame_range *range)
+{
+    size_t width = encoded_width(section, encoding);
+    int base = encoding & ~FORMAT_MASK;
+    if (width == 0 || fde->end - fde->start < (ptrdiff_t)(2 * width) ||
+        (base != DW_EH_PE_absptr && base != DW_EH_PE_pcrel))
+        return false;
+    range->start = read_number(fde->start, width, encoding & DW_EH_PE_signed);
+    if (base == DW_EH_PE_pcrel)
+        range->start += section->address + (uint64_t)(fde->start - (const uint8_t *)section->data->d_buf);
+    range->end = range->start + read_number(fde->start + width, width, false);
+    return range->start != 0 && range->end > range->start;
+}
+
+static void collect_ranges(const struct frame_section *section, GArray *ranges)
+{
+    /* By the offset of the CIE, which precedes its FDEs. */
+    g_autoptr(GHashTable) encodings = g_hash_table_new(NULL, NULL);
+    Dwarf_Off offset = 0;
+    for (size_t i = 0; i < MOST_ENTRIES; i++) {
+        Dwarf_Off next = 0;
+        Dwarf_CFI_Entry entry;
+        if (dwarf_next_cfi(section->elf_ident, section->data, true, offset, &next, &entry) != 0)
+            return;
+        void *encoding = NULL;
+        struct frame_range range;
+        if (dwarf_cfi_cie_p(&entry))
+            g_hash_table_insert(encodings, GSIZE_TO_POINTER(offset),
+                                GUINT_TO_POINTER(address_encoding(section, &entry.cie)));
+        else if (g_hash_table_lookup_extended(encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer), NULL,
+                                              &encoding) &&
+                 decode_range(section, &entry.fde, (uint8_t)GPOINTER_TO_UINT(encoding), &range))
+            g_array_append_val(ranges, range);
+        offset = next;
+    }
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct frame_range *a = left;
+    const struct frame_range *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+GArray *frame_ranges_read(struct elf_sections *sections)
+{
+    GArray *array = g_array_new(FALSE, FALSE, sizeof(struct frame_range));
+    struct elf_section found;
+    if (sections->header.e_ident[EI_DATA] != ELFDATA2LSB || !elf_sections_find(sections, ".eh_frame", &found))
+        return array;
+    struct frame_section section = {
+        .elf_ident = sections->header.e_ident,
+        .data = elf_sections_read(sections, &found),
+        .address = found.header.sh_addr,
+    };
+    if (section.data)
+        collect_ranges(&section, array);
+
+    g_array_sort(array, compare_starts);
+    struct frame_range *ranges = (struct frame_range *)array->data;
+    guint kept = 0;
+    for (guint i = 0; i < array->len; i++)
+        if (!kept || ranges[i].start >= ranges[kept - 1].end)
+            ranges[kept++] = ranges[i];
+    return g_array_set_size(array, kept);
+}
+
+const struct frame_range *frame_ranges_from(const GArray *ranges, uint64_t address)
+{
+    guint low = 0;
+    guint high = ranges->len;
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        if (g_array_index(ranges, struct frame_range, middle).end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < ranges->len ? &g_array_index(ranges, struct frame_range, low) : NULL;
+}
