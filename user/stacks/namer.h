@@ -1,0 +1,18 @@
+/* Chooses the places of an address from the saved symbols, a debug file's symbols and DWARF. */
+#pragma once
+
+#include <glib.h>
+
+#include "stacks/debug_file.h"
+#include "stacks/naming.h"
+
+struct namer_task {
+    const struct naming_source *source;
+    const uint64_t *addresses; /* sorted */
+    size_t count;
+    const struct debug_search *search; /* NULL for the saved symbols only */
+    bool demangles;
+};
+
+/* A packed place list. Needs isolation if it searches, or demangles untrusted names. */
+GBytes *namer_run(const struct namer_task *task);

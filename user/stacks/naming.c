@@ -1,0 +1,122 @@
+/* Tries the richest way to name a binary's addresses first, and a plainer one each time that fails. */
+#include "stacks/naming.h"
+
+#include "base/message.h"
+#include "base/units.h"
+#include "stacks/isolation.h"
+#include "stacks/namer.h"
+#include "stacks/place_list.h"
+
+#define MEMORY_LIMIT (4096 * MIB)
+
+enum {
+    DEMANGLING_LIMIT_MS = 20 * 1000,
+    DEBUG_INFO_LIMIT_MS = 60 * 1000,
+    DOWNLOAD_LIMIT_MS = 600 * 1000,
+};
+
+struct request {
+    uint64_t address;
+    size_t index; /* the caller's */
+};
+
+struct delivery {
+    const struct naming_source *source;
+    const struct request *requests;
+    naming_sink sink;
+    void *context;
+};
+
+static void deliver(void *context, size_t position, const struct place *places, size_t count)
+{
+    const struct delivery *delivery = context;
+    const struct naming_source *source = delivery->source;
+    uint64_t address = delivery->requests[position].address;
+    struct named_address named = {source->path, address, places, count};
+    g_autofree char *module = NULL;
+    if (source->kind == BINARY_KERNEL) {
+        /* Archives get shared, so no offset may give away where the kernel was loaded. */
+        const struct symbol *symbol = symbol_table_find(source->symbols, address);
+        named.offset = symbol ? address - symbol_table_module_start(source->symbols, symbol->module) : 0;
+        module = g_strconcat("[", symbol && symbol->module[0] ? symbol->module : "kernel", "]", NULL);
+        named.binary = module;
+    }
+    delivery->sink(delivery->context, delivery->requests[position].index, &named);
+}
+
+static GBytes *run_task(void *task)
+{
+    return namer_run(task);
+}
+
+static bool deliver_isolated(struct namer_task *task, unsigned milliseconds, struct delivery *delivery,
+                             GError **error)
+{
+    g_autoptr(GBytes) packed =
+        isolation_run(run_task, task, &(struct isolation_limits){milliseconds, MEMORY_LIMIT}, error);
+    if (!packed)
+        return false;
+    return place_list_unpack(packed, task->count, deliver, delivery) || fail(error, "its result was damaged");
+}
+
+static void deliver_directly(const struct namer_task *task, struct delivery *delivery)
+{
+    g_autoptr(GBytes) packed = namer_run(task);
+    place_list_unpack(packed, task->count, deliver, delivery);
+}
+
+static void deliver_untrusted(struct namer_task task, enum dwarf_mode mode, struct delivery *delivery)
+{
+    const char *path = task.source->path;
+    g_autoptr(GError) debug_error = NULL;
+    if (task.source->kind == BINARY_ELF && mode != DWARF_NONE) {
+        struct debug_search search = {SYSTEM_DEBUG_DIRECTORY, .may_download = mode == DWARF_FULL};
+        struct namer_task rich = task;
+        rich.search = &search;
+        if (deliver_isolated(&rich, search.may_download ? DOWNLOAD_LIMIT_MS : DEBUG_INFO_LIMIT_MS, delivery,
+                             &debug_error))
+            return;
+    }
+
+    g_autoptr(GError) demangling_error = NULL;
+    if (!deliver_isolated(&task, DEMANGLING_LIMIT_MS, delivery, &demangling_error)) {
+        message_warning(
+            "cannot demangle the names in %s: %s.\nIts functions keep their linker names and have no "
+            "lines.",
+            path, demangling_error->message);
+        task.demangles = false;
+        deliver_directly(&task, delivery);
+    } else if (debug_error) {
+        message_warning("cannot read the debug information of %s: %s.\nIts frames have no lines or inlined "
+                        "functions. --dwarf none skips this step.",
+                        path, debug_error->message);
+    }
+}
+
+static int compare_requests(const void *left, const void *right)
+{
+    const struct request *a = left;
+    const struct request *b = right;
+    return (a->address > b->address) - (a->address < b->address);
+}
+
+void naming_resolve(const struct naming_source *source, enum dwarf_mode mode, const uint64_t *addresses,
+                    size_t count, naming_sink sink, void *context)
+{
+    if (count == 0)
+        return;
+    g_autofree struct request *requests = g_new(struct request, count);
+    for (size_t i = 0; i < count; i++)
+        requests[i] = (struct request){addresses[i], i};
+    qsort(requests, count, sizeof *requests, compare_requests);
+    g_autofree uint64_t *sorted = g_new(uint64_t, count);
+    for (size_t i = 0; i < count; i++)
+        sorted[i] = requests[i].address;
+
+    struct delivery delivery = {source, requests, sink, context};
+    struct namer_task task = {.source = source, .addresses = sorted, .count = count, .demangles = true};
+    if (source->kind == BINARY_KERNEL)
+        deliver_directly(&task, &delivery);
+    else
+        deliver_untrusted(task, mode, &delivery);
+}
