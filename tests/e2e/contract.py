@@ -85,7 +85,7 @@ def check_clock(trace):
 
 def nodes_in(trace, *domains):
     entries = trace.definitions.system_tree_node_domains
-    return {entry.system_tree_node for entry in entries if entry.domain in domains}
+    return {entry.system_tree_node for entry in entries if entry.system_tree_node_domain in domains}
 
 
 def check_system_tree(trace):
