@@ -1,0 +1,77 @@
+"""An MPI benchmark and a parallel build, against the CPU time that the kernel charged to each process."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from expectations import assert_whole
+from recording import CHECKOUT, WORKLOADS, parse_facts
+from traces import share, the
+
+ACCOUNTED = WORKLOADS / "accounted"
+# A process still runs for a moment after its parent has been told its CPU time.
+SLACK_S = 0.002
+
+
+def accounts(trace, log):
+    """[(process, what wait4 said about it)]"""
+    return [
+        (the(p for p in trace.processes if p.pid == entry["pid"] and covers(entry, p.main_thread)), entry)
+        for entry in parse_facts(log.read_text()).values()
+    ]
+
+
+def covers(entry, thread):
+    return entry["start_ns"] <= thread.start <= entry["end_ns"]
+
+
+def cpu_with_descendants_s(trace, process):
+    children = (p for p in trace.processes if p.main_thread.creator in process.threads)
+    return process.cpu_s + sum(cpu_with_descendants_s(trace, child) for child in children)
+
+
+def assert_cpu_times_agree(tracer, trace, accounted):
+    reported = {int(row["pid"]): float(row["cpu_s"]) for row in tracer.report(trace, "--view", "processes")}
+    for process, entry in accounted:
+        charged = pytest.approx(entry["cpu_ns"] / 1e9, rel=0.03, abs=SLACK_S)
+        assert cpu_with_descendants_s(trace, process) == charged, process
+        assert reported[process.pid] == pytest.approx(process.cpu_s, abs=0.001)
+
+
+def test_hpcc_on_two_ranks(tracer):
+    settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
+    (tracer.folder / "hpccinf.txt").write_text(re.sub(r"(?m)^2(?= +Ps$)", "1", settings))
+    log = tracer.folder / "accounts"
+    mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2]
+    local_only = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    trace = tracer.record("--", *mpirun, *local_only, ACCOUNTED, log, "hpcc").trace
+
+    assert "Success=1" in (tracer.folder / "hpccoutf.txt").read_text()
+    assert_whole(trace)
+    ranks = accounts(trace, log)
+    assert [process.comm for process, _ in ranks] == ["hpcc", "hpcc"]
+    assert_cpu_times_agree(tracer, trace, ranks)
+    for process, _ in ranks:
+        samples = process.main_thread.samples
+        assert share(samples, lambda sample: sample.stack[0] != "[truncated]") > 0.95
+        assert any(re.match("P?MPI_", name) for sample in samples for name in sample.stack)
+
+
+def test_a_parallel_build_of_this_project(tracer):
+    log = tracer.folder / "accounts"
+    # gcc starts its compiler proper, assembler and linker through the wrapper.
+    make = ["make", "-s", "-j2", "-C", CHECKOUT, f"BUILD={tracer.folder}/build"]
+    trace = tracer.record("--", ACCOUNTED, log, *make, f"CC=gcc -wrapper {ACCOUNTED},{log}").trace
+
+    assert (tracer.folder / "build/bpftrace-otf2").exists()
+    assert_whole(trace)
+    steps = accounts(trace, log)
+    compilers = [process for process, _ in steps if process.comm == "cc1"]
+    assert len(compilers) == len(list(tracer.folder.glob("build/user/*/*.o")))
+    assert_cpu_times_agree(tracer, trace, steps)
+    for process, entry in steps:
+        assert process.main_thread.cpus and process.main_thread.exit_status == 0
+        assert process.main_thread.end <= entry["end_ns"] + 10**8
+    samples = [sample for process in compilers for sample in process.samples]
+    assert share(samples, lambda sample: sample.stack[0] != "[truncated]") > 0.95

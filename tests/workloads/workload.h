@@ -1,0 +1,56 @@
+/* What workloads share. They print what they know about themselves as lines of `name key=number ...`. */
+#pragma once
+
+#include <err.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A function that stays a frame of its own, under its own name. */
+#ifdef __clang__
+#define FRAME __attribute__((noinline))
+#else
+#define FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls")))
+#endif
+
+/* Each step waits for the last, so it costs the same wherever it is. A macro, to stay in the caller's frame.
+ */
+#define SPIN(steps)                                              \
+    for (uint64_t step = 0, value = 3; step < (steps); step++) { \
+        value = value * value + 1;                               \
+        __asm__ volatile("" : "+r"(value));                      \
+    }
+
+#define CHECK(condition) ((condition) ? (void)0 : err(1, "%s", #condition))
+
+static inline long long clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    CHECK(clock_gettime(clock, &now) == 0);
+    return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+static inline long long seconds_as_ns(const char *text)
+{
+    return (long long)(strtod(text, NULL) * 1e9);
+}
+
+/* Uses this much CPU time, however busy the machine is. */
+static inline void burn(long long nanoseconds)
+{
+    long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + nanoseconds;
+    while (clock_ns(CLOCK_THREAD_CPUTIME_ID) < end)
+        SPIN(100000)
+}
+
+/* With WORKLOAD_GATED set, waits for a byte or the end of standard input, so that a test can attach first. */
+static inline void wait_at_gate(void)
+{
+    char byte;
+    if (!getenv("WORKLOAD_GATED"))
+        return;
+    CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6);
+    CHECK(read(STDIN_FILENO, &byte, 1) >= 0);
+}
