@@ -1,0 +1,20 @@
+/* How long one thread spent in each state, within a range of time. */
+#pragma once
+
+#include "analysis/view.h"
+
+struct state_clock {
+    struct time_range range;
+    enum thread_state state;
+    uint64_t since;
+    uint64_t spent_ns[THREAD_STATE_COUNT];
+};
+
+void state_clock_start(struct state_clock *clock, struct time_range range, uint64_t time);
+
+/* Regions that are not states, such as calls, change nothing. */
+void state_clock_enter(struct state_clock *clock, uint64_t time, const struct trace_context *context);
+void state_clock_leave(struct state_clock *clock, uint64_t time, const struct trace_context *context);
+
+/* Completes `spent_ns`. */
+void state_clock_stop(struct state_clock *clock, uint64_t time);

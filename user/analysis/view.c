@@ -1,0 +1,3 @@
+#include "analysis/view.h"
+
+const struct view *const views[] = {&functions_view, &processes_view, NULL};

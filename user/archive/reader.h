@@ -1,0 +1,93 @@
+/*
+ * Reads an OTF2 archive: the definitions into memory, the events as a stream. Every reference has been
+ * checked by the time a caller sees it. Times are nanoseconds since the archive's start.
+ *
+ * libotf2 trusts its input. Where damage makes it crash or spin, the process exits with a message.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_RUNNABLE,
+    THREAD_SLEEPING,
+    THREAD_BLOCKED,
+    THREAD_STATE_COUNT,
+};
+
+/* An `index` is the position in the matching array of struct trace, whatever ids the archive uses. */
+struct trace_region {
+    uint32_t index;
+    enum thread_state state; /* of a thread that has entered it */
+    const char *name;
+    const char *binary; /* "" when it is in no region group */
+};
+
+struct trace_context {
+    uint32_t index; /* above its parent's */
+    const struct trace_region *region;
+    const struct trace_context *parent; /* NULL for the outermost frame */
+};
+
+struct trace_generator {
+    const char *event;
+    uint64_t period;
+    bool counts_time;
+    double unit; /* of the period: seconds, or events */
+};
+
+struct trace_location {
+    uint64_t id;
+    uint64_t event_count;
+    const char *name;
+    uint32_t group_id;
+    const char *group_name;
+};
+
+#define TRACE_ABSENT (-1)
+
+struct trace_thread {
+    int64_t pid; /* this and tid are TRACE_ABSENT in other tools' archives */
+    int64_t tid;
+    uint64_t process; /* unique, unlike the pid */
+    const char *comm;
+    const char *process_comm;
+};
+
+/* The definitions. They and their strings last as long as the reader. */
+struct trace {
+    uint64_t length_ns;
+    GPtrArray *regions;
+    GPtrArray *contexts;
+    GPtrArray *generators;
+    GPtrArray *locations;
+};
+
+/*
+ * Any member may be NULL. Locations come one after the other, each in time order. On a location, threads do
+ * not overlap and each one that begins also ends, even where the file is cut.
+ */
+struct trace_visitor {
+    void (*location_begin)(void *self, const struct trace_location *location);
+    void (*thread_begin)(void *self, uint64_t time, const struct trace_thread *thread);
+    void (*thread_end)(void *self, uint64_t time, int exit_status); /* or TRACE_ABSENT */
+    void (*enter)(void *self, uint64_t time, const struct trace_context *context);
+    void (*leave)(void *self, uint64_t time, const struct trace_context *context);
+    /* `weight` is in seconds if the generator counts time, otherwise in events. */
+    void (*sample)(void *self, uint64_t time, const struct trace_context *context,
+                   const struct trace_generator *generator, double weight);
+};
+
+struct reader;
+
+/* `path` is the archive's folder or its anchor file. Warns if the recording is known to have gaps. */
+struct reader *reader_open(const char *path, GError **error);
+void reader_close(struct reader *reader);
+
+const struct trace *reader_trace(const struct reader *reader);
+
+/* Once per reader. Reads a damaged location up to the damage and warns; fails when nothing is readable. */
+bool reader_visit(struct reader *reader, const struct trace_visitor *visitor, void *self, GError **error);

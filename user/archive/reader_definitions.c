@@ -1,0 +1,265 @@
+/* The global definitions. OTF2 defines everything before its use; holding to that rules out cycles too. */
+#include <math.h>
+#include <string.h>
+
+#include "archive/reader_guard.h"
+#include "archive/reader_private.h"
+#include "base/message.h"
+
+static const char *const attribute_names[ATTRIBUTE_ROLE_COUNT] = {
+    [ATTRIBUTE_PID] = "pid",
+    [ATTRIBUTE_TID] = "tid",
+    [ATTRIBUTE_PROCESS] = "process",
+    [ATTRIBUTE_COMM] = "comm",
+    [ATTRIBUTE_PROCESS_COMM] = "process_comm",
+    [ATTRIBUTE_EXIT_STATUS] = "exit_status",
+    [ATTRIBUTE_PERIOD] = "period",
+};
+
+static const char *const state_names[THREAD_STATE_COUNT] = {
+    [THREAD_RUNNABLE] = "[runnable]",
+    [THREAD_SLEEPING] = "[sleeping]",
+    [THREAD_BLOCKED] = "[blocked]",
+};
+
+struct loading {
+    struct reader *reader;
+    GHashTable *location_ids;
+    const char *fault;
+};
+
+static int position_of(const char *name, const char *const *names, int count, int otherwise)
+{
+    for (int i = 0; i < count; i++)
+        if (g_strcmp0(name, names[i]) == 0)
+            return i;
+    return otherwise;
+}
+
+static void *find(struct loading *loading, enum id_kind kind, uint32_t id)
+{
+    void *definition = id_table_find(&loading->reader->ids[kind], id);
+    if (!definition)
+        loading->fault = "is damaged: a definition refers to one that does not precede it";
+    return definition;
+}
+
+static const char *find_string(struct loading *loading, OTF2_StringRef id)
+{
+    const char *text = id == OTF2_UNDEFINED_STRING ? NULL : find(loading, ID_STRING, id);
+    return text ? text : "";
+}
+
+static OTF2_CallbackCode outcome(const struct loading *loading)
+{
+    return loading->fault ? OTF2_CALLBACK_INTERRUPT : OTF2_CALLBACK_SUCCESS;
+}
+
+static OTF2_CallbackCode define(struct loading *loading, enum id_kind kind, uint32_t id,
+                                const void *definition)
+{
+    struct id_table *table = &loading->reader->ids[kind];
+    if (id_table_find(table, id))
+        loading->fault = "is damaged: an id is defined twice";
+    else if (id == table->dense->len)
+        g_ptr_array_add(table->dense, (void *)definition);
+    else
+        g_hash_table_insert(table->sparse, GUINT_TO_POINTER(id), (void *)definition);
+    return outcome(loading);
+}
+
+static void *append_copy(GPtrArray *array, const void *definition, size_t size)
+{
+    void *copy = g_memdup2(definition, size);
+    g_ptr_array_add(array, copy);
+    return copy;
+}
+
+static OTF2_CallbackCode on_clock(void *data, uint64_t ticks_per_second, uint64_t offset, uint64_t length,
+                                  uint64_t date G_GNUC_UNUSED)
+{
+    struct reader *reader = ((struct loading *)data)->reader;
+    reader->ticks_per_second = ticks_per_second;
+    reader->first_tick = offset;
+    reader->length_ticks = length;
+    return OTF2_CALLBACK_SUCCESS;
+}
+
+static OTF2_CallbackCode on_string(void *data, OTF2_StringRef id, const char *text)
+{
+    struct loading *loading = data;
+    return define(loading, ID_STRING, id, g_string_chunk_insert(loading->reader->strings, text));
+}
+
+static OTF2_CallbackCode on_attribute(void *data, OTF2_AttributeRef id, OTF2_StringRef name,
+                                      OTF2_StringRef description G_GNUC_UNUSED, OTF2_Type type G_GNUC_UNUSED)
+{
+    int role = position_of(find_string(data, name), attribute_names, ATTRIBUTE_ROLE_COUNT, ATTRIBUTE_OTHER);
+    return define(data, ID_ATTRIBUTE, id, GUINT_TO_POINTER(role));
+}
+
+static OTF2_CallbackCode on_location_group(void *data, OTF2_LocationGroupRef id, OTF2_StringRef name,
+                                           OTF2_LocationGroupType type G_GNUC_UNUSED,
+                                           OTF2_SystemTreeNodeRef node G_GNUC_UNUSED,
+                                           OTF2_LocationGroupRef creator G_GNUC_UNUSED)
+{
+    return define(data, ID_LOCATION_GROUP, id, find_string(data, name));
+}
+
+static OTF2_CallbackCode on_location(void *data, OTF2_LocationRef id, OTF2_StringRef name,
+                                     OTF2_LocationType type G_GNUC_UNUSED, uint64_t event_count,
+                                     OTF2_LocationGroupRef group)
+{
+    struct loading *loading = data;
+    struct trace_location location = {
+        .id = id,
+        .event_count = event_count,
+        .name = find_string(loading, name),
+        .group_id = group,
+        .group_name = group == OTF2_UNDEFINED_LOCATION_GROUP ? "" : find(loading, ID_LOCATION_GROUP, group),
+    };
+    struct trace_location *kept = append_copy(loading->reader->trace.locations, &location, sizeof(location));
+    if (!g_hash_table_add(loading->location_ids, &kept->id))
+        loading->fault = "is damaged: a location is defined twice";
+    return outcome(loading);
+}
+
+static OTF2_CallbackCode on_region(void *data, OTF2_RegionRef id, OTF2_StringRef name,
+                                   OTF2_StringRef canonical_name G_GNUC_UNUSED,
+                                   OTF2_StringRef description G_GNUC_UNUSED,
+                                   OTF2_RegionRole role G_GNUC_UNUSED, OTF2_Paradigm paradigm G_GNUC_UNUSED,
+                                   OTF2_RegionFlag flags G_GNUC_UNUSED, OTF2_StringRef file G_GNUC_UNUSED,
+                                   uint32_t first_line G_GNUC_UNUSED, uint32_t last_line G_GNUC_UNUSED)
+{
+    struct loading *loading = data;
+    GPtrArray *regions = loading->reader->trace.regions;
+    struct trace_region region = {.index = regions->len, .name = find_string(loading, name), .binary = ""};
+    region.state = position_of(region.name, state_names, THREAD_STATE_COUNT, THREAD_RUNNING);
+    return define(loading, ID_REGION, id, append_copy(regions, &region, sizeof(region)));
+}
+
+static OTF2_CallbackCode on_group(void *data, OTF2_GroupRef id G_GNUC_UNUSED, OTF2_StringRef name,
+                                  OTF2_GroupType type, OTF2_Paradigm paradigm G_GNUC_UNUSED,
+                                  OTF2_GroupFlag flags G_GNUC_UNUSED, uint32_t member_count,
+                                  const uint64_t *members)
+{
+    struct loading *loading = data;
+    for (uint32_t i = 0; type == OTF2_GROUP_TYPE_REGIONS && i < member_count && !loading->fault; i++) {
+        struct trace_region *region = find(loading, ID_REGION, MIN(members[i], OTF2_UNDEFINED_REGION));
+        if (region)
+            region->binary = find_string(loading, name);
+    }
+    return outcome(loading);
+}
+
+static OTF2_CallbackCode on_context(void *data, OTF2_CallingContextRef id, OTF2_RegionRef region,
+                                    OTF2_SourceCodeLocationRef line G_GNUC_UNUSED,
+                                    OTF2_CallingContextRef parent)
+{
+    struct loading *loading = data;
+    GPtrArray *contexts = loading->reader->trace.contexts;
+    struct trace_context context = {
+        .index = contexts->len,
+        .region = find(loading, ID_REGION, region),
+        .parent = parent == OTF2_UNDEFINED_CALLING_CONTEXT ? NULL : find(loading, ID_CONTEXT, parent),
+    };
+    return define(loading, ID_CONTEXT, id, append_copy(contexts, &context, sizeof(context)));
+}
+
+static OTF2_CallbackCode on_generator(void *data, OTF2_InterruptGeneratorRef id, OTF2_StringRef name,
+                                      OTF2_InterruptGeneratorMode mode, OTF2_Base base, int64_t exponent,
+                                      uint64_t period)
+{
+    struct loading *loading = data;
+    struct trace_generator generator = {
+        .event = find_string(loading, name),
+        .period = period,
+        .counts_time = mode == OTF2_INTERRUPT_GENERATOR_MODE_TIME,
+        .unit = pow(base == OTF2_BASE_BINARY ? 2 : 10, (double)exponent),
+    };
+    if (generator.unit < 0x1p-64 || generator.unit > 0x1p64)
+        loading->fault = "is damaged: a sampling period has an impossible unit";
+    return define(loading, ID_GENERATOR, id,
+                  append_copy(loading->reader->trace.generators, &generator, sizeof(generator)));
+}
+
+static void register_callbacks(struct loading *loading, OTF2_GlobalDefReader *file)
+{
+    OTF2_GlobalDefReaderCallbacks *callbacks = OTF2_GlobalDefReaderCallbacks_New();
+    OTF2_GlobalDefReaderCallbacks_SetClockPropertiesCallback(callbacks, on_clock);
+    OTF2_GlobalDefReaderCallbacks_SetStringCallback(callbacks, on_string);
+    OTF2_GlobalDefReaderCallbacks_SetAttributeCallback(callbacks, on_attribute);
+    OTF2_GlobalDefReaderCallbacks_SetLocationGroupCallback(callbacks, on_location_group);
+    OTF2_GlobalDefReaderCallbacks_SetLocationCallback(callbacks, on_location);
+    OTF2_GlobalDefReaderCallbacks_SetRegionCallback(callbacks, on_region);
+    OTF2_GlobalDefReaderCallbacks_SetGroupCallback(callbacks, on_group);
+    OTF2_GlobalDefReaderCallbacks_SetCallingContextCallback(callbacks, on_context);
+    OTF2_GlobalDefReaderCallbacks_SetInterruptGeneratorCallback(callbacks, on_generator);
+    OTF2_Reader_RegisterGlobalDefCallbacks(loading->reader->otf2, file, callbacks, loading);
+    OTF2_GlobalDefReaderCallbacks_Delete(callbacks);
+}
+
+/* NULL, or what is wrong with the file. */
+static const char *read_file(struct reader *reader, uint64_t file_size)
+{
+    uint64_t expected = 0;
+    OTF2_Reader_GetNumberOfGlobalDefinitions(reader->otf2, &expected);
+    OTF2_GlobalDefReader *file = expected <= file_size ? OTF2_Reader_GetGlobalDefReader(reader->otf2) : NULL;
+    if (!file)
+        return "is cut or damaged";
+
+    g_autoptr(GHashTable) location_ids = g_hash_table_new(g_int64_hash, g_int64_equal);
+    struct loading loading = {.reader = reader, .location_ids = location_ids};
+    register_callbacks(&loading, file);
+    OTF2_ErrorCode status = OTF2_SUCCESS;
+    uint64_t total = 0;
+    /* At the end of a cut file libotf2 starts over on its last chunk, so the count must end the loop. */
+    for (uint64_t count = GUARD_BATCH; status == OTF2_SUCCESS && count == GUARD_BATCH && total <= expected;
+         total += count) {
+        guard_renew();
+        status = OTF2_Reader_ReadGlobalDefinitions(reader->otf2, file, GUARD_BATCH, &count);
+    }
+    OTF2_Reader_CloseGlobalDefReader(reader->otf2, file);
+    if (loading.fault)
+        return loading.fault;
+    if (status != OTF2_SUCCESS || total != expected)
+        return "is cut or damaged";
+    return reader->ticks_per_second ? NULL : "defines no clock";
+}
+
+bool reader_load_definitions(struct reader *reader, GError **error)
+{
+    reader->strings = g_string_chunk_new(1 << 16);
+    reader->trace.regions = g_ptr_array_new_with_free_func(g_free);
+    reader->trace.contexts = g_ptr_array_new_with_free_func(g_free);
+    reader->trace.generators = g_ptr_array_new_with_free_func(g_free);
+    reader->trace.locations = g_ptr_array_new_with_free_func(g_free);
+    for (int kind = 0; kind < ID_KIND_COUNT; kind++)
+        reader->ids[kind] = (struct id_table){g_ptr_array_new(), g_hash_table_new(NULL, NULL)};
+
+    g_autofree char *path = g_strconcat(reader->stem, ".def", NULL);
+    guard_begin(path);
+    uint64_t size = 0;
+    const char *fault = reader_check_file(path, &size);
+    if (!fault)
+        fault = read_file(reader, size);
+    if (fault)
+        return fail(error, "cannot read %s: it %s.", path, fault);
+    reader->trace.length_ns = reader_ticks_to_ns(reader, reader->length_ticks);
+    return true;
+}
+
+void reader_free_definitions(struct reader *reader)
+{
+    if (!reader->strings)
+        return;
+    for (int kind = 0; kind < ID_KIND_COUNT; kind++) {
+        g_ptr_array_unref(reader->ids[kind].dense);
+        g_hash_table_unref(reader->ids[kind].sparse);
+    }
+    g_ptr_array_unref(reader->trace.regions);
+    g_ptr_array_unref(reader->trace.contexts);
+    g_ptr_array_unref(reader->trace.generators);
+    g_ptr_array_unref(reader->trace.locations);
+    g_string_chunk_free(reader->strings);
+}

@@ -1,0 +1,14 @@
+/* Turns a crash or an endless loop of libotf2 on a damaged file into a message and EXIT_FAILED. */
+#pragma once
+
+enum {
+    GUARD_BATCH = 1 << 16 /* records to read between two calls of guard_renew() */
+};
+
+/* Also silences libotf2's own messages. A second call changes the file that is blamed. */
+void guard_begin(const char *path);
+
+/* Grants a few more seconds of CPU time. Waiting for a slow disk costs none. */
+void guard_renew(void);
+
+void guard_end(void);

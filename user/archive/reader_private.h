@@ -1,0 +1,62 @@
+/* Shared by the reader's files. */
+#pragma once
+
+#include <otf2/otf2.h>
+
+#include "archive/reader.h"
+
+/* Definitions by id. Ids that count up from zero cost an array look-up; others go through a hash table. */
+struct id_table {
+    GPtrArray *dense;
+    GHashTable *sparse;
+};
+
+static inline void *id_table_find(const struct id_table *table, uint32_t id)
+{
+    return id < table->dense->len ? table->dense->pdata[id]
+                                  : g_hash_table_lookup(table->sparse, GUINT_TO_POINTER(id));
+}
+
+enum id_kind {
+    ID_STRING,
+    ID_ATTRIBUTE,      /* a GUINT_TO_POINTER of enum attribute_role */
+    ID_LOCATION_GROUP, /* its name */
+    ID_REGION,
+    ID_CONTEXT,
+    ID_GENERATOR,
+    ID_KIND_COUNT,
+};
+
+enum attribute_role {
+    ATTRIBUTE_UNDEFINED,
+    ATTRIBUTE_OTHER,
+    ATTRIBUTE_PID,
+    ATTRIBUTE_TID,
+    ATTRIBUTE_PROCESS,
+    ATTRIBUTE_COMM,
+    ATTRIBUTE_PROCESS_COMM,
+    ATTRIBUTE_EXIT_STATUS,
+    ATTRIBUTE_PERIOD,
+    ATTRIBUTE_ROLE_COUNT,
+};
+
+struct reader {
+    OTF2_Reader *otf2;
+    char *stem;   /* the anchor's path without ".otf2" */
+    bool is_ours; /* so it must keep to our contract */
+    uint64_t ticks_per_second;
+    uint64_t first_tick;
+    uint64_t length_ticks;
+    struct trace trace;
+    GStringChunk *strings;
+    struct id_table ids[ID_KIND_COUNT];
+};
+
+/* Sets up `trace`, `strings`, `ids` and the clock. Call reader_free_definitions() even after a failure. */
+bool reader_load_definitions(struct reader *reader, GError **error);
+void reader_free_definitions(struct reader *reader);
+
+uint64_t reader_ticks_to_ns(const struct reader *reader, uint64_t ticks);
+
+/* NULL and the size for a regular file that we may read; otherwise a phrase such as "is missing". */
+const char *reader_check_file(const char *path, uint64_t *size);

@@ -1,0 +1,60 @@
+#include "base/table.h"
+
+#include <string.h>
+
+struct table *table_new(const struct column *columns, size_t column_count)
+{
+    struct table *table = g_new0(struct table, 1);
+    table->columns = columns;
+    table->column_count = column_count;
+    table->rows = g_ptr_array_new_with_free_func(g_free);
+    table->texts = g_string_chunk_new(1 << 16);
+    return table;
+}
+
+void table_free(struct table *table)
+{
+    g_ptr_array_unref(table->rows);
+    g_string_chunk_free(table->texts);
+    g_free(table->caption);
+    g_free(table);
+}
+
+bool column_is_text(const struct column *column)
+{
+    return column->type == COLUMN_TEXT || column->type == COLUMN_PATH;
+}
+
+void table_add_row(struct table *table, const struct cell *cells)
+{
+    struct cell *row = g_memdup2(cells, table->column_count * sizeof(*cells));
+    for (size_t i = 0; i < table->column_count; i++)
+        if (row[i].filled && column_is_text(&table->columns[i]))
+            row[i].text = g_string_chunk_insert_const(table->texts, row[i].text);
+    g_ptr_array_add(table->rows, row);
+}
+
+struct sort_key {
+    const struct column *column;
+    size_t position;
+};
+
+static int compare_rows(const void *left_row, const void *right_row, void *data)
+{
+    const struct sort_key *key = data;
+    const struct cell *left = *(const struct cell *const *)left_row + key->position;
+    const struct cell *right = *(const struct cell *const *)right_row + key->position;
+    if (!left->filled || !right->filled)
+        return right->filled - left->filled;
+    if (column_is_text(key->column))
+        return strcmp(left->text, right->text);
+    if (key->column->type == COLUMN_INTEGER)
+        return (left->integer < right->integer) - (left->integer > right->integer);
+    return (left->real < right->real) - (left->real > right->real);
+}
+
+void table_sort(struct table *table, size_t column)
+{
+    g_ptr_array_sort_with_data(table->rows, compare_rows,
+                               &(struct sort_key){&table->columns[column], column});
+}

@@ -1,0 +1,53 @@
+/* Rows of typed cells: what a view yields and an output format prints. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum column_type {
+    COLUMN_TEXT,
+    COLUMN_PATH, /* text, of which people see the last component */
+    COLUMN_INTEGER,
+    COLUMN_SECONDS,
+    COLUMN_PERCENT,
+};
+
+struct column {
+    const char *name; /* lower case, with the unit as a suffix */
+    enum column_type type;
+};
+
+/* A zeroed cell is empty. */
+struct cell {
+    bool filled;
+    union {
+        const char *text;
+        int64_t integer;
+        double real;
+    };
+};
+
+#define CELL_TEXT(value) ((struct cell){.filled = true, .text = (value)})
+#define CELL_INTEGER(value) ((struct cell){.filled = true, .integer = (int64_t)(value)})
+#define CELL_REAL(value) ((struct cell){.filled = true, .real = (value)})
+#define CELL_EMPTY ((struct cell){0})
+
+struct table {
+    const struct column *columns;
+    size_t column_count;
+    GPtrArray *rows; /* each an array of cells */
+    GStringChunk *texts;
+    char *caption; /* one line for people; the table frees it */
+};
+
+struct table *table_new(const struct column *columns, size_t column_count);
+void table_free(struct table *table);
+
+/* Copies the first `column_count` cells and their texts. */
+void table_add_row(struct table *table, const struct cell *cells);
+
+/* Numbers fall and texts rise. Stable, so sort by the least important column first. */
+void table_sort(struct table *table, size_t column);
+
+bool column_is_text(const struct column *column);

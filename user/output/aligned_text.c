@@ -1,0 +1,90 @@
+/* The table for people. Its first text column moves to the end, where long names disturb nothing. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "output/formats.h"
+
+enum {
+    DEFAULT_ROWS = 25,
+    GAP = 2,
+};
+
+static char *render(const struct column *column, const struct cell *cell)
+{
+    if (!cell->filled)
+        return g_strdup("-");
+    switch (column->type) {
+    case COLUMN_INTEGER:
+        return g_strdup_printf("%" PRId64, cell->integer);
+    case COLUMN_SECONDS:
+        return g_strdup_printf("%.3f", cell->real);
+    case COLUMN_PERCENT:
+        return g_strdup_printf("%.1f", cell->real);
+    case COLUMN_PATH:
+        return text_printable(strrchr(cell->text, '/') ? strrchr(cell->text, '/') + 1 : cell->text);
+    default:
+        return text_printable(cell->text);
+    }
+}
+
+static int display_width(const char *text)
+{
+    int width = 0;
+    for (; *text; text = g_utf8_next_char(text)) {
+        gunichar character = g_utf8_get_char(text);
+        width += g_unichar_iszerowidth(character) ? 0 : g_unichar_iswide(character) ? 2 : 1;
+    }
+    return width;
+}
+
+/* Line 0 is the heading. */
+static char *text_at(const struct table *table, size_t line, size_t column)
+{
+    if (line == 0)
+        return g_strdup(table->columns[column].name);
+    const struct cell *cells = table->rows->pdata[line - 1];
+    return render(&table->columns[column], &cells[column]);
+}
+
+static void print_line(FILE *out, const struct table *table, size_t line, const int *widths, size_t last)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        if (i == last)
+            continue;
+        g_autofree char *text = text_at(table, line, i);
+        int padding = widths[i] - display_width(text);
+        int before = column_is_text(&table->columns[i]) ? 0 : padding;
+        fprintf(out, "%*s%s%*s", before, "", text, padding - before + GAP, "");
+    }
+    g_autofree char *text = text_at(table, line, last);
+    fprintf(out, "%s\n", text);
+}
+
+static void print_text(FILE *out, const struct table *table, size_t row_count)
+{
+    if (table->caption) {
+        g_autofree char *caption = text_printable(table->caption);
+        fprintf(out, "%s\n%s", caption, row_count ? "\n" : "");
+    }
+    if (row_count == 0)
+        return;
+    size_t last = 0;
+    while (last + 1 < table->column_count && !column_is_text(&table->columns[last]))
+        last++;
+    g_autofree int *widths = g_new0(int, table->column_count);
+    for (size_t line = 0; line <= row_count; line++) {
+        for (size_t i = 0; i < table->column_count; i++) {
+            g_autofree char *text = text_at(table, line, i);
+            widths[i] = MAX(widths[i], display_width(text));
+        }
+    }
+    for (size_t line = 0; line <= row_count; line++)
+        print_line(out, table, line, widths, last);
+    size_t left_out = table->rows->len - row_count;
+    if (left_out)
+        fprintf(out, "\n%zu more %s left out; --limit 0 shows all.\n", left_out,
+                left_out == 1 ? "row" : "rows");
+}
+
+const struct table_format text_format = {"text", DEFAULT_ROWS, print_text};
