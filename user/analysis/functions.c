@@ -78,16 +78,17 @@ static void add_totals_below(const struct trace *trace, const struct trace_conte
 {
     function_of(functions, root)->open_frames++;
     for (const struct trace_context *context = root; context;) {
-        uint32_t child = links[context->index].next_child;
+        uint32_t index = trace_context_index(trace, context);
+        uint32_t child = links[index].next_child;
         if (child) {
-            links[context->index].next_child = links[child - 1].next_sibling;
-            context = trace->contexts->pdata[child - 1];
+            links[index].next_child = links[child - 1].next_sibling;
+            context = &trace->contexts[child - 1];
             function_of(functions, context)->open_frames++;
             continue;
         }
         struct function *function = function_of(functions, context);
         if (--function->open_frames == 0)
-            cost_add(&function->total, &inclusive[context->index]);
+            cost_add(&function->total, &inclusive[index]);
         context = context->parent;
     }
 }
@@ -96,22 +97,23 @@ static void add_totals_below(const struct trace *trace, const struct trace_conte
 static struct cost add_costs(const struct trace *trace, struct cost *costs, struct function *functions)
 {
     struct cost all = {0};
-    for (guint i = 0; i < trace->contexts->len; i++) {
-        cost_add(&function_of(functions, trace->contexts->pdata[i])->self, &costs[i]);
+    for (guint i = 0; i < trace->context_count; i++) {
+        cost_add(&function_of(functions, &trace->contexts[i])->self, &costs[i]);
         cost_add(&all, &costs[i]);
     }
-    g_autofree struct links *links = g_new0(struct links, trace->contexts->len);
-    for (guint i = trace->contexts->len; i-- > 0;) {
-        const struct trace_context *context = trace->contexts->pdata[i];
+    struct links *links = g_new0(struct links, trace->context_count);
+    for (guint i = trace->context_count; i-- > 0;) {
+        const struct trace_context *context = &trace->contexts[i];
         if (!context->parent) {
             add_totals_below(trace, context, links, costs, functions);
             continue;
         }
-        uint32_t parent = context->parent->index;
+        uint32_t parent = trace_context_index(trace, context->parent);
         cost_add(&costs[parent], &costs[i]);
         links[i].next_sibling = links[parent].next_child;
         links[parent].next_child = i + 1;
     }
+    g_free(links);
     return all;
 }
 
@@ -151,7 +153,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     if (!costs)
         return NULL;
     const struct trace *trace = reader_trace(reader);
-    g_autofree struct function *functions = new_functions(trace);
+    struct function *functions = new_functions(trace);
     struct cost all = add_costs(trace, costs, functions);
 
     struct table *table = table_new(columns, counts_events(trace) ? COLUMN_COUNT : SELF_EVENTS);
@@ -174,6 +176,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         };
         table_add_row(table, row);
     }
+    g_free(functions);
     table_sort(table, FUNCTION);
     table_sort(table, TOTAL_PCT);
     table_sort(table, SELF_PCT);

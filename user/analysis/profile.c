@@ -4,6 +4,7 @@
 #include "base/units.h"
 
 struct collector {
+    const struct trace *trace;
     struct time_range range;
     struct cost *costs;
     struct state_clock clock;
@@ -53,7 +54,8 @@ static void on_sample(void *self, uint64_t time, const struct trace_context *con
     struct collector *collector = self;
     if (!time_range_contains(collector->range, time))
         return;
-    struct cost *cost = &collector->costs[context->index];
+    uint32_t index = trace_context_index(collector->trace, context);
+    struct cost *cost = &collector->costs[index];
     cost->samples++;
     if (generator->counts_time) {
         cost->seconds += weight;
@@ -62,9 +64,9 @@ static void on_sample(void *self, uint64_t time, const struct trace_context *con
     cost->events += weight;
     if (!collector->in_thread || weight == 0)
         return;
-    if (collector->thread_events[context->index] == 0)
-        g_array_append_val(collector->thread_contexts, context->index);
-    collector->thread_events[context->index] += weight;
+    if (collector->thread_events[index] == 0)
+        g_array_append_val(collector->thread_contexts, index);
+    collector->thread_events[index] += weight;
     collector->thread_total += weight;
 }
 
@@ -77,10 +79,11 @@ struct cost *profile_collect(struct reader *reader, struct time_range range, GEr
         .leave = on_leave,
         .sample = on_sample,
     };
-    size_t count = MAX(reader_trace(reader)->contexts->len, 1);
+    size_t count = MAX(reader_trace(reader)->context_count, 1);
     g_autofree double *thread_events = g_new0(double, count);
     g_autoptr(GArray) thread_contexts = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     struct collector collector = {
+        .trace = reader_trace(reader),
         .range = range,
         .costs = g_new0(struct cost, count),
         .thread_events = thread_events,

@@ -18,16 +18,14 @@ enum thread_state {
     THREAD_STATE_COUNT,
 };
 
-/* An `index` is the position in the matching array of struct trace, whatever ids the archive uses. */
 struct trace_region {
-    uint32_t index;
+    uint32_t index;          /* in `regions`, whatever id the archive uses */
     enum thread_state state; /* of a thread that has entered it */
     const char *name;
     const char *binary; /* "" when it is in no region group */
 };
 
 struct trace_context {
-    uint32_t index; /* above its parent's */
     const struct trace_region *region;
     const struct trace_context *parent; /* NULL for the outermost frame */
 };
@@ -61,10 +59,17 @@ struct trace_thread {
 struct trace {
     uint64_t length_ns;
     GPtrArray *regions;
-    GPtrArray *contexts;
     GPtrArray *generators;
     GPtrArray *locations;
+    struct trace_context *contexts; /* parents before their children */
+    uint32_t context_count;
 };
+
+/* Does not touch the context, which saves a cache miss per sample. */
+static inline uint32_t trace_context_index(const struct trace *trace, const struct trace_context *context)
+{
+    return (uint32_t)(context - trace->contexts);
+}
 
 /*
  * Any member may be NULL. Locations come one after the other, each in time order. On a location, threads do

@@ -157,13 +157,13 @@ static OTF2_CallbackCode on_context(void *data, OTF2_CallingContextRef id, OTF2_
                                     OTF2_CallingContextRef parent)
 {
     struct loading *loading = data;
-    GPtrArray *contexts = loading->reader->trace.contexts;
-    struct trace_context context = {
-        .index = contexts->len,
+    struct trace *trace = &loading->reader->trace;
+    struct trace_context *context = &trace->contexts[trace->context_count++];
+    *context = (struct trace_context){
         .region = find(loading, ID_REGION, region),
         .parent = parent == OTF2_UNDEFINED_CALLING_CONTEXT ? NULL : find(loading, ID_CONTEXT, parent),
     };
-    return define(loading, ID_CONTEXT, id, append_copy(contexts, &context, sizeof(context)));
+    return define(loading, ID_CONTEXT, id, context);
 }
 
 static OTF2_CallbackCode on_generator(void *data, OTF2_InterruptGeneratorRef id, OTF2_StringRef name,
@@ -204,7 +204,14 @@ static const char *read_file(struct reader *reader, uint64_t file_size)
 {
     uint64_t expected = 0;
     OTF2_Reader_GetNumberOfGlobalDefinitions(reader->otf2, &expected);
-    OTF2_GlobalDefReader *file = expected <= file_size ? OTF2_Reader_GetGlobalDefReader(reader->otf2) : NULL;
+    if (expected > MIN(file_size, UINT32_MAX - GUARD_BATCH))
+        return "is cut or damaged";
+    /* Room for all that the loop below can read, so that contexts never move. Untouched pages cost nothing.
+     */
+    reader->trace.contexts = g_try_new(struct trace_context, expected + GUARD_BATCH);
+    if (!reader->trace.contexts)
+        return "does not fit in memory";
+    OTF2_GlobalDefReader *file = OTF2_Reader_GetGlobalDefReader(reader->otf2);
     if (!file)
         return "is cut or damaged";
 
@@ -231,7 +238,6 @@ bool reader_load_definitions(struct reader *reader, GError **error)
 {
     reader->strings = g_string_chunk_new(1 << 16);
     reader->trace.regions = g_ptr_array_new_with_free_func(g_free);
-    reader->trace.contexts = g_ptr_array_new_with_free_func(g_free);
     reader->trace.generators = g_ptr_array_new_with_free_func(g_free);
     reader->trace.locations = g_ptr_array_new_with_free_func(g_free);
     for (int kind = 0; kind < ID_KIND_COUNT; kind++)
@@ -258,7 +264,7 @@ void reader_free_definitions(struct reader *reader)
         g_hash_table_unref(reader->ids[kind].sparse);
     }
     g_ptr_array_unref(reader->trace.regions);
-    g_ptr_array_unref(reader->trace.contexts);
+    g_free(reader->trace.contexts);
     g_ptr_array_unref(reader->trace.generators);
     g_ptr_array_unref(reader->trace.locations);
     g_string_chunk_free(reader->strings);

@@ -10,7 +10,7 @@
 #include "base/text.h"
 
 enum {
-    CPU_SECONDS_GRANTED = 3
+    CPU_SECONDS_GRANTED = 2
 };
 
 static const int guarded_signals[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGPROF};

@@ -2,7 +2,7 @@
 #pragma once
 
 enum {
-    GUARD_BATCH = 1 << 16 /* records to read between two calls of guard_renew() */
+    GUARD_BATCH = 1 << 12 /* records to read between two calls of guard_renew() */
 };
 
 /* Also silences libotf2's own messages. A second call changes the file that is blamed. */

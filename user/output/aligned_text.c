@@ -72,7 +72,7 @@ static void print_text(FILE *out, const struct table *table, size_t row_count)
     size_t last = 0;
     while (last + 1 < table->column_count && !column_is_text(&table->columns[last]))
         last++;
-    g_autofree int *widths = g_new0(int, table->column_count);
+    int *widths = g_new0(int, table->column_count);
     for (size_t line = 0; line <= row_count; line++) {
         for (size_t i = 0; i < table->column_count; i++) {
             g_autofree char *text = text_at(table, line, i);
@@ -81,6 +81,7 @@ static void print_text(FILE *out, const struct table *table, size_t row_count)
     }
     for (size_t line = 0; line <= row_count; line++)
         print_line(out, table, line, widths, last);
+    g_free(widths);
     size_t left_out = table->rows->len - row_count;
     if (left_out)
         fprintf(out, "\n%zu more %s left out; --limit 0 shows all.\n", left_out,
