@@ -1,7 +1,7 @@
 """An MPI benchmark and a parallel build, against the CPU time that the kernel charged to each process."""
 
 import re
-from pathlib import Path
+import shutil
 
 import pytest
 
@@ -40,8 +40,7 @@ def assert_cpu_times_agree(tracer, trace, accounted):
 
 
 def test_hpcc_on_two_ranks(tracer):
-    settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
-    (tracer.folder / "hpccinf.txt").write_text(re.sub(r"(?m)^2(?= +Ps$)", "1", settings))
+    shutil.copy(CHECKOUT / "tests/workloads/hpccinf.txt", tracer.folder)
     log = tracer.folder / "accounts"
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2]
     local_only = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
