@@ -19,6 +19,9 @@ static struct debug_file *adopt(int descriptor, const char *path)
     file->path = g_strdup(path);
     elf_version(EV_CURRENT);
     file->elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
+    GElf_Shdr header;
+    for (Elf_Scn *section = elf_nextscn(file->elf, NULL); section; section = elf_nextscn(file->elf, section))
+        file->has_symtab |= gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB;
     return file;
 }
 

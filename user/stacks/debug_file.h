@@ -16,6 +16,7 @@ struct debug_file {
     int descriptor;
     char *path;
     Elf *elf;
+    bool has_symtab;
     Dwarf *dwarf;                  /* NULL when the file has only symbols */
     struct debug_file *supplement; /* what dwz moved into a shared file */
 };

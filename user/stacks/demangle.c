@@ -38,6 +38,7 @@ static char *without_clone_suffixes(const char *name)
     for (size_t i = 1; parts[i]; i++) {
         /* A number belongs to the word before it. Right after the name, it marks a nested function. */
         bool keeps = is_number(parts[i]) ? keeps_number : !is_clone_word(parts[i]);
+        keeps |= !parts[i - 1][0]; /* Rust writes ".." for "::" */
         if (keeps)
             g_string_append_printf(base, ".%s", parts[i]);
         keeps_number = keeps;

@@ -13,6 +13,7 @@ enum {
 struct function_list {
     GArray *candidates;
     GStringChunk *names;
+    GHashTable *better_names; /* an alias -> the name that was preferred to it */
     size_t name_bytes;
     bool is_merged;  /* sorted, with one candidate per address */
     bool has_locals; /* static functions were not stripped */
@@ -23,12 +24,14 @@ struct function_list *function_list_new(void)
     struct function_list *list = g_new0(struct function_list, 1);
     list->candidates = g_array_new(FALSE, FALSE, sizeof(struct function_candidate));
     list->names = g_string_chunk_new(NAME_CHUNK_SIZE);
+    list->better_names = g_hash_table_new(g_str_hash, g_str_equal);
     return list;
 }
 
 void function_list_free(struct function_list *list)
 {
     g_array_unref(list->candidates);
+    g_hash_table_unref(list->better_names);
     g_string_chunk_free(list->names);
     g_free(list);
 }
@@ -56,10 +59,17 @@ static size_t obscurity(const char *name)
     return g_str_has_prefix(name, "_Z") ? 1 : 1 + strspn(name, "_");
 }
 
+static bool is_local(const struct function_candidate *candidate)
+{
+    return candidate->binding >= BINDING_INDIRECT_LOCAL;
+}
+
 static bool is_better_alias(const struct function_candidate *a, const struct function_candidate *b)
 {
     if (a->is_label != b->is_label)
         return b->is_label;
+    if (is_local(a) != is_local(b))
+        return is_local(b);
     if (obscurity(a->name) != obscurity(b->name))
         return obscurity(a->name) < obscurity(b->name);
     if (a->binding != b->binding)
@@ -76,6 +86,21 @@ static int compare_starts(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
+static struct function_candidate choose_alias(struct function_list *list,
+                                              const struct function_candidate *aliases, size_t count)
+{
+    struct function_candidate best = aliases[0];
+    for (size_t i = 1; i < count; i++)
+        if (is_better_alias(&aliases[i], &best))
+            best = aliases[i];
+    for (size_t i = 0; count > 1 && i < count; i++) {
+        best.size = MAX(best.size, aliases[i].size);
+        if (strcmp(aliases[i].name, best.name) != 0)
+            g_hash_table_insert(list->better_names, (char *)aliases[i].name, (char *)best.name);
+    }
+    return best;
+}
+
 static void merge_aliases(struct function_list *list)
 {
     if (list->is_merged)
@@ -83,16 +108,10 @@ static void merge_aliases(struct function_list *list)
     g_array_sort(list->candidates, compare_starts);
     struct function_candidate *all = (struct function_candidate *)list->candidates->data;
     guint kept = 0;
-    for (guint i = 0; i < list->candidates->len; i++) {
-        if (!kept || all[kept - 1].start != all[i].start) {
-            all[kept++] = all[i];
-            continue;
-        }
-        struct function_candidate *best = &all[kept - 1];
-        uint64_t size = MAX(best->size, all[i].size);
-        if (is_better_alias(&all[i], best))
-            *best = all[i];
-        best->size = size;
+    for (guint first = 0, end = 0; first < list->candidates->len; first = end) {
+        while (end < list->candidates->len && all[end].start == all[first].start)
+            end++;
+        all[kept++] = choose_alias(list, &all[first], end - first);
     }
     g_array_set_size(list->candidates, kept);
     list->is_merged = true;
@@ -167,6 +186,21 @@ static void emit_nameless(const GArray *frame_ranges, uint64_t from, uint64_t to
     }
 }
 
+/* The compiler names a piece after the definition, so _IO_putc.cold has to become putc.cold. */
+static void emit_named(const struct function_list *list, struct symbol function, symbol_sink sink,
+                       void *context)
+{
+    char piece_name[SYMBOL_NAME_MAX + 1];
+    const char *suffix = strchr(function.name, '.');
+    g_autofree char *stem = suffix ? g_strndup(function.name, (size_t)(suffix - function.name)) : NULL;
+    const char *better = stem ? g_hash_table_lookup(list->better_names, stem) : NULL;
+    if (better) {
+        g_snprintf(piece_name, sizeof piece_name, "%s%s", better, suffix);
+        function.name = piece_name;
+    }
+    sink(context, &function);
+}
+
 void function_list_emit(struct function_list *list, const GArray *frame_ranges, symbol_sink sink,
                         void *context)
 {
@@ -176,7 +210,7 @@ void function_list_emit(struct function_list *list, const GArray *frame_ranges, 
     for (guint i = 0; i < functions->len; i++) {
         const struct symbol *function = &g_array_index(functions, struct symbol, i);
         emit_nameless(frame_ranges, covered_to, function->start, sink, context);
-        sink(context, function);
+        emit_named(list, *function, sink, context);
         covered_to = function->start + function->size;
     }
     emit_nameless(frame_ranges, covered_to, UINT64_MAX, sink, context);

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,7 +34,13 @@ static void confine(const struct isolation_limits *limits)
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
     for (size_t i = 0; i < G_N_ELEMENTS(crashes); i++)
         signal(crashes[i], SIG_DFL);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* Ends a child that hangs after its parent was killed. */
+    signal(SIGALRM, SIG_DFL);
+    sigset_t alarm_only;
+    sigemptyset(&alarm_only);
+    sigaddset(&alarm_only, SIGALRM);
+    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
+    alarm(limits->milliseconds / 1000 + 2);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     /* Unlike RLIMIT_AS, this leaves room to map a large debug file. */
     rlim_t data = data_bytes_in_use() + limits->memory_bytes;
@@ -76,10 +81,11 @@ static GBytes *receive(int64_t deadline_us, int input, uint64_t largest)
     gsize size = 0;
     if (!read_before(deadline_us, input, &size, sizeof size) || size > largest)
         return NULL;
-    g_autofree char *result = g_malloc(size);
-    if (!read_before(deadline_us, input, result, size))
-        return NULL;
-    return g_bytes_new_take(g_steal_pointer(&result), size);
+    char *result = g_malloc(size);
+    if (read_before(deadline_us, input, result, size))
+        return g_bytes_new_take(result, size);
+    g_free(result);
+    return NULL;
 }
 
 static GBytes *await_child(pid_t child, int input, const struct isolation_limits *limits, GError **error)

@@ -59,8 +59,9 @@ static enum label_kind classify(char type, const char *name)
 /* "ADDRESS TYPE NAME", then perhaps a tab and "[MODULE]". False for anything but code. */
 static bool parse_label(char *line, GStringChunk *strings, struct label *label)
 {
-    char *at = NULL;
-    label->address = strtoull(line, &at, 16);
+    char *at = line;
+    for (label->address = 0; g_ascii_isxdigit(*at); at++)
+        label->address = label->address << 4 | (uint64_t)(*at <= '9' ? *at - '0' : (*at | 0x20) - 'a' + 10);
     if (at == line || at[0] != ' ' || !at[1] || !strchr("tTwW", at[1]) || at[2] != ' ')
         return false;
     char type = at[1];
@@ -75,8 +76,9 @@ static bool parse_label(char *line, GStringChunk *strings, struct label *label)
         bracket[1 + strcspn(bracket + 1, "]\n")] = '\0';
         label->module = g_string_chunk_insert_const(strings, bracket + 1);
     }
-    label->name = g_string_chunk_insert_len(strings, name, (gssize)MIN(length, SYMBOL_NAME_MAX));
-    label->kind = classify(type, label->name);
+    name[MIN(length, SYMBOL_NAME_MAX)] = '\0';
+    label->kind = classify(type, name);
+    label->name = label->kind <= LABEL_WEAK ? g_string_chunk_insert(strings, name) : "";
     return true;
 }
 
@@ -107,6 +109,16 @@ static int compare_addresses(const void *left, const void *right)
     const struct label *a = left;
     const struct label *b = right;
     return (a->address > b->address) - (a->address < b->address);
+}
+
+/* The kernel's own symbols come first, and are in order already. */
+static void sort_modules(struct label *labels, guint count)
+{
+    guint first = 0;
+    while (first < count && !labels[first].module[0])
+        first++;
+    if (first < count)
+        qsort(labels + first, count - first, sizeof *labels, compare_addresses);
 }
 
 static void keep_best_aliases(GArray *array)
@@ -164,7 +176,7 @@ bool kernel_symbols_read(FILE *kallsyms, symbol_sink sink, void *context)
     }
     free(line);
 
-    g_array_sort(labels, compare_addresses);
+    sort_modules((struct label *)labels->data, labels->len);
     keep_best_aliases(labels);
     emit_functions((struct label *)labels->data, labels->len, sink, context);
     return labels->len > 0;

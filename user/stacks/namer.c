@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
 
 #include "stacks/debug_info.h"
 #include "stacks/demangle.h"
@@ -22,6 +24,8 @@ struct namer {
     GStringChunk *strings;
 };
 
+static const struct place unknown_place = {.function = "[unknown]", .linkage = "[unknown]"};
+
 static void add_to_table(void *table, const struct symbol *symbol)
 {
     symbol_table_add(table, symbol);
@@ -31,7 +35,8 @@ static void add_to_table(void *table, const struct symbol *symbol)
 static const char *symbol_name(struct namer *namer, uint64_t address)
 {
     const struct symbol *symbol = symbol_table_find(namer->task->source->symbols, address);
-    if ((!symbol || !symbol->name[0]) && namer->debug_file) {
+    /* The saved symbols are incomplete when the recorder was killed. */
+    if (namer->debug_file && (!symbol || (!symbol->name[0] && namer->debug_file->has_symtab))) {
         if (!namer->debug_symbols) {
             namer->debug_symbols = symbol_table_new();
             elf_symbols_read(namer->debug_file->descriptor, add_to_table, namer->debug_symbols);
@@ -62,31 +67,28 @@ static struct place *place_named(struct namer *namer, const char *name)
     return place;
 }
 
-static struct place nameless_place(struct namer *namer, uint64_t address)
+static struct place nameless_place(struct namer *namer, uint64_t start)
 {
-    const char *name = "[unknown]";
-    if (namer->task->source->kind == BINARY_ELF) {
-        const struct symbol *range = symbol_table_find(namer->task->source->symbols, address);
-        if (!range && namer->debug_symbols)
-            range = symbol_table_find(namer->debug_symbols, address);
-        g_autofree char *text =
-            g_strdup_printf("%s+0x%" PRIx64, namer->binary_name, range ? range->start : address);
-        name = g_string_chunk_insert_const(namer->strings, text);
-    }
+    g_autofree char *text = g_strdup_printf("%s+0x%" PRIx64, namer->binary_name, start);
+    const char *name = g_string_chunk_insert_const(namer->strings, text);
     return (struct place){.function = name, .linkage = name};
 }
 
 static struct place real_function(struct namer *namer, uint64_t address, const char *debug_name)
 {
     const char *name = symbol_name(namer, address);
-    if (!name)
-        name = debug_name;
-    if (!name) {
-        /* A signal handler returns to the very start of libc's trampoline, so one less lies before it. */
-        const char *next = symbol_name(namer, address + 1);
-        name = g_strcmp0(next, "__restore_rt") == 0 ? next : NULL;
-    }
-    return name ? *place_named(namer, name) : nameless_place(namer, address);
+    if (name || debug_name)
+        return *place_named(namer, name ? name : debug_name);
+    if (namer->task->source->kind != BINARY_ELF)
+        return unknown_place;
+
+    const struct symbol *range = symbol_table_find(namer->task->source->symbols, address);
+    if (!range && namer->debug_symbols)
+        range = symbol_table_find(namer->debug_symbols, address);
+    uint64_t start = range ? range->start : address;
+    /* A signal handler returns to the very start of libc's trampoline, so one less lies before its symbol. */
+    const char *next = start == address ? symbol_name(namer, address + 1) : NULL;
+    return g_strcmp0(next, "__restore_rt") == 0 ? *place_named(namer, next) : nameless_place(namer, start);
 }
 
 /* Linkers fold identical functions, so the symbol of a copy may be another function's. */
@@ -100,7 +102,7 @@ static bool could_be_named(const char *short_name, const struct place *copy)
 static struct place inlined_function(struct namer *namer, const struct debug_frame *frame)
 {
     if (!frame->name)
-        return (struct place){.function = "[unknown]", .linkage = "[unknown]"};
+        return unknown_place;
     struct place *place = g_hash_table_lookup(namer->inlined_places, frame->name);
     if (place)
         return *place;
@@ -131,6 +133,20 @@ static void add_places(struct namer *namer, size_t position, struct place_list *
     place_list_add(list, places, count);
 }
 
+/* libdw opens whatever path a unit gives for its .dwo file. As root, that could be a device. */
+static struct debug_info *read_as_owner(const struct debug_file *file, const struct namer_task *task)
+{
+    struct stat status;
+    if (fstat(file->descriptor, &status) != 0)
+        return NULL;
+    gid_t group = (gid_t)setfsgid(status.st_gid);
+    uid_t user = (uid_t)setfsuid(status.st_uid);
+    struct debug_info *info = debug_info_read(file->dwarf, task->addresses, task->count);
+    setfsuid(user);
+    setfsgid(group);
+    return info;
+}
+
 GBytes *namer_run(const struct namer_task *task)
 {
     struct namer namer = {
@@ -143,7 +159,7 @@ GBytes *namer_run(const struct namer_task *task)
     if (task->search)
         namer.debug_file = debug_file_find(task->source->path, &task->source->identity, task->search);
     if (namer.debug_file && namer.debug_file->dwarf)
-        namer.debug_info = debug_info_read(namer.debug_file->dwarf, task->addresses, task->count);
+        namer.debug_info = read_as_owner(namer.debug_file, task);
 
     struct place_list *list = place_list_new();
     for (size_t position = 0; position < task->count; position++)

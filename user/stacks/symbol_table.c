@@ -17,9 +17,10 @@ struct coverage {
 
 struct symbol_table {
     GArray *symbols;
+    bool is_sorted;
     GStringChunk *strings;
     GHashTable *modules;       /* name -> its lowest start */
-    struct coverage *coverage; /* one per symbol; NULL until the symbols are sorted */
+    struct coverage *coverage; /* one per symbol; NULL until the first look-up */
     GHashTable *names;         /* NULL until it is asked for */
 };
 
@@ -65,6 +66,10 @@ void symbol_table_add(struct symbol_table *table, const struct symbol *symbol)
         .name = g_string_chunk_insert(table->strings, symbol->name),
         .module = module,
     };
+    guint count = table->symbols->len;
+    table->is_sorted =
+        count == 0 ||
+        (table->is_sorted && g_array_index(table->symbols, struct symbol, count - 1).start < copy.start);
     g_array_append_val(table->symbols, copy);
 }
 
@@ -97,7 +102,9 @@ static void drop_repeats(GArray *array)
 
 static void build_coverage(struct symbol_table *table)
 {
-    g_array_sort(table->symbols, compare_symbols);
+    if (!table->is_sorted)
+        g_array_sort(table->symbols, compare_symbols);
+    table->is_sorted = true;
     drop_repeats(table->symbols);
     const struct symbol *symbols = (struct symbol *)table->symbols->data;
     guint count = table->symbols->len;
