@@ -61,3 +61,9 @@ char *text_nearest(const char *word, const char *const *names, size_t count)
     }
     return g_string_free(nearest, found == 0);
 }
+
+char *text_shell_word(const char *text)
+{
+    size_t plain = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_./=:,+@%");
+    return text[0] && !text[plain] ? g_strdup(text) : g_shell_quote(text);
+}

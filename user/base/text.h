@@ -8,3 +8,6 @@ char *text_printable(const char *text);
 
 /* Up to three of the names that are spelt much like `word`, joined by commas. NULL when none is. */
 char *text_nearest(const char *word, const char *const *names, size_t count);
+
+/* For a command that the user may paste: quoted where a shell would not take it as it is. */
+char *text_shell_word(const char *text);

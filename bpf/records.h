@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* What the BPF programs and the loader share: settings, counters and the records in the rings. */
+#pragma once
+
+#include <linux/types.h>
+
+/* Records name tasks by the kernel's own ids. Only a task record says how the user sees them. */
+#define TID_LIMIT (1U << 22)
+#define TID_IDLE 0U
+#define TID_OTHER TID_LIMIT /* any task out of scope */
+
+#define COMM_BYTES 16
+#define EXEC_PATH_BYTES 256
+
+#define PAGE_BYTES 4096U
+#define RED_ZONE_BYTES 128U
+#define KERNEL_DEPTH_MAX 127U
+#define POINTER_DEPTH_MAX 1024U
+#define CHAIN_SLOTS 4096U
+#define WINDOWS_MAX 32U
+#define REGISTER_WORDS 21U /* struct pt_regs */
+
+enum scope_kind {
+    SCOPE_TREE, /* some processes and their descendants */
+    SCOPE_CGROUP,
+    SCOPE_SYSTEM, /* all that our PID namespace shows */
+};
+
+enum call_graph {
+    CALL_GRAPH_DWARF,
+    CALL_GRAPH_FP,
+    CALL_GRAPH_NONE,
+};
+
+/* Each CPU has one ring of each class, so that a flood of one kind of record costs no other. */
+enum ring_class {
+    RING_SCHED,
+    RING_SAMPLES,
+    RING_CLASSES,
+};
+
+/* Constant once loaded: the verifier removes what is switched off. */
+struct settings {
+    __u64 cgroup_id;
+    __u64 tracepoint_period;
+    __u32 scope;
+    __u32 cpu_timelines;
+    __u32 scheduling;
+    __u32 call_graph;
+    __u32 stack_bytes;
+    __u32 wake_bytes;
+};
+
+enum visit_purpose {
+    VISIT_SELECT, /* find the tasks in scope */
+    VISIT_STATES, /* say what each of them is doing */
+};
+
+struct control {
+    __u64 pid_namespace; /* ours; nothing is in scope until the first visit has set it */
+    __u32 pid_level;
+    __u32 own_pid;
+    __u32 visit_purpose;
+    __u32 recording; /* task records flow before this is set, for the mappings' sake */
+    __u64 padding[5];
+    __u32 lost_tasks;
+    __u32 unsignalled_tasks;
+};
+
+/* One cache line per ring. */
+struct ring_counters {
+    __u32 lost;
+    __u32 unsignalled_bytes;
+    __u64 occurrences;   /* of a sampled tracepoint */
+    __u32 hotplug_steps; /* of this CPU; in its first ring only */
+    __u32 visited;       /* by a task in scope; likewise */
+    __u32 padding[10];
+};
+
+enum record_kind {
+    RECORD_TASK_BORN,
+    RECORD_TASK_FOUND, /* it ran before it came into scope */
+    RECORD_TASK_STATE,
+    RECORD_TASK_RENAMED,
+    RECORD_TASK_EXEC,
+    RECORD_TASK_EXITED,
+    RECORD_TASK_LEFT, /* the scope */
+    RECORD_SWITCH,
+    RECORD_WAKE,
+    RECORD_SAMPLE,
+};
+
+/* Stored in journals: append only. */
+enum task_state {
+    STATE_RUNNING,
+    STATE_RUNNABLE,
+    STATE_SLEEPING,
+    STATE_BLOCKED,
+    STATE_EXITED,
+};
+
+struct record_header {
+    __u64 time;
+    __u32 lost; /* in this ring so far, which places each gap between two records */
+    __u16 kind;
+    __u16 detail;
+};
+
+/* Stored in journals: append only. */
+enum task_flag {
+    TASK_IS_KERNEL = 1,
+    TASK_IS_BYSTANDER = 2, /* out of scope, and only named on the CPUs' timelines */
+};
+
+/* detail: task flags */
+struct task_record {
+    struct record_header header;
+    __u32 tid;
+    __u32 pid;
+    __u32 visible_tid; /* in our PID namespace */
+    __u32 visible_pid;
+    __u32 own_pid;    /* in the task's PID namespace */
+    __u32 parent_pid; /* 0 when out of scope */
+    __u32 value;      /* born: the creator; state: a task_state; exec: the old tid; exited: the wait status */
+    __u32 cpu;
+    char comm[COMM_BYTES];
+    char path[]; /* exec only: EXEC_PATH_BYTES */
+};
+
+/* A switch from one task to another, with the state left in as detail; or a waker and the task woken. */
+struct sched_record {
+    struct record_header header;
+    __u32 from;
+    __u32 to;
+};
+
+enum sample_flag {
+    SAMPLE_IN_KERNEL = 1,
+    SAMPLE_HAS_USER = 2,
+    SAMPLE_KERNEL_CHAIN = 4,
+    SAMPLE_USER_CHAIN = 8,
+};
+
+/* Return addresses, innermost first. They are sent once; later samples name the slot alone. */
+struct chain_reference {
+    __u16 slot;
+    __u16 sent; /* words that follow, or CHAIN_KNOWN */
+};
+
+#define CHAIN_KNOWN 0xffffU
+
+/* What a walk by frame pointers needs besides its chain, which ends with 0 if the pointers did. */
+struct pointer_leaf {
+    __u64 ip;
+    __u64 code_segment;
+    __u64 stack_top[2]; /* holds the caller of a function that has no frame yet */
+};
+
+struct stack_window {
+    __u64 address;
+    __u8 bytes[PAGE_BYTES];
+};
+
+/*
+ * detail: sample flags. Then the kernel chain, and for a task with a user half:
+ * under dwarf the registers, stack_bytes from the red zone up, and the windows; otherwise a pointer_leaf and
+ * the chain.
+ */
+struct sample_record {
+    struct record_header header;
+    __u32 tid;
+    __u32 pid;
+    __u64 period;
+    __u64 ip;
+    __u64 first_frame; /* where the process's stack began */
+    struct chain_reference kernel_chain;
+    struct chain_reference user_chain;
+    __u32 stack_bytes;
+    __u32 window_count;
+};
+
+/* Pages beyond a thread's snapshot that the unwinder lacked. */
+struct window_list {
+    __u64 count;
+    __u64 pages[WINDOWS_MAX];
+};
+
+#define SAMPLE_FIXED_BYTES \
+    (sizeof(struct sample_record) + sizeof(__u64) * (KERNEL_DEPTH_MAX + REGISTER_WORDS))
+
+/* Per-CPU memory in which a sample is put together, since its size is known only at the end. */
+struct sample_scratch {
+    __u64 chain_hashes[2][CHAIN_SLOTS];
+    __u64 cursor; /* loops keep their state here, where the verifier does not follow it */
+    __u64 hash;
+    __u64 length;
+    struct sample_record record;
+};
+
+#define SAMPLE_SCRATCH_BYTES(stack_bytes)                                                  \
+    (sizeof(struct sample_scratch) + SAMPLE_FIXED_BYTES + (stack_bytes) + 2 * PAGE_BYTES + \
+     WINDOWS_MAX * sizeof(struct stack_window))
+
+_Static_assert(sizeof(struct ring_counters) == 64, "rings must not share a cache line");
+_Static_assert(sizeof(struct sched_record) == 24, "the most frequent record stays small");
+_Static_assert(sizeof(struct sample_record) % 8 == 0, "words follow a sample");

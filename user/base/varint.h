@@ -1,0 +1,43 @@
+/* Integers in as few bytes as they need (LEB128). Inline, because every record goes through them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    VARINT_MAX = 10
+};
+
+static inline uint8_t *varint_put(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+/* False when the number runs past `end` or past 64 bits. */
+static inline bool varint_get(const uint8_t **at, const uint8_t *end, uint64_t *value)
+{
+    uint64_t result = 0;
+    for (unsigned shift = 0; *at < end && shift < 64; shift += 7) {
+        uint8_t byte = *(*at)++;
+        result |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80) {
+            *value = result;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Makes small negative numbers, such as kernel addresses, small. */
+static inline uint64_t zigzag_encode(uint64_t value)
+{
+    return (value << 1) ^ (0 - (value >> 63));
+}
+
+static inline uint64_t zigzag_decode(uint64_t value)
+{
+    return (value >> 1) ^ (0 - (value & 1));
+}

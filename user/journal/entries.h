@@ -1,0 +1,155 @@
+/*
+ * What a journal says. An entry is a kind, a time, numbers and up to two texts. Journals outlive the program
+ * that wrote them: append kinds and fields, and never change one. A reader takes missing fields as 0 and
+ * skips new kinds.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "records.h"
+
+enum {
+    ENTRY_FIELDS_MAX = 16384,
+    ENTRY_TEXTS_MAX = 2
+};
+
+enum entry_kind {
+    ENTRY_SESSION,      /* at the start; texts: host, command line */
+    ENTRY_CLOCK,        /* text: its name */
+    ENTRY_CPU,          /* where it sits */
+    ENTRY_SAMPLING,     /* text: the event's name */
+    ENTRY_PROGRESS,     /* everything before this time has been written */
+    ENTRY_FINISHED,     /* at the end of a recording that lost no part of its journal */
+    ENTRY_GAP,          /* at its start */
+    ENTRY_BINARY,       /* text: path */
+    ENTRY_SYMBOL,       /* texts: name, module */
+    ENTRY_SYMBOLS_VOID, /* of a binary that changed while they were read */
+    ENTRY_THREAD,       /* texts: comm, container */
+    ENTRY_STATE,        /* of a thread that was already there */
+    ENTRY_RENAME,       /* text: comm */
+    ENTRY_EXEC,         /* texts: comm, file */
+    ENTRY_THREAD_END,   /* it exited, or left the scope */
+    ENTRY_SWITCH,
+    ENTRY_WAKE,
+    ENTRY_SAMPLE,
+    ENTRY_KINDS,
+};
+
+enum session_field {
+    SESSION_REALTIME_OFFSET,
+    SESSION_CPU_TIMELINES,
+    SESSION_SCHEDULING,
+    SESSION_DWARF_MODE
+};
+enum clock_field {
+    CLOCK_FIELD_OFFSET
+};
+enum cpu_field {
+    CPU_NUMBER,
+    CPU_PACKAGE,
+    CPU_CORE
+};
+enum sampling_field {
+    SAMPLING_COUNTS_TIME,
+    SAMPLING_PERIOD
+};
+enum gap_field {
+    GAP_DURATION,
+    GAP_CAUSE,
+    GAP_COUNT
+};
+enum binary_field {
+    BINARY_ID,
+    BINARY_KIND,
+    BINARY_INODE,
+    BINARY_SIZE,
+    BINARY_MODIFIED,
+    BINARY_BUILD_ID_SIZE,
+    BINARY_BUILD_ID
+};
+enum symbol_field {
+    SYMBOL_BINARY,
+    SYMBOL_START,
+    SYMBOL_SIZE
+};
+enum thread_field {
+    THREAD_TID,
+    THREAD_PID,
+    THREAD_VISIBLE_TID,
+    THREAD_VISIBLE_PID,
+    THREAD_PARENT_PID,
+    THREAD_FLAGS,
+    THREAD_IS_NEW,
+    THREAD_CREATOR
+};
+enum state_field {
+    STATE_TID,
+    STATE_VALUE,
+    STATE_CPU
+};
+enum rename_field {
+    RENAME_TID
+};
+enum end_field {
+    END_TID,
+    END_EXITED,
+    END_WAIT_STATUS
+};
+enum sched_field {
+    SCHED_FROM,
+    SCHED_TO,
+    SCHED_STATE
+};
+/* The stack takes all further fields: see journal/stack.h. */
+enum sample_field {
+    SAMPLE_TID,
+    SAMPLE_PERIOD,
+    SAMPLE_OUTCOME,
+    SAMPLE_STACK
+};
+
+enum gap_cause {
+    GAP_SCHED_RING,
+    GAP_SAMPLE_RING,
+    GAP_TASK_RING,
+    GAP_MAPPING_RING,
+    GAP_RECURSION, /* the kernel skipped a program that was already running */
+    GAP_THROTTLED, /* counts pauses, not records */
+    GAP_NEW_CPU,   /* until its events were opened; counts nothing */
+    GAP_CAUSES,
+};
+
+/* Entries of one stream are in time order, or nearly. A stream is a class and a CPU. */
+enum stream_class {
+    STREAM_SESSION,
+    STREAM_SYMBOLS,
+    STREAM_TASKS,
+    STREAM_SCHED,
+    STREAM_SAMPLES,
+};
+
+enum {
+    STREAM_CPU_BITS = 16
+};
+
+struct journal_entry {
+    uint32_t kind;
+    uint32_t field_count;
+    uint64_t time;
+    const uint64_t *fields;
+    const char *texts[ENTRY_TEXTS_MAX]; /* the writer takes NULL; the reader gives "" */
+    uint64_t offset;                    /* of its block; set by the reader */
+    uint32_t cpu;                       /* of its stream; set by the reader */
+};
+
+/* For initialising an entry: ENTRY_FIELDS([SCHED_FROM] = 1, [SCHED_TO] = 2). */
+#define ENTRY_FIELDS(...)                      \
+    .fields = (const uint64_t[]){__VA_ARGS__}, \
+    .field_count = sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t)
+
+static inline uint64_t entry_field(const struct journal_entry *entry, size_t index)
+{
+    return index < entry->field_count ? entry->fields[index] : 0;
+}

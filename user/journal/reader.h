@@ -1,0 +1,31 @@
+/* Reading a journal, which may be cut short or damaged anywhere. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+#include "journal/entries.h"
+
+struct journal_reader;
+
+/* Finds the sound blocks. Borrows the descriptor. */
+struct journal_reader *journal_reader_new(int file, GError **error);
+void journal_reader_free(struct journal_reader *reader);
+
+/* Bytes that belong to no sound block. A last block that a crash cut short is not damage. */
+uint64_t journal_reader_damaged_bytes(const struct journal_reader *reader);
+
+/* Where each damaged stretch starts, in order. */
+const GArray *journal_reader_damaged_offsets(const struct journal_reader *reader);
+
+/* The entry lasts only for the call. Return false to stop. */
+typedef bool (*entry_visitor)(void *context, const struct journal_entry *entry);
+
+#define STREAMS_OF(class) (1U << (class))
+
+/* Visits the entries of the chosen classes of streams, merged by time. False when the visitor stopped it. */
+bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry_visitor visit,
+                          void *context);
+
+/* How far the current merge has come, from 0 to 1. */
+double journal_reader_progress(const struct journal_reader *reader);

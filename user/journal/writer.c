@@ -1,0 +1,159 @@
+#include "journal/writer.h"
+
+#include <errno.h>
+#include <glib.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "base/io.h"
+#include "base/varint.h"
+#include "journal/block.h"
+
+enum {
+    COMPRESSION_LEVEL = 1
+};
+
+_Static_assert(BLOCK_TARGET_BYTES + (ENTRY_FIELDS_MAX + 3) * VARINT_MAX +
+                       ENTRY_TEXTS_MAX * (TEXT_MAX_BYTES + 1) <=
+                   BLOCK_MAX_BYTES,
+               "the largest entry must fit a block that is nearly full");
+
+struct journal {
+    int file;
+    atomic_int error;
+    GMutex lock; /* blocks go out whole and in order, so that a crash leaves no hole */
+    _Atomic uint64_t size;
+};
+
+struct journal_stream {
+    struct journal *journal;
+    uint32_t id;
+    uint64_t previous_time;
+    uint8_t *bytes;
+    size_t used;
+    size_t capacity;
+};
+
+static void free_compressor(void *compressor)
+{
+    ZSTD_freeCCtx(compressor);
+}
+
+static GPrivate thread_compressor = G_PRIVATE_INIT(free_compressor);
+
+struct journal *journal_new(int file)
+{
+    struct journal *journal = g_new0(struct journal, 1);
+    journal->file = file;
+    g_mutex_init(&journal->lock);
+    return journal;
+}
+
+void journal_free(struct journal *journal)
+{
+    close(journal->file);
+    g_mutex_clear(&journal->lock);
+    g_free(journal);
+}
+
+int journal_error(struct journal *journal)
+{
+    return journal->error;
+}
+
+uint64_t journal_size(struct journal *journal)
+{
+    return journal->size;
+}
+
+void journal_sync(struct journal *journal)
+{
+    /* Network file systems report a full disk only here. */
+    if (fdatasync(journal->file) != 0 && !journal->error)
+        journal->error = errno;
+}
+
+struct journal_stream *journal_stream_new(struct journal *journal, enum stream_class class, uint32_t cpu)
+{
+    struct journal_stream *stream = g_new0(struct journal_stream, 1);
+    stream->journal = journal;
+    stream->id = (uint32_t) class << STREAM_CPU_BITS | cpu;
+    return stream;
+}
+
+void journal_stream_free(struct journal_stream *stream)
+{
+    journal_flush(stream);
+    g_free(stream->bytes);
+    g_free(stream);
+}
+
+bool journal_stream_is_fresh(const struct journal_stream *stream)
+{
+    return stream->used == 0;
+}
+
+void journal_append(struct journal_stream *stream, const struct journal_entry *entry)
+{
+    size_t text_count = entry->texts[1] ? 2 : entry->texts[0] ? 1 : 0;
+    size_t most =
+        stream->used + (size_t)(entry->field_count + 3) * VARINT_MAX + text_count * (TEXT_MAX_BYTES + 1);
+    if (most > stream->capacity) {
+        stream->capacity = MIN(2 * most, most + BLOCK_TARGET_BYTES / 4);
+        stream->bytes = g_realloc(stream->bytes, stream->capacity);
+    }
+    uint8_t *at = varint_put(stream->bytes + stream->used, entry->kind << TEXT_COUNT_BITS | text_count);
+    at = varint_put(at, entry->field_count);
+    at = varint_put(at, zigzag_encode(entry->time - stream->previous_time));
+    for (uint32_t i = 0; i < entry->field_count; i++)
+        at = varint_put(at, entry->fields[i]);
+    for (size_t i = 0; i < text_count; i++) {
+        at = mempcpy(at, entry->texts[i], strnlen(entry->texts[i], TEXT_MAX_BYTES));
+        *at++ = 0;
+    }
+    stream->previous_time = entry->time;
+    stream->used = (size_t)(at - stream->bytes);
+    if (stream->used >= BLOCK_TARGET_BYTES)
+        journal_flush(stream);
+}
+
+static void write_block(struct journal *journal, const void *block, size_t size)
+{
+    g_mutex_lock(&journal->lock);
+    if (!journal->error) {
+        if (io_write_at(journal->file, block, size, journal->size))
+            journal->size += size;
+        else
+            journal->error = errno;
+    }
+    g_mutex_unlock(&journal->lock);
+}
+
+void journal_flush(struct journal_stream *stream)
+{
+    if (stream->used == 0)
+        return;
+    if (!g_private_get(&thread_compressor))
+        g_private_set(&thread_compressor, ZSTD_createCCtx());
+    size_t room = ZSTD_compressBound(stream->used);
+    g_autofree struct block_header *header = g_malloc(sizeof *header + room);
+    size_t stored = ZSTD_compressCCtx(g_private_get(&thread_compressor), header + 1, room, stream->bytes,
+                                      stream->used, COMPRESSION_LEVEL);
+    stream->used = 0;
+    stream->previous_time = 0;
+    if (ZSTD_isError(stored)) {
+        stream->journal->error = ENOMEM;
+        return;
+    }
+    *header = (struct block_header){
+        .magic = BLOCK_MAGIC,
+        .version = JOURNAL_VERSION,
+        .stream = stream->id,
+        .stored_bytes = (uint32_t)stored,
+        .payload_checksum = block_checksum(header + 1, stored),
+    };
+    header->header_checksum = block_header_checksum(header);
+    write_block(stream->journal, header, sizeof *header + stored);
+}
