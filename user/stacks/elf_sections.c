@@ -17,8 +17,11 @@ static bool has_plain_section_count(const char *start, size_t size)
 {
     if (size < sizeof(Elf64_Ehdr) || memcmp(start, ELFMAG, SELFMAG) != 0)
         return false;
-    size_t at = start[EI_CLASS] == ELFCLASS32 ? offsetof(Elf32_Ehdr, e_shnum) : offsetof(Elf64_Ehdr, e_shnum);
-    return start[at] || start[at + 1];
+    Elf32_Ehdr narrow;
+    Elf64_Ehdr wide;
+    memcpy(&narrow, start, sizeof narrow);
+    memcpy(&wide, start, sizeof wide);
+    return start[EI_CLASS] == ELFCLASS32 ? narrow.e_shnum || !narrow.e_shoff : wide.e_shnum || !wide.e_shoff;
 }
 
 static bool read_headers(struct elf_sections *sections)
@@ -31,14 +34,18 @@ static bool read_headers(struct elf_sections *sections)
     return true;
 }
 
-bool elf_sections_open(struct elf_sections *sections, int file)
+Elf *elf_open_untrusted(int file)
 {
-    *sections = (struct elf_sections){.budget = SECTION_BUDGET};
     char start[sizeof(Elf64_Ehdr)];
     if (pread(file, start, sizeof start, 0) != sizeof start || !has_plain_section_count(start, sizeof start))
-        return false;
+        return NULL;
     elf_version(EV_CURRENT);
-    sections->elf = elf_begin(file, ELF_C_READ, NULL);
+    return elf_begin(file, ELF_C_READ, NULL);
+}
+
+bool elf_sections_open(struct elf_sections *sections, int file)
+{
+    *sections = (struct elf_sections){.elf = elf_open_untrusted(file), .budget = SECTION_BUDGET};
     return read_headers(sections);
 }
 

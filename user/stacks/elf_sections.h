@@ -23,6 +23,9 @@ struct elf_symbol_section {
     Elf_Data *strings;
 };
 
+/* Reads with pread only. NULL when it is no ELF file, or claims an absurd number of sections. */
+Elf *elf_open_untrusted(int file);
+
 /* Close the sections whatever these return. An image must outlive its sections. */
 bool elf_sections_open(struct elf_sections *sections, int file);
 bool elf_sections_open_image(struct elf_sections *sections, char *image, size_t size);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "stacks/elf_sections.h"
 
 int file_reopen_regular(int path_descriptor)
 {
@@ -38,8 +39,7 @@ void file_identity_read(int file, struct file_identity *identity)
         .size = (uint64_t)status.st_size,
         .modified_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec,
     };
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_begin(file, ELF_C_READ, NULL);
+    Elf *elf = elf_open_untrusted(file);
     const void *build_id = NULL;
     ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &build_id) : 0;
     if (size > 0 && size <= BUILD_ID_MAX) {

@@ -1,0 +1,99 @@
+#include "stacks/binary.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/units.h"
+#include "stacks/proc.h"
+
+/* File times lag the clock by up to a tick. */
+#define FILE_TIME_LAG (10 * NS_PER_MS)
+
+/* A container's absolute symbolic links must not lead to our files. */
+static int open_in_root(int process, const char *path)
+{
+    AUTO_CLOSE int root = openat(process, "root", O_PATH | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
+/* All 64-bit processes share one image, so ours serves. */
+static int open_vdso(void)
+{
+    const Elf64_Ehdr *image = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    int file = image ? memfd_create("vdso", MFD_CLOEXEC) : -1;
+    if (file >= 0 &&
+        !io_write_at(file, image, image->e_shoff + (size_t)image->e_shnum * image->e_shentsize, 0))
+        io_close(&file);
+    return file;
+}
+
+/*
+ * Without a build ID, the inode must do; its upper half differs on overlayfs. An inode can be rewritten, or
+ * freed and used again, so one that is not known to be still mapped must also be older than the mapping.
+ */
+static bool is_the_file(struct binary *binary, int file, bool still_mapped)
+{
+    struct file_identity found;
+    file_identity_read(file, &found);
+    if (binary->identified || binary->identity.build_id_size) {
+        if (!file_identity_matches(&binary->identity, &found))
+            return false;
+    } else {
+        struct stat status;
+        if ((uint32_t)found.inode != (uint32_t)binary->identity.inode || fstat(file, &status) != 0)
+            return false;
+        uint64_t changed = (uint64_t)status.st_ctim.tv_sec * NS_PER_S + (uint64_t)status.st_ctim.tv_nsec;
+        if (still_mapped ? MIN(found.modified_ns, changed) > binary->wall_ns
+                         : changed + FILE_TIME_LAG > binary->wall_ns)
+            return false;
+    }
+    binary->identity = found;
+    binary->identified = true;
+    return true;
+}
+
+static int keep_if_right(struct binary *binary, int file, bool still_mapped)
+{
+    if (file >= 0 && !is_the_file(binary, file, still_mapped))
+        io_close(&file);
+    return file;
+}
+
+static int open_through(struct binary *binary, uint32_t pid, const struct binary_origin *mapped)
+{
+    AUTO_CLOSE int process = proc_open_process(pid);
+    if (process < 0)
+        return -1;
+    if (binary->kind == BINARY_JIT)
+        return open_in_root(process, "/tmp");
+    int file = -1;
+    if (mapped) {
+        g_autofree char *link = g_strdup_printf("map_files/%" PRIx64 "-%" PRIx64, mapped->start, mapped->end);
+        file = keep_if_right(binary, file_open_regular(process, link), true);
+        /* map_files takes more privilege than the others. */
+        if (file < 0)
+            file = keep_if_right(binary, file_open_regular(process, "exe"), true);
+    }
+    return file >= 0 ? file
+                     : keep_if_right(binary, file_reopen_regular(open_in_root(process, binary->path)), false);
+}
+
+int binary_open(struct binary *binary, const struct binary_origin *origin)
+{
+    if (binary->kind == BINARY_ELF && binary->path[0] != '/')
+        return g_str_equal(binary->path, "[vdso]") && origin->end > UINT32_MAX ? open_vdso() : -1;
+    int file = open_through(binary, origin->pid, origin);
+    if (file < 0 && origin->parent_pid)
+        file = open_through(binary, origin->parent_pid, NULL);
+    if (file < 0 && binary->kind == BINARY_ELF)
+        file = keep_if_right(binary, file_open_regular(AT_FDCWD, binary->path), false);
+    return file;
+}

@@ -1,0 +1,42 @@
+/* A piece of code that processes map: a file, the vDSO, or one process's JIT code. */
+#pragma once
+
+#include <glib.h>
+#include <stdatomic.h>
+
+#include "stacks/naming.h"
+#include "stacks/rules.h"
+
+/* Where a binary is mapped, for opening it again. */
+struct binary_origin {
+    uint32_t pid;        /* as /proc has it */
+    uint32_t parent_pid; /* likely has the same root, and outlives it */
+    uint64_t start;
+    uint64_t end;
+};
+
+struct binary {
+    uint32_t id; /* never reused */
+    enum binary_kind kind;
+    char *path;
+    struct file_identity identity;
+    uint32_t own_pid; /* JIT: the number in its perf map's name */
+    uint64_t wall_ns; /* when it was mapped; JIT: when its process began, or 0 */
+
+    struct rule_table *rules;     /* NULL until it is sampled, or when its file is lost */
+    _Atomic uint32_t reported_in; /* the generation in which it was last sampled */
+
+    /* The rest belongs to binaries.c. */
+    GMutex lock;
+    bool identified; /* otherwise only the inode is known */
+    bool lost;
+    int file; /* JIT: its /tmp */
+    uint64_t opened_at;
+    char *key;
+    unsigned references;
+    GList idle_link;
+    GList open_link;
+};
+
+/* The very file that was mapped, from wherever it can still be reached; sets its identity. Otherwise -1. */
+int binary_open(struct binary *binary, const struct binary_origin *origin);

@@ -1,0 +1,32 @@
+/* /proc, by the pids of our own namespace, whichever namespace's /proc is mounted. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Call once, before the others. */
+bool proc_init(GError **error);
+
+/* The folder of a live thread of the process: that of an exited main thread is empty. -1 when it is gone. */
+int proc_open_process(uint32_t pid);
+
+/* NULL when it cannot be read. */
+char *proc_read(uint32_t pid, const char *name);
+
+/* One executable mapping, as the kernel reports it. */
+struct mapping_report {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    uint64_t device; /* from /proc only */
+    uint64_t inode;  /* 0 where the kernel gave the build ID instead */
+    const uint8_t *build_id;
+    uint8_t build_id_size;
+    const char *path;
+};
+
+typedef void (*mapping_sink)(void *context, const struct mapping_report *report);
+
+/* False when the process is gone or closed to us. */
+bool proc_read_mappings(uint32_t pid, mapping_sink sink, void *context);

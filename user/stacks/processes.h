@@ -1,0 +1,54 @@
+/* The processes in scope and their address spaces. Changes come in time order, and never while samples are
+ * read. */
+#pragma once
+
+#include "stacks/address_space.h"
+
+struct process_ids {
+    uint32_t pid; /* the kernel's */
+    uint32_t visible_pid;
+    uint32_t own_pid;
+    uint32_t parent_pid; /* the kernel's; 0 when out of scope */
+};
+
+struct process {
+    struct process_ids ids;
+    uint32_t visible_parent_pid;
+    struct address_space space;
+
+    /* The rest belongs to processes.c. */
+    unsigned threads;
+    struct binary *jit;
+    uint64_t born_at;   /* 0 when it was found running */
+    uint64_t read_at;   /* when /proc was read for it */
+    bool exec_reported; /* by perf, and not yet by BPF */
+};
+
+struct processes;
+
+struct processes *processes_new(struct binaries *binaries);
+void processes_free(struct processes *processes);
+
+/* `copied_pid` is the process that forked; where it is 0 or unknown, a new process's mappings are read from
+ * /proc. */
+void processes_add_thread(struct processes *processes, const struct process_ids *ids, uint32_t copied_pid,
+                          uint64_t time);
+/* The kernel has given this pid to a new process, whose predecessor's end may have been lost. */
+void processes_reuse_pid(struct processes *processes, uint32_t pid);
+void processes_remove_thread(struct processes *processes, uint32_t pid, uint64_t time);
+
+/* From perf, which reports on every process: the others' reports are ignored. */
+void processes_begin_exec(struct processes *processes, uint32_t visible_pid, uint64_t time);
+void processes_map(struct processes *processes, uint32_t visible_pid, const struct mapping_report *report,
+                   uint64_t time);
+/* From BPF. */
+void processes_finish_exec(struct processes *processes, uint32_t pid, uint64_t time);
+
+/* After perf lost reports since `time`. */
+void processes_reread(struct processes *processes, uint64_t time);
+
+/* Once every sample up to the last change has been read. */
+void processes_forget_past(struct processes *processes);
+
+/* NULL when unknown. */
+const struct process *processes_find(const struct processes *processes, uint32_t pid);

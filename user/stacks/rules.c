@@ -1,0 +1,309 @@
+#include "stacks/rules.h"
+
+#include <dwarf.h>
+#include <gelf.h>
+#include <glib.h>
+#include <stdlib.h>
+
+#include "base/units.h"
+#include "stacks/elf_sections.h"
+
+#define TABLE_MAX_BYTES (256 * MIB)
+
+enum {
+    HEADERS_MAX = 4096,
+    SEGMENTS_MAX = 64,
+    OPERATIONS_MAX = 64,
+    CLONE_GAP_BYTES = 10,
+    PLT_ENTRY_BYTES = 16,
+    PLT_PUSH_END = 11,
+    EH_FRAME = 0,
+    DEBUG_FRAME = 1,
+};
+
+/* Code that linkers and start files make without unwind data. */
+enum stub_kind {
+    STUB_JUMPS,
+    STUB_LAZY_PLT,
+    STUB_INIT
+};
+
+struct stub_section {
+    uint64_t address;
+    uint64_t size;
+    enum stub_kind kind;
+};
+
+struct rule_table {
+    Elf *elf;
+    Dwarf *dwarf;
+    Dwarf_CFI *tables[2];
+    GArray *segments; /* executable GElf_Phdr */
+    GArray *stubs;
+    bool is_go;
+    GMutex lock;               /* libdw fills its own caches as it goes */
+    GHashTable *general_rules; /* by the first address of their row */
+    GPtrArray *allocations;
+};
+
+static bool read_segments(struct rule_table *table)
+{
+    size_t count = 0;
+    bool tables_fit = true;
+    elf_getphdrnum(table->elf, &count);
+    for (size_t i = 0; i < MIN(count, HEADERS_MAX); i++) {
+        GElf_Phdr header;
+        if (!gelf_getphdr(table->elf, (int)i, &header))
+            break;
+        if (header.p_type == PT_LOAD && (header.p_flags & PF_X) && table->segments->len < SEGMENTS_MAX)
+            g_array_append_val(table->segments, header);
+        if (header.p_type == PT_GNU_EH_FRAME && header.p_filesz > TABLE_MAX_BYTES)
+            tables_fit = false;
+    }
+    return tables_fit;
+}
+
+static void note_stubs(struct rule_table *table, const char *name, const GElf_Shdr *header)
+{
+    struct stub_section stub = {header->sh_addr, header->sh_size, STUB_JUMPS};
+    if (g_str_equal(name, ".plt"))
+        stub.kind = STUB_LAZY_PLT;
+    else if (g_str_equal(name, ".init") || g_str_equal(name, ".fini"))
+        stub.kind = STUB_INIT;
+    else if (!g_str_has_prefix(name, ".plt.") && !g_str_equal(name, ".iplt"))
+        return;
+    if (table->stubs->len < SEGMENTS_MAX)
+        g_array_append_val(table->stubs, stub);
+}
+
+static uint64_t expanded_size(Elf_Scn *section, const GElf_Shdr *header)
+{
+    GElf_Chdr compressed;
+    if (header->sh_size <= TABLE_MAX_BYTES && (header->sh_flags & SHF_COMPRESSED) &&
+        gelf_getchdr(section, &compressed))
+        return compressed.ch_size;
+    return header->sh_size;
+}
+
+/* libdw reads every debug section that it can see, so this hides all but the wanted one from it. */
+static bool survey_sections(struct rule_table *table)
+{
+    size_t names = 0;
+    bool has_debug_frame = false;
+    elf_getshdrstrndx(table->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(table->elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(table->elf, names, header.sh_name) : NULL;
+        if (!name || elf_ndxscn(section) == names)
+            continue;
+        note_stubs(table, name, &header);
+        table->is_go |= g_str_equal(name, ".go.buildinfo");
+        bool is_debug_frame = g_str_equal(name, ".debug_frame");
+        if ((is_debug_frame || g_str_has_prefix(name, ".eh_frame")) &&
+            expanded_size(section, &header) <= TABLE_MAX_BYTES) {
+            has_debug_frame |= is_debug_frame;
+        } else {
+            header.sh_type = SHT_NOBITS;
+            gelf_update_shdr(section, &header);
+        }
+    }
+    return has_debug_frame;
+}
+
+struct rule_table *rule_table_load(int file)
+{
+    Elf *elf = elf_open_untrusted(file);
+    GElf_Ehdr header;
+    if (elf_kind(elf) != ELF_K_ELF || !gelf_getehdr(elf, &header)) {
+        elf_end(elf);
+        return NULL;
+    }
+    struct rule_table *table = g_new0(struct rule_table, 1);
+    table->elf = elf;
+    table->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
+    table->stubs = g_array_new(FALSE, FALSE, sizeof(struct stub_section));
+    table->general_rules = g_hash_table_new(NULL, NULL);
+    table->allocations = g_ptr_array_new_with_free_func(g_free);
+    g_mutex_init(&table->lock);
+    if (read_segments(table) && header.e_machine == NATIVE_MACHINE) {
+        if (survey_sections(table) && (table->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL)))
+            table->tables[DEBUG_FRAME] = dwarf_getcfi(table->dwarf);
+        table->tables[EH_FRAME] = dwarf_getcfi_elf(elf);
+    }
+    elf_cntl(elf, ELF_C_FDDONE);
+    return table;
+}
+
+void rule_table_free(struct rule_table *table)
+{
+    dwarf_cfi_end(table->tables[EH_FRAME]);
+    dwarf_end(table->dwarf);
+    elf_end(table->elf);
+    g_array_unref(table->segments);
+    g_array_unref(table->stubs);
+    g_hash_table_unref(table->general_rules);
+    g_ptr_array_unref(table->allocations);
+    g_mutex_clear(&table->lock);
+    g_free(table);
+}
+
+uint64_t rule_table_address(const struct rule_table *table, uint64_t file_offset)
+{
+    for (guint i = 0; i < table->segments->len; i++) {
+        const GElf_Phdr *segment = &g_array_index(table->segments, GElf_Phdr, i);
+        if (file_offset - segment->p_offset < segment->p_filesz)
+            return file_offset - segment->p_offset + segment->p_vaddr;
+    }
+    return file_offset;
+}
+
+static const void *keep(struct rule_table *table, const void *data, size_t size)
+{
+    void *copy = g_memdup2(data, size);
+    g_ptr_array_add(table->allocations, copy);
+    return copy;
+}
+
+static struct expression keep_expression(struct rule_table *table, const Dwarf_Op *operations, size_t count)
+{
+    count = MIN(count, OPERATIONS_MAX);
+    return (struct expression){count ? keep(table, operations, count * sizeof *operations) : NULL, count};
+}
+
+static struct rule general_rule_of(struct rule_table *table, Dwarf_Frame *frame)
+{
+    struct general_rule general = {0};
+    Dwarf_Addr row = 0;
+    dwarf_frame_info(frame, &row, NULL, &general.is_signal_frame);
+    struct rule rule = {.kind = RULE_GENERAL,
+                        .general = g_hash_table_lookup(table->general_rules, GSIZE_TO_POINTER(row))};
+    if (rule.general)
+        return rule;
+
+    Dwarf_Op room[3];
+    Dwarf_Op *operations = NULL;
+    size_t count = 0;
+    if (dwarf_frame_cfa(frame, &operations, &count) == 0)
+        general.frame_address = keep_expression(table, operations, count);
+    for (int number = 0; number < REGISTER_COUNT; number++)
+        if (dwarf_frame_register(frame, number, room, &operations, &count) == 0)
+            general.registers[number] = keep_expression(table, operations, count);
+    rule.general = keep(table, &general, sizeof general);
+    g_hash_table_insert(table->general_rules, GSIZE_TO_POINTER(row), (void *)rule.general);
+    return rule;
+}
+
+/* libdw calls some registers undefined that are merely unchanged; both give no operations. */
+static bool simple_save(const Dwarf_Op *operations, size_t count, int8_t *words)
+{
+    if (count == 0)
+        return true;
+    if (count != 2 || operations[0].atom != DW_OP_call_frame_cfa || operations[1].atom != DW_OP_plus_uconst)
+        return false;
+    int64_t offset = (int64_t)operations[1].number;
+    *words = (int8_t)(offset / WORD_BYTES);
+    return offset != 0 && (int64_t)*words * WORD_BYTES == offset;
+}
+
+static struct rule rule_of(struct rule_table *table, Dwarf_Frame *frame)
+{
+    bool is_signal_frame = false;
+    Dwarf_Op room[3];
+    Dwarf_Op *operations = NULL;
+    size_t count = 0;
+    if (dwarf_frame_info(frame, NULL, NULL, &is_signal_frame) != REGISTER_IP ||
+        dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0)
+        return (struct rule){.kind = RULE_NONE};
+    struct rule rule = {
+        .kind = RULE_SIMPLE,
+        .frame_register = (uint8_t)operations->number,
+        .frame_offset = (int32_t)operations->number2,
+    };
+    bool simple = !is_signal_frame && count == 1 && operations->atom == DW_OP_bregx &&
+                  operations->number < REGISTER_COUNT && rule.frame_offset == (int64_t)operations->number2;
+
+    for (int i = 0; i < SAVED_COUNT; i++) {
+        if (dwarf_frame_register(frame, saved_registers[i], room, &operations, &count) != 0)
+            return (struct rule){.kind = RULE_NONE};
+        if (i == SAVED_IP && count == 0)
+            return (struct rule){.kind = operations ? RULE_OUTERMOST : RULE_NONE};
+        simple = simple && simple_save(operations, count, &rule.saved_at[i]);
+    }
+    return simple ? rule : general_rule_of(table, frame);
+}
+
+static struct rule look_up(struct rule_table *table, int which, uint64_t address)
+{
+    Dwarf_Frame *frame = NULL;
+    if (!table->tables[which] || dwarf_cfi_addrframe(table->tables[which], address, &frame) != 0)
+        return (struct rule){.kind = RULE_NONE};
+    struct rule rule = rule_of(table, frame);
+    free(frame);
+    return rule;
+}
+
+static struct rule frameless_rule(enum rule_kind kind, int pushed_words)
+{
+    return (struct rule){
+        .kind = kind,
+        .frame_register = REGISTER_SP,
+        .frame_offset = (1 + pushed_words) * WORD_BYTES,
+        .saved_at[SAVED_IP] = -1,
+    };
+}
+
+/* glibc's clone and clone3 have no unwind data from the system call up to the new thread's outermost frame.
+ */
+static bool is_after_clone(struct rule_table *table, uint64_t address)
+{
+    for (uint64_t next = address + 1; next <= address + CLONE_GAP_BYTES; next++) {
+        enum rule_kind kind = look_up(table, EH_FRAME, next).kind;
+        if (kind == RULE_NONE)
+            continue;
+        struct rule before = look_up(table, EH_FRAME, next - CLONE_GAP_BYTES - 1);
+        return kind == RULE_OUTERMOST && before.kind == RULE_SIMPLE && before.frame_register == REGISTER_SP &&
+               before.frame_offset == WORD_BYTES;
+    }
+    return false;
+}
+
+static struct rule stub_rule(const struct rule_table *table, uint64_t address)
+{
+    for (guint i = 0; i < table->stubs->len; i++) {
+        const struct stub_section *stub = &g_array_index(table->stubs, struct stub_section, i);
+        uint64_t offset = address - stub->address;
+        if (offset >= stub->size)
+            continue;
+        if (stub->kind == STUB_JUMPS || (stub->kind == STUB_INIT && offset == 0))
+            return frameless_rule(RULE_SIMPLE, 0);
+        if (stub->kind == STUB_LAZY_PLT && offset >= PLT_ENTRY_BYTES)
+            return frameless_rule(RULE_SIMPLE, offset % PLT_ENTRY_BYTES >= PLT_PUSH_END);
+    }
+    return (struct rule){.kind = RULE_NONE};
+}
+
+static struct rule find_locked(struct rule_table *table, uint64_t address)
+{
+    struct rule rule = look_up(table, EH_FRAME, address);
+    if (rule.kind != RULE_NONE)
+        return rule;
+    rule = look_up(table, DEBUG_FRAME, address);
+    /* Go's tables know neither its frame pointers nor its stack switches. */
+    if (table->is_go)
+        return (struct rule){.kind = RULE_FRAME_POINTER,
+                             .frame_offset = rule.kind == RULE_SIMPLE ? rule.frame_offset : 0};
+    if (rule.kind == RULE_NONE)
+        rule = stub_rule(table, address);
+    if (rule.kind == RULE_NONE && is_after_clone(table, address))
+        rule = frameless_rule(RULE_AFTER_CLONE, 0);
+    return rule;
+}
+
+struct rule rule_table_find(struct rule_table *table, uint64_t address)
+{
+    g_mutex_lock(&table->lock);
+    struct rule rule = find_locked(table, address);
+    g_mutex_unlock(&table->lock);
+    return rule;
+}

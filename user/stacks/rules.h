@@ -1,0 +1,41 @@
+/* How to find a function's caller at each address of one binary, from .eh_frame and .debug_frame. */
+#pragma once
+
+#include "stacks/expression.h"
+
+enum rule_kind {
+    RULE_NONE,
+    RULE_SIMPLE,
+    RULE_GENERAL,
+    RULE_OUTERMOST,
+    RULE_AFTER_CLONE,   /* a new thread's bottom, but an ordinary leaf in its creator */
+    RULE_FRAME_POINTER, /* Go's code; with frame_offset where a table gives the frame's size */
+};
+
+struct general_rule {
+    bool is_signal_frame;
+    struct expression frame_address;
+    struct expression registers[REGISTER_COUNT]; /* empty: unchanged */
+};
+
+struct rule {
+    uint8_t kind;
+    uint8_t frame_register; /* the frame address is this plus frame_offset */
+    int32_t frame_offset;
+    union {
+        int8_t saved_at[SAVED_COUNT]; /* words from the frame address, for saved_registers; 0: unchanged */
+        const struct general_rule *general;
+    };
+};
+
+struct rule_table;
+
+/* Reads all that it needs at once, so the file may then be closed or changed. NULL when it is not ELF. */
+struct rule_table *rule_table_load(int file);
+void rule_table_free(struct rule_table *table);
+
+/* The address that the file's own tables use for the code at a file offset. */
+uint64_t rule_table_address(const struct rule_table *table, uint64_t file_offset);
+
+/* Slow: cache the result, which lasts as long as the table. Threads may share a table. */
+struct rule rule_table_find(struct rule_table *table, uint64_t address);

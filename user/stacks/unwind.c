@@ -1,0 +1,206 @@
+#include "stacks/unwind.h"
+
+struct walk {
+    struct registers registers;
+    struct snapshot *snapshot;
+    bool interrupted; /* the ip is the next instruction to run, and not a return address */
+};
+
+static bool step_simple(struct walk *walk, const struct rule *rule)
+{
+    struct registers *registers = &walk->registers;
+    uint64_t frame_address = 0;
+    if (!registers_get(registers, rule->frame_register, &frame_address))
+        return false;
+    frame_address += (uint64_t)(int64_t)rule->frame_offset;
+    if (frame_address <= registers->values[REGISTER_SP])
+        return false;
+    registers->known &= PRESERVED_REGISTERS;
+    for (int i = 0; i < SAVED_COUNT; i++) {
+        if (!rule->saved_at[i])
+            continue;
+        unsigned number = saved_registers[i];
+        uint64_t address = frame_address + (uint64_t)((int64_t)rule->saved_at[i] * WORD_BYTES);
+        if (snapshot_read(walk->snapshot, address, &registers->values[number]))
+            registers->known |= REGISTER_BIT(number);
+        else
+            registers->known &= ~REGISTER_BIT(number);
+    }
+    registers_set(registers, REGISTER_SP, frame_address);
+    return registers->known & REGISTER_BIT(REGISTER_IP);
+}
+
+static bool step_general(struct walk *walk, const struct general_rule *rule)
+{
+    const struct registers callee = walk->registers;
+    struct expression_context context = {&callee, walk->snapshot, 0};
+    if (!expression_value(&rule->frame_address, &context, &context.frame_address))
+        return false;
+    struct registers *caller = &walk->registers;
+    caller->known &= PRESERVED_REGISTERS;
+    registers_set(caller, REGISTER_SP, context.frame_address);
+    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+        if (rule->registers[number].count == 0)
+            continue;
+        if (expression_content(&rule->registers[number], &context, &caller->values[number]))
+            caller->known |= REGISTER_BIT(number);
+        else
+            caller->known &= ~REGISTER_BIT(number);
+    }
+    uint32_t needed = REGISTER_BIT(REGISTER_IP) | REGISTER_BIT(REGISTER_SP);
+    bool moved = caller->values[REGISTER_SP] != callee.values[REGISTER_SP] ||
+                 caller->values[REGISTER_IP] != callee.values[REGISTER_IP];
+    return (caller->known & needed) == needed && moved;
+}
+
+static bool step_frame_pointer(struct walk *walk, const struct rule *rule)
+{
+    struct registers *registers = &walk->registers;
+    uint64_t pointer = 0;
+    if (!registers_get(registers, REGISTER_FP, &pointer))
+        return false;
+    /* An interrupted function may have no frame, or not yet: the pointer is then still its caller's. */
+    uint64_t frame_address = registers->values[REGISTER_SP] + (uint64_t)(int64_t)rule->frame_offset;
+    if (walk->interrupted && rule->frame_offset && pointer + 2 * (uint64_t)WORD_BYTES != frame_address)
+        return step_simple(walk, &(struct rule){.frame_register = REGISTER_SP,
+                                                .frame_offset = rule->frame_offset,
+                                                .saved_at[SAVED_IP] = -1});
+
+    uint64_t callers_pointer = 0;
+    uint64_t return_address = 0;
+    if (pointer % WORD_BYTES || !snapshot_read(walk->snapshot, pointer, &callers_pointer) ||
+        !snapshot_read(walk->snapshot, pointer + WORD_BYTES, &return_address) || callers_pointer == pointer)
+        return false;
+    registers->known = 0;
+    registers_set(registers, REGISTER_FP, callers_pointer);
+    registers_set(registers, REGISTER_IP, return_address);
+    registers_set(registers, REGISTER_SP, pointer + 2 * (uint64_t)WORD_BYTES);
+    return true;
+}
+
+static bool is_bottom(const struct walk *walk, const struct location *location, uint64_t first_frame)
+{
+    uint64_t value = 0;
+    switch (location->rule.kind) {
+    case RULE_OUTERMOST:
+        return true;
+    case RULE_AFTER_CLONE:
+        return registers_get(&walk->registers, REGISTER_RESULT, &value) && value == 0;
+    case RULE_FRAME_POINTER:
+        return !location->is_jit && !walk->interrupted &&
+               registers_get(&walk->registers, REGISTER_FP, &value) && value == 0;
+    case RULE_NONE: /* the dynamic linker's entry point */
+        return walk->registers.values[REGISTER_SP] == first_frame;
+    default:
+        return false;
+    }
+}
+
+static bool step(struct walk *walk, const struct rule *rule)
+{
+    walk->snapshot->lacked = 0;
+    if (rule->kind == RULE_GENERAL)
+        return step_general(walk, rule->general);
+    return rule->kind == RULE_FRAME_POINTER ? step_frame_pointer(walk, rule) : step_simple(walk, rule);
+}
+
+static bool is_signal_frame(const struct rule *rule)
+{
+    return rule->kind == RULE_GENERAL && rule->general->is_signal_frame;
+}
+
+void unwind_leaf(struct locator *locator, uint64_t ip, struct stack *stack)
+{
+    struct location location;
+    locator_find(locator, ip, &location);
+    stack_push(stack, location.frame.binary, location.frame.address);
+}
+
+enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs *sampled,
+                                   uint64_t first_frame, struct snapshot *snapshot, struct stack *stack)
+{
+    if (sampled->cs == CODE_SEGMENT_32_BIT) {
+        unwind_leaf(locator, sampled->rip, stack);
+        return STACK_32_BIT;
+    }
+    struct walk walk = {registers_from_kernel(sampled), snapshot, true};
+    struct location location;
+    locator_find(locator, sampled->rip, &location);
+    /* A system call that does not return may be its function's last instruction. */
+    if (location.rule.kind == RULE_NONE && registers_in_system_call(sampled))
+        locator_find(locator, sampled->rip - 1, &location);
+
+    for (unsigned depth = 1;; depth++) {
+        bool signal_frame = is_signal_frame(&location.rule);
+        /* A handler "returns" to the first instruction of the trampoline. */
+        stack_push(stack, location.frame.binary,
+                   location.frame.address + (signal_frame && !walk.interrupted));
+        if (is_bottom(&walk, &location, first_frame))
+            return STACK_COMPLETE;
+        if (location.rule.kind == RULE_NONE)
+            return location.obstacle;
+        if (depth == USER_DEPTH_MAX)
+            return STACK_TOO_DEEP;
+        bool by_pointer = location.rule.kind == RULE_FRAME_POINTER;
+        if (!step(&walk, &location.rule))
+            return snapshot->lacked >= PAGE_BYTES ? STACK_BEYOND_SNAPSHOT
+                   : by_pointer                   ? STACK_NO_FRAME_POINTER
+                                                  : STACK_BAD_RULE;
+        walk.interrupted = signal_frame;
+        if (!locator_find(locator, walk.registers.values[REGISTER_IP] - !signal_frame, &location))
+            return by_pointer ? STACK_NO_FRAME_POINTER : STACK_NO_MAPPING;
+    }
+}
+
+static bool keeps_frame_pointer(const struct rule *rule)
+{
+    return rule->kind == RULE_FRAME_POINTER || rule->kind == RULE_NONE ||
+           (rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP);
+}
+
+/* The caller of a leaf whose frame pointer is not its own. 0 when it is not among the words that we have. */
+static uint64_t caller_of_frameless(const struct rule *rule, const struct pointer_leaf *leaf)
+{
+    bool by_stack_pointer = rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_SP;
+    if (rule->frame_offset == WORD_BYTES && (by_stack_pointer || rule->kind == RULE_FRAME_POINTER))
+        return leaf->stack_top[0];
+    return by_stack_pointer && rule->frame_offset == 2 * WORD_BYTES && !rule->saved_at[SAVED_FP]
+               ? leaf->stack_top[1]
+               : 0;
+}
+
+enum stack_outcome unwind_pointer_chain(struct locator *locator, const struct pointer_leaf *leaf,
+                                        const uint64_t *chain, size_t length, struct stack *stack)
+{
+    struct location location;
+    bool mapped = locator_find(locator, leaf->ip, &location);
+    stack_push(stack, location.frame.binary, location.frame.address);
+    if (leaf->code_segment == CODE_SEGMENT_32_BIT)
+        return STACK_32_BIT;
+    if (!mapped)
+        return STACK_NO_MAPPING;
+    uint64_t caller = caller_of_frameless(&location.rule, leaf);
+    if (caller) {
+        if (!locator_find(locator, caller - 1, &location))
+            return STACK_NO_MAPPING;
+        stack_push(stack, location.frame.binary, location.frame.address);
+    }
+
+    for (size_t i = 0; location.rule.kind != RULE_OUTERMOST; i++) {
+        if (i == length)
+            return length == POINTER_DEPTH_MAX ? STACK_TOO_DEEP : STACK_NO_FRAME_POINTER;
+        bool kept = keeps_frame_pointer(&location.rule);
+        if (chain[i] == 0)
+            return location.rule.kind == RULE_FRAME_POINTER && !location.is_jit ? STACK_COMPLETE
+                                                                                : STACK_NO_FRAME_POINTER;
+        /* Once a function has saved the register it may hold anything. If not, it is an outer function's. */
+        if (!kept && location.rule.kind == RULE_SIMPLE && location.rule.saved_at[SAVED_FP])
+            return STACK_NO_FRAME_POINTER;
+        if (!locator_find(locator, chain[i] - 1, &location))
+            return STACK_NO_FRAME_POINTER;
+        if (!kept)
+            stack_push(stack, BINARY_ID_UNKNOWN, 0);
+        stack_push(stack, location.frame.binary, location.frame.address);
+    }
+    return STACK_COMPLETE;
+}
