@@ -1,0 +1,131 @@
+#include "archive/catalog.h"
+
+#include "base/text.h"
+
+enum {
+    TEXT_BLOCK_BYTES = 65536
+};
+
+void catalog_init(struct catalog *catalog)
+{
+    *catalog = (struct catalog){
+        .strings = g_ptr_array_new(),
+        .regions = g_array_new(FALSE, FALSE, sizeof(struct catalog_region)),
+        .lines = g_array_new(FALSE, FALSE, sizeof(struct catalog_line)),
+        .sites = g_array_new(FALSE, FALSE, sizeof(struct catalog_site)),
+        .contexts = g_array_new(FALSE, FALSE, sizeof(struct catalog_context)),
+        .text = g_string_chunk_new(TEXT_BLOCK_BYTES),
+        .string_index = g_hash_table_new(g_str_hash, g_str_equal),
+    };
+    catalog_string(catalog, "");
+}
+
+void catalog_close_contexts(struct catalog *catalog)
+{
+    pair_map_clear(&catalog->region_index);
+    pair_map_clear(&catalog->line_index);
+    pair_map_clear(&catalog->site_index);
+    pair_map_clear(&catalog->context_index);
+}
+
+void catalog_clear(struct catalog *catalog)
+{
+    catalog_close_contexts(catalog);
+    g_ptr_array_unref(catalog->strings);
+    g_array_unref(catalog->regions);
+    g_array_unref(catalog->lines);
+    g_array_unref(catalog->sites);
+    g_array_unref(catalog->contexts);
+    g_hash_table_unref(catalog->string_index);
+    g_string_chunk_free(catalog->text);
+}
+
+uint32_t catalog_string(struct catalog *catalog, const char *text)
+{
+    void *found = NULL;
+    if (g_hash_table_lookup_extended(catalog->string_index, text, NULL, &found))
+        return GPOINTER_TO_UINT(found);
+    g_autofree char *printable = text_printable(text);
+    if (g_hash_table_lookup_extended(catalog->string_index, printable, NULL, &found))
+        return GPOINTER_TO_UINT(found);
+    char *kept = g_string_chunk_insert(catalog->text, printable);
+    g_hash_table_insert(catalog->string_index, kept, GUINT_TO_POINTER(catalog->strings->len));
+    g_ptr_array_add(catalog->strings, kept);
+    return catalog->strings->len - 1;
+}
+
+uint32_t catalog_format(struct catalog *catalog, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    return catalog_string(catalog, text);
+}
+
+static uint32_t append(GArray *items, const void *item)
+{
+    return g_array_append_vals(items, item, 1)->len - 1;
+}
+
+static uint32_t intern(struct pair_map *index, uint64_t wide, uint32_t narrow, GArray *items,
+                       const void *item)
+{
+    uint32_t *slot = pair_map_claim(index, wide, narrow);
+    if (!*slot)
+        *slot = append(items, item) + 1;
+    return *slot - 1;
+}
+
+uint32_t catalog_region(struct catalog *catalog, const struct catalog_region *region)
+{
+    return intern(&catalog->region_index, region->name, region->group, catalog->regions, region);
+}
+
+uint32_t catalog_artificial_site(struct catalog *catalog, const char *name, const char *group)
+{
+    uint32_t text = catalog_string(catalog, name ? name : "");
+    struct catalog_region region = {text, text, catalog_string(catalog, group), NO_REFERENCE, true};
+    return catalog_site(catalog, name ? catalog_region(catalog, &region) : append(catalog->regions, &region),
+                        NO_REFERENCE, NO_OFFSET);
+}
+
+uint32_t catalog_line(struct catalog *catalog, uint32_t file, uint32_t line)
+{
+    return intern(&catalog->line_index, file, line, catalog->lines, &(struct catalog_line){file, line});
+}
+
+uint32_t catalog_site(struct catalog *catalog, uint32_t region, uint32_t line, uint64_t offset)
+{
+    struct catalog_site site = {region, line, offset};
+    return offset == NO_OFFSET ? intern(&catalog->site_index, region, line, catalog->sites, &site)
+                               : append(catalog->sites, &site);
+}
+
+static uint32_t depth_of(const struct catalog *catalog, uint32_t context)
+{
+    return context == NO_REFERENCE ? 0 : catalog_context_at(catalog, context)->depth;
+}
+
+uint32_t catalog_context(struct catalog *catalog, uint32_t parent, uint32_t site)
+{
+    uint32_t *slot = pair_map_claim(&catalog->context_index, parent, site);
+    if (!*slot)
+        *slot = append(catalog->contexts,
+                       &(struct catalog_context){parent, site, depth_of(catalog, parent) + 1}) +
+                1;
+    return *slot - 1;
+}
+
+uint32_t catalog_distance(const struct catalog *catalog, uint32_t previous, uint32_t context)
+{
+    uint32_t depth = depth_of(catalog, context);
+    if (previous == NO_REFERENCE)
+        return depth + 1;
+    uint32_t common = context;
+    while (common != previous) {
+        uint32_t *deeper = depth_of(catalog, common) > depth_of(catalog, previous) ? &common : &previous;
+        *deeper = catalog_context_at(catalog, *deeper)->parent;
+    }
+    return depth - depth_of(catalog, common) + 1;
+}

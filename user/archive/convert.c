@@ -1,0 +1,85 @@
+#include "archive/convert.h"
+
+#include "archive/write.h"
+#include "base/message.h"
+
+enum {
+    ENTRIES_PER_STATUS = 1 << 18
+};
+
+static void show_progress(struct conversion *conversion, const char *step)
+{
+    if (conversion->entries_read++ % ENTRIES_PER_STATUS == 0)
+        message_status("converting: %s, %.0f%%", step, 100 * journal_reader_progress(conversion->reader));
+}
+
+static bool survey_entry(void *context, const struct journal_entry *entry)
+{
+    struct conversion *conversion = context;
+    show_progress(conversion, "collecting frames");
+    session_read(&conversion->session, entry);
+    frames_read(conversion->frames, entry);
+    return true;
+}
+
+static bool replay_entry(void *context, const struct journal_entry *entry)
+{
+    struct conversion *conversion = context;
+    show_progress(conversion, "ordering events");
+    timeline_read(&conversion->timeline, entry);
+    return track_store_error(conversion->store) == 0;
+}
+
+static bool check_store(const struct conversion *conversion, GError **error)
+{
+    int failure = track_store_error(conversion->store);
+    return !failure || fail(error, "%s.", g_strerror(failure));
+}
+
+bool conversion_read(struct conversion *conversion, int journal, const char *scratch_folder, GError **error)
+{
+    *conversion = (struct conversion){.reader = journal_reader_new(journal, error),
+                                      .store = track_store_new(scratch_folder)};
+    struct session *session = &conversion->session;
+    session_init(session);
+    catalog_init(&conversion->catalog);
+    conversion->frames = frames_new(&conversion->catalog);
+    if (conversion->reader)
+        journal_reader_merge(conversion->reader,
+                             STREAMS_OF(STREAM_SESSION) | STREAMS_OF(STREAM_SYMBOLS) |
+                                 STREAMS_OF(STREAM_SAMPLES),
+                             survey_entry, conversion);
+    timeline_init(&conversion->timeline, session, &conversion->catalog, conversion->frames,
+                  conversion->store);
+    if (!conversion->reader)
+        return false;
+    if (!session->host)
+        return fail(error, "its start is missing or damaged, or it is no journal.\nNothing can be recovered "
+                           "from it; record again.");
+
+    frames_name(conversion->frames, session->dwarf);
+    journal_reader_merge(conversion->reader,
+                         STREAMS_OF(STREAM_TASKS) | STREAMS_OF(STREAM_SCHED) | STREAMS_OF(STREAM_SAMPLES),
+                         replay_entry, conversion);
+    session_close(session, conversion->reader, conversion->timeline.now);
+    timeline_close(&conversion->timeline);
+    g_clear_pointer(&conversion->frames, frames_free);
+    catalog_close_contexts(&conversion->catalog);
+    return true;
+}
+
+bool conversion_write(struct conversion *conversion, const char *folder, GError **error)
+{
+    return check_store(conversion, error) && write_archive(folder, &conversion->timeline, error) &&
+           check_store(conversion, error);
+}
+
+void conversion_clear(struct conversion *conversion)
+{
+    timeline_clear(&conversion->timeline);
+    g_clear_pointer(&conversion->frames, frames_free);
+    catalog_clear(&conversion->catalog);
+    session_clear(&conversion->session);
+    track_store_free(conversion->store);
+    g_clear_pointer(&conversion->reader, journal_reader_free);
+}

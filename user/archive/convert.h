@@ -1,0 +1,20 @@
+/* From a journal to an archive. Needs no privileges and no live process. */
+#pragma once
+
+#include "archive/timeline.h"
+
+struct conversion {
+    struct journal_reader *reader;
+    struct session session;
+    struct catalog catalog;
+    struct frames *frames;
+    struct track_store *store;
+    struct timeline timeline;
+    uint64_t entries_read;
+};
+
+/* Reads the journal into a timeline; `scratch_folder` takes what does not fit in memory. Clear it even on
+ * failure. */
+bool conversion_read(struct conversion *conversion, int journal, const char *scratch_folder, GError **error);
+bool conversion_write(struct conversion *conversion, const char *folder, GError **error);
+void conversion_clear(struct conversion *conversion);

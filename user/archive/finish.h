@@ -1,0 +1,10 @@
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+
+/*
+ * Replaces the folder's journal by the archive, and prints the summary. `path` is only for messages.
+ * However it ends, the folder holds a whole archive or the journal, and perhaps both.
+ */
+bool finish_folder(int folder, const char *path, GError **error);

@@ -1,0 +1,290 @@
+#include "archive/frames.h"
+
+#include <fcntl.h>
+
+#include "base/io.h"
+#include "base/message.h"
+
+#define UNKNOWN "[unknown]"
+
+struct known_binary {
+    struct naming_source source;
+    bool described;
+    bool has_symbols;
+    GArray *addresses;
+    GArray *frame_numbers; /* of those addresses */
+};
+
+struct named_frame {
+    uint64_t offset;
+    uint32_t first_site; /* in `chains`: the real function, then those inlined into it */
+    uint32_t leaf_site;  /* made when first needed */
+    uint16_t site_count;
+    bool enters_interrupt;
+};
+
+struct path_step {
+    uint32_t frame;
+    uint32_t context; /* as a caller */
+};
+
+struct frames {
+    struct catalog *catalog;
+    GHashTable *binaries; /* by id */
+    struct pair_map numbers;
+    GArray *named;
+    GArray *chains;
+    const struct known_binary *naming;
+};
+
+static void free_binary(void *pointer)
+{
+    struct known_binary *binary = pointer;
+    g_free((char *)binary->source.path);
+    symbol_table_free(binary->source.symbols);
+    g_array_unref(binary->addresses);
+    g_array_unref(binary->frame_numbers);
+    g_free(binary);
+}
+
+static struct known_binary *binary_of(struct frames *frames, uint64_t id)
+{
+    struct known_binary *binary = g_hash_table_lookup(frames->binaries, GUINT_TO_POINTER((uint32_t)id));
+    if (!binary) {
+        binary = g_new0(struct known_binary, 1);
+        binary->source.symbols = symbol_table_new();
+        binary->addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+        binary->frame_numbers = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+        g_hash_table_insert(frames->binaries, GUINT_TO_POINTER((uint32_t)id), binary);
+    }
+    return binary;
+}
+
+struct frames *frames_new(struct catalog *catalog)
+{
+    struct frames *frames = g_new0(struct frames, 1);
+    frames->catalog = catalog;
+    frames->binaries = g_hash_table_new_full(NULL, NULL, NULL, free_binary);
+    frames->named = g_array_new(FALSE, TRUE, sizeof(struct named_frame));
+    frames->chains = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    struct known_binary *kernel = binary_of(frames, BINARY_ID_KERNEL);
+    kernel->source.kind = BINARY_KERNEL;
+    kernel->source.path = g_strdup("[kernel]");
+    kernel->described = true;
+    return frames;
+}
+
+void frames_free(struct frames *frames)
+{
+    g_hash_table_unref(frames->binaries);
+    pair_map_clear(&frames->numbers);
+    g_array_unref(frames->named);
+    g_array_unref(frames->chains);
+    g_free(frames);
+}
+
+static void read_binary(struct frames *frames, const struct journal_entry *entry)
+{
+    struct known_binary *binary = binary_of(frames, entry_field(entry, BINARY_ID));
+    if (binary->described)
+        return;
+    binary->described = true;
+    binary->source.kind = entry_field(entry, BINARY_KIND) == BINARY_JIT ? BINARY_JIT : BINARY_ELF;
+    binary->source.path = g_strdup(entry->texts[0]);
+    struct file_identity *identity = &binary->source.identity;
+    identity->inode = entry_field(entry, BINARY_INODE);
+    identity->size = entry_field(entry, BINARY_SIZE);
+    identity->modified_ns = entry_field(entry, BINARY_MODIFIED);
+    identity->build_id_size = (uint8_t)MIN(entry_field(entry, BINARY_BUILD_ID_SIZE), BUILD_ID_MAX);
+    const uint64_t words[] = {entry_field(entry, BINARY_BUILD_ID), entry_field(entry, BINARY_BUILD_ID + 1),
+                              entry_field(entry, BINARY_BUILD_ID + 2)};
+    memcpy(identity->build_id, words, BUILD_ID_MAX);
+}
+
+static void add_symbol(void *context, const struct symbol *symbol)
+{
+    struct known_binary *binary = context;
+    symbol_table_add(binary->source.symbols, symbol);
+    binary->has_symbols = true;
+}
+
+static void void_symbols(struct known_binary *binary)
+{
+    symbol_table_free(binary->source.symbols);
+    binary->source.symbols = symbol_table_new();
+    binary->has_symbols = false;
+}
+
+static void collect_frames(struct frames *frames, const struct stack_change *change)
+{
+    for (uint32_t i = 0; i < change->added; i++) {
+        struct frame frame = stack_change_frame(change, i);
+        uint32_t *slot = pair_map_claim(&frames->numbers, frame.address, frame.binary);
+        if (*slot)
+            continue;
+        uint32_t number = frames->named->len;
+        *slot = number + 1;
+        g_array_set_size(frames->named, number + 1);
+        struct known_binary *binary = binary_of(frames, frame.binary);
+        g_array_append_val(binary->addresses, frame.address);
+        g_array_append_val(binary->frame_numbers, number);
+    }
+}
+
+void frames_read(struct frames *frames, const struct journal_entry *entry)
+{
+    struct stack_change change;
+    if (entry->kind == ENTRY_SAMPLE && stack_decode(entry, SAMPLE_STACK, &change))
+        collect_frames(frames, &change);
+    else if (entry->kind == ENTRY_BINARY)
+        read_binary(frames, entry);
+    else if (entry->kind == ENTRY_SYMBOLS_VOID)
+        void_symbols(binary_of(frames, entry_field(entry, BINARY_ID)));
+    else if (entry->kind == ENTRY_SYMBOL)
+        add_symbol(binary_of(frames, entry_field(entry, SYMBOL_BINARY)),
+                   &(struct symbol){zigzag_decode(entry_field(entry, SYMBOL_START)),
+                                    entry_field(entry, SYMBOL_SIZE), entry->texts[0], entry->texts[1]});
+}
+
+static struct named_frame *begin_frame(struct frames *frames, const struct known_binary *binary, size_t index,
+                                       uint64_t offset)
+{
+    struct named_frame *frame = &g_array_index(frames->named, struct named_frame,
+                                               g_array_index(binary->frame_numbers, uint32_t, index));
+    *frame =
+        (struct named_frame){.offset = offset, .first_site = frames->chains->len, .leaf_site = NO_REFERENCE};
+    return frame;
+}
+
+static void add_site(struct frames *frames, struct named_frame *frame, uint32_t site)
+{
+    g_array_append_val(frames->chains, site);
+    frame->site_count++;
+}
+
+static bool enters_interrupt(const char *function)
+{
+    return g_str_has_prefix(function, "asm_sysvec_") || g_str_equal(function, "asm_common_interrupt") ||
+           g_str_equal(function, "__do_softirq") || g_str_equal(function, "handle_softirqs");
+}
+
+static void take_name(void *context, size_t index, const struct named_address *named)
+{
+    struct frames *frames = context;
+    struct catalog *catalog = frames->catalog;
+    enum binary_kind kind = frames->naming->source.kind;
+    /* An address outside any file says nothing, except where the kernel lies. */
+    bool has_offset =
+        kind == BINARY_ELF || (kind == BINARY_KERNEL && !g_str_equal(named->places[0].function, UNKNOWN));
+    struct named_frame *frame =
+        begin_frame(frames, frames->naming, index, has_offset ? named->offset : NO_OFFSET);
+    frame->enters_interrupt = kind == BINARY_KERNEL && enters_interrupt(named->places[0].function);
+    for (const struct place *place = named->places;
+         place < named->places + MIN(named->place_count, UINT16_MAX); place++) {
+        uint32_t file = place->file ? catalog_string(catalog, place->file) : NO_REFERENCE;
+        struct catalog_region region = {catalog_string(catalog, place->function),
+                                        catalog_string(catalog, place->linkage),
+                                        catalog_string(catalog, named->binary), file, false};
+        uint32_t line = place->file && place->line ? catalog_line(catalog, file, place->line) : NO_REFERENCE;
+        add_site(frames, frame, catalog_site(catalog, catalog_region(catalog, &region), line, NO_OFFSET));
+    }
+}
+
+/* A full disk or a damaged journal may have cost the saved symbols, while the file is still there. */
+static void read_symbols_from_file(struct known_binary *binary)
+{
+    AUTO_CLOSE int file =
+        binary->source.path[0] == '/' ? file_open_regular(AT_FDCWD, binary->source.path) : -1;
+    if (file < 0)
+        return;
+    struct file_identity found;
+    file_identity_read(file, &found);
+    if (file_identity_matches(&binary->source.identity, &found))
+        elf_symbols_read(file, add_symbol, binary);
+}
+
+static void name_binary(struct frames *frames, uint32_t id, struct known_binary *binary, enum dwarf_mode mode)
+{
+    if (binary->described) {
+        if (!binary->has_symbols)
+            read_symbols_from_file(binary);
+        frames->naming = binary;
+        naming_resolve(&binary->source, mode, (const uint64_t *)(void *)binary->addresses->data,
+                       binary->addresses->len, take_name, frames);
+        return;
+    }
+    uint32_t site = catalog_artificial_site(frames->catalog,
+                                            id == BINARY_ID_TRUNCATED ? "[truncated]" : UNKNOWN, UNKNOWN);
+    for (guint i = 0; i < binary->addresses->len; i++)
+        add_site(frames, begin_frame(frames, binary, i, NO_OFFSET), site);
+}
+
+void frames_name(struct frames *frames, enum dwarf_mode mode)
+{
+    guint count = g_hash_table_size(frames->binaries);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, frames->binaries);
+    for (void *id, *binary; g_hash_table_iter_next(&iterator, &id, &binary);
+         g_hash_table_iter_remove(&iterator)) {
+        message_status("converting: naming frames, binary %u of %u",
+                       count - g_hash_table_size(frames->binaries) + 1, count);
+        if (((struct known_binary *)binary)->addresses->len)
+            name_binary(frames, GPOINTER_TO_UINT(id), binary, mode);
+    }
+}
+
+void context_path_clear(struct context_path *path)
+{
+    g_free(path->steps);
+    *path = (struct context_path){0};
+}
+
+static uint32_t descend(struct frames *frames, uint32_t context, uint32_t number, bool is_leaf)
+{
+    struct named_frame *frame = &g_array_index(frames->named, struct named_frame, number);
+    const uint32_t *sites = &g_array_index(frames->chains, uint32_t, frame->first_site);
+    for (unsigned i = 0; i + 1 < frame->site_count; i++)
+        context = catalog_context(frames->catalog, context, sites[i]);
+    uint32_t last = sites[frame->site_count - 1];
+    if (is_leaf && frame->leaf_site == NO_REFERENCE) {
+        struct catalog_site site = *catalog_site_at(frames->catalog, last);
+        frame->leaf_site = catalog_site(frames->catalog, site.region, site.line, frame->offset);
+    }
+    return catalog_context(frames->catalog, context, is_leaf ? frame->leaf_site : last);
+}
+
+uint32_t frames_context(struct frames *frames, struct context_path *path, const struct stack_change *change)
+{
+    if (change->shared > path->depth)
+        return NO_REFERENCE;
+    /* The previous leaf has no context as a caller yet. */
+    uint32_t valid = change->shared == path->depth && path->depth ? path->depth - 1 : change->shared;
+    path->depth = change->shared + change->added;
+    if (path->depth > path->capacity) {
+        path->capacity = 2 * path->depth;
+        path->steps = g_renew(struct path_step, path->steps, path->capacity);
+    }
+    for (uint32_t i = 0; i < change->added; i++) {
+        struct frame frame = stack_change_frame(change, i);
+        uint32_t found = pair_map_get(&frames->numbers, frame.address, frame.binary);
+        if (!found) {
+            path->depth = 0;
+            return NO_REFERENCE;
+        }
+        path->steps[change->shared + i].frame = found - 1;
+    }
+    uint32_t level = MIN(valid, path->depth - 1);
+    uint32_t context = level ? path->steps[level - 1].context : NO_REFERENCE;
+    for (; level < path->depth; level++)
+        context = path->steps[level].context =
+            descend(frames, context, path->steps[level].frame, level == path->depth - 1);
+    return context;
+}
+
+bool frames_path_in_interrupt(const struct frames *frames, const struct context_path *path)
+{
+    for (uint32_t level = 0; level < path->depth; level++)
+        if (g_array_index(frames->named, struct named_frame, path->steps[level].frame).enters_interrupt)
+            return true;
+    return false;
+}

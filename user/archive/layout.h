@@ -1,0 +1,31 @@
+/* Which location each thread is written to. Every location is two files, and readers open them all at once.
+ */
+#pragma once
+
+#include "archive/timeline.h"
+
+enum {
+    OWN_LOCATIONS_MAX = 1000
+};
+
+struct layout_group {
+    uint32_t name;
+    uint32_t creator; /* an earlier group, or NO_REFERENCE */
+    uint32_t cpu;     /* its index in the session's CPUs, or NO_REFERENCE */
+};
+
+struct layout_location {
+    uint32_t name;
+    uint32_t group;
+    GPtrArray *threads;        /* one after the other in time; empty for a CPU */
+    const struct track *track; /* a CPU's */
+    uint64_t event_count;
+};
+
+struct layout {
+    GArray *groups;
+    GArray *locations; /* those of a group stand together */
+};
+
+void layout_init(struct layout *layout, const struct timeline *timeline);
+void layout_clear(struct layout *layout);

@@ -1,0 +1,170 @@
+#include "archive/session.h"
+
+#include "base/text.h"
+
+/* Far past any clock's reading, and low enough that sums of times cannot wrap. */
+#define TIME_MAX (UINT64_C(1) << 62)
+
+struct checkpoint {
+    uint64_t offset;
+    uint64_t time;
+};
+
+void session_init(struct session *session)
+{
+    *session = (struct session){
+        .cpus = g_array_new(FALSE, FALSE, sizeof(struct cpu_place)),
+        .gaps = g_array_new(FALSE, FALSE, sizeof(struct gap)),
+        .checkpoints = g_array_new(FALSE, FALSE, sizeof(struct checkpoint)),
+        .clock_name = g_strdup("monotonic"),
+        .end = TIME_MAX,
+    };
+}
+
+void session_clear(struct session *session)
+{
+    g_array_unref(session->cpus);
+    g_array_unref(session->gaps);
+    g_array_unref(session->checkpoints);
+    g_free(session->clock_name);
+    g_free(session->host);
+    g_free(session->command_line);
+    g_free(session->event);
+}
+
+static void set_text(char **field, const char *text)
+{
+    g_free(*field);
+    *field = text_printable(text);
+}
+
+static void add_gap(struct session *session, uint64_t from, uint64_t to)
+{
+    g_array_append_val(session->gaps, ((struct gap){from, to}));
+}
+
+static void add_cpu(struct session *session, const struct journal_entry *entry)
+{
+    struct cpu_place place = {(uint16_t)entry_field(entry, CPU_NUMBER),
+                              (uint32_t)entry_field(entry, CPU_PACKAGE),
+                              (uint32_t)entry_field(entry, CPU_CORE)};
+    for (guint i = 0; i < session->cpus->len; i++)
+        if (g_array_index(session->cpus, struct cpu_place, i).number == place.number)
+            return;
+    g_array_append_val(session->cpus, place);
+}
+
+void session_read(struct session *session, const struct journal_entry *entry)
+{
+    uint64_t time = MIN(entry->time, TIME_MAX);
+    switch (entry->kind) {
+    case ENTRY_SESSION:
+        session->start = time;
+        session->realtime_offset = entry_field(entry, SESSION_REALTIME_OFFSET);
+        session->scheduling = entry_field(entry, SESSION_SCHEDULING);
+        session->cpu_timelines = entry_field(entry, SESSION_CPU_TIMELINES);
+        session->dwarf = entry_field(entry, SESSION_DWARF_MODE) <= DWARF_FULL
+                             ? entry_field(entry, SESSION_DWARF_MODE)
+                             : DWARF_NONE;
+        set_text(&session->host, entry->texts[0]);
+        set_text(&session->command_line, entry->texts[1]);
+        break;
+    case ENTRY_CLOCK:
+        session->clock_offset = entry_field(entry, CLOCK_FIELD_OFFSET);
+        set_text(&session->clock_name, entry->texts[0]);
+        break;
+    case ENTRY_CPU:
+        add_cpu(session, entry);
+        break;
+    case ENTRY_SAMPLING:
+        session->event_counts_time = entry_field(entry, SAMPLING_COUNTS_TIME);
+        session->period = entry_field(entry, SAMPLING_PERIOD);
+        set_text(&session->event, entry->texts[0]);
+        break;
+    case ENTRY_PROGRESS:
+        g_array_append_val(session->checkpoints, ((struct checkpoint){entry->offset, time}));
+        break;
+    case ENTRY_FINISHED:
+        session->finished = true;
+        session->end = MAX(time, session->start);
+        break;
+    case ENTRY_GAP:
+        session->lost[MIN(entry_field(entry, GAP_CAUSE), GAP_CAUSES - 1)] += entry_field(entry, GAP_COUNT);
+        add_gap(session, time, time + MIN(entry_field(entry, GAP_DURATION), TIME_MAX));
+        break;
+    default:
+        break;
+    }
+}
+
+/* A block holds what happened between the checkpoints that stand around it in the file. */
+static void add_gaps_for_damage(struct session *session, const GArray *damaged_offsets)
+{
+    const struct checkpoint *checkpoints = (const void *)session->checkpoints->data;
+    guint count = session->checkpoints->len;
+    guint next = 0;
+    for (guint i = 0; i < damaged_offsets->len; i++) {
+        while (next < count && checkpoints[next].offset < g_array_index(damaged_offsets, uint64_t, i))
+            next++;
+        add_gap(session, next ? checkpoints[next - 1].time : session->start,
+                next < count ? checkpoints[next].time : session->end);
+    }
+    if (!session->finished)
+        add_gap(session, count ? checkpoints[count - 1].time : session->start, session->end);
+}
+
+static int compare_gaps(const void *one, const void *other)
+{
+    const struct gap *first = one;
+    const struct gap *second = other;
+    return (first->from > second->from) - (first->from < second->from);
+}
+
+static void join_gaps(struct session *session)
+{
+    g_array_sort(session->gaps, compare_gaps);
+    struct gap *gaps = (void *)session->gaps->data;
+    guint kept = 0;
+    for (guint i = 0; i < session->gaps->len; i++) {
+        struct gap gap = {CLAMP(gaps[i].from, session->start, session->end),
+                          CLAMP(gaps[i].to, session->start, session->end)};
+        gap.to = MAX(gap.to, gap.from);
+        if (kept && gap.from <= gaps[kept - 1].to)
+            gaps[kept - 1].to = MAX(gaps[kept - 1].to, gap.to);
+        else
+            gaps[kept++] = gap;
+    }
+    g_array_set_size(session->gaps, kept);
+}
+
+static int compare_cpus(const void *one, const void *other)
+{
+    const struct cpu_place *first = one;
+    const struct cpu_place *second = other;
+    if (first->package != second->package)
+        return first->package < second->package ? -1 : 1;
+    if (first->core != second->core)
+        return first->core < second->core ? -1 : 1;
+    return first->number < second->number ? -1 : 1;
+}
+
+void session_close(struct session *session, const struct journal_reader *reader, uint64_t last_time)
+{
+    if (!session->finished) {
+        session->end = MAX(last_time, session->start);
+        for (guint i = 0; i < session->checkpoints->len; i++)
+            session->end = MAX(session->end, g_array_index(session->checkpoints, struct checkpoint, i).time);
+    }
+    session->damaged_bytes = journal_reader_damaged_bytes(reader);
+    add_gaps_for_damage(session, journal_reader_damaged_offsets(reader));
+    join_gaps(session);
+    g_array_sort(session->cpus, compare_cpus);
+}
+
+uint64_t session_lost_records(const struct session *session)
+{
+    uint64_t lost = session->orphans;
+    for (int cause = 0; cause < GAP_CAUSES; cause++)
+        lost += cause == GAP_THROTTLED ? 0 : session->lost[cause];
+    return lost;
+}

@@ -1,0 +1,52 @@
+/* What a journal says about its recording as a whole. */
+#pragma once
+
+#include "journal/reader.h"
+#include "stacks/naming.h"
+
+struct cpu_place {
+    uint32_t number;
+    uint32_t package;
+    uint32_t core;
+};
+
+struct gap {
+    uint64_t from;
+    uint64_t to;
+};
+
+struct session {
+    uint64_t start;
+    uint64_t end; /* until the session is closed, only of a finished journal */
+    bool finished;
+    uint64_t realtime_offset;
+    uint64_t clock_offset;
+    char *clock_name;
+    char *host;
+    char *command_line;
+    bool scheduling;
+    bool cpu_timelines;
+    enum dwarf_mode dwarf;
+    GArray *cpus; /* cpu_place, by package and core */
+
+    char *event; /* NULL without sampling */
+    bool event_counts_time;
+    uint64_t period; /* 0 when each sample has its own */
+
+    uint64_t lost[GAP_CAUSES];
+    uint64_t orphans; /* records of threads whose introduction was lost */
+    uint64_t damaged_bytes;
+    GArray *gaps; /* once closed: in order, and apart */
+    GArray *checkpoints;
+};
+
+void session_init(struct session *session);
+void session_clear(struct session *session);
+
+/* Takes the entries that are about the session, and ignores the others. */
+void session_read(struct session *session, const struct journal_entry *entry);
+
+/* After the last entry, whose time was `last_time`. */
+void session_close(struct session *session, const struct journal_reader *reader, uint64_t last_time);
+
+uint64_t session_lost_records(const struct session *session);

@@ -1,0 +1,112 @@
+#include "archive/summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/message.h"
+
+enum {
+    TOP_FUNCTIONS = 5,
+    NAME_COLUMNS = 70
+};
+
+static const char *const truncation_reasons[STACK_OUTCOMES] = {
+    [STACK_BEYOND_SNAPSHOT] = "larger than the copy (raise --stack-size)",
+    [STACK_NO_RULE] = "in code without unwind data",
+    [STACK_NO_FILE] = "in a file that could not be read",
+    [STACK_NO_MAPPING] = "at an address outside any known code",
+    [STACK_BAD_RULE] = "at an unwind rule that could not be followed",
+    [STACK_TOO_DEEP] = "past the depth limit",
+    [STACK_32_BIT] = "in a 32-bit process",
+    [STACK_NO_FRAME_POINTER] = "in code without frame pointers",
+};
+
+static const char *const loss_remedies[GAP_CAUSES] = {
+    [GAP_SCHED_RING] = "scheduling records: a ring was full. Raise -m.",
+    [GAP_SAMPLE_RING] = "samples: a ring was full. Raise -m, lower -F, or use --call-graph=fp.",
+    [GAP_TASK_RING] =
+        "records of threads starting and ending: the recorder was stopped or starved for seconds.",
+    [GAP_MAPPING_RING] = "reports of mappings and threads: /proc was read again in their place.",
+    [GAP_RECURSION] = "records: the kernel skipped a BPF program that had interrupted itself.",
+};
+
+static void append_stacks(GString *text, const uint64_t *outcomes)
+{
+    uint64_t truncated = 0;
+    for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
+        truncated += stack_is_truncated(outcome) ? outcomes[outcome] : 0;
+    uint64_t user = outcomes[STACK_COMPLETE] + truncated;
+    if (user == 0)
+        return;
+    /* Rounded down, so that 100% means all. */
+    g_string_append_printf(text, "\ncomplete stacks: %.1f%% of %" PRIu64 " user stacks",
+                           floor(1000.0 * (double)outcomes[STACK_COMPLETE] / (double)user) / 10, user);
+    for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
+        if (stack_is_truncated(outcome) && outcomes[outcome])
+            g_string_append_printf(text, "\n  %" PRIu64 " truncated %s", outcomes[outcome],
+                                   truncation_reasons[outcome]);
+}
+
+static void append_top_functions(GString *text, const struct timeline *timeline, uint64_t samples)
+{
+    guint count = timeline->leaf_samples->len;
+    if (count == 0)
+        return;
+    g_autofree uint64_t *left = g_memdup2(timeline->leaf_samples->data, count * sizeof *left);
+    g_string_append(text, "\ntop functions:");
+    for (int rank = 0; rank < TOP_FUNCTIONS; rank++) {
+        guint best = 0;
+        for (guint region = 1; region < count; region++)
+            best = left[region] > left[best] ? region : best;
+        if (left[best] == 0)
+            return;
+        const struct catalog_region *region = catalog_region_at(timeline->catalog, best);
+        const char *name = timeline->catalog->strings->pdata[region->name];
+        g_autofree char *shown = g_utf8_substring(name, 0, MIN(g_utf8_strlen(name, -1), NAME_COLUMNS));
+        g_autofree char *binary = g_path_get_basename(timeline->catalog->strings->pdata[region->group]);
+        g_string_append_printf(text, "\n  %5.1f%%  %s%s  (%s)", 100.0 * (double)left[best] / (double)samples,
+                               shown, g_str_equal(shown, name) ? "" : "...", binary);
+        left[best] = 0;
+    }
+}
+
+static void warn_of_gaps(const struct session *session)
+{
+    for (int cause = 0; cause < GAP_CAUSES; cause++)
+        if (session->lost[cause] && loss_remedies[cause])
+            message_warning("lost %" PRIu64 " %s", session->lost[cause], loss_remedies[cause]);
+    if (session->orphans)
+        message_warning("lost %" PRIu64 " samples, whose threads' records are missing.", session->orphans);
+    if (session->lost[GAP_THROTTLED])
+        message_warning("the kernel throttled sampling %" PRIu64
+                        " times, so samples undercount. Lower -F, or raise -c.",
+                        session->lost[GAP_THROTTLED]);
+    if (session->damaged_bytes)
+        message_warning("the archive is partial: %" PRIu64
+                        " bytes of the journal are damaged and were skipped. The journal is kept.",
+                        session->damaged_bytes);
+    if (!session->finished)
+        message_warning("the recording was cut short, and its last moments may be partial.");
+}
+
+void summary_print(const struct timeline *timeline, const char *quoted_path, uint64_t archive_bytes)
+{
+    const struct session *session = timeline->session;
+    uint64_t samples = 0;
+    for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
+        samples += timeline->outcomes[outcome];
+    guint processes = timeline->processes->len;
+    g_autofree char *size = g_format_size_full(archive_bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text,
+                    "recorded %.3f s of %u process%s: %" PRIu64 " samples, %" PRIu64 " lost records, %s",
+                    (double)(session->end - session->start) / 1e9, processes, processes == 1 ? "" : "es",
+                    samples, session_lost_records(session), size);
+    append_stacks(text, timeline->outcomes);
+    append_top_functions(text, timeline, samples);
+    g_string_append_printf(text, "\nnext: " PROGRAM_NAME " report %s%s%s", quoted_path[0] == '-' ? "./" : "",
+                           quoted_path, samples ? "" : " --view processes");
+    message_status_clear();
+    warn_of_gaps(session);
+    message_notice("%s", text->str);
+}

@@ -1,0 +1,254 @@
+#include "archive/timeline.h"
+
+#include <sys/wait.h>
+
+#include "archive/timeline_states.h"
+
+enum {
+    SIGNAL_STATUS_BASE = 128
+};
+
+static void free_thread(void *pointer)
+{
+    g_free(((struct timeline_thread *)pointer)->track.bytes);
+    g_free(pointer);
+}
+
+static void free_cpu(void *pointer)
+{
+    struct timeline_cpu *cpu = pointer;
+    if (cpu) {
+        g_free(cpu->track.bytes);
+        context_path_clear(&cpu->path);
+    }
+    g_free(cpu);
+}
+
+void timeline_init(struct timeline *timeline, struct session *session, struct catalog *catalog,
+                   struct frames *frames, struct track_store *store)
+{
+    *timeline = (struct timeline){
+        .session = session,
+        .catalog = catalog,
+        .frames = frames,
+        .store = store,
+        .processes = g_ptr_array_new_with_free_func(g_free),
+        .threads = g_ptr_array_new_with_free_func(free_thread),
+        .cpus = g_ptr_array_new_with_free_func(free_cpu),
+        .now = session->start,
+        .leaf_samples = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
+        .live_threads = g_hash_table_new(NULL, NULL),
+        .live_processes = g_hash_table_new(NULL, NULL),
+        .state_contexts = {NO_REFERENCE, NO_REFERENCE, NO_REFERENCE, NO_REFERENCE},
+        .other_context = NO_REFERENCE,
+    };
+}
+
+void timeline_clear(struct timeline *timeline)
+{
+    g_ptr_array_unref(timeline->processes);
+    g_ptr_array_unref(timeline->threads);
+    g_ptr_array_unref(timeline->cpus);
+    g_array_unref(timeline->leaf_samples);
+    g_hash_table_unref(timeline->live_threads);
+    g_hash_table_unref(timeline->live_processes);
+}
+
+static struct timeline_process *find_process(const struct timeline *timeline, uint64_t kernel_pid)
+{
+    return g_hash_table_lookup(timeline->live_processes, GUINT_TO_POINTER((uint32_t)kernel_pid));
+}
+
+static void end_thread(struct timeline *timeline, struct timeline_thread *thread)
+{
+    states_end_thread(timeline, thread);
+    track_close(timeline->store, &thread->track);
+    thread->end = timeline->now;
+    g_hash_table_remove(timeline->live_threads, GUINT_TO_POINTER(thread->kernel_tid));
+    struct timeline_process *process = thread->process;
+    if (!process)
+        return;
+    process->end = timeline->now;
+    if (--process->live_threads == 0 && find_process(timeline, process->kernel_pid) == process)
+        g_hash_table_remove(timeline->live_processes, GUINT_TO_POINTER(process->kernel_pid));
+}
+
+static struct timeline_process *join_process(struct timeline *timeline, const struct journal_entry *entry,
+                                             uint32_t comm)
+{
+    uint32_t kernel_pid = (uint32_t)entry_field(entry, THREAD_PID);
+    struct timeline_process *process = find_process(timeline, kernel_pid);
+    if (!process || (entry_field(entry, THREAD_IS_NEW) && entry_field(entry, THREAD_TID) == kernel_pid)) {
+        process = g_new(struct timeline_process, 1);
+        *process = (struct timeline_process){
+            .number = timeline->processes->len,
+            .pid = (uint32_t)entry_field(entry, THREAD_VISIBLE_PID),
+            .comm = comm,
+            .parent = find_process(timeline, entry_field(entry, THREAD_PARENT_PID)),
+            .begin = timeline->now,
+            .kernel_pid = kernel_pid,
+        };
+        g_ptr_array_add(timeline->processes, process);
+        g_hash_table_insert(timeline->live_processes, GUINT_TO_POINTER(kernel_pid), process);
+    }
+    process->live_threads++;
+    return process;
+}
+
+static void set_comm(struct timeline_thread *thread, uint32_t comm)
+{
+    thread->comm = comm;
+    if (thread->process && thread->kernel_tid == thread->process->kernel_pid)
+        thread->process->comm = comm;
+}
+
+static void begin_thread(struct timeline *timeline, const struct journal_entry *entry)
+{
+    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, THREAD_TID));
+    if (thread)
+        end_thread(timeline, thread);
+    bool is_new = entry_field(entry, THREAD_IS_NEW);
+    bool scheduling = timeline->session->scheduling;
+    uint32_t comm = catalog_string(timeline->catalog, entry->texts[0]);
+    thread = g_new(struct timeline_thread, 1);
+    *thread = (struct timeline_thread){
+        .process =
+            entry_field(entry, THREAD_FLAGS) & TASK_IS_BYSTANDER ? NULL : join_process(timeline, entry, comm),
+        .sequence = timeline->threads->len,
+        .tid = (uint32_t)entry_field(entry, THREAD_VISIBLE_TID),
+        .exit_status = -1,
+        .begin = timeline->now,
+        .kernel_tid = (uint32_t)entry_field(entry, THREAD_TID),
+        .cpu = NO_CPU,
+        .cpu_context = NO_REFERENCE,
+        .state = !scheduling ? STATE_RUNNING
+                 : is_new    ? STATE_RUNNABLE
+                             : STATE_SLEEPING,
+        .state_known = is_new || !scheduling,
+        .since = timeline->now,
+    };
+    set_comm(thread, comm);
+    g_ptr_array_add(timeline->threads, thread);
+    g_hash_table_insert(timeline->live_threads, GUINT_TO_POINTER(thread->kernel_tid), thread);
+
+    struct timeline_thread *creator = timeline_find_thread(timeline, entry_field(entry, THREAD_CREATOR));
+    if (is_new && thread->process && creator && creator->process) {
+        states_saw_running(timeline, creator, NO_CPU);
+        states_add_event(timeline, creator,
+                         (struct track_event){timeline->now, TRACK_CREATE, thread->sequence, 0});
+    }
+}
+
+static void rename_thread(struct timeline *timeline, const struct journal_entry *entry)
+{
+    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, RENAME_TID));
+    if (!thread)
+        return;
+    set_comm(thread, catalog_string(timeline->catalog, entry->texts[0]));
+    if (!thread->process)
+        return;
+    if (entry->kind == ENTRY_EXEC) {
+        states_saw_running(timeline, thread, NO_CPU);
+        states_add_event(timeline, thread,
+                         (struct track_event){timeline->now, TRACK_EXEC,
+                                              catalog_string(timeline->catalog, entry->texts[1]), 0});
+    } else {
+        states_add_event(timeline, thread,
+                         (struct track_event){timeline->now, TRACK_RENAME, thread->comm, 0});
+    }
+}
+
+static void read_end(struct timeline *timeline, const struct journal_entry *entry)
+{
+    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, END_TID));
+    if (!thread)
+        return;
+    int status = (int)entry_field(entry, END_WAIT_STATUS);
+    if (entry_field(entry, END_EXITED))
+        thread->exit_status =
+            WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    end_thread(timeline, thread);
+}
+
+static void count_sample(struct timeline *timeline, uint32_t context, uint64_t outcome)
+{
+    uint32_t region =
+        catalog_site_at(timeline->catalog, catalog_context_at(timeline->catalog, context)->site)->region;
+    if (region >= timeline->leaf_samples->len)
+        g_array_set_size(timeline->leaf_samples, region + 1);
+    g_array_index(timeline->leaf_samples, uint64_t, region)++;
+    timeline->outcomes[outcome < STACK_OUTCOMES ? outcome : STACK_BAD_RULE]++;
+}
+
+static void read_sample(struct timeline *timeline, const struct journal_entry *entry)
+{
+    struct timeline_cpu *cpu = timeline_find_cpu(timeline, entry->cpu);
+    struct stack_change change;
+    uint32_t context = stack_decode(entry, SAMPLE_STACK, &change)
+                           ? frames_context(timeline->frames, &cpu->path, &change)
+                           : NO_REFERENCE;
+    struct track_event event = {timeline->now, TRACK_SAMPLE, context, entry_field(entry, SAMPLE_PERIOD)};
+    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, SAMPLE_TID));
+    bool idle = entry_field(entry, SAMPLE_TID) == TID_IDLE;
+    if (context == NO_REFERENCE || (!idle && !(thread && thread->process))) {
+        timeline->session->orphans++;
+        return;
+    }
+    if (idle) {
+        states_saw_idle(timeline, cpu);
+        if (cpu->context != NO_REFERENCE || !frames_path_in_interrupt(timeline->frames, &cpu->path))
+            return;
+        track_add(timeline->store, &cpu->track, event);
+    } else {
+        states_saw_running(timeline, thread, entry->cpu);
+        states_add_event(timeline, thread, event);
+    }
+    count_sample(timeline, context, entry_field(entry, SAMPLE_OUTCOME));
+}
+
+void timeline_read(struct timeline *timeline, const struct journal_entry *entry)
+{
+    timeline->now = CLAMP(entry->time, timeline->now, MAX(timeline->session->end, timeline->now));
+    switch (entry->kind) {
+    case ENTRY_SWITCH:
+        states_read_switch(timeline, entry);
+        break;
+    case ENTRY_WAKE:
+        states_read_wake(timeline, entry);
+        break;
+    case ENTRY_SAMPLE:
+        read_sample(timeline, entry);
+        break;
+    case ENTRY_THREAD:
+        begin_thread(timeline, entry);
+        break;
+    case ENTRY_STATE:
+        states_read_initial(timeline, entry);
+        break;
+    case ENTRY_RENAME:
+    case ENTRY_EXEC:
+        rename_thread(timeline, entry);
+        break;
+    case ENTRY_THREAD_END:
+        read_end(timeline, entry);
+        break;
+    default:
+        break;
+    }
+}
+
+void timeline_close(struct timeline *timeline)
+{
+    timeline->now = timeline->session->end = MAX(timeline->session->end, timeline->now);
+    for (guint i = 0; i < timeline->threads->len; i++) {
+        struct timeline_thread *thread = timeline->threads->pdata[i];
+        if (timeline_find_thread(timeline, thread->kernel_tid) == thread)
+            end_thread(timeline, thread);
+    }
+    for (guint i = 0; i < timeline->session->cpus->len; i++) {
+        struct timeline_cpu *cpu =
+            timeline_find_cpu(timeline, g_array_index(timeline->session->cpus, struct cpu_place, i).number);
+        states_end_cpu(timeline, cpu);
+        track_close(timeline->store, &cpu->track);
+    }
+}

@@ -1,0 +1,55 @@
+/*
+ * The events of each thread and CPU, set aside until all are known. OTF2 takes megabytes and a descriptor for
+ * each location that is being written; through tracks, they are written one at a time.
+ */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum track_event_kind {
+    TRACK_SAMPLE, /* subject: a context; detail: its period, or 0 */
+    TRACK_ENTER,  /* a context */
+    TRACK_LEAVE,  /* a context; the waker's tid, or 0 */
+    TRACK_CPU,    /* its number */
+    TRACK_CREATE, /* the new thread's sequence number */
+    TRACK_RENAME, /* a string */
+    TRACK_EXEC,   /* a string */
+};
+
+struct track_event {
+    uint64_t time;
+    enum track_event_kind kind;
+    uint32_t subject;
+    uint64_t detail;
+};
+
+/* All zeros is an empty track. */
+struct track {
+    uint8_t *bytes;
+    uint32_t used;
+    uint32_t capacity;
+    uint32_t first_chunk; /* counted from 1 */
+    uint32_t last_chunk;
+    uint64_t last_time;
+};
+
+struct track_store;
+
+/* What does not fit in memory goes to a nameless file in `folder`. */
+struct track_store *track_store_new(const char *folder);
+void track_store_free(struct track_store *store);
+/* 0, or the errno of the first failure. */
+int track_store_error(const struct track_store *store);
+
+/* Times must not decrease. */
+void track_add(struct track_store *store, struct track *track, struct track_event event);
+/* Frees the track's memory. Required before it is replayed. */
+void track_close(struct track_store *store, struct track *track);
+
+typedef void (*track_visitor)(void *context, const struct track_event *event);
+void track_replay(struct track_store *store, const struct track *track, track_visitor visit, void *context);
+
+/* How much of all tracks has been replayed, from 0 to 1. */
+double track_store_progress(const struct track_store *store);

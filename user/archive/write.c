@@ -1,0 +1,120 @@
+#include "archive/write.h"
+
+#include <inttypes.h>
+
+#include "base/message.h"
+#include "base/varint.h"
+
+enum {
+    ARCHIVE_FORMAT = 1,
+    RECORD_OVERHEAD_BYTES = 65536
+};
+
+/* OTF2 reports some failures, a full disk among them, only here. */
+static OTF2_ErrorCode keep_first_error(void *first, G_GNUC_UNUSED const char *file,
+                                       G_GNUC_UNUSED uint64_t line, G_GNUC_UNUSED const char *function,
+                                       OTF2_ErrorCode code, G_GNUC_UNUSED const char *format,
+                                       G_GNUC_UNUSED va_list arguments)
+{
+    if (code > OTF2_SUCCESS && *(OTF2_ErrorCode *)first == OTF2_SUCCESS)
+        *(OTF2_ErrorCode *)first = code;
+    return code;
+}
+
+static OTF2_FlushType always_flush(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
+                                   G_GNUC_UNUSED OTF2_LocationRef location, G_GNUC_UNUSED void *caller,
+                                   G_GNUC_UNUSED bool final)
+{
+    return OTF2_FLUSH;
+}
+
+/* Refusing a second chunk makes OTF2 write the first; left to itself it would buffer 128 MiB. */
+static void *allocate_one_chunk(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
+                                G_GNUC_UNUSED OTF2_LocationRef location, void **chunk, uint64_t size)
+{
+    if (*chunk)
+        return NULL;
+    *chunk = g_malloc(size);
+    return *chunk;
+}
+
+static void free_chunk(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
+                       G_GNUC_UNUSED OTF2_LocationRef location, void **chunk, G_GNUC_UNUSED bool final)
+{
+    g_clear_pointer(chunk, g_free);
+}
+
+static void set_number(OTF2_Archive *archive, const char *name, uint64_t value)
+{
+    g_autofree char *text = g_strdup_printf("%" PRIu64, value);
+    OTF2_Archive_SetProperty(archive, name, text, false);
+}
+
+static OTF2_Archive *open_archive(const char *folder, const struct timeline *timeline,
+                                  const struct layout *layout)
+{
+    static const OTF2_FlushCallbacks flush = {.otf2_pre_flush = always_flush};
+    static const OTF2_MemoryCallbacks memory = {allocate_one_chunk, free_chunk};
+    /* A group must fit one chunk, and readers take a chunk for each location. */
+    uint64_t largest_group = MAX(timeline->catalog->regions->len, layout->locations->len);
+    uint64_t definition_chunk =
+        CLAMP(largest_group * VARINT_MAX + RECORD_OVERHEAD_BYTES, OTF2_CHUNK_SIZE_MIN, OTF2_CHUNK_SIZE_MAX);
+    OTF2_Archive *archive = OTF2_Archive_Open(folder, "traces", OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
+                                              definition_chunk, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
+    if (!archive)
+        return NULL;
+    const struct session *session = timeline->session;
+    OTF2_Archive_SetFlushCallbacks(archive, &flush, NULL);
+    OTF2_Archive_SetMemoryCallbacks(archive, &memory, NULL);
+    OTF2_Archive_SetSerialCollectiveCallbacks(archive);
+    OTF2_Archive_SetCreator(archive, PROGRAM_NAME " " VERSION);
+    OTF2_Archive_SetMachineName(archive, session->host);
+    OTF2_Archive_SetDescription(archive, session->command_line);
+    set_number(archive, "BPFTRACE_OTF2::FORMAT", ARCHIVE_FORMAT);
+    set_number(archive, "BPFTRACE_OTF2::LOST_RECORDS", session_lost_records(session));
+    set_number(archive, "BPFTRACE_OTF2::THROTTLED", session->lost[GAP_THROTTLED]);
+    set_number(archive, "BPFTRACE_OTF2::DAMAGED_BYTES", session->damaged_bytes);
+    OTF2_Archive_SetBoolProperty(archive, "BPFTRACE_OTF2::COMPLETE", session->finished, false);
+    OTF2_Archive_SetBoolProperty(archive, "BPFTRACE_OTF2::SCHEDULING", session->scheduling, false);
+    OTF2_Archive_SetProperty(archive, "BPFTRACE_OTF2::CLOCK", session->clock_name, false);
+    return archive;
+}
+
+static void write_contents(OTF2_Archive *archive, const struct timeline *timeline, struct layout *layout,
+                           const OTF2_ErrorCode *failure)
+{
+    OTF2_Archive_OpenEvtFiles(archive);
+    OTF2_Archive_OpenDefFiles(archive);
+    for (guint i = 0; i < layout->locations->len && !*failure; i++) {
+        struct layout_location *location = &g_array_index(layout->locations, struct layout_location, i);
+        message_status("converting: writing events, %.0f%%", 100 * track_store_progress(timeline->store));
+        OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, i);
+        if (!writer)
+            return;
+        write_location_events(writer, timeline, location);
+        OTF2_EvtWriter_GetNumberOfEvents(writer, &location->event_count);
+        OTF2_Archive_CloseEvtWriter(archive, writer);
+        /* Readers expect the file, though all our definitions are global. */
+        OTF2_Archive_CloseDefWriter(archive, OTF2_Archive_GetDefWriter(archive, i));
+    }
+    OTF2_Archive_CloseEvtFiles(archive);
+    OTF2_Archive_CloseDefFiles(archive);
+    OTF2_GlobalDefWriter *definitions = *failure ? NULL : OTF2_Archive_GetGlobalDefWriter(archive);
+    if (definitions)
+        write_definitions(definitions, timeline, layout);
+}
+
+bool write_archive(const char *folder, const struct timeline *timeline, GError **error)
+{
+    OTF2_ErrorCode failure = OTF2_SUCCESS;
+    OTF2_Error_RegisterCallback(keep_first_error, &failure);
+    struct layout layout;
+    layout_init(&layout, timeline);
+    OTF2_Archive *archive = open_archive(folder, timeline, &layout);
+    if (archive && !failure)
+        write_contents(archive, timeline, &layout, &failure);
+    OTF2_Archive_Close(archive);
+    OTF2_Error_RegisterCallback(NULL, NULL);
+    layout_clear(&layout);
+    return !failure || fail(error, "%s.", OTF2_Error_GetDescription(failure));
+}

@@ -1,0 +1,135 @@
+#include "archive/write.h"
+#include "base/message.h"
+
+enum {
+    EVENTS_PER_STATUS = 1 << 20
+};
+
+struct location_writer {
+    OTF2_EvtWriter *writer;
+    OTF2_AttributeList *attributes; /* OTF2 empties it with each event */
+    const struct timeline *timeline;
+    uint64_t offset;
+    uint32_t context;      /* the previous one */
+    const struct gap *gap; /* the next one, or the one that we are in */
+    const struct gap *gaps_end;
+    bool in_gap;
+    uint64_t events;
+};
+
+/* Gaps with no event between them share one bracket. */
+static void mark_gaps(struct location_writer *out, uint64_t time)
+{
+    while (out->gap < out->gaps_end && (out->in_gap ? out->gap->to : out->gap->from) < time) {
+        if (!out->in_gap) {
+            OTF2_EvtWriter_MeasurementOnOff(out->writer, NULL, out->gap->from + out->offset,
+                                            OTF2_MEASUREMENT_OFF);
+        } else {
+            while (out->gap + 1 < out->gaps_end && out->gap[1].to < time)
+                out->gap++;
+            OTF2_EvtWriter_MeasurementOnOff(out->writer, NULL, out->gap++->to + out->offset,
+                                            OTF2_MEASUREMENT_ON);
+        }
+        out->in_gap = !out->in_gap;
+    }
+}
+
+static uint32_t move_to(struct location_writer *out, uint32_t context)
+{
+    uint32_t distance = catalog_distance(out->timeline->catalog, out->context, context);
+    out->context = context;
+    return distance;
+}
+
+static void write_event(void *context, const struct track_event *event)
+{
+    struct location_writer *out = context;
+    OTF2_EvtWriter *writer = out->writer;
+    OTF2_AttributeList *attributes = event->detail ? out->attributes : NULL;
+    uint64_t time = event->time + out->offset;
+    mark_gaps(out, event->time);
+    if (++out->events % EVENTS_PER_STATUS == 0)
+        message_status("converting: writing events, %.0f%%",
+                       100 * track_store_progress(out->timeline->store));
+    switch (event->kind) {
+    case TRACK_SAMPLE:
+        if (attributes)
+            OTF2_AttributeList_AddUint64(attributes, ATTRIBUTE_PERIOD, event->detail);
+        OTF2_EvtWriter_CallingContextSample(writer, attributes, time, event->subject,
+                                            move_to(out, event->subject), SAMPLING_GENERATOR);
+        break;
+    case TRACK_ENTER:
+        OTF2_EvtWriter_CallingContextEnter(writer, NULL, time, event->subject, move_to(out, event->subject));
+        break;
+    case TRACK_LEAVE:
+        if (attributes)
+            OTF2_AttributeList_AddUint32(attributes, ATTRIBUTE_WAKER, (uint32_t)event->detail);
+        OTF2_EvtWriter_CallingContextLeave(writer, attributes, time, event->subject);
+        out->context = catalog_context_at(out->timeline->catalog, event->subject)->parent;
+        break;
+    case TRACK_CPU:
+        OTF2_EvtWriter_Metric(writer, NULL, time, CPU_METRIC, 1, &(OTF2_Type){OTF2_TYPE_INT64},
+                              &(OTF2_MetricValue){.signed_int = event->subject});
+        break;
+    case TRACK_CREATE:
+        OTF2_EvtWriter_ThreadCreate(writer, NULL, time, THREADS_COMM, event->subject);
+        break;
+    case TRACK_RENAME:
+    case TRACK_EXEC:
+        OTF2_EvtWriter_ParameterString(
+            writer, NULL, time, event->kind == TRACK_EXEC ? PARAMETER_EXEC : PARAMETER_COMM, event->subject);
+        break;
+    }
+}
+
+static void write_track(struct location_writer *out, const struct track *track, uint64_t begin, uint64_t end)
+{
+    while (out->gap < out->gaps_end && out->gap->to < begin)
+        out->gap++;
+    out->in_gap = out->gap < out->gaps_end && out->gap->from <= begin;
+    if (out->in_gap)
+        OTF2_EvtWriter_MeasurementOnOff(out->writer, NULL, begin + out->offset, OTF2_MEASUREMENT_OFF);
+    track_replay(out->timeline->store, track, write_event, out);
+    mark_gaps(out, end);
+    if (out->in_gap)
+        OTF2_EvtWriter_MeasurementOnOff(out->writer, NULL, end + out->offset, OTF2_MEASUREMENT_ON);
+}
+
+static void write_thread(struct location_writer *out, const struct timeline_thread *thread)
+{
+    OTF2_AttributeList_AddUint32(out->attributes, ATTRIBUTE_PID, thread->process->pid);
+    OTF2_AttributeList_AddUint32(out->attributes, ATTRIBUTE_TID, thread->tid);
+    OTF2_AttributeList_AddStringRef(out->attributes, ATTRIBUTE_COMM, thread->comm);
+    OTF2_AttributeList_AddStringRef(out->attributes, ATTRIBUTE_PROCESS_COMM, thread->process->comm);
+    OTF2_AttributeList_AddUint32(out->attributes, ATTRIBUTE_PROCESS, thread->process->number);
+    OTF2_EvtWriter_ThreadBegin(out->writer, out->attributes, thread->begin + out->offset, THREADS_COMM,
+                               thread->sequence);
+    /* The thread before it on this location took its stack along. */
+    out->context = NO_REFERENCE;
+    write_track(out, &thread->track, thread->begin, thread->end);
+    if (thread->exit_status >= 0)
+        OTF2_AttributeList_AddInt32(out->attributes, ATTRIBUTE_EXIT_STATUS, thread->exit_status);
+    OTF2_EvtWriter_ThreadEnd(out->writer, out->attributes, thread->end + out->offset, THREADS_COMM,
+                             thread->sequence);
+}
+
+void write_location_events(OTF2_EvtWriter *writer, const struct timeline *timeline,
+                           const struct layout_location *location)
+{
+    const struct session *session = timeline->session;
+    const struct gap *gaps = (const void *)session->gaps->data;
+    struct location_writer out = {
+        .writer = writer,
+        .attributes = OTF2_AttributeList_New(),
+        .timeline = timeline,
+        .offset = session->clock_offset,
+        .context = NO_REFERENCE,
+        .gap = gaps,
+        .gaps_end = gaps ? gaps + session->gaps->len : NULL,
+    };
+    if (location->track)
+        write_track(&out, location->track, session->start, session->end);
+    for (guint i = 0; i < location->threads->len; i++)
+        write_thread(&out, location->threads->pdata[i]);
+    OTF2_AttributeList_Delete(out.attributes);
+}
