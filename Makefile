@@ -11,7 +11,8 @@ OWN_CPPFLAGS := -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -Iuser -Ibpf -isystem $(B
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES)))
 COMPILE = $(CC) -std=c11 $(WARNINGS) $(OWN_CPPFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -lotf2 -liberty -lpfm -lm -pthread
-BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -O2 -g -Wall -Wextra -Wno-unused-parameter -Ivmlinux
+BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -O2 -g -Wall -Wextra -Wno-unused-parameter -Ivmlinux \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(wildcard user/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
@@ -32,7 +33,7 @@ $(BUILD)/user/%.o: user/%.c | $(SKELETON)
 	$(COMPILE) -c -o $@ $<
 
 # -MMD leaves system headers out, and the skeleton is included as one to keep linters off it.
-SKELETON_USERS := $(shell grep -l 'tracer\.skel\.h' $(SOURCES))
+SKELETON_USERS := $(shell grep -l 'sources/skeleton.h' $(SOURCES))
 $(SKELETON_USERS:%.c=$(BUILD)/%.o): $(SKELETON)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c

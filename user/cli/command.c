@@ -60,6 +60,21 @@ static void explain_unknown(const char *typed, const GArray *names, const char *
         fail(error, "unknown option '%s'.\n%s", word, see_help);
 }
 
+/* getopt gives an optional value only after "=", but people also write "--call-graph fp". */
+static const char *take_spaced_choice(const struct command *command, int id, char **argv)
+{
+    const struct option_spec *spec = command->options;
+    while (spec->id != id)
+        spec++;
+    if (!spec->value || !argv[optind])
+        return NULL;
+    g_auto(GStrv) choices = g_strsplit_set(spec->value, "[=|]", -1);
+    for (char **choice = choices; *choice; choice++)
+        if (**choice && g_ascii_strcasecmp(*choice, argv[optind]) == 0)
+            return argv[optind++];
+    return NULL;
+}
+
 char **command_parse(const struct command *command, int argc, char **argv, option_handler handler,
                      void *config)
 {
@@ -83,7 +98,7 @@ char **command_parse(const struct command *command, int argc, char **argv, optio
             explain_unknown(argv[optind - 1], names, see_help, &error);
         else if (id == ':')
             fail(&error, "--%s needs a value.\n%s", long_name(names, optopt), see_help);
-        else if (!handler(config, id, optarg, &error))
+        else if (!handler(config, id, optarg ? optarg : take_spaced_choice(command, id, argv), &error))
             g_prefix_error(&error, "--%s: ", long_name(names, id));
     }
     exit(command_failed(error, EXIT_USAGE));

@@ -4,9 +4,12 @@
 
 #include "cli/command.h"
 #include "cli/doctor.h"
+#include "cli/record.h"
+#include "cli/recover.h"
 #include "cli/report.h"
 
-const struct command *const commands[] = {&report_command, &doctor_command, NULL};
+const struct command *const commands[] = {&record_command, &report_command, &recover_command, &doctor_command,
+                                          NULL};
 
 /* Otherwise a file that we open could become standard error. A launched command still finds them closed. */
 static void occupy_closed_standard_descriptors(void)

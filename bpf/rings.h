@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
+/* The way out of the kernel. Whatever does not fit is counted. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#include "kernel_types.h"
+#include "records.h"
+
+extern const volatile struct settings settings;
+extern struct control control;
+
+struct ring {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, PAGE_BYTES);
+};
+
+/* Both are indexed by ring_index(), and sized by the loader. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __array(values, struct ring);
+} rings __weak SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct ring_counters);
+} ring_counters __weak SEC(".maps");
+
+static __always_inline __u32 ring_index(__u32 cpu, enum ring_class class)
+{
+    return cpu * RING_CLASSES + class;
+}
+
+static __always_inline struct ring_counters *counters_of(__u32 index)
+{
+    return bpf_map_lookup_elem(&ring_counters, &index);
+}
+
+static __always_inline bool ring_send(enum ring_class class, struct record_header *record, __u64 size)
+{
+    __u32 index = ring_index(bpf_get_smp_processor_id(), class);
+    struct ring_counters *counters = counters_of(index);
+    if (!counters)
+        return false;
+    record->lost = counters->lost;
+
+    /* A wake-up costs an interrupt, and the loader also comes by on its own. */
+    __u32 unsignalled = counters->unsignalled_bytes + size + BPF_RINGBUF_HDR_SZ;
+    __u64 flags = BPF_RB_NO_WAKEUP;
+    if (unsignalled >= settings.wake_bytes) {
+        flags = BPF_RB_FORCE_WAKEUP;
+        unsignalled = 0;
+    }
+    void *ring = bpf_map_lookup_elem(&rings, &index);
+    if (!ring || bpf_ringbuf_output(ring, record, size, flags) != 0) {
+        __sync_fetch_and_add(&counters->lost, 1);
+        return false;
+    }
+    counters->unsignalled_bytes = unsignalled;
+    return true;
+}

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only)
+/* Context switches and wake-ups. */
+#include <asm/ptrace.h>
+
+#include "scope.h"
+
+static __always_inline void send(enum record_kind kind, __u16 detail, __u32 from, __u32 to)
+{
+    struct sched_record record = {
+        .header = {.time = bpf_ktime_get_ns(), .kind = kind, .detail = detail},
+        .from = from,
+        .to = to,
+    };
+    ring_send(RING_SCHED, &record.header, sizeof record);
+}
+
+static __always_inline __u32 disclosed_tid(struct task_struct *task)
+{
+    if (scope_of(task) != MARK_NONE)
+        return task->pid;
+    return settings.cpu_timelines && task->pid == TID_IDLE ? TID_IDLE : TID_OTHER;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct task_struct *next)
+{
+    __u32 from = disclosed_tid(previous);
+    __u32 to = disclosed_tid(next);
+    if (from == TID_OTHER && to == TID_OTHER)
+        return 0;
+    struct ring_counters *counters = counters_of(ring_index(bpf_get_smp_processor_id(), 0));
+    if (counters)
+        counters->visited = true;
+    enum task_state state = preempted ? STATE_RUNNABLE : waiting_state(previous->__state);
+    /* A task ends here and not at sched_process_exit, after which it may still spend milliseconds. */
+    if (state == STATE_EXITED && from != TID_OTHER) {
+        scope_forget(previous);
+        task_report(previous, RECORD_TASK_EXITED, previous->exit_code);
+    }
+    if (settings.scheduling && control.recording)
+        send(RECORD_SWITCH, from == TID_OTHER ? STATE_RUNNABLE : state, from, to);
+    return 0;
+}
+
+/*
+ * False in an interrupt, whose victim woke nobody. A handler runs on a stack of its own, unless it
+ * interrupted user code; then the task is not in a system call. The tracepoint's arguments show which stack
+ * this is.
+ */
+static __always_inline bool acts_on_its_own(struct task_struct *task, void *arguments)
+{
+    struct pt_regs *user = (struct pt_regs *)bpf_task_pt_regs(task);
+    if (arguments < task->stack || arguments >= (void *)user)
+        return false;
+    long system_call = -1;
+    bpf_probe_read_kernel(&system_call, sizeof system_call, &user->orig_rax);
+    return system_call >= 0 || (task->flags & PF_KTHREAD);
+}
+
+/* sched_wakeup may run on the woken task's CPU, where the waker is no longer known. */
+SEC("tp_btf/sched_waking")
+int BPF_PROG(task_woken, struct task_struct *task)
+{
+    if (!control.recording || !is_recorded(task))
+        return 0;
+    struct task_struct *waker = bpf_get_current_task_btf();
+    bool known = mark_of(waker->pid) == MARK_RECORDED && acts_on_its_own(waker, ctx);
+    send(RECORD_WAKE, 0, known ? waker->pid : TID_OTHER, task->pid);
+    return 0;
+}

@@ -1,0 +1,180 @@
+#include "capture/cpus.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/sysinfo.h>
+
+#include "base/clock.h"
+#include "base/kernel_files.h"
+#include "base/message.h"
+
+#define CPU_FOLDER "/sys/devices/system/cpu"
+
+enum {
+    CPU_NUMBER_LIMIT = 1 << STREAM_CPU_BITS
+};
+
+struct cpu {
+    unsigned number;
+    struct side_band band;
+    bool wanted; /* by the sources; the side band is needed everywhere */
+    uint32_t hotplug_steps;
+    uint64_t checked_at;
+};
+
+struct cpus {
+    struct tracer *tracer;
+    int poller;
+    size_t count;
+    struct cpu members[];
+};
+
+GArray *cpu_list_parse(const char *text)
+{
+    GArray *numbers = g_array_new(FALSE, FALSE, sizeof(unsigned));
+    for (char *at = (char *)text; g_ascii_isdigit(*at); at += *at == ',') {
+        unsigned long first = strtoul(at, &at, 10);
+        unsigned long last = *at == '-' ? strtoul(at + 1, &at, 10) : first;
+        for (unsigned long number = first; number <= last && number < CPU_NUMBER_LIMIT; number++)
+            g_array_append_val(numbers, (unsigned){(unsigned)number});
+    }
+    return numbers;
+}
+
+GArray *cpu_list_present(void)
+{
+    g_autofree char *text = kernel_file_read(CPU_FOLDER "/present");
+    if (!text)
+        text = g_strdup_printf("0-%d", get_nprocs_conf() - 1);
+    return cpu_list_parse(text);
+}
+
+/* A thread that asks for every CPU is given those of its cpuset. */
+static void *find_own_cpuset(void *allowed)
+{
+    memset(allowed, 0xff, CPU_ALLOC_SIZE(CPU_NUMBER_LIMIT));
+    if (sched_setaffinity(0, CPU_ALLOC_SIZE(CPU_NUMBER_LIMIT), allowed) == 0)
+        sched_getaffinity(0, CPU_ALLOC_SIZE(CPU_NUMBER_LIMIT), allowed);
+    return NULL;
+}
+
+static bool attach_sources(const struct cpus *cpus, const struct cpu *cpu, GError **error)
+{
+    const struct tracer *tracer = cpus->tracer;
+    for (const struct active_source *active = tracer->sources;
+         active < tracer->sources + tracer->source_count; active++)
+        if (active->source->attach_cpu &&
+            !active->source->attach_cpu(active->state, cpu->number, cpu->band.event, error))
+            return false;
+    return true;
+}
+
+static void close_cpu(const struct cpus *cpus, struct cpu *cpu)
+{
+    const struct tracer *tracer = cpus->tracer;
+    for (const struct active_source *active = tracer->sources;
+         active < tracer->sources + tracer->source_count; active++)
+        if (active->source->detach_cpu)
+            active->source->detach_cpu(active->state, cpu->number);
+    side_band_close(&cpu->band);
+}
+
+/* An offline CPU is no failure. */
+static bool open_cpu(const struct cpus *cpus, struct cpu *cpu, GError **error)
+{
+    cpu->hotplug_steps = tracer_counters(cpus->tracer, cpu->number, 0)->hotplug_steps;
+    if (!side_band_open(&cpu->band, cpu->number))
+        return errno == ENODEV ||
+               fail(error, "cannot follow mappings on CPU %u: %s.\n%s", cpu->number, g_strerror(errno),
+                    errno == EMFILE ? "Raise ulimit -n: each CPU takes two descriptors."
+                                    : "'" PROGRAM_NAME " doctor' shows what is missing.");
+    epoll_ctl(cpus->poller, EPOLL_CTL_ADD, cpu->band.event,
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
+    return !cpu->wanted || attach_sources(cpus, cpu, error);
+}
+
+struct cpus *cpus_new(struct tracer *tracer, const GArray *present, bool own_cpuset_only, int poller,
+                      GError **error)
+{
+    g_autofree cpu_set_t *allowed = g_malloc0(CPU_ALLOC_SIZE(CPU_NUMBER_LIMIT));
+    if (own_cpuset_only)
+        g_thread_join(g_thread_new("cpuset", find_own_cpuset, allowed));
+    struct cpus *cpus = g_malloc0(sizeof *cpus + present->len * sizeof(struct cpu));
+    cpus->tracer = tracer;
+    cpus->poller = poller;
+    while (cpus->count < present->len) {
+        struct cpu *cpu = &cpus->members[cpus->count];
+        cpu->number = g_array_index(present, unsigned, cpus->count++);
+        cpu->wanted = !own_cpuset_only || CPU_ISSET_S(cpu->number, CPU_ALLOC_SIZE(CPU_NUMBER_LIMIT), allowed);
+        if (!open_cpu(cpus, cpu, error)) {
+            cpus_free(cpus);
+            return NULL;
+        }
+    }
+    return cpus;
+}
+
+void cpus_free(struct cpus *cpus)
+{
+    for (size_t i = 0; i < cpus->count; i++)
+        close_cpu(cpus, &cpus->members[i]);
+    g_free(cpus);
+}
+
+/* True when its sources have just begun, after a time in which the target may have run there unseen. */
+static bool follow_cpu(const struct cpus *cpus, struct cpu *cpu, const struct side_band_listener *listener)
+{
+    const volatile struct ring_counters *counters = tracer_counters(cpus->tracer, cpu->number, 0);
+    g_autoptr(GError) error = NULL;
+    if (counters->hotplug_steps != cpu->hotplug_steps) {
+        close_cpu(cpus, cpu);
+        open_cpu(cpus, cpu, &error);
+        if (cpu->band.event >= 0)
+            listener->interrupted(listener->context, cpu->checked_at);
+    } else if (!cpu->wanted && counters->visited && cpu->band.event >= 0) {
+        cpu->wanted = true;
+        attach_sources(cpus, cpu, &error);
+    } else {
+        return false;
+    }
+    if (error && cpu->hotplug_steps == counters->hotplug_steps)
+        message_warning("CPU %u is not sampled: %s", cpu->number, error->message);
+    return cpu->band.event >= 0;
+}
+
+bool cpus_read(struct cpus *cpus, const struct side_band_listener *listener)
+{
+    bool one_came = false;
+    uint64_t now = clock_now();
+    for (struct cpu *cpu = cpus->members; cpu < cpus->members + cpus->count; cpu++) {
+        if (cpu->band.event >= 0)
+            side_band_read(&cpu->band, listener);
+        if (follow_cpu(cpus, cpu, listener)) {
+            gap_log_add(listener->gaps, GAP_NEW_CPU, cpu->checked_at, clock_now(), 0);
+            one_came = true;
+        }
+        cpu->checked_at = now;
+    }
+    return one_came;
+}
+
+static uint64_t topology_id(unsigned cpu, const char *name)
+{
+    g_autofree char *text = kernel_file_read(CPU_FOLDER "/cpu%u/topology/%s", cpu, name);
+    return text ? (uint64_t)MAX(strtol(text, NULL, 10), 0) : 0;
+}
+
+void cpus_describe(const struct cpus *cpus, struct journal_stream *session)
+{
+    for (const struct cpu *cpu = cpus->members; cpu < cpus->members + cpus->count; cpu++)
+        if (cpu->band.event >= 0)
+            journal_append(session,
+                           &(struct journal_entry){
+                               .kind = ENTRY_CPU,
+                               ENTRY_FIELDS([CPU_NUMBER] = cpu->number,
+                                            [CPU_PACKAGE] = topology_id(cpu->number, "physical_package_id"),
+                                            [CPU_CORE] = topology_id(cpu->number, "core_id")),
+                           });
+}

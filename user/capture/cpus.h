@@ -1,0 +1,23 @@
+/* The perf events of each CPU, kept in place while CPUs go offline and come back. */
+#pragma once
+
+#include "capture/side_band.h"
+#include "capture/tracer.h"
+
+/* The numbers in a list such as "0-3,8". */
+GArray *cpu_list_parse(const char *text);
+/* Online or not; never empty. */
+GArray *cpu_list_present(void);
+
+struct cpus;
+
+/* With `own_cpuset_only`, sources start on the CPUs that a child of ours may use. NULL on failure. */
+struct cpus *cpus_new(struct tracer *tracer, const GArray *present, bool own_cpuset_only, int poller,
+                      GError **error);
+void cpus_free(struct cpus *cpus);
+
+/* Reads every side band, and follows CPUs that came or went. True when one came. */
+bool cpus_read(struct cpus *cpus, const struct side_band_listener *listener);
+
+/* Where each online CPU sits in the machine. */
+void cpus_describe(const struct cpus *cpus, struct journal_stream *session);

@@ -1,0 +1,252 @@
+#include "capture/engine.h"
+
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/message.h"
+#include "base/units.h"
+#include "capture/consumers.h"
+#include "capture/cpus.h"
+#include "capture/tasks.h"
+#include "sources/saver.h"
+
+#define ROUND_INTERVAL (25 * NS_PER_MS)
+/* By then the dynamic linker has mapped the first libraries, and a short process still lives. */
+#define ROUND_AFTER_EXEC (2 * NS_PER_MS)
+#define CHECKPOINT_INTERVAL (400 * NS_PER_MS)
+
+enum {
+    DESCRIPTORS_RESERVED = 64,
+    DESCRIPTORS_PER_CPU = 2,
+    BUDGET_LEAST = 4,
+    BUDGET_MOST = 1024,
+    STRAGGLERS_US = 1000,
+    READY_MAX = 64,
+};
+
+struct engine {
+    const struct record_config *config;
+    unsigned descriptor_budget; /* for mapped files, and as much again for the saver */
+    int poller;
+    struct binaries *binaries;
+    struct processes *processes;
+    struct tracer tracer;
+    struct tasks *tasks;
+    struct consumers *consumers;
+    struct cpus *cpus;
+
+    struct journal *journal;
+    struct gap_log gaps; /* its stream is the session's */
+    struct saver *saver;
+    uint64_t checkpoint_time;
+    uint64_t skipped_runs;
+};
+
+static void save_binary(void *context, const struct binary *binary, int file)
+{
+    saver_add_binary(((struct engine *)context)->saver, binary, file);
+}
+
+static void forget_binary(void *context, const struct binary *binary)
+{
+    const struct engine *engine = context;
+    if (engine->saver)
+        saver_forget_binary(engine->saver, binary);
+}
+
+static unsigned claim_descriptors(unsigned cpu_count)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    uint64_t needed = DESCRIPTORS_RESERVED + (uint64_t)DESCRIPTORS_PER_CPU * cpu_count;
+    uint64_t spare = limit.rlim_cur > needed ? limit.rlim_cur - needed : 0;
+    return (unsigned)CLAMP(spare / 2, BUDGET_LEAST, BUDGET_MOST);
+}
+
+/* True after an exec. */
+static bool advance(struct engine *engine, uint64_t limit)
+{
+    if (cpus_read(engine->cpus, tasks_listener(engine->tasks)) && engine->journal)
+        cpus_describe(engine->cpus, engine->gaps.stream);
+    bool executed = tasks_advance(engine->tasks, limit);
+    consumers_drain(engine->consumers, limit, &engine->gaps);
+    processes_forget_past(engine->processes);
+    binaries_tidy(engine->binaries, limit);
+    for (size_t i = 0; i < engine->tracer.source_count; i++)
+        if (engine->tracer.sources[i].source->tidy)
+            engine->tracer.sources[i].source->tidy(engine->tracer.sources[i].state, limit);
+    return executed;
+}
+
+static bool start(struct engine *engine, const struct tracer_scope *scope, const GArray *present,
+                  GError **error)
+{
+    const struct record_config *config = engine->config;
+    struct tracer *tracer = &engine->tracer;
+    bool launched_only = config_scope(config) == SCOPE_TREE && config->pids->len == 0;
+    if (!tracer_open(tracer, config, scope, engine->processes,
+                     g_array_index(present, unsigned, present->len - 1) + 1, error) ||
+        !(engine->tasks = tasks_new(tracer, engine->processes, &engine->gaps, engine->poller, error)) ||
+        !(engine->consumers = consumers_new(tracer, engine->binaries, present, engine->poller, error)) ||
+        !(engine->cpus = cpus_new(tracer, present, launched_only, engine->poller, error)))
+        return false;
+    /* The second visit finds children born during the first, to parents that it had not yet reached. */
+    for (int visit = 0; visit < 2; visit++)
+        if (!tracer_visit_tasks(tracer, VISIT_SELECT, error))
+            return false;
+    advance(engine, clock_now());
+    return true;
+}
+
+struct engine *engine_new(const struct record_config *config, const struct tracer_scope *scope,
+                          GError **error)
+{
+    g_autoptr(GArray) present = cpu_list_present();
+    struct engine *engine = g_new0(struct engine, 1);
+    engine->config = config;
+    engine->descriptor_budget = claim_descriptors(present->len);
+    engine->poller = epoll_create1(EPOLL_CLOEXEC);
+    engine->binaries = binaries_new(&(struct binary_observer){save_binary, forget_binary, engine},
+                                    engine->descriptor_budget);
+    engine->processes = processes_new(engine->binaries);
+    if (start(engine, scope, present, error))
+        return engine;
+    engine_free(engine);
+    return NULL;
+}
+
+void engine_free(struct engine *engine)
+{
+    g_clear_pointer(&engine->cpus, cpus_free);
+    g_clear_pointer(&engine->consumers, consumers_free);
+    g_clear_pointer(&engine->tasks, tasks_free);
+    tracer_close(&engine->tracer);
+    processes_free(engine->processes);
+    binaries_free(engine->binaries);
+    io_close(&engine->poller);
+    g_free(engine);
+}
+
+int engine_descriptor(const struct engine *engine)
+{
+    return engine->poller;
+}
+
+static void count_skipped_runs(struct engine *engine, uint64_t now)
+{
+    uint64_t skipped = tracer_skipped_runs(&engine->tracer);
+    if (skipped > engine->skipped_runs)
+        gap_log_add(&engine->gaps, GAP_RECURSION, engine->checkpoint_time, now,
+                    skipped - engine->skipped_runs);
+    engine->skipped_runs = skipped;
+    engine->checkpoint_time = now;
+}
+
+static void checkpoint(struct engine *engine, uint64_t now)
+{
+    count_skipped_runs(engine, now);
+    tasks_flush(engine->tasks);
+    consumers_flush(engine->consumers);
+    journal_append(engine->gaps.stream, &(struct journal_entry){.kind = ENTRY_PROGRESS, .time = now});
+    journal_flush(engine->gaps.stream);
+    saver_checkpoint(engine->saver);
+}
+
+static void describe_session(const struct engine *engine, struct journal_stream *session, uint64_t start_time)
+{
+    const struct record_config *config = engine->config;
+    journal_append(
+        session,
+        &(struct journal_entry){
+            .kind = ENTRY_SESSION,
+            .time = start_time,
+            ENTRY_FIELDS([SESSION_REALTIME_OFFSET] = clock_offset(CLOCK_REALTIME),
+                         [SESSION_CPU_TIMELINES] = config_has_cpu_timelines(config),
+                         [SESSION_SCHEDULING] = config->scheduling, [SESSION_DWARF_MODE] = config->dwarf),
+            .texts = {g_get_host_name(), config->command_line},
+        });
+    journal_append(session,
+                   &(struct journal_entry){.kind = ENTRY_CLOCK,
+                                           ENTRY_FIELDS([CLOCK_FIELD_OFFSET] = clock_offset(config->clock)),
+                                           .texts = {config->clock_name}});
+    cpus_describe(engine->cpus, session);
+    for (const struct active_source *active = engine->tracer.sources;
+         active < engine->tracer.sources + engine->tracer.source_count; active++)
+        if (active->source->describe)
+            active->source->describe(active->state, session);
+    journal_flush(session);
+}
+
+static int close_journal(struct engine *engine, uint64_t end_time)
+{
+    /* A record is stamped a moment before it enters its ring. */
+    g_usleep(STRAGGLERS_US);
+    advance(engine, end_time);
+    count_skipped_runs(engine, end_time);
+    tasks_set_journal(engine->tasks, NULL);
+    consumers_set_journal(engine->consumers, NULL);
+    g_clear_pointer(&engine->saver, saver_stop);
+    journal_append(engine->gaps.stream, &(struct journal_entry){.kind = ENTRY_FINISHED, .time = end_time});
+    g_clear_pointer(&engine->gaps.stream, journal_stream_free);
+    int failure = journal_error(engine->journal);
+    g_clear_pointer(&engine->journal, journal_free);
+    return failure;
+}
+
+bool engine_begin_journal(struct engine *engine, int file, GError **error)
+{
+    const struct sampling_config *sampling = &engine->config->sampling;
+    uint64_t start_time = clock_now();
+    if (engine->journal) {
+        close_journal(engine, start_time);
+    } else {
+        tracer_set_recording(&engine->tracer, true);
+        advance(engine, start_time);
+    }
+    engine->journal = journal_new(file);
+    engine->gaps.stream = journal_stream_new(engine->journal, STREAM_SESSION, 0);
+    engine->checkpoint_time = start_time;
+    describe_session(engine, engine->gaps.stream, start_time);
+    engine->saver = saver_start(engine->journal, sampling->enabled && !sampling->event.attr.exclude_kernel,
+                                engine->descriptor_budget);
+    binaries_next_generation(engine->binaries);
+    tasks_set_journal(engine->tasks, engine->journal);
+    consumers_set_journal(engine->consumers, engine->journal);
+    return tracer_visit_tasks(&engine->tracer, VISIT_STATES, error);
+}
+
+uint64_t engine_round(struct engine *engine)
+{
+    struct epoll_event ready[READY_MAX];
+    while (epoll_wait(engine->poller, ready, READY_MAX, 0) == READY_MAX)
+        continue;
+    uint64_t now = clock_now();
+    bool executed = advance(engine, now);
+    if (engine->journal && now >= engine->checkpoint_time + CHECKPOINT_INTERVAL)
+        checkpoint(engine, now);
+    return executed ? ROUND_AFTER_EXEC : ROUND_INTERVAL;
+}
+
+int engine_end_journal(struct engine *engine)
+{
+    if (!engine->journal)
+        return 0;
+    tracer_set_recording(&engine->tracer, false);
+    return close_journal(engine, clock_now());
+}
+
+struct engine_progress engine_progress(const struct engine *engine)
+{
+    return (struct engine_progress){
+        .samples = consumers_record_count(engine->consumers, RING_SAMPLES),
+        .lost = engine->gaps.lost,
+        .journal_bytes = engine->journal ? journal_size(engine->journal) : 0,
+        .threads = tasks_count(engine->tasks),
+        .journal_error = engine->journal ? journal_error(engine->journal) : 0,
+    };
+}

@@ -1,0 +1,35 @@
+/* Everything between the kernel and a journal: BPF, perf events, rings, mappings and the saver. */
+#pragma once
+
+#include "capture/tracer.h"
+
+struct engine;
+
+/* Finds the tasks in scope and follows them, but records nothing yet. NULL on failure. */
+struct engine *engine_new(const struct record_config *config, const struct tracer_scope *scope,
+                          GError **error);
+void engine_free(struct engine *engine);
+
+/* An epoll descriptor, readable when a round is urgent; engine_round() resets it. */
+int engine_descriptor(const struct engine *engine);
+
+/* Starts recording into the empty file, which it takes over. A journal in progress ends at the same instant.
+ */
+bool engine_begin_journal(struct engine *engine, int file, GError **error);
+
+/* Moves all that has happened so far into the journal. Returns the nanoseconds until the next round is due.
+ */
+uint64_t engine_round(struct engine *engine);
+
+/* Stops recording and closes the journal. Returns 0, or the errno that cut it short. */
+int engine_end_journal(struct engine *engine);
+
+struct engine_progress {
+    uint64_t samples;
+    uint64_t lost;
+    uint64_t journal_bytes;
+    unsigned threads;
+    int journal_error;
+};
+
+struct engine_progress engine_progress(const struct engine *engine);

@@ -1,0 +1,161 @@
+#include "capture/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/message.h"
+#include "journal/file.h"
+
+enum {
+    PRIVATE_FOLDER = 0700,
+    PRIVATE_FILE = 0600,
+    NUMBERS_MAX = 1000
+};
+
+static bool is_refusal(int error_number)
+{
+    return error_number == EACCES || error_number == EPERM;
+}
+
+static int make_and_open(int parent, const char *name)
+{
+    if (mkdirat(parent, name, PRIVATE_FOLDER) != 0)
+        return -1;
+    return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+/* As its owner where that is allowed. Elsewhere the owner cannot swap it for another before we hand it over.
+ */
+static int make_folder(struct folder *folder, const char *path)
+{
+    g_autofree char *parent_path = g_path_get_dirname(path);
+    g_autofree char *name = g_path_get_basename(path);
+    int made = -1;
+    for (int attempt = 0; attempt < 2 && made < 0; attempt++) {
+        bool as_root = attempt == 1;
+        if (as_root && !(folder->owner && is_refusal(errno)))
+            return -1;
+        if (folder->owner && !as_root)
+            account_borrow_for_files(folder->owner);
+        AUTO_CLOSE int parent = open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        made = parent < 0 ? -1 : make_and_open(parent, name);
+        account_borrow_for_files(NULL);
+        if (made >= 0 && as_root && fchown(made, folder->owner->uid, folder->owner->gid) != 0)
+            message_warning("'%s' stays root's: %s.", path, g_strerror(errno));
+    }
+    if (made >= 0)
+        g_ptr_array_add(folder->made, g_strdup(path));
+    return made;
+}
+
+static void make_parents(struct folder *folder, const char *path)
+{
+    for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        g_autofree char *parent = g_strndup(path, (size_t)(slash - path));
+        int made = make_folder(folder, parent);
+        io_close(&made);
+    }
+}
+
+bool folder_create(struct folder *folder, const char *path, bool may_number, const struct account *owner,
+                   GError **error)
+{
+    *folder = (struct folder){g_strdup(path), -1, owner, g_ptr_array_new_with_free_func(g_free)};
+    make_parents(folder, path);
+    for (int number = 2; (folder->descriptor = make_folder(folder, folder->path)) < 0; number++) {
+        if (errno == EEXIST && may_number && number < NUMBERS_MAX) {
+            g_free(folder->path);
+            folder->path = g_strdup_printf("%s-%d", path, number);
+            continue;
+        }
+        if (errno == EEXIST)
+            fail(error,
+                 "cannot create the output '%s': it exists, and is never overwritten.\nRemove it, or give -o "
+                 "a new name, such as one with {DATE}.",
+                 path);
+        else
+            fail(error,
+                 "cannot create the output '%s': %s.\nGive -o a folder in a place that can be written.", path,
+                 g_strerror(errno));
+        folder_discard(folder);
+        return false;
+    }
+    return true;
+}
+
+void folder_close(struct folder *folder)
+{
+    if (!folder->path)
+        return;
+    io_close(&folder->descriptor);
+    g_clear_pointer(&folder->path, g_free);
+    g_clear_pointer(&folder->made, g_ptr_array_unref);
+}
+
+static void remove_empty_folder(const struct folder *folder, const char *path)
+{
+    account_borrow_for_files(folder->owner);
+    bool refused = rmdir(path) != 0 && is_refusal(errno);
+    account_borrow_for_files(NULL);
+    if (refused)
+        rmdir(path);
+}
+
+void folder_discard(struct folder *folder)
+{
+    if (!folder->path)
+        return;
+    account_borrow_for_files(folder->owner);
+    if (folder->descriptor >= 0)
+        journal_remove(folder->descriptor);
+    account_borrow_for_files(NULL);
+    for (guint i = folder->made->len; i-- > 0;)
+        remove_empty_folder(folder, folder->made->pdata[i]);
+    folder_close(folder);
+}
+
+static int create_linked_journal(const struct folder *folder, const char *elsewhere)
+{
+    g_autofree char *absolute = g_canonicalize_filename(elsewhere, NULL);
+    g_autofree char *path = g_build_filename(absolute, JOURNAL_ELSEWHERE_PREFIX "XXXXXX", NULL);
+    int file = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, PRIVATE_FILE);
+    if (file >= 0 && symlinkat(path, folder->descriptor, JOURNAL_FILE) != 0) {
+        io_close(&file);
+        unlink(path);
+    }
+    return file;
+}
+
+int folder_create_journal(struct folder *folder, const char *elsewhere, GError **error)
+{
+    account_borrow_for_files(folder->owner);
+    int file = elsewhere ? create_linked_journal(folder, elsewhere)
+                         : openat(folder->descriptor, JOURNAL_FILE, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                                  PRIVATE_FILE);
+    account_borrow_for_files(NULL);
+    if (file < 0)
+        fail(error, "cannot create the journal in '%s': %s.\nChoose a folder that %s can write to, with %s.",
+             elsewhere ? elsewhere : folder->path, g_strerror(errno),
+             folder->owner ? "the user who called sudo" : "you", elsewhere ? "--journal-dir" : "-o");
+    else
+        flock(file, LOCK_EX | LOCK_NB);
+    return file;
+}
+
+void folder_link(const struct folder *folder, const char *link)
+{
+    g_autofree char *target = g_canonicalize_filename(folder->path, NULL);
+    struct stat status;
+    account_borrow_for_files(folder->owner);
+    if (lstat(link, &status) == 0 && S_ISLNK(status.st_mode))
+        unlink(link);
+    if (symlink(target, link) != 0)
+        message_warning("cannot link '%s' to the output: %s.\nCheck LO2S_OUTPUT_LINK.", link,
+                        errno == EEXIST ? "it exists and is not a symbolic link" : g_strerror(errno));
+    account_borrow_for_files(NULL);
+}

@@ -1,0 +1,95 @@
+#include "capture/launch.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/message.h"
+
+struct start_failure {
+    bool changing_user;
+    int error_number;
+};
+
+int shell_status(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+static _Noreturn void run_child(int channel, char **command, const struct account *user,
+                                const struct signals *signals)
+{
+    struct start_failure failure = {.changing_user = user && !account_become(user)};
+    failure.error_number = errno;
+    char go;
+    if (read(channel, &go, 1) != 1)
+        _exit(EXIT_FAILED);
+    if (!failure.changing_user) {
+        signals_restore(signals);
+        execvp(command[0], command);
+        failure.error_number = errno;
+    }
+    send(channel, &failure, sizeof failure, MSG_NOSIGNAL);
+    _exit(failure.changing_user            ? EXIT_FAILED
+          : failure.error_number == ENOENT ? EXIT_NOT_FOUND
+                                           : EXIT_NOT_EXECUTABLE);
+}
+
+bool launch_prepare(struct launch *launch, char **command, const struct account *user,
+                    const struct signals *signals, GError **error)
+{
+    int ends[2] = {-1, -1};
+    pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    if (pid == 0) {
+        close(ends[0]);
+        run_child(ends[1], command, user, signals);
+    }
+    io_close(&ends[1]);
+    if (pid < 0) {
+        io_close(&ends[0]);
+        return fail(error, "cannot start a process for '%s': %s.\nCheck ulimit -u and ulimit -n.", command[0],
+                    g_strerror(errno));
+    }
+    *launch = (struct launch){.pid = pid, .channel = ends[0], .program = command[0]};
+    return true;
+}
+
+static void reap(struct launch *launch)
+{
+    int wait_status = 0;
+    waitpid(launch->pid, &wait_status, 0);
+    launch->exit_status = shell_status(wait_status);
+    launch->pid = 0;
+}
+
+bool launch_release(struct launch *launch, GError **error)
+{
+    struct start_failure failure;
+    /* The channel closes on exec. */
+    bool failed = send(launch->channel, "", 1, MSG_NOSIGNAL) == 1 &&
+                  read(launch->channel, &failure, sizeof failure) == sizeof failure;
+    io_close(&launch->channel);
+    if (!failed)
+        return true;
+    reap(launch);
+    const char *reason = g_strerror(failure.error_number);
+    if (failure.changing_user)
+        return fail(error,
+                    "cannot change the command's user: %s.\nThat takes root, or CAP_SETUID and CAP_SETGID.",
+                    reason);
+    if (failure.error_number != ENOENT)
+        return fail(error, "cannot run '%s': %s.\nCheck that it is a program and may be executed.",
+                    launch->program, reason);
+    return fail(error, "cannot run '%s': command not found.\nCheck the name, or give its path%s.",
+                launch->program, g_getenv("SUDO_UID") ? ": sudo replaces your PATH" : "");
+}
+
+void launch_cancel(struct launch *launch)
+{
+    if (launch->pid == 0 || launch->channel < 0)
+        return;
+    io_close(&launch->channel);
+    reap(launch);
+}

@@ -1,0 +1,30 @@
+/* The command. It is forked before we change anything that it would inherit, and waits until we are ready. */
+#pragma once
+
+#include "base/account.h"
+#include "capture/signals.h"
+
+enum {
+    EXIT_NOT_EXECUTABLE = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNAL_BASE = 128
+};
+
+struct launch {
+    pid_t pid;   /* 0 once it has been reaped */
+    int channel; /* -1 once it has been released */
+    const char *program;
+    int exit_status; /* as a shell would give it */
+};
+
+/* `user` may be NULL. */
+bool launch_prepare(struct launch *launch, char **command, const struct account *user,
+                    const struct signals *signals, GError **error);
+
+/* Lets it run. False, with exit_status set, when the program could not be started. */
+bool launch_release(struct launch *launch, GError **error);
+
+/* Ends a command that was never released. */
+void launch_cancel(struct launch *launch);
+
+int shell_status(int wait_status);

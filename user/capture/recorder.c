@@ -1,0 +1,219 @@
+#include "capture/recorder.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/message.h"
+#include "base/units.h"
+#include "capture/engine.h"
+#include "capture/output_name.h"
+#include "capture/preflight.h"
+#include "capture/supervisor.h"
+#include "capture/targets.h"
+#include "sources/sample_events.h"
+
+#define DEFAULT_OUTPUT PROGRAM_NAME "_{DATE}"
+#define STATUS_INTERVAL (500 * NS_PER_MS)
+/* A signalled command gets this long to exit on the record. */
+#define EXIT_GRACE (250 * NS_PER_MS)
+#define NEVER UINT64_MAX
+
+/* A target with many threads must not starve us into losing its records. */
+enum {
+    RECORDING_NICENESS = -10
+};
+
+struct recorder {
+    const struct record_config *config;
+    struct account invoker;
+    bool under_sudo;
+    struct supervisor supervisor;
+    struct targets targets;
+    struct engine *engine;
+    struct folder folder;
+    int journal;         /* until the engine takes it */
+    uint64_t started_at; /* 0 during the delay */
+    uint64_t next_status;
+};
+
+static bool prepare_command(struct recorder *recorder, GError **error)
+{
+    const struct record_config *config = recorder->config;
+    if (config->drop_root && !config->user && !recorder->under_sudo)
+        return fail(error, "cannot tell who -u should run the command as: we were not started through "
+                           "sudo.\nUse sudo, or name the user with -U.");
+    struct account named = {0};
+    if (config->user && !account_from_name(config->user, &named, error))
+        return false;
+    const struct account *user = config->user ? &named : config->drop_root ? &recorder->invoker : NULL;
+    bool prepared = launch_prepare(&recorder->supervisor.launch, config->command, user,
+                                   &recorder->supervisor.signals, error);
+    account_clear(&named);
+    return prepared;
+}
+
+static bool create_output(struct recorder *recorder, GError **error)
+{
+    const struct record_config *config = recorder->config;
+    g_autofree char *path = output_name_expand(config->output ? config->output : DEFAULT_OUTPUT, error);
+    if (!path || !folder_create(&recorder->folder, path, !config->output,
+                                recorder->under_sudo ? &recorder->invoker : NULL, error))
+        return false;
+    recorder->journal = folder_create_journal(&recorder->folder, config->journal_folder, error);
+    return recorder->journal >= 0;
+}
+
+static bool prepare(struct recorder *recorder, GError **error)
+{
+    const struct record_config *config = recorder->config;
+    if (!preflight_check(error) || (config->command && !prepare_command(recorder, error)) ||
+        !proc_init(error) || !targets_open(&recorder->targets, config, error) ||
+        (config->sampling.enabled && !sample_events_check(&config->sampling, error)) ||
+        !create_output(recorder, error))
+        return false;
+    if (config->command)
+        g_array_append_val(recorder->targets.roots, (uint32_t){(uint32_t)recorder->supervisor.launch.pid});
+    recorder->engine = engine_new(config, &recorder->targets.scope, error);
+    return recorder->engine;
+}
+
+static bool begin(struct recorder *recorder, GError **error)
+{
+    int journal = recorder->journal;
+    recorder->journal = -1;
+    recorder->started_at = clock_now();
+    if (!engine_begin_journal(recorder->engine, journal, error))
+        return false;
+    if (!recorder->config->command)
+        message_notice("recording to %s; Ctrl-C stops.", recorder->folder.path);
+    return true;
+}
+
+static void show_status(struct recorder *recorder, uint64_t now)
+{
+    if (now < recorder->next_status)
+        return;
+    recorder->next_status = now + STATUS_INTERVAL;
+    if (!recorder->started_at) {
+        message_status("waiting for --delay to pass");
+        return;
+    }
+    struct engine_progress progress = engine_progress(recorder->engine);
+    g_autofree char *size = g_format_size_full(progress.journal_bytes, G_FORMAT_SIZE_IEC_UNITS);
+    message_status(
+        "recording %.0f s: %u threads, %" G_GUINT64_FORMAT " samples, %" G_GUINT64_FORMAT " lost, %s",
+        (double)(now - recorder->started_at) / 1e9, progress.threads, progress.samples, progress.lost, size);
+}
+
+/* When the recording is to end, as far as is known now. */
+static uint64_t end_time(struct recorder *recorder)
+{
+    const struct record_config *config = recorder->config;
+    const struct supervisor *supervisor = &recorder->supervisor;
+    if ((config->command && !supervisor->launch.pid) || targets_are_gone(&recorder->targets) ||
+        engine_progress(recorder->engine).journal_error || supervisor->stop_requests > 1)
+        return 0;
+    uint64_t end =
+        recorder->started_at && config->duration_ns ? recorder->started_at + config->duration_ns : NEVER;
+    if (supervisor->stop_requests)
+        end = MIN(end, supervisor->stop_requested_at + (supervisor->launch.pid ? EXIT_GRACE : 0));
+    return end;
+}
+
+static bool record(struct recorder *recorder, GError **error)
+{
+    const struct record_config *config = recorder->config;
+    uint64_t start = clock_now() + config->delay_ns;
+    if ((!config->delay_ns && !begin(recorder, error)) ||
+        (config->command && !launch_release(&recorder->supervisor.launch, error)))
+        return false;
+    message_share_terminal(config->command);
+    recorder->next_status = clock_now() + STATUS_INTERVAL / 2;
+    for (uint64_t end, now; (end = end_time(recorder)) > (now = clock_now());) {
+        if (!recorder->started_at && now >= start) {
+            if (!begin(recorder, error))
+                return false;
+            continue;
+        }
+        uint64_t due = now + engine_round(recorder->engine);
+        show_status(recorder, now);
+        due = MIN(due, MIN(end, recorder->started_at ? NEVER : start));
+        now = clock_now();
+        supervisor_wait(&recorder->supervisor, engine_descriptor(recorder->engine), recorder->targets.exits,
+                        due > now ? due - now : 0);
+    }
+    return recorder->started_at ||
+           fail(error, "nothing was recorded: the run ended before --delay had passed.\nShorten the delay.");
+}
+
+static bool stop(struct recorder *recorder)
+{
+    int failure = engine_end_journal(recorder->engine);
+    message_share_terminal(false);
+    if (failure)
+        message_warning(
+            "the recording stopped early, because the journal cannot be written: %s.\n"
+            "What was written is kept. Free some space, or use -o or --journal-dir on another disk.",
+            g_strerror(failure));
+    return !failure;
+}
+
+static int convert(struct recorder *recorder)
+{
+    g_autoptr(GError) error = NULL;
+    if (!supervisor_start_conversion(&recorder->supervisor, &recorder->folder, false, &error)) {
+        message_error(error);
+        return EXIT_FAILED;
+    }
+    /* Detaching waits for the kernel, and the conversion need not. */
+    supervisor_wait(&recorder->supervisor, -1, -1, 0);
+    g_clear_pointer(&recorder->engine, engine_free);
+    int status = supervisor_finish_conversion(&recorder->supervisor, &recorder->folder);
+    const char *link = g_getenv("LO2S_OUTPUT_LINK");
+    if (status == 0 && link && link[0])
+        folder_link(&recorder->folder, link);
+    return status;
+}
+
+/* The command's status wins, unless it would hide a failure of ours. */
+static int wait_for_command(struct supervisor *supervisor, int own_status)
+{
+    if (supervisor->launch.pid)
+        message_notice("the recording has ended; waiting for '%s' to exit.", supervisor->launch.program);
+    while (supervisor->launch.pid)
+        supervisor_wait(supervisor, -1, -1, NS_PER_S);
+    return supervisor->launch.exit_status ? supervisor->launch.exit_status : own_status;
+}
+
+int recorder_run(const struct record_config *config)
+{
+    struct recorder recorder = {.config = config, .journal = -1, .targets = {.exits = -1, .cgroup = -1}};
+    recorder.under_sudo = account_from_sudo(&recorder.invoker);
+    signals_capture(&recorder.supervisor.signals);
+
+    g_autoptr(GError) error = NULL;
+    int status = EXIT_FAILED;
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    bool recorded = prepare(&recorder, &error);
+    if (recorded) {
+        setpriority(PRIO_PROCESS, 0, RECORDING_NICENESS);
+        recorded = record(&recorder, &error);
+        bool whole = stop(&recorder);
+        setpriority(PRIO_PROCESS, 0, niceness);
+        status = recorded ? convert(&recorder) : EXIT_FAILED;
+        status = status || whole ? status : EXIT_FAILED;
+    }
+    if (!recorded) {
+        message_error(error);
+        launch_cancel(&recorder.supervisor.launch);
+        io_close(&recorder.journal);
+        folder_discard(&recorder.folder);
+    }
+    g_clear_pointer(&recorder.engine, engine_free);
+    folder_close(&recorder.folder);
+    targets_close(&recorder.targets);
+    account_clear(&recorder.invoker);
+    return wait_for_command(&recorder.supervisor, status);
+}

@@ -1,0 +1,62 @@
+#include "capture/ring.h"
+
+#include <linux/bpf.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    WAITS_MAX = 2000,
+    WAIT_US = 50
+};
+
+bool ring_open(struct ring *ring, int map, size_t size)
+{
+    void *consumer = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+    if (consumer == MAP_FAILED)
+        return false;
+    /* The kernel maps the data twice in a row, so no record wraps. */
+    void *producer = mmap(NULL, PAGE_BYTES + 2 * size, PROT_READ, MAP_SHARED, map, PAGE_BYTES);
+    if (producer == MAP_FAILED) {
+        munmap(consumer, PAGE_BYTES);
+        return false;
+    }
+    *ring = (struct ring){
+        .consumed = consumer, .produced = producer, .data = (uint8_t *)producer + PAGE_BYTES, .size = size};
+    return true;
+}
+
+void ring_close(struct ring *ring)
+{
+    if (ring->size) {
+        munmap(ring->consumed, PAGE_BYTES);
+        munmap((void *)ring->produced, PAGE_BYTES + 2 * ring->size);
+    }
+    *ring = (struct ring){0};
+}
+
+const struct record_header *ring_peek(struct ring *ring, size_t *size)
+{
+    /* Each look at the producer's position takes its cache line from the traced CPU. */
+    if (ring->position == ring->available)
+        ring->available = atomic_load_explicit(ring->produced, memory_order_acquire);
+    if (ring->position == ring->available)
+        return NULL;
+    const uint8_t *slot = ring->data + (ring->position & (ring->size - 1));
+    for (int waits = 0; waits < WAITS_MAX; waits++) {
+        uint32_t length =
+            atomic_load_explicit((const _Atomic uint32_t *)(const void *)slot, memory_order_acquire);
+        if (!(length & BPF_RINGBUF_BUSY_BIT)) {
+            *size = length;
+            return (const void *)(slot + BPF_RINGBUF_HDR_SZ);
+        }
+        usleep(WAIT_US);
+    }
+    return NULL;
+}
+
+void ring_advance(struct ring *ring, size_t size)
+{
+    ring->position += (size + BPF_RINGBUF_HDR_SZ + 7) / 8 * 8;
+    atomic_store_explicit(ring->consumed, ring->position, memory_order_release);
+}

@@ -1,0 +1,52 @@
+#include "capture/signals.h"
+
+#include <glib.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+/* A closed pipe and a file size limit are errors to handle, and children must wait to be reaped. */
+static const struct {
+    int number;
+    void (*action)(int);
+} changed[] = {{SIGPIPE, SIG_IGN}, {SIGXFSZ, SIG_IGN}, {SIGCHLD, SIG_DFL}};
+
+void signals_capture(struct signals *signals)
+{
+    static const int taken[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < G_N_ELEMENTS(taken); i++)
+        sigaddset(&set, taken[i]);
+    struct sigaction hangup;
+    sigaction(SIGHUP, NULL, &hangup);
+    if (hangup.sa_handler == SIG_IGN) /* nohup */
+        sigdelset(&set, SIGHUP);
+    sigprocmask(SIG_BLOCK, &set, &signals->inherited_mask);
+    signals->descriptor = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    for (size_t i = 0; i < G_N_ELEMENTS(changed); i++)
+        sigaction(changed[i].number, &(struct sigaction){.sa_handler = changed[i].action},
+                  &signals->inherited_actions[i]);
+}
+
+void signals_restore(const struct signals *signals)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(changed); i++)
+        sigaction(changed[i].number, &signals->inherited_actions[i], NULL);
+    sigprocmask(SIG_SETMASK, &signals->inherited_mask, NULL);
+}
+
+bool signals_read(const struct signals *signals, struct received_signal *received)
+{
+    struct signalfd_siginfo info;
+    if (read(signals->descriptor, &info, sizeof info) != sizeof info)
+        return false;
+    int number = (int)info.ssi_signo;
+    /* A terminal that hangs up tells only the session's leader. */
+    bool hangup_for_leader = number == SIGHUP && getsid(0) == getpid();
+    *received = (struct received_signal){
+        .number = number,
+        .asks_to_stop = number == SIGINT || number == SIGTERM || number == SIGHUP,
+        .sent_to_us_alone = number != SIGCHLD && (info.ssi_code != SI_KERNEL || hangup_for_leader),
+    };
+    return true;
+}

@@ -1,0 +1,25 @@
+/* The signals that we take through a descriptor instead of dying of them. */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+
+struct signals {
+    int descriptor;
+    sigset_t inherited_mask;
+    struct sigaction inherited_actions[3];
+};
+
+/* Call before any thread exists. */
+void signals_capture(struct signals *signals);
+/* In a child that is to start as we did. */
+void signals_restore(const struct signals *signals);
+
+struct received_signal {
+    int number;
+    bool asks_to_stop;
+    bool sent_to_us_alone; /* a terminal signals the whole foreground group, and so the command too */
+};
+
+/* False when none is pending. */
+bool signals_read(const struct signals *signals, struct received_signal *received);

@@ -1,0 +1,28 @@
+/* Our children and our signals: the command, and the process that converts a journal. */
+#pragma once
+
+#include <stdint.h>
+
+#include "capture/folder.h"
+#include "capture/launch.h"
+
+struct supervisor {
+    struct signals signals;
+    struct launch launch;
+    pid_t converter; /* 0 when none runs */
+    int converter_status;
+    unsigned stop_requests;
+    int stop_signal; /* the last one */
+    uint64_t stop_requested_at;
+};
+
+/* Waits for a signal, for one of two descriptors (or -1) or until `timeout_ns` has passed, and handles the
+ * signals. */
+void supervisor_wait(struct supervisor *supervisor, int first, int second, uint64_t timeout_ns);
+
+/* Runs `recover` on the folder, in a process of its own that has none of our memory or privileges. */
+bool supervisor_start_conversion(struct supervisor *supervisor, const struct folder *folder, bool quiet,
+                                 GError **error);
+
+/* The conversion's exit status. A second request to stop ends it early. */
+int supervisor_finish_conversion(struct supervisor *supervisor, const struct folder *folder);

@@ -1,0 +1,159 @@
+#include "capture/tracer.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/message.h"
+#include "base/units.h"
+#include "capture/preflight.h"
+#include "sources/skeleton.h"
+
+#define TASK_RING_BYTES (8 * MIB)
+#define RING_MOST_BYTES (4 * MIB)
+#define RING_LEAST_BYTES MIB
+#define ALL_RINGS_BYTES (128 * MIB)
+
+enum {
+    WAKES_PER_RING = 4
+};
+
+static G_GNUC_PRINTF(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format,
+                                            va_list arguments)
+{
+    enum verbosity needed = level == LIBBPF_WARN ? VERBOSITY_DETAIL : VERBOSITY_DEBUG;
+    return message_verbosity() >= needed ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static size_t choose_ring_bytes(const struct record_config *config, unsigned cpu_count)
+{
+    uint64_t wanted = config->ring_bytes;
+    if (wanted == 0)
+        wanted = CLAMP(ALL_RINGS_BYTES / cpu_count, RING_LEAST_BYTES, RING_MOST_BYTES);
+    size_t bytes = PAGE_BYTES;
+    while (bytes < wanted)
+        bytes *= 2;
+    return bytes;
+}
+
+static void configure_scope(struct tracer *tracer, const struct record_config *config,
+                            const struct tracer_scope *scope)
+{
+    struct tracer_bpf *bpf = tracer->bpf;
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, bpf->obj) bpf_program__set_autoload(program, false);
+    struct bpf_program *always[] = {bpf->progs.visit_task,    bpf->progs.task_born,
+                                    bpf->progs.task_executed, bpf->progs.task_renamed,
+                                    bpf->progs.task_switched, bpf->progs.cpu_plugged};
+    for (size_t i = 0; i < G_N_ELEMENTS(always); i++)
+        bpf_program__set_autoload(always[i], true);
+    bpf_program__set_autoload(bpf->progs.task_moved, config_scope(config) == SCOPE_CGROUP);
+
+    bpf->rodata->settings = (struct settings){
+        .scope = config_scope(config),
+        .cgroup_id = scope->cgroup_id,
+        .cpu_timelines = config_has_cpu_timelines(config),
+        .wake_bytes = (uint32_t)(tracer->ring_bytes / WAKES_PER_RING),
+    };
+    bpf_map__set_max_entries(bpf->maps.targets, MAX(scope->pids->len, 1));
+    bpf_map__set_max_entries(bpf->maps.task_ring, TASK_RING_BYTES);
+    bpf_map__set_max_entries(bpf->maps.rings, tracer->cpu_count * RING_CLASSES);
+    bpf_map__set_max_entries(bpf->maps.ring_counters, tracer->cpu_count * RING_CLASSES);
+}
+
+static size_t counters_bytes(const struct tracer *tracer)
+{
+    return (size_t)tracer->cpu_count * RING_CLASSES * sizeof(struct ring_counters);
+}
+
+static bool load_and_attach(struct tracer *tracer, const struct tracer_scope *scope, GError **error)
+{
+    struct tracer_bpf *bpf = tracer->bpf;
+    if (tracer_bpf__load(bpf) != 0)
+        return preflight_explain_bpf_failure("load the BPF programs", errno, error);
+    tracer->control = &bpf->bss->control;
+    void *counters =
+        mmap(NULL, counters_bytes(tracer), PROT_READ, MAP_SHARED, bpf_map__fd(bpf->maps.ring_counters), 0);
+    if (counters == MAP_FAILED)
+        return preflight_explain_bpf_failure("map the BPF counters", errno, error);
+    tracer->counters = counters;
+    for (guint i = 0; i < scope->pids->len; i++)
+        bpf_map_update_elem(bpf_map__fd(bpf->maps.targets), &g_array_index(scope->pids, uint32_t, i),
+                            &(uint8_t){1}, 0);
+    return tracer_bpf__attach(bpf) == 0 ||
+           preflight_explain_bpf_failure("attach the BPF programs", errno, error);
+}
+
+bool tracer_open(struct tracer *tracer, const struct record_config *config, const struct tracer_scope *scope,
+                 const struct processes *processes, unsigned cpu_count, GError **error)
+{
+    libbpf_set_print(print_libbpf);
+    *tracer = (struct tracer){.bpf = tracer_bpf__open(),
+                              .cpu_count = cpu_count,
+                              .ring_bytes = choose_ring_bytes(config, cpu_count)};
+    if (!tracer->bpf)
+        return preflight_explain_bpf_failure("open the BPF programs", errno, error);
+    configure_scope(tracer, config, scope);
+
+    struct source_setup setup = {config, tracer->bpf, processes, cpu_count};
+    for (const struct source *const *source = sources; *source; source++) {
+        size_t largest = (*source)->largest_record(config);
+        if (largest >= tracer->ring_bytes)
+            message_notice(
+                "a sample of a deep stack will not fit a ring of %zu KiB, and will be counted as lost.\n"
+                "Raise -m, or lower --stack-size.",
+                (size_t)(tracer->ring_bytes / KIB));
+        if (largest)
+            tracer->sources[tracer->source_count++] =
+                (struct active_source){*source, (*source)->create(&setup)};
+    }
+    return load_and_attach(tracer, scope, error);
+}
+
+void tracer_close(struct tracer *tracer)
+{
+    for (size_t i = 0; i < tracer->source_count; i++)
+        if (tracer->sources[i].source->destroy)
+            tracer->sources[i].source->destroy(tracer->sources[i].state);
+    if (tracer->counters)
+        munmap((void *)tracer->counters, counters_bytes(tracer));
+    tracer_bpf__destroy(tracer->bpf);
+    *tracer = (struct tracer){0};
+}
+
+bool tracer_visit_tasks(struct tracer *tracer, enum visit_purpose purpose, GError **error)
+{
+    tracer->control->visit_purpose = purpose;
+    AUTO_CLOSE int iterator = bpf_iter_create(bpf_link__fd(tracer->bpf->links.visit_task));
+    char nothing;
+    ssize_t result = -1;
+    /* The program prints nothing, and the kernel pauses such an iterator now and then. */
+    while (iterator >= 0 && (result = read(iterator, &nothing, 1)) < 0 && errno == EAGAIN)
+        continue;
+    return result == 0 || preflight_explain_bpf_failure("list the running tasks", errno, error);
+}
+
+void tracer_set_recording(struct tracer *tracer, bool recording)
+{
+    __atomic_store_n(&tracer->control->recording, recording, __ATOMIC_SEQ_CST);
+    for (size_t i = 0; i < tracer->source_count; i++)
+        if (tracer->sources[i].source->set_enabled)
+            tracer->sources[i].source->set_enabled(tracer->sources[i].state, recording);
+}
+
+uint64_t tracer_skipped_runs(const struct tracer *tracer)
+{
+    uint64_t skipped = 0;
+    struct bpf_program *program;
+    bpf_object__for_each_program(program, tracer->bpf->obj)
+    {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof info;
+        if (bpf_program__autoload(program) &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) == 0)
+            skipped += info.recursion_misses;
+    }
+    return skipped;
+}

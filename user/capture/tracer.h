@@ -1,0 +1,41 @@
+/* Our BPF object in the kernel, with the sources that the configuration asks for. */
+#pragma once
+
+#include "sources/source.h"
+
+struct active_source {
+    const struct source *source;
+    void *state;
+};
+
+struct tracer {
+    struct tracer_bpf *bpf;
+    struct control *control;
+    volatile struct ring_counters *counters; /* by CPU, then by class */
+    unsigned cpu_count;
+    size_t ring_bytes;
+    struct active_source sources[RING_CLASSES];
+    size_t source_count;
+};
+
+struct tracer_scope {
+    const GArray *pids; /* the roots of a tree */
+    uint64_t cgroup_id;
+};
+
+/* Loads and attaches; nothing is in scope before the first visit. On failure, close it all the same. */
+bool tracer_open(struct tracer *tracer, const struct record_config *config, const struct tracer_scope *scope,
+                 const struct processes *processes, unsigned cpu_count, GError **error);
+void tracer_close(struct tracer *tracer);
+
+bool tracer_visit_tasks(struct tracer *tracer, enum visit_purpose purpose, GError **error);
+void tracer_set_recording(struct tracer *tracer, bool recording);
+
+/* Times that the kernel skipped one of our tracepoint programs. */
+uint64_t tracer_skipped_runs(const struct tracer *tracer);
+
+static inline volatile struct ring_counters *tracer_counters(const struct tracer *tracer, unsigned cpu,
+                                                             enum ring_class class)
+{
+    return &tracer->counters[(size_t)cpu * RING_CLASSES + class];
+}

@@ -1,0 +1,235 @@
+#include "sources/saver.h"
+
+#include <semaphore.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "base/message.h"
+#include "base/varint.h"
+#include "sources/perf_map_file.h"
+#include "stacks/stack.h"
+
+enum job_kind {
+    JOB_KERNEL,
+    JOB_BINARY,
+    JOB_FORGET,
+    JOB_CHECKPOINT,
+    JOB_STOP
+};
+
+struct job {
+    enum job_kind kind;
+    uint32_t id;
+    enum binary_kind binary_kind;
+    char *path;
+    struct file_identity identity;
+    uint32_t own_pid;
+    uint64_t wall_ns;
+    int file;
+};
+
+struct saver {
+    struct journal *journal;
+    struct journal_stream *stream;
+    GThread *thread;
+    GAsyncQueue *jobs;
+    sem_t queue_room;
+    atomic_bool checkpoint_queued;
+    unsigned perf_maps_max;
+    GHashTable *perf_maps; /* by binary */
+    char *modules;         /* as last saved; NULL when kernel symbols are not wanted */
+    uint32_t current_binary;
+};
+
+void saver_append_symbol(struct journal_stream *stream, uint32_t binary, const struct symbol *symbol)
+{
+    journal_append(stream,
+                   &(struct journal_entry){
+                       .kind = ENTRY_SYMBOL,
+                       ENTRY_FIELDS([SYMBOL_BINARY] = binary, [SYMBOL_START] = zigzag_encode(symbol->start),
+                                    [SYMBOL_SIZE] = symbol->size),
+                       .texts = {symbol->name, symbol->module[0] ? symbol->module : NULL},
+                   });
+}
+
+static void save_symbol(void *context, const struct symbol *symbol)
+{
+    const struct saver *saver = context;
+    saver_append_symbol(saver->stream, saver->current_binary, symbol);
+}
+
+static void save_module_symbol(void *context, const struct symbol *symbol)
+{
+    if (symbol->module[0])
+        save_symbol(context, symbol);
+}
+
+/* Names and addresses, without the use counts that change all the time. */
+static char *loaded_modules(void)
+{
+    g_autofree char *text = NULL;
+    GString *modules = g_string_new(NULL);
+    g_file_get_contents("/proc/modules", &text, NULL, NULL);
+    char *rest = text;
+    for (const char *line; (line = strsep(&rest, "\n"));)
+        if (strstr(line, " 0x"))
+            g_string_append_printf(modules, "%.*s%s", (int)strcspn(line, " "), line, strstr(line, " 0x"));
+    return g_string_free(modules, FALSE);
+}
+
+static void save_kernel_symbols(struct saver *saver)
+{
+    g_autofree char *saved = saver->modules;
+    saver->modules = loaded_modules();
+    if (g_strcmp0(saved, saver->modules) == 0)
+        return;
+    saver->current_binary = BINARY_ID_KERNEL;
+    FILE *kallsyms = fopen("/proc/kallsyms", "re");
+    bool shown = kallsyms && kernel_symbols_read(kallsyms, saved ? save_module_symbol : save_symbol, saver);
+    if (kallsyms)
+        fclose(kallsyms);
+    if (!shown && !saved)
+        message_notice("kernel frames will have no names: /proc/kallsyms hides its addresses.\n"
+                       "That takes CAP_SYSLOG, and kernel.kptr_restrict below 2.");
+}
+
+static void save_binary(struct saver *saver, struct job *job)
+{
+    uint64_t fields[BINARY_BUILD_ID + 3] = {
+        [BINARY_ID] = job->id,
+        [BINARY_KIND] = job->binary_kind,
+        [BINARY_INODE] = job->identity.inode,
+        [BINARY_SIZE] = job->identity.size,
+        [BINARY_MODIFIED] = job->identity.modified_ns,
+        [BINARY_BUILD_ID_SIZE] = job->identity.build_id_size,
+    };
+    memcpy(&fields[BINARY_BUILD_ID], job->identity.build_id, job->identity.build_id_size);
+    journal_append(saver->stream, &(struct journal_entry){.kind = ENTRY_BINARY,
+                                                          .fields = fields,
+                                                          .field_count = G_N_ELEMENTS(fields),
+                                                          .texts = {job->path}});
+    AUTO_CLOSE int file = job->file;
+    if (file < 0)
+        return;
+    if (job->binary_kind == BINARY_JIT) {
+        if (g_hash_table_size(saver->perf_maps) < saver->perf_maps_max) {
+            g_hash_table_insert(saver->perf_maps, GUINT_TO_POINTER(job->id),
+                                perf_map_file_new(file, job->own_pid, job->wall_ns));
+            file = -1;
+        }
+        return;
+    }
+    saver->current_binary = job->id;
+    elf_symbols_read(file, save_symbol, saver);
+    struct file_identity now;
+    file_identity_read(file, &now);
+    /* Rewritten in place since it was mapped: those may have been another program's names. */
+    if (job->path[0] == '/' && !file_identity_matches(&job->identity, &now))
+        journal_append(saver->stream, &(struct journal_entry){.kind = ENTRY_SYMBOLS_VOID,
+                                                              ENTRY_FIELDS([BINARY_ID] = job->id)});
+}
+
+static void follow_perf_map(void *id, void *map, void *context)
+{
+    struct saver *saver = context;
+    saver->current_binary = GPOINTER_TO_UINT(id);
+    perf_map_file_read(map, save_symbol, saver);
+}
+
+static void catch_up(struct saver *saver)
+{
+    g_hash_table_foreach(saver->perf_maps, follow_perf_map, saver);
+    if (saver->modules)
+        save_kernel_symbols(saver);
+    journal_flush(saver->stream);
+}
+
+static void run_job(struct saver *saver, struct job *job)
+{
+    void *map = g_hash_table_lookup(saver->perf_maps, GUINT_TO_POINTER(job->id));
+    switch (job->kind) {
+    case JOB_KERNEL:
+        save_kernel_symbols(saver);
+        break;
+    case JOB_BINARY:
+        save_binary(saver, job);
+        sem_post(&saver->queue_room);
+        break;
+    case JOB_FORGET:
+        if (map)
+            follow_perf_map(GUINT_TO_POINTER(job->id), map, saver);
+        g_hash_table_remove(saver->perf_maps, GUINT_TO_POINTER(job->id));
+        break;
+    case JOB_CHECKPOINT:
+        saver->checkpoint_queued = false;
+        catch_up(saver);
+        journal_sync(saver->journal);
+        break;
+    case JOB_STOP:
+        catch_up(saver);
+        break;
+    }
+}
+
+static void *run(void *context)
+{
+    struct saver *saver = context;
+    for (bool stopping = false; !stopping;) {
+        g_autofree struct job *job = g_async_queue_pop(saver->jobs);
+        run_job(saver, job);
+        stopping = job->kind == JOB_STOP;
+        g_free(job->path);
+    }
+    return NULL;
+}
+
+static void enqueue(struct saver *saver, struct job job)
+{
+    g_async_queue_push(saver->jobs, g_memdup2(&job, sizeof job));
+}
+
+struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget)
+{
+    struct saver *saver = g_new0(struct saver, 1);
+    saver->journal = journal;
+    saver->stream = journal_stream_new(journal, STREAM_SYMBOLS, 0);
+    saver->jobs = g_async_queue_new();
+    saver->perf_maps_max = descriptor_budget / 2;
+    saver->perf_maps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)perf_map_file_free);
+    sem_init(&saver->queue_room, 0, MAX(descriptor_budget / 2, 1));
+    if (kernel_symbols)
+        enqueue(saver, (struct job){.kind = JOB_KERNEL});
+    saver->thread = g_thread_new("saver", run, saver);
+    return saver;
+}
+
+void saver_stop(struct saver *saver)
+{
+    enqueue(saver, (struct job){.kind = JOB_STOP});
+    g_thread_join(saver->thread);
+    journal_stream_free(saver->stream);
+    g_async_queue_unref(saver->jobs);
+    g_hash_table_unref(saver->perf_maps);
+    sem_destroy(&saver->queue_room);
+    g_free(saver->modules);
+    g_free(saver);
+}
+
+void saver_add_binary(struct saver *saver, const struct binary *binary, int file)
+{
+    sem_wait(&saver->queue_room);
+    enqueue(saver, (struct job){JOB_BINARY, binary->id, binary->kind, g_strdup(binary->path),
+                                binary->identity, binary->own_pid, binary->wall_ns, file});
+}
+
+void saver_forget_binary(struct saver *saver, const struct binary *binary)
+{
+    if (binary->kind == BINARY_JIT)
+        enqueue(saver, (struct job){.kind = JOB_FORGET, .id = binary->id});
+}
+
+void saver_checkpoint(struct saver *saver)
+{
+    if (!atomic_exchange(&saver->checkpoint_queued, true))
+        enqueue(saver, (struct job){.kind = JOB_CHECKPOINT});
+}

@@ -1,0 +1,22 @@
+/* The background thread that journals the names which may vanish, and makes the journal durable. */
+#pragma once
+
+#include "journal/writer.h"
+#include "stacks/binary.h"
+
+struct saver;
+
+/* It holds at most `descriptor_budget` files open. */
+struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget);
+/* Finishes what is queued. */
+void saver_stop(struct saver *saver);
+
+/* Takes over `file`, which may be -1. May be called on any thread, and waits while the queue is full. */
+void saver_add_binary(struct saver *saver, const struct binary *binary, int file);
+void saver_forget_binary(struct saver *saver, const struct binary *binary);
+
+/* Looks for new modules and JIT symbols, and then syncs the journal. Does not wait. */
+void saver_checkpoint(struct saver *saver);
+
+/* The entry for one symbol. */
+void saver_append_symbol(struct journal_stream *stream, uint32_t binary, const struct symbol *symbol);

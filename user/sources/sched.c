@@ -1,0 +1,38 @@
+/* Context switches and wake-ups. */
+#include "sources/skeleton.h"
+
+#include "sources/source.h"
+
+static size_t largest_record(const struct record_config *config)
+{
+    return config->scheduling ? sizeof(struct sched_record) : 0;
+}
+
+static void *create(const struct source_setup *setup)
+{
+    /* The switch program is always loaded, because it also reports exits. */
+    setup->bpf->rodata->settings.scheduling = true;
+    bpf_program__set_autoload(setup->bpf->progs.task_woken, true);
+    return NULL;
+}
+
+static void consume(G_GNUC_UNUSED void *state, const struct record_header *header,
+                    const struct delivery *delivery)
+{
+    const struct sched_record *record = (const void *)header;
+    journal_append(delivery->stream, &(struct journal_entry){
+                                         .kind = header->kind == RECORD_SWITCH ? ENTRY_SWITCH : ENTRY_WAKE,
+                                         .time = header->time,
+                                         ENTRY_FIELDS([SCHED_FROM] = record->from, [SCHED_TO] = record->to,
+                                                      [SCHED_STATE] = header->detail),
+                                     });
+}
+
+const struct source sched_source = {
+    .ring = RING_SCHED,
+    .stream = STREAM_SCHED,
+    .overflow = GAP_SCHED_RING,
+    .largest_record = largest_record,
+    .create = create,
+    .consume = consume,
+};
