@@ -49,6 +49,7 @@ struct settings {
     __u32 call_graph;
     __u32 stack_bytes;
     __u32 wake_bytes;
+    __u32 stack_changes;
 };
 
 enum visit_purpose {
@@ -176,7 +177,8 @@ struct sample_record {
     struct chain_reference kernel_chain;
     struct chain_reference user_chain;
     __u32 stack_bytes;
-    __u32 window_count;
+    __u32 unchanged_bytes; /* follow those in the stack, and are as in this CPU's last snapshot */
+    __u64 window_count;
 };
 
 /* Pages beyond a thread's snapshot that the unwinder lacked. */
@@ -194,12 +196,16 @@ struct sample_scratch {
     __u64 cursor; /* loops keep their state here, where the verifier does not follow it */
     __u64 hash;
     __u64 length;
+    __u64 mirrored_bytes; /* at the end of the last snapshot's copy, which the loader also has */
     struct sample_record record;
 };
 
-#define SAMPLE_SCRATCH_BYTES(stack_bytes)                                                  \
-    (sizeof(struct sample_scratch) + SAMPLE_FIXED_BYTES + (stack_bytes) + 2 * PAGE_BYTES + \
-     WINDOWS_MAX * sizeof(struct stack_window))
+/* Counted from the record. That copy comes last, with room for the verifier's worst case. */
+#define LAST_SNAPSHOT_OFFSET(stack_bytes) \
+    (SAMPLE_FIXED_BYTES + (stack_bytes) + 2UL * PAGE_BYTES + WINDOWS_MAX * sizeof(struct stack_window))
+#define SAMPLE_SCRATCH_BYTES(stack_bytes, changes)                       \
+    (sizeof(struct sample_scratch) + LAST_SNAPSHOT_OFFSET(stack_bytes) + \
+     ((changes) ? 2UL * (stack_bytes) + PAGE_BYTES : 0))
 
 _Static_assert(sizeof(struct ring_counters) == 64, "rings must not share a cache line");
 _Static_assert(sizeof(struct sched_record) == 24, "the most frequent record stays small");

@@ -8,6 +8,9 @@ enum {
     KERNEL_CHAIN,
     USER_CHAIN
 };
+enum {
+    COMPARED_WORDS = 32
+};
 
 #define HASH_MULTIPLIER 0x9e3779b97f4a7c15ULL
 #define WORD sizeof(__u64)
@@ -155,6 +158,38 @@ static long copy_stack_page(__u32 index, struct loop *loop)
     return 0;
 }
 
+static long compare_block(__u32 index, struct loop *loop)
+{
+    __u64 depth = (index + 1ULL) * COMPARED_WORDS * WORD;
+    __u64 last_end = LAST_SNAPSHOT_OFFSET(settings.stack_bytes) + settings.stack_bytes;
+    const __u64 *now = record_at(loop->scratch, loop->offset + loop->scratch->length - depth,
+                                 SAMPLE_FIXED_BYTES + settings.stack_bytes);
+    const __u64 *before = record_at(loop->scratch, last_end - depth, last_end);
+#pragma unroll
+    for (int i = 0; i < COMPARED_WORDS; i++)
+        if (now[i] != before[i])
+            return 1;
+    loop->scratch->record.unchanged_bytes = depth;
+    return 0;
+}
+
+/* Outer frames seldom change between two samples. Both snapshots are lined up at their outer end. */
+static __always_inline void drop_unchanged(struct sample_scratch *scratch, struct loop *loop)
+{
+    __u64 length = scratch->length;
+    __u64 comparable = length < scratch->mirrored_bytes ? length : scratch->mirrored_bytes;
+    bpf_loop(comparable / (COMPARED_WORDS * WORD), compare_block, loop, 0);
+    __u64 last_end = LAST_SNAPSHOT_OFFSET(settings.stack_bytes) + settings.stack_bytes;
+    void *copy = record_at(scratch, last_end - length, last_end);
+    void *snapshot = record_at(scratch, loop->offset, SAMPLE_FIXED_BYTES);
+    __u64 changed = length - scratch->record.unchanged_bytes;
+    barrier_var(changed);
+    if (changed <= settings.stack_bytes)
+        bpf_probe_read_kernel(copy, changed, snapshot);
+    scratch->mirrored_bytes = length;
+    scratch->length = changed;
+}
+
 static long copy_window(__u32 index, struct loop *loop)
 {
     struct sample_record *record = &loop->scratch->record;
@@ -192,6 +227,8 @@ static __always_inline __u64 add_snapshot(struct sample_scratch *scratch, struct
         scratch->length = 0;
         bpf_loop(settings.stack_bytes / PAGE_BYTES + 2, copy_stack_page, &loop, 0);
     }
+    if (settings.stack_changes)
+        drop_unchanged(scratch, &loop);
     record->stack_bytes = scratch->length;
     loop.offset += scratch->length;
 
@@ -248,6 +285,7 @@ static __always_inline void take_sample(void *context, struct task_struct *task,
     barrier_var(size);
     if (size <= largest && ring_send(RING_SAMPLES, &record->header, size))
         return;
+    scratch->mirrored_bytes = 0;
     scratch->chain_hashes[KERNEL_CHAIN][record->kernel_chain.slot % CHAIN_SLOTS] = 0;
     scratch->chain_hashes[USER_CHAIN][record->user_chain.slot % CHAIN_SLOTS] = 0;
 }

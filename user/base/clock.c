@@ -34,6 +34,11 @@ uint64_t clock_now(void)
     return read_clock(CLOCK_MONOTONIC) - namespace_offset;
 }
 
+uint64_t clock_cpu_time(void)
+{
+    return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
 uint64_t clock_offset(clockid_t clock)
 {
     uint64_t before = clock_now();

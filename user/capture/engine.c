@@ -43,6 +43,7 @@ struct engine {
     struct saver *saver;
     uint64_t checkpoint_time;
     uint64_t skipped_runs;
+    uint64_t cpu_time_at_start;
 };
 
 static void save_binary(void *context, const struct binary *binary, int file)
@@ -205,6 +206,7 @@ bool engine_begin_journal(struct engine *engine, int file, GError **error)
     if (engine->journal) {
         close_journal(engine, start_time);
     } else {
+        engine->cpu_time_at_start = clock_cpu_time();
         tracer_set_recording(&engine->tracer, true);
         advance(engine, start_time);
     }
@@ -237,7 +239,13 @@ int engine_end_journal(struct engine *engine)
     if (!engine->journal)
         return 0;
     tracer_set_recording(&engine->tracer, false);
-    return close_journal(engine, clock_now());
+    int failure = close_journal(engine, clock_now());
+    uint64_t records = 0;
+    for (int class = 0; class < RING_CLASSES; class ++)
+        records += consumers_record_count(engine->consumers, class);
+    message_detail("the loader used %.3f s of CPU time for %" G_GUINT64_FORMAT " records while recording",
+                   (double)(clock_cpu_time() - engine->cpu_time_at_start) / 1e9, records);
+    return failure;
 }
 
 struct engine_progress engine_progress(const struct engine *engine)

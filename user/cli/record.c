@@ -26,6 +26,7 @@ enum {
     OPTION_DWARF,
     OPTION_CALL_GRAPH,
     OPTION_STACK_SIZE,
+    OPTION_STACK_CHANGES,
     OPTION_SAMPLING,
     OPTION_NO_SAMPLING,
     OPTION_KERNEL,
@@ -58,6 +59,8 @@ static const struct option_spec options[] = {
     {'g', "call-stacks", NULL, NULL},
     {OPTION_STACK_SIZE, "stack-size", "SIZE",
      "most stack bytes copied with a sample (default: 64K; at most 512K)"},
+    {OPTION_STACK_CHANGES, "stack-changes", NULL,
+     "send only the stack bytes that changed since the CPU's last sample"},
     {OPTION_NO_KERNEL, "no-kernel", NULL, "take no samples in the kernel; --kernel is the default"},
     {OPTION_KERNEL, "kernel", NULL, NULL},
     {OPTION_NO_SAMPLING, "no-instruction-sampling", NULL,
@@ -173,6 +176,9 @@ static bool take_sampling_option(struct arguments *arguments, int id, const char
             !within(bytes, KIB, STACK_BYTES_MOST, value, "1K to 512K", error))
             return false;
         sampling->stack_bytes = (uint32_t)(bytes / sizeof(uint64_t) * sizeof(uint64_t));
+        return true;
+    case OPTION_STACK_CHANGES:
+        sampling->stack_changes = true;
         return true;
     case OPTION_KERNEL:
     case OPTION_NO_KERNEL:

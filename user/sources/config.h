@@ -14,6 +14,7 @@ struct sampling_config {
     uint64_t period;
     enum call_graph call_graph;
     uint32_t stack_bytes;
+    bool stack_changes;
 };
 
 struct record_config {

@@ -20,6 +20,7 @@ struct chain {
 struct cpu_samples {
     struct chain **kernel_chains; /* these mirror the slots that BPF keeps for this CPU */
     struct chain **user_chains;
+    uint8_t *last_snapshot; /* likewise; lined up at the end */
     struct stack_history history;
     uint64_t samples;
     uint64_t ring_bytes;
@@ -55,9 +56,11 @@ static void *create(const struct source_setup *setup)
     bpf_program__set_autoload(program, true);
     bpf->rodata->settings.call_graph = config->call_graph;
     bpf->rodata->settings.stack_bytes = config->stack_bytes;
+    bpf->rodata->settings.stack_changes = config->stack_changes;
     bpf->rodata->settings.tracepoint_period = config->period;
     bpf_map__set_max_entries(bpf->maps.sample_scratch, setup->cpu_count);
-    bpf_map__set_value_size(bpf->maps.sample_scratch, SAMPLE_SCRATCH_BYTES(config->stack_bytes));
+    bpf_map__set_value_size(bpf->maps.sample_scratch,
+                            SAMPLE_SCRATCH_BYTES(config->stack_bytes, config->stack_changes));
 
     struct samples *samples = g_malloc0(sizeof *samples + setup->cpu_count * sizeof(struct cpu_samples));
     samples->config = config;
@@ -87,6 +90,7 @@ static void destroy(void *state)
         total.user_chains_sent += cpu->user_chains_sent;
         free_chains(cpu->kernel_chains);
         free_chains(cpu->user_chains);
+        g_free(cpu->last_snapshot);
         stack_history_clear(&cpu->history);
     }
     message_detail("%" G_GUINT64_FORMAT " samples crossed the rings in %" G_GUINT64_FORMAT
@@ -161,6 +165,15 @@ static void push_kernel_frames(struct cpu_samples *cpu, const struct sample_reco
         stack_push(stack, BINARY_ID_KERNEL, chain->words[i] - 1);
 }
 
+static const uint8_t *merge_changes(struct cpu_samples *cpu, uint32_t capacity,
+                                    const struct sample_record *record, const uint8_t *changed)
+{
+    if (!cpu->last_snapshot)
+        cpu->last_snapshot = g_malloc0(capacity);
+    return memcpy(cpu->last_snapshot + capacity - record->unchanged_bytes - record->stack_bytes, changed,
+                  record->stack_bytes);
+}
+
 static enum stack_outcome push_snapshot_frames(struct samples *samples, const struct sample_record *record,
                                                const uint8_t **at, const struct delivery *delivery)
 {
@@ -168,10 +181,12 @@ static enum stack_outcome push_snapshot_frames(struct samples *samples, const st
     const uint8_t *bytes = *at + sizeof *registers;
     struct snapshot snapshot = {
         .start = registers->rsp / WORD_BYTES * WORD_BYTES - RED_ZONE_BYTES,
-        .size = record->stack_bytes,
-        .bytes = bytes,
+        .size = (uint64_t)record->stack_bytes + record->unchanged_bytes,
+        .bytes = samples->config->stack_changes ? merge_changes(&samples->cpus[delivery->cpu],
+                                                                samples->config->stack_bytes, record, bytes)
+                                                : bytes,
         .windows = (const void *)(bytes + record->stack_bytes),
-        .window_count = record->window_count,
+        .window_count = (uint32_t)record->window_count,
     };
     *at = (const uint8_t *)(snapshot.windows + snapshot.window_count);
     enum stack_outcome outcome =
