@@ -10,6 +10,8 @@ TYPED_PYTHON := $(shell find . -name '*.py' -not \( -path './tests/*' -o -path '
 
 TIDY_FLAGS = -std=c11 $(WARNINGS) $(OWN_CPPFLAGS) $(UNIT_CPPFLAGS)
 $(STAMPS)/bpf/%.tidy: TIDY_FLAGS = $(BPF_FLAGS)
+# A tracepoint dictates the parameters of its program.
+$(STAMPS)/bpf/%.tidy: TIDY_OPTIONS = --checks=-misc-unused-parameters
 
 .PHONY: lint lint-c lint-shell lint-python format
 
@@ -37,7 +39,7 @@ $(STAMPS)/%.format: % .clang-format
 $(STAMPS)/%.tidy: % $(wildcard .clang-tidy */.clang-tidy) | $(SKELETON)
 	@mkdir -p $(@D)
 	@echo clang-tidy $<
-	@clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $(TIDY_OPTIONS) $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
 	@$(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
 	@touch $@
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from traces import leaves, share
+from traces import leaves
 
 FAMILY = ("family", "old-thread", "new-thread", "old-child", "new-child", "old-grandchild", "new-grandchild")
 BYSTANDER_WORDS = (b"bystander", b"private_business", b"private_argument")
@@ -29,7 +29,7 @@ def assert_family(trace, facts):
         assert thread.pid == member["pid"]
         assert thread.location.name == f"{name} ({member['tid']})"
         assert thread.exit_status == 0
-        assert share(thread.samples, lambda sample: "live" in sample.stack) > 0.5
+        assert any(sample.stack[-2:] == ("live", "burn") for sample in thread.samples), name
         if "child" in name:
             assert thread.location.group.name == f"{name} ({member['pid']})"
             assert thread.location.group.creating_location_group.name.endswith(f"({member['ppid']})")

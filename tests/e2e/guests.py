@@ -31,7 +31,7 @@ BOOT_TIMEOUT_S = 120
 class Scenario:
     script: str  # bash with -eu, in an empty folder
     slow: bool = False  # only for `make test-all`, in a boot apart
-    last: bool = False  # it changes the guest for good
+    last: int = 0  # 1 to 9 if it changes the guest for good; higher ones run later
     options: tuple[str, ...] = ()  # for scripts/guest; each different set costs a boot
 
     @property

@@ -1,7 +1,9 @@
 """An MPI benchmark and a parallel build, against the CPU time that the kernel charged to each process."""
 
+import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,12 @@ from traces import share, the
 ACCOUNTED = WORKLOADS / "accounted"
 # A process still runs for a moment after its parent has been told its CPU time.
 SLACK_S = 0.002
+
+
+def uncharged_s():
+    """Time that interrupts and the hypervisor took so far. A task is on its CPU then, but may not be charged."""
+    irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[6:9])
+    return (irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
 
 
 def accounts(trace, log):
@@ -31,12 +39,17 @@ def cpu_with_descendants_s(trace, process):
     return process.cpu_s + sum(cpu_with_descendants_s(trace, child) for child in children)
 
 
-def assert_cpu_times_agree(tracer, trace, accounted):
+def assert_cpu_times_agree(tracer, trace, accounted, uncharged):
     reported = {int(row["pid"]): float(row["cpu_s"]) for row in tracer.report(trace, "--view", "processes")}
+    excess = {}
     for process, entry in accounted:
-        charged = pytest.approx(entry["cpu_ns"] / 1e9, rel=0.03, abs=SLACK_S)
-        assert cpu_with_descendants_s(trace, process) == charged, process
+        charged, traced = entry["cpu_ns"] / 1e9, cpu_with_descendants_s(trace, process)
+        tolerance = max(0.03 * charged, SLACK_S)
+        assert traced >= charged - tolerance, process
+        if traced > charged + tolerance:
+            excess[process] = traced - charged - tolerance
         assert reported[process.pid] == pytest.approx(process.cpu_s, abs=0.001)
+    assert sum(excess.values()) <= uncharged, excess
 
 
 def test_hpcc_on_two_ranks(tracer):
@@ -44,13 +57,14 @@ def test_hpcc_on_two_ranks(tracer):
     log = tracer.folder / "accounts"
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", 2]
     local_only = ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    before = uncharged_s()
     trace = tracer.record("--", *mpirun, *local_only, ACCOUNTED, log, "hpcc").trace
 
     assert "Success=1" in (tracer.folder / "hpccoutf.txt").read_text()
     assert_whole(trace)
     ranks = accounts(trace, log)
     assert [process.comm for process, _ in ranks] == ["hpcc", "hpcc"]
-    assert_cpu_times_agree(tracer, trace, ranks)
+    assert_cpu_times_agree(tracer, trace, ranks, uncharged_s() - before)
     for process, _ in ranks:
         samples = process.main_thread.samples
         assert share(samples, lambda sample: sample.stack[0] != "[truncated]") > 0.95
@@ -61,6 +75,7 @@ def test_a_parallel_build_of_this_project(tracer):
     log = tracer.folder / "accounts"
     # gcc starts its compiler proper, assembler and linker through the wrapper.
     make = ["make", "-s", "-j2", "-C", CHECKOUT, f"BUILD={tracer.folder}/build"]
+    before = uncharged_s()
     trace = tracer.record("--", ACCOUNTED, log, *make, f"CC=gcc -wrapper {ACCOUNTED},{log}").trace
 
     assert (tracer.folder / "build/bpftrace-otf2").exists()
@@ -68,7 +83,7 @@ def test_a_parallel_build_of_this_project(tracer):
     steps = accounts(trace, log)
     compilers = [process for process, _ in steps if process.comm == "cc1"]
     assert len(compilers) == len(list(tracer.folder.glob("build/user/*/*.o")))
-    assert_cpu_times_agree(tracer, trace, steps)
+    assert_cpu_times_agree(tracer, trace, steps, uncharged_s() - before)
     for process, entry in steps:
         assert process.main_thread.cpus and process.main_thread.exit_status == 0
         assert process.main_thread.end <= entry["end_ns"] + 10**8

@@ -24,7 +24,7 @@ LOCKDOWN = Scenario(
     echo confidentiality >/sys/kernel/security/lockdown
     attempt ../refusal "$TRACER" -- touch ran
     """,
-    last=True,
+    last=9,
 )
 NO_CGROUP = Scenario("""
     mkdir work; cd work

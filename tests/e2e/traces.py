@@ -29,7 +29,7 @@ class Frame:
     @property
     def in_kernel(self):
         bracketed = (self.binary or "").startswith("[") and self.binary not in ("[vdso]", "[jit]")
-        return bracketed and self.name not in ("[truncated]", "[unknown]")
+        return self.binary == "[kernel]" or (bracketed and not self.name.startswith("["))
 
 
 @dataclass
