@@ -17,7 +17,7 @@ SLACK_S = 0.002
 
 
 def uncharged_s():
-    """Time that interrupts and the hypervisor took so far. A task is on its CPU then, but may not be charged."""
+    """Taken by interrupts and the hypervisor so far. A task is on its CPU then, but may not be charged."""
     irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[6:9])
     return (irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
 

@@ -21,7 +21,8 @@ NO_BTF = Scenario("""
 LOCKDOWN = Scenario(
     """
     mkdir work; cd work
-    echo confidentiality >/sys/kernel/security/lockdown
+    mkdir /tmp/security; mount -t securityfs none /tmp/security
+    grep -F '[confidentiality]' /tmp/security/lockdown || echo confidentiality >/tmp/security/lockdown
     attempt ../refusal "$TRACER" -- touch ran
     """,
     last=9,
