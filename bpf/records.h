@@ -11,6 +11,8 @@
 
 #define COMM_BYTES 16
 #define EXEC_PATH_BYTES 256
+#define CGROUP_NAME_BYTES 192
+#define CONTAINER_ID_LENGTH 64
 
 #define PAGE_BYTES 4096U
 #define RED_ZONE_BYTES 128U
@@ -41,7 +43,6 @@ enum ring_class {
 
 /* Constant once loaded: the verifier removes what is switched off. */
 struct settings {
-    __u64 cgroup_id;
     __u64 tracepoint_period;
     __u32 scope;
     __u32 cpu_timelines;
@@ -50,6 +51,8 @@ struct settings {
     __u32 stack_bytes;
     __u32 wake_bytes;
     __u32 stack_changes;
+    __u32 hide_self;
+    char cgroup_name[CGROUP_NAME_BYTES]; /* of the container to follow, or empty */
 };
 
 enum visit_purpose {
@@ -59,11 +62,12 @@ enum visit_purpose {
 
 struct control {
     __u64 pid_namespace; /* ours; nothing is in scope until the first visit has set it */
+    __u64 cgroup_id;
     __u32 pid_level;
     __u32 own_pid;
     __u32 visit_purpose;
     __u32 recording; /* task records flow before this is set, for the mappings' sake */
-    __u64 padding[5];
+    __u64 padding[4];
     __u32 lost_tasks;
     __u32 unsignalled_tasks;
 };
@@ -86,6 +90,7 @@ enum record_kind {
     RECORD_TASK_EXEC,
     RECORD_TASK_EXITED,
     RECORD_TASK_LEFT, /* the scope */
+    RECORD_TASK_CGROUP,
     RECORD_SWITCH,
     RECORD_WAKE,
     RECORD_SAMPLE,
@@ -125,7 +130,7 @@ struct task_record {
     __u32 value;      /* born: the creator; state: a task_state; exec: the old tid; exited: the wait status */
     __u32 cpu;
     char comm[COMM_BYTES];
-    char path[]; /* exec only: EXEC_PATH_BYTES */
+    char path[]; /* exec: the file, in EXEC_PATH_BYTES; cgroup: its name, in CGROUP_NAME_BYTES */
 };
 
 /* A switch from one task to another, with the state left in as detail; or a waker and the task woken. */

@@ -2,6 +2,7 @@
 /* Which tasks are recorded. The loader hears of a task before it gets any record that names it. */
 #pragma once
 
+#include "containers.h"
 #include "rings.h"
 
 enum {
@@ -15,6 +16,7 @@ enum mark {
     MARK_SELECTED, /* a process of the tree whose main thread is not announced, or is gone */
     MARK_RECORDED,
     MARK_BYSTANDER,
+    MARK_OWN, /* a sidecar's thread or child */
 };
 
 struct {
@@ -80,10 +82,9 @@ static __always_inline bool in_cgroup(struct task_struct *task)
 {
     struct cgroup *cgroup = task->cgroups->dfl_cgrp;
     for (int depth = 0; cgroup && depth < CGROUP_DEPTH_MAX; depth++) {
-        if (cgroup->kn->id == settings.cgroup_id)
+        if (cgroup->kn->id == control.cgroup_id)
             return true;
-        struct cgroup_subsys_state *parent = cgroup->self.parent;
-        cgroup = parent ? parent->cgroup : NULL;
+        cgroup = cgroup_parent(cgroup);
     }
     return false;
 }
@@ -127,6 +128,17 @@ static __always_inline void task_report(struct task_struct *task, enum record_ki
         task_record_send(record, false);
 }
 
+static __always_inline void report_container(struct task_struct *task)
+{
+    const char *name = settings.scope == SCOPE_TREE ? NULL : container_cgroup_name(task);
+    struct task_record *record =
+        name ? task_record_begin(task, RECORD_TASK_CGROUP, 0, sizeof *record + CGROUP_NAME_BYTES) : NULL;
+    if (!record)
+        return;
+    bpf_probe_read_kernel_str(record->path, CGROUP_NAME_BYTES, name);
+    task_record_send(record, false);
+}
+
 /* The mark is set only once the record is in the ring, so a failure is tried again at the task's next event.
  */
 static __noinline enum mark announce(struct task_struct *task, enum mark mark, enum record_kind kind,
@@ -147,14 +159,21 @@ static __noinline enum mark announce(struct task_struct *task, enum mark mark, e
     /* What it has mapped can be read only while it lives. */
     task_record_send(record, kind == RECORD_TASK_FOUND && mark == MARK_RECORDED);
     mark_set(task->pid, mark);
+    if (mark == MARK_RECORDED && (kind == RECORD_TASK_FOUND || task->pid == task->tgid))
+        report_container(task);
     return mark;
+}
+
+static __always_inline bool is_hidden_self(struct task_struct *task)
+{
+    return settings.hide_self && (task->tgid == (int)control.own_pid || mark_of(task->tgid) == MARK_OWN);
 }
 
 static __always_inline enum mark deserved_mark(struct task_struct *task)
 {
     if (settings.scope == SCOPE_TREE)
         return mark_of(task->tgid) == MARK_NONE ? MARK_NONE : MARK_RECORDED;
-    if (!control.pid_namespace)
+    if (!control.pid_namespace || is_hidden_self(task))
         return MARK_NONE;
     if ((settings.scope == SCOPE_SYSTEM || in_cgroup(task)) && visible_id(BPF_CORE_READ(task, thread_pid)))
         return MARK_RECORDED;
@@ -173,7 +192,7 @@ static __always_inline enum mark scope_of(struct task_struct *task)
         task_report(task, RECORD_TASK_LEFT, 0);
         return MARK_NONE;
     }
-    if (mark >= MARK_RECORDED)
+    if (mark == MARK_RECORDED || mark == MARK_BYSTANDER)
         return mark;
     mark = deserved_mark(task);
     if (mark == MARK_NONE || task->exit_state)

@@ -68,6 +68,8 @@ int visit_task(struct bpf_iter__task *visit)
         return 0;
     if (!control.pid_namespace)
         learn_own_namespace();
+    if (settings.cgroup_name[0] && !control.cgroup_id)
+        look_for_wanted_container(task);
     if (control.visit_purpose == VISIT_SELECT && settings.scope == SCOPE_TREE &&
         mark_of(task->tgid) == MARK_NONE && descends_from_target(task))
         mark_set(task->tgid, MARK_SELECTED);
@@ -83,9 +85,10 @@ int BPF_PROG(task_born, struct task_struct *child)
 {
     struct task_struct *creator = bpf_get_current_task_btf();
     bool inherits = is_recorded(creator);
-    mark_set(child->pid,
-             settings.scope == SCOPE_TREE && mark_of(creator->tgid) != MARK_NONE ? MARK_SELECTED : MARK_NONE);
-    /* A new kernel thread still has its creator's name. */
+    if (settings.scope == SCOPE_TREE)
+        mark_set(child->pid, mark_of(creator->tgid) == MARK_NONE ? MARK_NONE : MARK_SELECTED);
+    else
+        mark_set(child->pid, is_hidden_self(creator) ? MARK_OWN : MARK_NONE);
     if (deserved_mark(child) == MARK_RECORDED)
         announce(child, MARK_RECORDED, RECORD_TASK_BORN, inherits ? creator->pid : 0);
     return 0;
@@ -127,7 +130,17 @@ int BPF_PROG(task_renamed, struct task_struct *task, const char *name)
 SEC("tp_btf/cgroup_attach_task")
 int BPF_PROG(task_moved, struct cgroup *destination, const char *path, struct task_struct *task)
 {
-    scope_of(task);
+    if (is_recorded(task))
+        report_container(task);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_mkdir")
+int BPF_PROG(cgroup_made, struct cgroup *cgroup)
+{
+    /* On a hybrid host, each v1 hierarchy gets a cgroup of that name too. */
+    if (cgroup->root->hierarchy_id == 0)
+        adopt_if_wanted_container(cgroup);
     return 0;
 }
 

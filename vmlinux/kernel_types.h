@@ -26,6 +26,7 @@ struct pid {
 };
 
 struct kernfs_node {
+    const char *name;
     __u64 id;
 };
 
@@ -34,8 +35,13 @@ struct cgroup_subsys_state {
     struct cgroup_subsys_state *parent;
 };
 
+struct cgroup_root {
+    int hierarchy_id;
+};
+
 struct cgroup {
     struct cgroup_subsys_state self;
+    struct cgroup_root *root;
     struct kernfs_node *kn;
 };
 

@@ -14,6 +14,7 @@ enum {
     SLEEPING_S,
     BLOCKED_S,
     EXIT_STATUS,
+    CONTAINER,
     COLUMN_COUNT,
 };
 
@@ -28,12 +29,14 @@ static const struct column columns[COLUMN_COUNT] = {
     [SLEEPING_S] = {"sleeping_s", COLUMN_SECONDS},
     [BLOCKED_S] = {"blocked_s", COLUMN_SECONDS},
     [EXIT_STATUS] = {"exit_status", COLUMN_INTEGER},
+    [CONTAINER] = {"container", COLUMN_TEXT},
 };
 
 struct process {
     uint64_t number;
     int64_t pid;
     const char *command;
+    const char *container;
     uint64_t start;
     uint64_t end;
     uint64_t threads_in_range;
@@ -63,6 +66,7 @@ static void on_thread_begin(void *self, uint64_t time, const struct trace_thread
         g_ptr_array_add(census->processes, process);
         g_hash_table_insert(census->by_number, &process->number, process);
     }
+    process->container = thread->container;
     process->start = MIN(process->start, time);
     census->current = process;
     census->thread_start = time;
@@ -122,6 +126,7 @@ static void add_row(struct table *table, const struct process *process, struct t
         [SLEEPING_S] = seconds(process->spent_ns[THREAD_SLEEPING]),
         [BLOCKED_S] = seconds(process->spent_ns[THREAD_BLOCKED]),
         [EXIT_STATUS] = has_exited ? CELL_INTEGER(process->exit_status) : CELL_EMPTY,
+        [CONTAINER] = process->container ? CELL_TEXT(process->container) : CELL_EMPTY,
     };
     table_add_row(table, row);
 }

@@ -15,15 +15,12 @@
 #include "base/tree.h"
 #include "journal/file.h"
 
-#define ANCHOR "traces.otf2"
-#define STAGING "converting"
-
 enum {
     PRIVATE_MASK = 077
 };
 
 /* The anchor comes last: with it, the archive is whole. */
-static const char *const archive_parts[] = {"traces", "traces.def", ANCHOR};
+static const char *const archive_parts[] = {ARCHIVE_EVENTS, ARCHIVE_DEFINITIONS, ARCHIVE_ANCHOR};
 
 static bool publish(int folder, const char *staging, uint64_t *size, GError **error)
 {
@@ -42,7 +39,7 @@ static bool publish(int folder, const char *staging, uint64_t *size, GError **er
 
 static bool convert(int folder, int journal, const char *path, GError **error)
 {
-    g_autofree char *staging = g_strdup_printf("/proc/self/fd/%d/" STAGING, folder);
+    g_autofree char *staging = g_strdup_printf("/proc/self/fd/%d/" ARCHIVE_STAGING, folder);
     g_autofree char *storage = journal_storage(folder);
     g_autofree char *quoted = text_shell_word(path);
     g_autoptr(GError) cause = NULL;
@@ -70,7 +67,7 @@ static bool convert(int folder, int journal, const char *path, GError **error)
 bool finish_folder(int folder, const char *path, GError **error)
 {
     umask(PRIVATE_MASK);
-    if (faccessat(folder, ANCHOR, F_OK, AT_SYMLINK_NOFOLLOW) == 0) {
+    if (faccessat(folder, ARCHIVE_ANCHOR, F_OK, AT_SYMLINK_NOFOLLOW) == 0) {
         message_notice("'%s' already holds its archive; there is nothing to recover.", path);
         return true;
     }

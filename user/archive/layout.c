@@ -82,7 +82,7 @@ static void pool_short_processes(struct process_plan *plans, guint count, uint64
 
 static uint32_t add_group(struct layout *layout, uint32_t name, uint32_t creator, uint32_t cpu)
 {
-    g_array_append_val(layout->groups, ((struct layout_group){name, creator, cpu}));
+    g_array_append_val(layout->groups, ((struct layout_group){name, creator, cpu, 0}));
     return layout->groups->len - 1;
 }
 
@@ -117,6 +117,7 @@ static void add_processes(struct layout *layout, const struct timeline *timeline
         plan->group =
             add_group(layout, catalog_format(catalog, "%s (%u)", comm, process->pid),
                       process->parent ? plans[process->parent->number].group : NO_REFERENCE, NO_REFERENCE);
+        g_array_index(layout->groups, struct layout_group, plan->group).container = process->container;
         add_locations(layout, catalog, plan->threads, share, comm);
     }
     g_autoptr(GPtrArray) pooled = g_ptr_array_new();

@@ -10,8 +10,9 @@ enum {
 
 struct layout_group {
     uint32_t name;
-    uint32_t creator; /* an earlier group, or NO_REFERENCE */
-    uint32_t cpu;     /* its index in the session's CPUs, or NO_REFERENCE */
+    uint32_t creator;   /* an earlier group, or NO_REFERENCE */
+    uint32_t cpu;       /* its index in the session's CPUs, or NO_REFERENCE */
+    uint32_t container; /* a string, or 0 */
 };
 
 struct layout_location {

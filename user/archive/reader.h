@@ -53,6 +53,7 @@ struct trace_thread {
     uint64_t process; /* unique, unlike the pid */
     const char *comm;
     const char *process_comm;
+    const char *container; /* NULL for none */
 };
 
 /* The definitions. They and their strings last as long as the reader. */

@@ -97,6 +97,7 @@ static OTF2_CallbackCode on_thread_begin(EVENT_PARAMETERS, OTF2_CommRef continge
         .process = process == TRACE_ABSENT ? stream->location->group_id : (uint64_t)process,
         .comm = comm ? comm : stream->location->name,
         .process_comm = process_comm ? process_comm : stream->location->group_name,
+        .container = given.texts[ATTRIBUTE_CONTAINER],
     };
     stream->in_thread = true;
     if (stream->visitor->thread_begin)

@@ -158,6 +158,13 @@ static void rename_thread(struct timeline *timeline, const struct journal_entry 
     }
 }
 
+static void read_container(struct timeline *timeline, const struct journal_entry *entry)
+{
+    const struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, CONTAINER_TID));
+    if (thread && thread->process)
+        thread->process->container = catalog_string(timeline->catalog, entry->texts[0]);
+}
+
 static void read_end(struct timeline *timeline, const struct journal_entry *entry)
 {
     struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, END_TID));
@@ -228,6 +235,9 @@ void timeline_read(struct timeline *timeline, const struct journal_entry *entry)
     case ENTRY_RENAME:
     case ENTRY_EXEC:
         rename_thread(timeline, entry);
+        break;
+    case ENTRY_CONTAINER:
+        read_container(timeline, entry);
         break;
     case ENTRY_THREAD_END:
         read_end(timeline, entry);

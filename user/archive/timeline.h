@@ -9,6 +9,7 @@ struct timeline_process {
     uint32_t number; /* its index */
     uint32_t pid;    /* as the user sees it */
     uint32_t comm;
+    uint32_t container; /* a string; the empty one, 0, for none */
     const struct timeline_process *parent;
     uint64_t begin;
     uint64_t end;

@@ -49,6 +49,7 @@ static void write_attributes(struct definitions_writer *out)
         [ATTRIBUTE_PROCESS] = {"process", "tells apart processes with the same id", OTF2_TYPE_UINT32},
         [ATTRIBUTE_EXIT_STATUS] = {"exit_status", "exit code, or 128 + signal", OTF2_TYPE_INT32},
         [ATTRIBUTE_WAKER] = {"waker", "the thread that ended the wait", OTF2_TYPE_UINT32},
+        [ATTRIBUTE_CONTAINER] = {"container", "the id of the process's container", OTF2_TYPE_STRING},
         [ATTRIBUTE_PERIOD] = {"period", "events that the sample stands for", OTF2_TYPE_UINT64},
     };
     for (uint32_t i = 0; i < ATTRIBUTE_COUNT; i++)
@@ -106,6 +107,10 @@ static void write_locations(struct definitions_writer *out, const struct layout 
         OTF2_GlobalDefWriter_WriteLocationGroup(
             out->writer, i, group->name, OTF2_LOCATION_GROUP_TYPE_PROCESS,
             group->cpu == NO_REFERENCE ? HOST_NODE : cpu_nodes[group->cpu], group->creator);
+        if (group->container)
+            OTF2_GlobalDefWriter_WriteLocationGroupProperty(
+                out->writer, i, string(out, "container"), OTF2_TYPE_STRING,
+                (OTF2_AttributeValue){.stringRef = group->container});
     }
     /* Threads' locations come first, so their references are also their ranks. */
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));

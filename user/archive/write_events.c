@@ -102,6 +102,8 @@ static void write_thread(struct location_writer *out, const struct timeline_thre
     OTF2_AttributeList_AddStringRef(out->attributes, ATTRIBUTE_COMM, thread->comm);
     OTF2_AttributeList_AddStringRef(out->attributes, ATTRIBUTE_PROCESS_COMM, thread->process->comm);
     OTF2_AttributeList_AddUint32(out->attributes, ATTRIBUTE_PROCESS, thread->process->number);
+    if (thread->process->container)
+        OTF2_AttributeList_AddStringRef(out->attributes, ATTRIBUTE_CONTAINER, thread->process->container);
     OTF2_EvtWriter_ThreadBegin(out->writer, out->attributes, thread->begin + out->offset, THREADS_COMM,
                                thread->sequence);
     /* The thread before it on this location took its stack along. */

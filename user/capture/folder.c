@@ -62,30 +62,61 @@ static void make_parents(struct folder *folder, const char *path)
     }
 }
 
-bool folder_create(struct folder *folder, const char *path, bool may_number, const struct account *owner,
-                   GError **error)
+static bool refuse_creation(struct folder *folder, GError **error)
+{
+    if (errno == EEXIST)
+        fail(error,
+             "cannot create the output '%s': it exists, and is never overwritten.\nRemove it, or give -o a "
+             "new name, such as one with {DATE}.",
+             folder->path);
+    else if (errno == EWOULDBLOCK)
+        fail(error,
+             "cannot use the output '%s': another recording is writing there.\nStop that, or give -o another "
+             "folder.",
+             folder->path);
+    else
+        fail(error, "cannot create the output '%s': %s.\nGive -o a folder in a place that can be written.",
+             folder->path, g_strerror(errno));
+    folder_discard(folder);
+    return false;
+}
+
+static bool reuse(struct folder *folder)
+{
+    if (folder->descriptor < 0 && errno == EEXIST) {
+        account_borrow_for_files(folder->owner);
+        folder->descriptor = open(folder->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        account_borrow_for_files(NULL);
+        errno = errno == ENOTDIR ? EEXIST : errno;
+    }
+    return folder->descriptor >= 0 &&
+           (flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
+}
+
+bool folder_create(struct folder *folder, const char *path, enum if_taken if_taken,
+                   const struct account *owner, GError **error)
 {
     *folder = (struct folder){g_strdup(path), -1, owner, g_ptr_array_new_with_free_func(g_free)};
     make_parents(folder, path);
-    for (int number = 2; (folder->descriptor = make_folder(folder, folder->path)) < 0; number++) {
-        if (errno == EEXIST && may_number && number < NUMBERS_MAX) {
-            g_free(folder->path);
-            folder->path = g_strdup_printf("%s-%d", path, number);
-            continue;
-        }
-        if (errno == EEXIST)
-            fail(error,
-                 "cannot create the output '%s': it exists, and is never overwritten.\nRemove it, or give -o "
-                 "a new name, such as one with {DATE}.",
-                 path);
-        else
-            fail(error,
-                 "cannot create the output '%s': %s.\nGive -o a folder in a place that can be written.", path,
-                 g_strerror(errno));
-        folder_discard(folder);
-        return false;
+    folder->descriptor = make_folder(folder, path);
+    for (int number = 2;
+         if_taken == TAKEN_ADD_NUMBER && folder->descriptor < 0 && errno == EEXIST && number < NUMBERS_MAX;
+         number++) {
+        g_free(folder->path);
+        folder->path = g_strdup_printf("%s-%d", path, number);
+        folder->descriptor = make_folder(folder, folder->path);
     }
-    return true;
+    return (if_taken == TAKEN_REUSE ? reuse(folder) : folder->descriptor >= 0) ||
+           refuse_creation(folder, error);
+}
+
+bool folder_create_in(struct folder *folder, const struct folder *parent, const char *name, GError **error)
+{
+    *folder = (struct folder){g_build_filename(parent->path, name, NULL), -1, parent->owner,
+                              g_ptr_array_new_with_free_func(g_free)};
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/%s", parent->descriptor, name);
+    folder->descriptor = make_folder(folder, path);
+    return folder->descriptor >= 0 || refuse_creation(folder, error);
 }
 
 void folder_close(struct folder *folder)
@@ -111,7 +142,7 @@ void folder_discard(struct folder *folder)
     if (!folder->path)
         return;
     account_borrow_for_files(folder->owner);
-    if (folder->descriptor >= 0)
+    if (folder->descriptor >= 0 && folder->made->len)
         journal_remove(folder->descriptor);
     account_borrow_for_files(NULL);
     for (guint i = folder->made->len; i-- > 0;)

@@ -10,11 +10,18 @@ struct folder {
     GPtrArray *made;             /* the paths that we created, outermost first */
 };
 
-/* With `may_number`, a name that is taken gets a suffix. Leaves nothing behind on failure. */
-bool folder_create(struct folder *folder, const char *path, bool may_number, const struct account *owner,
-                   GError **error);
+enum if_taken {
+    TAKEN_REFUSE,
+    TAKEN_ADD_NUMBER,
+    TAKEN_REUSE, /* a folder that we only add to, and that no other recorder is using */
+};
+
+/* Both leave nothing behind on failure. */
+bool folder_create(struct folder *folder, const char *path, enum if_taken if_taken,
+                   const struct account *owner, GError **error);
+bool folder_create_in(struct folder *folder, const struct folder *parent, const char *name, GError **error);
 void folder_close(struct folder *folder);
-/* Closes it, and removes it with its journal. */
+/* Closes it, and removes it with its journal if we created it. */
 void folder_discard(struct folder *folder);
 
 /* The empty, locked journal: in the folder, or in `elsewhere` behind a link. -1 on failure. */

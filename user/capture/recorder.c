@@ -8,13 +8,11 @@
 #include "base/message.h"
 #include "base/units.h"
 #include "capture/engine.h"
-#include "capture/output_name.h"
+#include "capture/output.h"
 #include "capture/preflight.h"
-#include "capture/supervisor.h"
 #include "capture/targets.h"
 #include "sources/sample_events.h"
 
-#define DEFAULT_OUTPUT PROGRAM_NAME "_{DATE}"
 #define STATUS_INTERVAL (500 * NS_PER_MS)
 /* A signalled command gets this long to exit on the record. */
 #define EXIT_GRACE (250 * NS_PER_MS)
@@ -32,10 +30,12 @@ struct recorder {
     struct supervisor supervisor;
     struct targets targets;
     struct engine *engine;
-    struct folder folder;
+    struct output output;
     int journal;         /* until the engine takes it */
     uint64_t started_at; /* 0 during the delay */
     uint64_t next_status;
+    uint64_t next_rotation;
+    bool failed; /* after the recording had begun */
 };
 
 static bool prepare_command(struct recorder *recorder, GError **error)
@@ -56,12 +56,9 @@ static bool prepare_command(struct recorder *recorder, GError **error)
 
 static bool create_output(struct recorder *recorder, GError **error)
 {
-    const struct record_config *config = recorder->config;
-    g_autofree char *path = output_name_expand(config->output ? config->output : DEFAULT_OUTPUT, error);
-    if (!path || !folder_create(&recorder->folder, path, !config->output,
-                                recorder->under_sudo ? &recorder->invoker : NULL, error))
-        return false;
-    recorder->journal = folder_create_journal(&recorder->folder, config->journal_folder, error);
+    if (output_open(&recorder->output, recorder->config, recorder->under_sudo ? &recorder->invoker : NULL,
+                    &recorder->supervisor, error))
+        recorder->journal = output_next_journal(&recorder->output, error);
     return recorder->journal >= 0;
 }
 
@@ -84,11 +81,24 @@ static bool begin(struct recorder *recorder, GError **error)
     int journal = recorder->journal;
     recorder->journal = -1;
     recorder->started_at = clock_now();
+    if (recorder->config->rotate_ns)
+        recorder->next_rotation = recorder->started_at + recorder->config->rotate_ns;
     if (!engine_begin_journal(recorder->engine, journal, error))
         return false;
     if (!recorder->config->command)
-        message_notice("recording to %s; Ctrl-C stops.", recorder->folder.path);
+        message_notice("recording to %s; Ctrl-C stops.", recorder->output.root.path);
     return true;
+}
+
+static void rotate(struct recorder *recorder, uint64_t now)
+{
+    while (recorder->next_rotation <= now)
+        recorder->next_rotation += recorder->config->rotate_ns;
+    g_autoptr(GError) error = NULL;
+    int journal = output_next_journal(&recorder->output, &error);
+    recorder->failed = journal < 0 || !engine_begin_journal(recorder->engine, journal, &error);
+    if (recorder->failed)
+        message_error(error);
 }
 
 static void show_status(struct recorder *recorder, uint64_t now)
@@ -112,8 +122,10 @@ static uint64_t end_time(struct recorder *recorder)
 {
     const struct record_config *config = recorder->config;
     const struct supervisor *supervisor = &recorder->supervisor;
-    if ((config->command && !supervisor->launch.pid) || targets_are_gone(&recorder->targets) ||
-        engine_progress(recorder->engine).journal_error || supervisor->stop_requests > 1)
+    struct engine_progress progress = engine_progress(recorder->engine);
+    if ((config->command && !supervisor->launch.pid) ||
+        targets_are_gone(&recorder->targets, progress.threads) || progress.journal_error ||
+        recorder->failed || supervisor->stop_requests > 1)
         return 0;
     uint64_t end =
         recorder->started_at && config->duration_ns ? recorder->started_at + config->duration_ns : NEVER;
@@ -137,9 +149,12 @@ static bool record(struct recorder *recorder, GError **error)
                 return false;
             continue;
         }
+        if (now >= recorder->next_rotation)
+            rotate(recorder, now);
         uint64_t due = now + engine_round(recorder->engine);
+        output_tend(&recorder->output);
         show_status(recorder, now);
-        due = MIN(due, MIN(end, recorder->started_at ? NEVER : start));
+        due = MIN(due, MIN(end, recorder->started_at ? recorder->next_rotation : start));
         now = clock_now();
         supervisor_wait(&recorder->supervisor, engine_descriptor(recorder->engine), recorder->targets.exits,
                         due > now ? due - now : 0);
@@ -157,24 +172,15 @@ static bool stop(struct recorder *recorder)
             "the recording stopped early, because the journal cannot be written: %s.\n"
             "What was written is kept. Free some space, or use -o or --journal-dir on another disk.",
             g_strerror(failure));
-    return !failure;
+    return !failure && !recorder->failed;
 }
 
 static int convert(struct recorder *recorder)
 {
-    g_autoptr(GError) error = NULL;
-    if (!supervisor_start_conversion(&recorder->supervisor, &recorder->folder, false, &error)) {
-        message_error(error);
-        return EXIT_FAILED;
-    }
     /* Detaching waits for the kernel, and the conversion need not. */
-    supervisor_wait(&recorder->supervisor, -1, -1, 0);
+    output_start_finishing(&recorder->output);
     g_clear_pointer(&recorder->engine, engine_free);
-    int status = supervisor_finish_conversion(&recorder->supervisor, &recorder->folder);
-    const char *link = g_getenv("LO2S_OUTPUT_LINK");
-    if (status == 0 && link && link[0])
-        folder_link(&recorder->folder, link);
-    return status;
+    return output_finish(&recorder->output);
 }
 
 /* The command's status wins, unless it would hide a failure of ours. */
@@ -189,19 +195,19 @@ static int wait_for_command(struct supervisor *supervisor, int own_status)
 
 int recorder_run(const struct record_config *config)
 {
-    struct recorder recorder = {.config = config, .journal = -1, .targets = {.exits = -1, .cgroup = -1}};
+    struct recorder recorder = {
+        .config = config, .journal = -1, .next_rotation = NEVER, .targets = {.exits = -1, .cgroup = -1}};
     recorder.under_sudo = account_from_sudo(&recorder.invoker);
     signals_capture(&recorder.supervisor.signals);
 
     g_autoptr(GError) error = NULL;
     int status = EXIT_FAILED;
-    int niceness = getpriority(PRIO_PROCESS, 0);
+    recorder.supervisor.converter_niceness = getpriority(PRIO_PROCESS, 0);
     bool recorded = prepare(&recorder, &error);
     if (recorded) {
         setpriority(PRIO_PROCESS, 0, RECORDING_NICENESS);
         recorded = record(&recorder, &error);
         bool whole = stop(&recorder);
-        setpriority(PRIO_PROCESS, 0, niceness);
         status = recorded ? convert(&recorder) : EXIT_FAILED;
         status = status || whole ? status : EXIT_FAILED;
     }
@@ -209,10 +215,10 @@ int recorder_run(const struct record_config *config)
         message_error(error);
         launch_cancel(&recorder.supervisor.launch);
         io_close(&recorder.journal);
-        folder_discard(&recorder.folder);
+        output_discard(&recorder.output);
     }
     g_clear_pointer(&recorder.engine, engine_free);
-    folder_close(&recorder.folder);
+    output_close(&recorder.output);
     targets_close(&recorder.targets);
     account_clear(&recorder.invoker);
     return wait_for_command(&recorder.supervisor, status);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,6 +71,10 @@ bool supervisor_start_conversion(struct supervisor *supervisor, const struct fol
     /* It inherits our blocked signals, so the terminal's Ctrl-C is ours to judge. */
     int failure = posix_spawn(&supervisor->converter, "/proc/self/exe", &actions, NULL, arguments, environ);
     posix_spawn_file_actions_destroy(&actions);
+    if (failure)
+        supervisor->converter = 0;
+    else
+        setpriority(PRIO_PROCESS, (id_t)supervisor->converter, supervisor->converter_niceness);
     g_autofree char *quoted = text_shell_word(folder->path);
     return !failure ||
            fail(error,

@@ -11,6 +11,7 @@ struct supervisor {
     struct launch launch;
     pid_t converter; /* 0 when none runs */
     int converter_status;
+    int converter_niceness;
     unsigned stop_requests;
     int stop_signal; /* the last one */
     uint64_t stop_requested_at;

@@ -12,8 +12,14 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/message.h"
+#include "base/units.h"
+#include "capture/containers.h"
+#include "capture/visibility.h"
+
+#define RESTART_PATIENCE (5 * NS_PER_S)
 
 static bool explain_bad_pid(uint32_t pid, GError **error)
 {
@@ -27,10 +33,10 @@ static bool explain_bad_pid(uint32_t pid, GError **error)
                     "its threads.",
                     pid, process);
     if (error_number == ESRCH)
-        return fail(
-            error,
-            "cannot attach to PID %u: no such process.\nFind its PID with 'ps -e', in this PID namespace.",
-            pid);
+        return fail(error, "cannot attach to PID %u: no such process.\nFind its PID with 'ps -e'.%s", pid,
+                    in_host_pid_namespace()
+                        ? ""
+                        : " Another container's processes take shareProcessNamespace, or hostPID.");
     return fail(error, "cannot attach to PID %u: %s.\nCheck ulimit -n, or name fewer processes.", pid,
                 g_strerror(error_number));
 }
@@ -106,18 +112,27 @@ bool targets_open(struct targets *targets, const struct record_config *config, G
     for (guint i = 0; i < config->pids->len; i++)
         if (!watch_process(targets, g_array_index(config->pids, uint32_t, i), error))
             return false;
-    return !config->cgroup || open_cgroup(targets, config->cgroup, error);
+    if ((config->cgroup && !open_cgroup(targets, config->cgroup, error)) ||
+        !visibility_check(config, targets->cgroup, error))
+        return false;
+    return !config->container ||
+           (targets->scope.cgroup_name = container_find_cgroup(config->container, error));
 }
 
 void targets_close(struct targets *targets)
 {
     io_close(&targets->exits);
     io_close(&targets->cgroup);
+    g_clear_pointer(&targets->scope.cgroup_name, g_free);
     g_clear_pointer(&targets->roots, g_array_unref);
 }
 
-bool targets_are_gone(struct targets *targets)
+bool targets_are_gone(struct targets *targets, unsigned threads_in_scope)
 {
+    if (threads_in_scope || !targets->last_seen_at)
+        targets->last_seen_at = clock_now();
+    else if (targets->scope.cgroup_name && clock_now() > targets->last_seen_at + RESTART_PATIENCE)
+        return true;
     for (struct epoll_event exit; targets->alive && epoll_wait(targets->exits, &exit, 1, 0) == 1;) {
         close(exit.data.fd);
         if (--targets->alive == 0)

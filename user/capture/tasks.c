@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "capture/containers.h"
 #include "capture/ring.h"
 #include "sources/saver.h"
 #include "sources/skeleton.h"
@@ -35,8 +36,10 @@ struct tasks {
     struct ring ring;
     struct loss_meter losses;
     struct side_band_listener listener;
-    GArray *changes;     /* read, and not yet applied */
-    GHashTable *threads; /* the task_record that announced each, by tid, with its present name */
+    GArray *changes;        /* read, and not yet applied */
+    GHashTable *threads;    /* the task_record that announced each, by tid, with its present name */
+    GHashTable *containers; /* ids, by the tid that each was reported for */
+    unsigned bystanders;
     struct journal_stream *stream;
 };
 
@@ -88,6 +91,7 @@ struct tasks *tasks_new(struct tracer *tracer, struct processes *processes, stru
         .listener = {queue_mapping, queue_exec, save_kernel_symbol, queue_reread, tasks, gaps},
         .changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+        .containers = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     g_array_set_clear_func(tasks->changes, clear_change);
     const struct bpf_map *map = tracer->bpf->maps.task_ring;
@@ -106,6 +110,7 @@ void tasks_free(struct tasks *tasks)
     ring_close(&tasks->ring);
     g_array_unref(tasks->changes);
     g_hash_table_unref(tasks->threads);
+    g_hash_table_unref(tasks->containers);
     g_free(tasks);
 }
 
@@ -116,7 +121,7 @@ const struct side_band_listener *tasks_listener(struct tasks *tasks)
 
 unsigned tasks_count(const struct tasks *tasks)
 {
-    return g_hash_table_size(tasks->threads);
+    return g_hash_table_size(tasks->threads) - tasks->bystanders;
 }
 
 static void append(const struct tasks *tasks, const struct journal_entry *entry)
@@ -158,6 +163,8 @@ static void end_thread(struct tasks *tasks, uint32_t tid, uint64_t time, bool ex
                   });
     if (!(thread->header.detail & TASK_IS_KERNEL))
         processes_remove_thread(tasks->processes, thread->pid, time);
+    tasks->bystanders -= (thread->header.detail & TASK_IS_BYSTANDER) != 0;
+    g_hash_table_remove(tasks->containers, GUINT_TO_POINTER(tid));
     g_hash_table_remove(tasks->threads, GUINT_TO_POINTER(tid));
 }
 
@@ -176,6 +183,7 @@ static void begin_thread(struct tasks *tasks, const struct task_record *record)
         struct process_ids ids = {record->pid, record->visible_pid, record->own_pid, record->parent_pid};
         processes_add_thread(tasks->processes, &ids, creator ? creator->pid : 0, time);
     }
+    tasks->bystanders += (record->header.detail & TASK_IS_BYSTANDER) != 0;
     g_hash_table_insert(tasks->threads, GUINT_TO_POINTER(record->tid), g_memdup2(record, sizeof *record));
     append_thread(tasks, record, time, is_new);
 }
@@ -190,6 +198,25 @@ static void rename_thread(struct tasks *tasks, const struct task_record *record,
                                           .time = record->header.time,
                                           ENTRY_FIELDS([RENAME_TID] = record->tid),
                                           .texts = {record->comm, path}});
+}
+
+static void append_container(const struct tasks *tasks, uint32_t tid, uint64_t time)
+{
+    const char *id = g_hash_table_lookup(tasks->containers, GUINT_TO_POINTER(tid));
+    if (id)
+        append(tasks, &(struct journal_entry){.kind = ENTRY_CONTAINER,
+                                              .time = time,
+                                              ENTRY_FIELDS([CONTAINER_TID] = tid),
+                                              .texts = {id}});
+}
+
+static void label_thread(struct tasks *tasks, const struct task_record *record)
+{
+    char *id = find_thread(tasks, record->tid) ? container_id_in(record->path) : NULL;
+    if (!id)
+        return;
+    g_hash_table_insert(tasks->containers, GUINT_TO_POINTER(record->tid), id);
+    append_container(tasks, record->tid, record->header.time);
 }
 
 static void apply_task_record(struct tasks *tasks, struct task_record *record)
@@ -208,6 +235,9 @@ static void apply_task_record(struct tasks *tasks, struct task_record *record)
                           ENTRY_FIELDS([STATE_TID] = record->tid, [STATE_VALUE] = record->value,
                                        [STATE_CPU] = record->cpu),
                       });
+        break;
+    case RECORD_TASK_CGROUP:
+        label_thread(tasks, record);
         break;
     case RECORD_TASK_RENAMED:
         rename_thread(tasks, record, ENTRY_RENAME, NULL);
@@ -300,8 +330,10 @@ void tasks_set_journal(struct tasks *tasks, struct journal *journal)
     tasks->stream = journal_stream_new(journal, STREAM_TASKS, 0);
     g_autoptr(GList) threads = g_list_sort(g_hash_table_get_values(tasks->threads), compare_threads);
     /* Time 0 puts them before everything that they do. */
-    for (const GList *thread = threads; thread; thread = thread->next)
+    for (const GList *thread = threads; thread; thread = thread->next) {
         append_thread(tasks, thread->data, 0, false);
+        append_container(tasks, ((const struct task_record *)thread->data)->tid, 0);
+    }
 }
 
 void tasks_flush(struct tasks *tasks)

@@ -49,14 +49,18 @@ static void configure_scope(struct tracer *tracer, const struct record_config *c
                                     bpf->progs.task_switched, bpf->progs.cpu_plugged};
     for (size_t i = 0; i < G_N_ELEMENTS(always); i++)
         bpf_program__set_autoload(always[i], true);
-    bpf_program__set_autoload(bpf->progs.task_moved, config_scope(config) == SCOPE_CGROUP);
+    bpf_program__set_autoload(bpf->progs.task_moved, config_scope(config) != SCOPE_TREE);
+    bpf_program__set_autoload(bpf->progs.cgroup_made, scope->cgroup_name);
 
     bpf->rodata->settings = (struct settings){
         .scope = config_scope(config),
-        .cgroup_id = scope->cgroup_id,
+        .hide_self = config->sidecar,
         .cpu_timelines = config_has_cpu_timelines(config),
         .wake_bytes = (uint32_t)(tracer->ring_bytes / WAKES_PER_RING),
     };
+    if (scope->cgroup_name)
+        g_strlcpy(bpf->rodata->settings.cgroup_name, scope->cgroup_name, CGROUP_NAME_BYTES);
+    bpf->bss->control.cgroup_id = scope->cgroup_id;
     bpf_map__set_max_entries(bpf->maps.targets, MAX(scope->pids->len, 1));
     bpf_map__set_max_entries(bpf->maps.task_ring, TASK_RING_BYTES);
     bpf_map__set_max_entries(bpf->maps.rings, tracer->cpu_count * RING_CLASSES);

@@ -21,6 +21,7 @@ struct tracer {
 struct tracer_scope {
     const GArray *pids; /* the roots of a tree */
     uint64_t cgroup_id;
+    char *cgroup_name; /* in its place, for a container */
 };
 
 /* Loads and attaches; nothing is in scope before the first visit. On failure, close it all the same. */

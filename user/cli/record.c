@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/containers.h"
 #include "capture/recorder.h"
 
 #define DEFAULT_EVENT "cpu-clock"
@@ -21,6 +22,10 @@ enum {
 
 enum {
     OPTION_CGROUP = OPTION_LONG_ONLY,
+    OPTION_CONTAINER,
+    OPTION_SIDECAR,
+    OPTION_ROTATE,
+    OPTION_KEEP,
     OPTION_DELAY,
     OPTION_JOURNAL_DIR,
     OPTION_DWARF,
@@ -45,6 +50,8 @@ static const struct option_spec options[] = {
     {'a', "all-cpus", NULL, "the whole system; with a command or -p, until that exits"},
     {'A', "all-cpus-sampling", NULL, "the same as -a --instruction-sampling"},
     {OPTION_CGROUP, "cgroup", "PATH", "a cgroup v2 subtree; with a command or -p, until that exits"},
+    {OPTION_CONTAINER, "container", "ID", "one container, by its id or the start of it, across restarts"},
+    {OPTION_SIDECAR, "sidecar", NULL, "every other process in our PID namespace"},
     {'d', "duration", "TIME", "stop recording after this many seconds (or 500ms, 2m); a command runs on"},
     {OPTION_DELAY, "delay", "TIME", "start recording only after this long"},
     {'u', "drop-root", NULL, "run the command as the user who called sudo"},
@@ -74,6 +81,9 @@ static const struct option_spec options[] = {
     {'o', "output-trace", "DIR",
      "a new folder; may hold {DATE}, {HOSTNAME} and {ENV=NAME} (default: $LO2S_OUTPUT_TRACE, or " PROGRAM_NAME
      "_{DATE})"},
+    {OPTION_ROTATE, "rotate", "TIME",
+     "write one archive for each interval of this length, into folders below -o"},
+    {OPTION_KEEP, "keep", "N", "with --rotate, remove all but the newest N archives"},
     {OPTION_JOURNAL_DIR, "journal-dir", "DIR",
      "keep the journal in this folder while recording, such as on a node's own disk"},
     {OPTION_DWARF, "dwarf", "none|local|full",
@@ -226,6 +236,18 @@ static bool take_option(void *context, int id, const char *value, GError **error
     case 'd':
         return units_parse_time(value, &config->duration_ns, error) &&
                within(config->duration_ns, 1, UINT64_MAX, value, "a time above 0", error);
+    case OPTION_CONTAINER:
+        g_free(config->container);
+        return (config->container = container_id_normalize(value, error));
+    case OPTION_SIDECAR:
+        config->sidecar = true;
+        return true;
+    case OPTION_ROTATE:
+        return units_parse_time(value, &config->rotate_ns, error) &&
+               within(config->rotate_ns, NS_PER_S, UINT64_MAX, value, "at least 1s", error);
+    case OPTION_KEEP:
+        return units_parse_count(value, &config->keep, error) &&
+               within(config->keep, 1, UINT64_MAX, value, "at least 1", error);
     case OPTION_DELAY:
         return units_parse_time(value, &config->delay_ns, error);
     case 'u':
@@ -274,9 +296,13 @@ static bool take_option(void *context, int id, const char *value, GError **error
 static bool check_target(const struct record_config *config, GError **error)
 {
     if (!config->command && config->pids->len == 0 && config_scope(config) == SCOPE_TREE)
-        return fail(error,
-                    "nothing to record.\nGive a command, -p PID, --cgroup PATH or -a. See '" PROGRAM_NAME
-                    " --help'.");
+        return fail(error, "nothing to record.\nGive a command, -p PID, --cgroup PATH, --container ID, "
+                           "--sidecar or -a. See '" PROGRAM_NAME " --help'.");
+    if ((config->cgroup != NULL) + (config->container != NULL) + config->sidecar > 1 ||
+        (config->sidecar && config->all_cpus))
+        return fail(error, "more than one of --cgroup, --container, --sidecar and -a is given.\nChoose one.");
+    if (config->keep && !config->rotate_ns)
+        return fail(error, "--keep counts the archives of --rotate, which is not given.\nAdd --rotate TIME.");
     if (config->command && config->pids->len)
         return fail(error,
                     "both -p and the command '%s' are given.\nSeparate PIDs with commas; to attach for a "
@@ -348,13 +374,14 @@ static int run(int argc, char **argv)
     g_autoptr(GError) error = NULL;
     bool valid = check_target(&arguments.config, &error) && complete_sampling(&arguments, &error);
     int status = valid ? recorder_run(&arguments.config) : command_failed(error, EXIT_USAGE);
+    g_free(arguments.config.container);
     event_clear(&arguments.config.sampling.event);
     return status;
 }
 
 const struct command record_command = {
     .usage = "[OPTIONS] [--] COMMAND...\n[OPTIONS] -p PID[,PID...]\n[OPTIONS] -a [-- COMMAND...]\n[OPTIONS] "
-             "--cgroup PATH",
+             "--cgroup PATH\n[OPTIONS] --container ID\n[OPTIONS] --sidecar",
     .summary = "Record call stacks and scheduling from unmodified programs into an OTF2 archive.",
     .options = options,
     .options_end_at_operand = true,

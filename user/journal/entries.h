@@ -26,7 +26,7 @@ enum entry_kind {
     ENTRY_BINARY,       /* text: path */
     ENTRY_SYMBOL,       /* texts: name, module */
     ENTRY_SYMBOLS_VOID, /* of a binary that changed while they were read */
-    ENTRY_THREAD,       /* texts: comm, container */
+    ENTRY_THREAD,       /* text: comm */
     ENTRY_STATE,        /* of a thread that was already there */
     ENTRY_RENAME,       /* text: comm */
     ENTRY_EXEC,         /* texts: comm, file */
@@ -34,6 +34,7 @@ enum entry_kind {
     ENTRY_SWITCH,
     ENTRY_WAKE,
     ENTRY_SAMPLE,
+    ENTRY_CONTAINER, /* that a thread's process is in; text: its id */
     ENTRY_KINDS,
 };
 
@@ -91,6 +92,9 @@ enum state_field {
 };
 enum rename_field {
     RENAME_TID
+};
+enum container_field {
+    CONTAINER_TID
 };
 enum end_field {
     END_TID,

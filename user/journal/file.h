@@ -1,6 +1,10 @@
-/* Where a journal lives: in the output folder, or on other storage behind a link there. */
+/* The files of an output folder. Its journal may be on other storage, behind a link. */
 #pragma once
 
+#define ARCHIVE_ANCHOR "traces.otf2"
+#define ARCHIVE_DEFINITIONS "traces.def"
+#define ARCHIVE_EVENTS "traces"
+#define ARCHIVE_STAGING "converting"
 #define JOURNAL_FILE "journal"
 #define JOURNAL_ELSEWHERE_PREFIX "bpftrace-otf2-journal-"
 

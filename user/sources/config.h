@@ -21,7 +21,9 @@ struct record_config {
     char **command; /* NULL for none */
     GArray *pids;   /* uint32_t */
     bool all_cpus;
+    bool sidecar;
     const char *cgroup;
+    char *container; /* the start of its id */
     bool drop_root;
     const char *user;
     uint64_t delay_ns;
@@ -29,6 +31,8 @@ struct record_config {
 
     const char *output; /* a template; NULL for the default */
     const char *journal_folder;
+    uint64_t rotate_ns; /* 0 for one archive */
+    uint64_t keep;      /* 0 for all */
     char *command_line;
     clockid_t clock;
     const char *clock_name;
@@ -41,10 +45,12 @@ struct record_config {
 
 static inline enum scope_kind config_scope(const struct record_config *config)
 {
-    return config->cgroup ? SCOPE_CGROUP : config->all_cpus ? SCOPE_SYSTEM : SCOPE_TREE;
+    if (config->cgroup || config->container)
+        return SCOPE_CGROUP;
+    return config->all_cpus || config->sidecar ? SCOPE_SYSTEM : SCOPE_TREE;
 }
 
 static inline bool config_has_cpu_timelines(const struct record_config *config)
 {
-    return config->scheduling && (config->all_cpus || config->cgroup);
+    return config->scheduling && (config->all_cpus || config_scope(config) == SCOPE_CGROUP);
 }

@@ -66,7 +66,8 @@ static void *create(const struct source_setup *setup)
     samples->config = config;
     samples->processes = setup->processes;
     samples->events =
-        sample_events_new(config, program, setup->cpu_count, config_scope(setup->config) == SCOPE_SYSTEM);
+        sample_events_new(config, program, setup->cpu_count,
+                          config_scope(setup->config) == SCOPE_SYSTEM && setup->config->all_cpus);
     samples->windows = windows_new(bpf->maps.stack_windows);
     samples->period_varies = sample_events_period(config) == 0;
     samples->cpu_count = setup->cpu_count;

@@ -72,6 +72,11 @@ int proc_open_process(uint32_t pid)
     return folder;
 }
 
+GStrv proc_list(void)
+{
+    return kernel_folder_list("/proc/self/fd/%d", proc_root);
+}
+
 char *proc_read(uint32_t pid, const char *name)
 {
     return kernel_file_read("/proc/self/fd/%d/%u/%s", proc_root, pid, name);

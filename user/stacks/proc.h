@@ -11,6 +11,9 @@ bool proc_init(GError **error);
 /* The folder of a live thread of the process: that of an exited main thread is empty. -1 when it is gone. */
 int proc_open_process(uint32_t pid);
 
+/* The names in /proc. */
+GStrv proc_list(void);
+
 /* NULL when it cannot be read. */
 char *proc_read(uint32_t pid, const char *name);
 

@@ -1,0 +1,36 @@
+/* Where journals go and how they become archives: one folder, or under --rotate one for each interval. */
+#pragma once
+
+#include "capture/supervisor.h"
+#include "sources/config.h"
+
+struct output {
+    const struct record_config *config;
+    struct supervisor *supervisor;
+    struct folder root;
+
+    /* Under --rotate: */
+    struct folder converting;
+    uint64_t current; /* the number of the interval being recorded */
+    char *current_name;
+    uint64_t converted; /* no interval up to this one is tried again */
+    bool changed;
+    int failed_status;
+};
+
+/* `owner` may be NULL. After any failure before the recording has begun, discard it. */
+bool output_open(struct output *output, const struct record_config *config, const struct account *owner,
+                 struct supervisor *supervisor, GError **error);
+void output_discard(struct output *output);
+void output_close(struct output *output);
+
+/* An empty journal for the next interval, or for the only one. -1 on failure. */
+int output_next_journal(struct output *output, GError **error);
+
+/* Converts finished intervals, one at a time, and removes the oldest. Call it often; it does not wait. */
+void output_tend(struct output *output);
+
+/* Once the last journal is closed: starts converting what is left, and then waits and gives an exit status.
+ */
+void output_start_finishing(struct output *output);
+int output_finish(struct output *output);
