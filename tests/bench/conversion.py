@@ -1,0 +1,74 @@
+"""Speed and memory of turning a journal into an archive."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from harness import BIN, PROGRAM, SCRATCH, Command, Settings, Timing, execute, read_timing, remove, stopwatch
+from page import MIB, Page, median, paired, spread
+from tools import OUTPUT, take_census
+
+FULL_EVENTS = 100_000_000
+
+
+@dataclass
+class Conversion:
+    timing: Timing
+    events: int
+
+
+def timed(command: Command) -> Timing:
+    return read_timing(execute(stopwatch(command)))
+
+
+def recover(journal: Path, known_events: dict[Path, int]) -> Conversion:
+    remove(OUTPUT)
+    OUTPUT.mkdir()
+    os.link(journal, OUTPUT / "journal")
+    timing = timed([PROGRAM, "recover", OUTPUT])
+    if journal not in known_events:
+        known_events[journal] = take_census().events
+    return Conversion(timing, known_events[journal])
+
+
+def write_alone(events: int) -> Conversion:
+    remove(OUTPUT)
+    return Conversion(timed([BIN / "writer_alone", OUTPUT, events]), events)
+
+
+def conversion(page: Page, settings: Settings) -> None:
+    """Conversion"""
+    events = settings.count(FULL_EVENTS)
+    small, large = SCRATCH / "small.journal", SCRATCH / "large.journal"
+    execute([BIN / "make_journal", small, events // 10])
+    execute([BIN / "make_journal", large, events])
+    known_events: dict[Path, int] = {}
+    contestants = {
+        "`recover`, 1x": partial(recover, small, known_events),
+        "`recover`, 10x": partial(recover, large, known_events),
+        "OTF2's writer alone": partial(write_alone, events),
+    }
+    results = page.in_turn(settings.rounds(2), contestants)
+    runs = [results.get(name, []) for name in contestants]
+    counts = [[float(run.events) for run in each] for each in runs]
+    times = [[run.timing.wall_s for run in each] for each in runs]
+    cpu = [[run.timing.cpu_s for run in each] for each in runs]
+    rates = [[run.events / run.timing.wall_s / 1e6 for run in each] for each in runs]
+    memory = [[run.timing.peak_bytes / MIB for run in each] for each in runs]
+    page.say(
+        "Generated journals of 512 threads on 64 CPUs: a switch every four samples, most with a wake-up, and "
+        "100,000 distinct stacks. `recover` also syncs the archive to disk. The writer alone puts samples on "
+        "one location and does not sync."
+    )
+    page.table(
+        ["", "OTF2 events", "seconds", "CPU s", "M events/s", "peak RSS MiB"],
+        (
+            [name, *map(spread, row)]
+            for name, *row in zip(contestants, counts, times, cpu, rates, memory, strict=True)
+        ),
+    )
+    page.target("conversion, M events/s", median(rates[1]), "≥", 5)
+    page.target(f"MiB converting {events / 1e6:g} M events", median(memory[1]), "<", 256)
+    page.target("growth of conversion time at 10x", median(paired(times[1], times[0])), "≤", 10)
+    page.target("growth of conversion memory at 10x", median(paired(memory[1], memory[0])), "≤", 10)
