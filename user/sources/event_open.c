@@ -107,14 +107,24 @@ static char *explain_unsupported(const struct perf_event_attr *attr, int error_n
                            g_strerror(error_number));
 }
 
+/* Levels above 2 come from a patch in Debian's and Ubuntu's kernels, which does not know CAP_PERFMON. */
+static char *explain_denied(void)
+{
+    g_autofree char *level = kernel_file_read("/proc/sys/kernel/perf_event_paranoid");
+    if (level && g_ascii_strtoll(level, NULL, 10) > 2)
+        return g_strdup(
+            "permission is denied: kernel.perf_event_paranoid is above 2, where CAP_PERFMON is not "
+            "enough.\nSet that sysctl to 2, or run with sudo or CAP_SYS_ADMIN.");
+    return g_strdup("permission is denied.\nRun with sudo, or with CAP_PERFMON; in a container, seccomp must "
+                    "allow perf_event_open(). See '" PROGRAM_NAME " doctor'.");
+}
+
 static char *explain(const struct perf_event_attr *attr, int error_number)
 {
     switch (error_number) {
     case EACCES:
     case EPERM:
-        return g_strdup(
-            "permission is denied.\nRun with sudo, or with CAP_PERFMON; in a container, seccomp must allow "
-            "perf_event_open(). See '" PROGRAM_NAME " doctor'.");
+        return explain_denied();
     case EMFILE:
     case ENFILE:
         return g_strdup(
