@@ -13,6 +13,7 @@ The scenarios of all selected tests share one boot per kernel. guest_scenarios.s
 
 import hashlib
 import subprocess
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,7 @@ class Scenario:
     slow: bool = False  # only for `make test-all`, in a boot apart
     last: int = 0  # 1 to 9 if it changes the guest for good; higher ones run later
     options: tuple[str, ...] = ()  # for scripts/guest; each different set costs a boot
+    prepare: Callable[[], None] | None = None  # on this machine, before the boot
 
     @property
     def name(self):
@@ -90,6 +92,8 @@ class Guests:
 
     def _boot_kernels(self, boot):
         selected = [(kernel, scenario) for kernel, scenario in self._wanted if scenario.boot == boot]
+        for prepare in {scenario.prepare for _, scenario in selected if scenario.prepare}:
+            prepare()
         with ThreadPoolExecutor() as pool:
             boots = [
                 pool.submit(self._boot, kernel, [s for k, s in selected if k == kernel], self._new_folder())

@@ -42,6 +42,8 @@ static void print_option(const struct option_spec *spec)
 void help_print(const struct command *command)
 {
     g_auto(GStrv) forms = g_strsplit(command->usage, "\n", -1);
+    if (!forms[0])
+        printf("Usage: " PROGRAM_NAME " %s\n", command->name);
     for (size_t i = 0; forms[i]; i++)
         printf("%s " PROGRAM_NAME " %s%s%s\n", i == 0 ? "Usage:" : "      ",
                command->name ? command->name : "", command->name ? " " : "", forms[i]);

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "capture/containers.h"
 #include "capture/recorder.h"
+#include "cli/generate.h"
 
 #define DEFAULT_EVENT "cpu-clock"
 #define STACK_BYTES_DEFAULT (64 * KIB)
@@ -42,6 +43,8 @@ enum {
     OPTION_LIST_TRACEPOINTS,
     OPTION_LIST_CLOCKS,
     OPTION_VERSION,
+    OPTION_MANUAL,
+    OPTION_COMPLETION,
 };
 
 static const struct option_spec options[] = {
@@ -100,6 +103,8 @@ static const struct option_spec options[] = {
     {OPTION_LIST_TRACEPOINTS, "list-tracepoints", NULL, "the tracepoints for -e"},
     {OPTION_LIST_CLOCKS, "list-clockids", NULL, "the clocks for -k"},
     {OPTION_VERSION, "version", NULL, "the version"},
+    {OPTION_MANUAL, "generate-manual", NULL, NULL},
+    {OPTION_COMPLETION, "generate-completion", NULL, NULL},
     {0},
 };
 
@@ -211,6 +216,10 @@ static void print_and_exit(int id)
         tracepoint_list(stdout);
     else if (id == OPTION_VERSION)
         puts(PROGRAM_NAME " " VERSION);
+    else if (id == OPTION_MANUAL)
+        generate_manual();
+    else if (id == OPTION_COMPLETION)
+        generate_completion();
     for (size_t i = 0; id == OPTION_LIST_CLOCKS && clock_names[i]; i++)
         puts(clock_names[i]);
     exit(EXIT_SUCCESS);
@@ -286,6 +295,8 @@ static bool take_option(void *context, int id, const char *value, GError **error
     case OPTION_LIST_TRACEPOINTS:
     case OPTION_LIST_CLOCKS:
     case OPTION_VERSION:
+    case OPTION_MANUAL:
+    case OPTION_COMPLETION:
         print_and_exit(id);
         return true;
     default:

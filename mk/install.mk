@@ -1,0 +1,54 @@
+# `make install`, and what is made from it: the Debian package and the container image's files.
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DOCDIR ?= $(PREFIX)/share/doc/bpftrace-otf2
+MANDIR ?= $(PREFIX)/share/man
+COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+
+MANUAL := $(BUILD)/bpftrace-otf2.1
+COMPLETION := $(BUILD)/bpftrace-otf2.bash
+DOCUMENTS := $(wildcard README.md docs/*.md deploy/*.yaml)
+
+.PHONY: install uninstall deb image-root
+
+all: $(MANUAL) $(COMPLETION)
+e2e test test-all: $(MANUAL) $(COMPLETION)
+
+$(MANUAL): $(PROGRAM) packaging/manual-end.1
+	$(PROGRAM) --generate-manual >$@
+	cat packaging/manual-end.1 >>$@
+
+$(COMPLETION): $(PROGRAM) packaging/completion.bash
+	$(PROGRAM) --generate-completion >$@
+	cat packaging/completion.bash >>$@
+
+# install_text SOURCE,TARGET: with the installed paths filled in.
+install_text = sed -e 's|@BINDIR@|$(BINDIR)|' -e 's|@DOCDIR@|$(DOCDIR)|' $1 | \
+	install -D -m 644 /dev/stdin '$(DESTDIR)$2'
+
+install: all
+	install -D -m 755 $(PROGRAM) '$(DESTDIR)$(BINDIR)/bpftrace-otf2'
+	install -D -m 644 $(COMPLETION) '$(DESTDIR)$(COMPLETIONDIR)/bpftrace-otf2'
+	install -D -m 644 LICENSE '$(DESTDIR)$(DOCDIR)/copyright'
+	for file in $(DOCUMENTS); do install -D -m 644 $$file '$(DESTDIR)$(DOCDIR)'/$$file || exit; done
+	$(call install_text,$(MANUAL),$(MANDIR)/man1/bpftrace-otf2.1)
+	$(call install_text,deploy/bpftrace-otf2.service.in,$(UNITDIR)/bpftrace-otf2.service)
+
+uninstall:
+	rm -f '$(DESTDIR)$(BINDIR)/bpftrace-otf2' '$(DESTDIR)$(COMPLETIONDIR)/bpftrace-otf2' \
+		'$(DESTDIR)$(MANDIR)/man1/bpftrace-otf2.1' '$(DESTDIR)$(UNITDIR)/bpftrace-otf2.service'
+	rm -f $(foreach file,copyright $(DOCUMENTS),'$(DESTDIR)$(DOCDIR)/$(file)')
+	[ ! -d '$(DESTDIR)$(DOCDIR)' ] || find '$(DESTDIR)$(DOCDIR)' -type d -empty -delete
+
+deb: all
+	rm -rf $(BUILD)/deb-root
+	$(MAKE) --no-print-directory install PREFIX=/usr DESTDIR=$(BUILD)/deb-root
+	packaging/build-deb $(BUILD)/deb-root $(VERSION) $(BUILD)
+
+# All that deploy/Containerfile's last stage holds, and what the container tests run.
+image-root: all
+	rm -rf $(BUILD)/image-root
+	$(MAKE) --no-print-directory install PREFIX=/usr DESTDIR=$(BUILD)/image-root
+	strip --strip-debug $(BUILD)/image-root/usr/bin/bpftrace-otf2
+	packaging/add-libraries $(BUILD)/image-root
