@@ -10,6 +10,11 @@
 #include "base/units.h"
 #include "stacks/elf_sections.h"
 
+enum {
+    HEADERS_MAX = 64,
+    NOTES_MAX_BYTES = 4096
+};
+
 int file_reopen_regular(int path_descriptor)
 {
     if (path_descriptor < 0)
@@ -30,6 +35,29 @@ int file_open_regular(int directory, const char *path)
     return file_reopen_regular(openat(directory, path, O_PATH | O_CLOEXEC));
 }
 
+/* Where the kernel finds it, however damaged the section headers are. */
+static ssize_t build_id_in_segments(Elf *elf, const void **build_id)
+{
+    GElf_Phdr segment;
+    for (int i = 0; i < HEADERS_MAX && gelf_getphdr(elf, i, &segment); i++) {
+        if (segment.p_type != PT_NOTE || segment.p_filesz > NOTES_MAX_BYTES)
+            continue;
+        Elf_Data *notes = elf_getdata_rawchunk(elf, (int64_t)segment.p_offset, segment.p_filesz, ELF_T_NHDR);
+        GElf_Nhdr note;
+        size_t name = 0;
+        size_t content = 0;
+        for (size_t at = 0; (at = gelf_getnote(notes, at, &note, &name, &content));) {
+            const char *bytes = notes->d_buf;
+            if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
+                memcmp(bytes + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0) {
+                *build_id = bytes + content;
+                return note.n_descsz;
+            }
+        }
+    }
+    return 0;
+}
+
 void file_identity_read(int file, struct file_identity *identity)
 {
     struct stat status = {0};
@@ -42,6 +70,8 @@ void file_identity_read(int file, struct file_identity *identity)
     Elf *elf = elf_open_untrusted(file);
     const void *build_id = NULL;
     ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &build_id) : 0;
+    if (size <= 0)
+        size = build_id_in_segments(elf, &build_id);
     if (size > 0 && size <= BUILD_ID_MAX) {
         memcpy(identity->build_id, build_id, (size_t)size);
         identity->build_id_size = (uint8_t)size;

@@ -49,9 +49,10 @@ static inline struct registers registers_from_kernel(const struct pt_regs *r)
     };
 }
 
+/* The syscall instruction leaves its return address in rcx, which execve clears. */
 static inline bool registers_in_system_call(const struct pt_regs *r)
 {
-    return (long)r->orig_rax >= 0;
+    return (long)r->orig_rax >= 0 && r->rcx == r->rip;
 }
 
 static inline bool registers_get(const struct registers *registers, uint64_t number, uint64_t *value)

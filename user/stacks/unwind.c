@@ -116,6 +116,17 @@ void unwind_leaf(struct locator *locator, uint64_t ip, struct stack *stack)
     stack_push(stack, location.frame.binary, location.frame.address);
 }
 
+/* A system call that does not return may be its function's last instruction. */
+static struct location locate_leaf(struct locator *locator, const struct pt_regs *sampled)
+{
+    struct location next;
+    struct location call;
+    locator_find(locator, sampled->rip, &next);
+    bool ends_function = next.rule.kind == RULE_NONE && registers_in_system_call(sampled) &&
+                         locator_find(locator, sampled->rip - 1, &call) && call.rule.kind != RULE_NONE;
+    return ends_function ? call : next;
+}
+
 enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs *sampled,
                                    uint64_t first_frame, struct snapshot *snapshot, struct stack *stack)
 {
@@ -124,11 +135,7 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
         return STACK_32_BIT;
     }
     struct walk walk = {registers_from_kernel(sampled), snapshot, true};
-    struct location location;
-    locator_find(locator, sampled->rip, &location);
-    /* A system call that does not return may be its function's last instruction. */
-    if (location.rule.kind == RULE_NONE && registers_in_system_call(sampled))
-        locator_find(locator, sampled->rip - 1, &location);
+    struct location location = locate_leaf(locator, sampled);
 
     for (unsigned depth = 1;; depth++) {
         bool signal_frame = is_signal_frame(&location.rule);
