@@ -70,3 +70,5 @@ $(NAMES)/templates-clang: $(NAME_SOURCES)/templates.cc
 
 $(NAMES)/solver: $(NAME_SOURCES)/solver.f90
 	gfortran $(FIXTURE_FLAGS) -J $(@D) -o $@ $<
+
+$(BUILD)/tests/unit/test_unwind: | $(BUILD)/workloads/stack_shapes
