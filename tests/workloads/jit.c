@@ -1,0 +1,59 @@
+/* jit MAP_KIND: runs generated code between two compiled functions, and describes it in a perf map. */
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "workload.h"
+
+/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
+static const uint8_t machine_code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
+
+/* As in any runtime, the functions next to generated code keep a frame pointer. */
+#define KEEP_FRAME_POINTER() __asm__ volatile("" : : "r"(__builtin_frame_address(0)))
+
+FRAME static void work(void)
+{
+    KEEP_FRAME_POINTER();
+    for (long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 300000000;
+         clock_ns(CLOCK_THREAD_CPUTIME_ID) < end;)
+        SPIN(200000)
+}
+
+FRAME static void enter(void *code)
+{
+    KEEP_FRAME_POINTER();
+    ((void (*)(void (*)(void)))code)(work);
+}
+
+static void write_map(const char *kind, const void *code)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+    if (strcmp(kind, "symlink") == 0)
+        CHECK(symlink("/tmp/elsewhere", path) == 0);
+    FILE *map = fopen(path, "w");
+    CHECK(map);
+    if (strcmp(kind, "malformed") == 0)
+        for (uint32_t i = 0, noise = 1; i < 1000000; i++, noise = noise * 1664525 + 1013904223)
+            fputc((int)(noise >> 24), map);
+    else
+        fprintf(map, "%jx %zx Script::run hot.js:7\n", (uintmax_t)(uintptr_t)code, sizeof machine_code);
+    CHECK(fclose(map) == 0);
+    if (strcmp(kind, "stale") == 0)
+        CHECK(utimensat(-1, path, (struct timespec[]){{1, 0}, {1, 0}}, 0) == 0);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2)
+        errx(2, "usage: jit valid|absent|stale|symlink|malformed");
+    void *code = mmap(NULL, sizeof machine_code, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(code != MAP_FAILED);
+    memcpy(code, machine_code, sizeof machine_code);
+    CHECK(mprotect(code, sizeof machine_code, PROT_READ | PROT_EXEC) == 0);
+    if (strcmp(argv[1], "absent") != 0)
+        write_map(argv[1], code);
+    printf("jit pid=%d\n", getpid());
+    enter(code);
+    return 0;
+}
