@@ -1,5 +1,6 @@
 """Bytes on disk per sample."""
 
+from collections.abc import Callable
 from functools import partial
 
 import workloads
@@ -19,7 +20,10 @@ def size(page: Page, settings: Settings) -> None:
     """Bytes on disk per sample"""
     seconds, perf_seconds = settings.seconds(30), settings.seconds(3)
     hpcc = workloads.hpcc(settings, 1500, ranks=2)
-    programs = {"hpcc": partial(workloads.repeated, hpcc), "LAMMPS": workloads.lammps}
+    programs: dict[str, Callable[[float], Command]] = {
+        "hpcc": partial(workloads.repeated, hpcc),
+        "LAMMPS": workloads.lammps,
+    }
     rows = []
     for program, lasting in programs.items():
         lengths = {tool: seconds if tool in (OURS, *LO2S) else perf_seconds for tool in TOOLS}

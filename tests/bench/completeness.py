@@ -41,7 +41,8 @@ def perf_verdicts() -> list[bool]:
 
 
 def measure(tool: Tool, command: Command) -> tuple[float, int]:
-    tool.run(command)
+    # Under the stopwatch, perf would often fail: it unwinds badly after a fork and an exec.
+    tool.record(command)
     verdicts = our_verdicts() if tool is OURS else perf_verdicts()
     return 100 * ratio(sum(verdicts), len(verdicts)), len(verdicts)
 

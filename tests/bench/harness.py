@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -77,7 +77,9 @@ class Series:
 
     failures: dict[str, str] = field(default_factory=dict)
 
-    def in_turn(self, rounds: int, contestants: dict[str, Callable[[], Result]]) -> dict[str, list[Result]]:
+    def in_turn(
+        self, rounds: int, contestants: Mapping[str, Callable[[], Result]]
+    ) -> dict[str, list[Result]]:
         """Rotates the order, so that none always follows the same other. One that fails is left out."""
         results: dict[str, list[Result]] = {name: [] for name in contestants}
         for number in range(rounds):

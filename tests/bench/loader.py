@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -97,7 +98,7 @@ def loader(page: Page, settings: Settings) -> None:
 def scaling(page: Page, settings: Settings) -> None:
     """Recording a job, and one ten times as large"""
     build = workloads.gcc(settings)
-    jobs = {
+    jobs: dict[str, Callable[[int], Command]] = {
         "gcc": lambda times: ["sh", "-c", f'for i in $(seq {times}); do "$@" || exit; done', "sh", *build],
         "ping-pong": lambda times: workloads.pingpong(times * settings.count(40_000)),
         "threads": lambda times: workloads.threads(times * settings.count(10_000)),

@@ -5,13 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 import workloads
-from harness import Command, Settings, execute, remove
+from harness import Command, Settings
 from page import Page, median, paired, spread
 from tools import (
     BARE,
-    DEFAULT_HZ,
     OURS,
-    OUTPUT,
     PERF_FP,
     QUICK_START,
     TRACERS,
@@ -78,8 +76,7 @@ def make(page: Page, settings: Settings) -> None:
 
 
 def whole_time(tool: Tool, command: Command) -> float:
-    remove(OUTPUT)
-    return execute(tool.wrap(command, DEFAULT_HZ)).wall_s
+    return tool.record(command).wall_s
 
 
 def true(page: Page, settings: Settings) -> None:

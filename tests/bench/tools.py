@@ -94,6 +94,11 @@ class Tool:
     def count(self, finished: Finished) -> Counts:
         return Counts()
 
+    def record(self, command: Command) -> Finished:
+        """With no stopwatch in between."""
+        remove(OUTPUT)
+        return execute(self.wrap(command, DEFAULT_HZ))
+
     def run(
         self,
         command: Command,
