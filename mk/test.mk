@@ -16,7 +16,7 @@ WORKLOADS := $(patsubst tests/workloads/%.c,$(BUILD)/workloads/%,$(wildcard test
 # Built the way distributions build their programs, whatever CFLAGS says.
 WORKLOAD_FLAGS := -std=c11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fomit-frame-pointer -pthread
 
-.PHONY: unit unit-plain unit-sanitized workloads e2e test test-all
+.PHONY: unit unit-plain unit-sanitized workloads e2e test test-all soak
 
 unit: unit-plain unit-sanitized
 
@@ -38,6 +38,9 @@ test: unit $(PROGRAM) workloads
 
 test-all: unit $(PROGRAM) workloads
 	$(PYTEST)
+
+soak: $(PROGRAM) workloads
+	SOAK_S=1200 $(PYTEST) -s -k test_a_long_run_stays_flat
 
 $(UNDER_TEST): $(filter-out $(BUILD)/user/cli/main.o,$(OBJECTS))
 	rm -f $@
