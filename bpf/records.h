@@ -52,6 +52,7 @@ struct settings {
     __u32 wake_bytes;
     __u32 stack_changes;
     __u32 hide_self;
+    __u32 launched_pid;                  /* as we see it */
     char cgroup_name[CGROUP_NAME_BYTES]; /* of the container to follow, or empty */
 };
 
@@ -66,8 +67,9 @@ struct control {
     __u32 pid_level;
     __u32 own_pid;
     __u32 visit_purpose;
-    __u32 recording; /* task records flow before this is set, for the mappings' sake */
-    __u64 padding[4];
+    __u32 recording;     /* task records flow before this is set, for the mappings' sake */
+    __u32 launching_pid; /* our child, until it has become the command */
+    __u32 padding[7];
     __u32 lost_tasks;
     __u32 unsignalled_tasks;
 };
@@ -79,7 +81,8 @@ struct ring_counters {
     __u64 occurrences;   /* of a sampled tracepoint */
     __u32 hotplug_steps; /* of this CPU; in its first ring only */
     __u32 visited;       /* by a task in scope; likewise */
-    __u32 padding[10];
+    __u32 occupant;      /* as last reported; likewise */
+    __u32 padding[9];
 };
 
 enum record_kind {
@@ -91,6 +94,7 @@ enum record_kind {
     RECORD_TASK_EXITED,
     RECORD_TASK_LEFT, /* the scope */
     RECORD_TASK_CGROUP,
+    RECORD_CPU_OFFLINE, /* a task record, with the CPU's last occupant as its tid */
     RECORD_SWITCH,
     RECORD_WAKE,
     RECORD_SAMPLE,
@@ -129,6 +133,8 @@ struct task_record {
     __u32 parent_pid; /* 0 when out of scope */
     __u32 value;      /* born: the creator; state: a task_state; exec: the old tid; exited: the wait status */
     __u32 cpu;
+    __u64 cpu_time; /* as getrusage counts it */
+    __u64 address;  /* of the task, which an exec by a second thread puts under another tid */
     char comm[COMM_BYTES];
     char path[]; /* exec: the file, in EXEC_PATH_BYTES; cgroup: its name, in CGROUP_NAME_BYTES */
 };

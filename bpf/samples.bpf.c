@@ -297,7 +297,7 @@ static __always_inline bool is_sampled(struct task_struct *task)
         return false;
     if (task->pid == TID_IDLE)
         return settings.scope == SCOPE_SYSTEM && settings.cpu_timelines;
-    return is_recorded(task);
+    return task->tgid != (int)control.launching_pid && is_recorded(task);
 }
 
 SEC("perf_event")

@@ -29,8 +29,10 @@ int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct
     if (from == TID_OTHER && to == TID_OTHER)
         return 0;
     struct ring_counters *counters = counters_of(ring_index(bpf_get_smp_processor_id(), 0));
-    if (counters)
+    if (counters) {
         counters->visited = true;
+        counters->occupant = to;
+    }
     enum task_state state = preempted ? STATE_RUNNABLE : waiting_state(previous->__state);
     /* A task ends here and not at sched_process_exit, after which it may still spend milliseconds. */
     if (state == STATE_EXITED && from != TID_OTHER) {

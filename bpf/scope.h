@@ -107,6 +107,8 @@ static __always_inline struct task_record *task_record_begin(struct task_struct 
     record->pid = task->tgid;
     record->value = value;
     record->cpu = task->thread_info.cpu;
+    record->cpu_time = task->se.sum_exec_runtime;
+    record->address = (__u64)task;
     __builtin_memcpy(record->comm, task->comm, COMM_BYTES);
     return record;
 }

@@ -73,6 +73,9 @@ int visit_task(struct bpf_iter__task *visit)
     if (control.visit_purpose == VISIT_SELECT && settings.scope == SCOPE_TREE &&
         mark_of(task->tgid) == MARK_NONE && descends_from_target(task))
         mark_set(task->tgid, MARK_SELECTED);
+    if (control.visit_purpose == VISIT_SELECT && settings.launched_pid &&
+        visible_id(BPF_CORE_READ(task, thread_pid)) == settings.launched_pid)
+        control.launching_pid = task->tgid;
     enum mark mark = scope_of(task);
     if (control.visit_purpose == VISIT_STATES)
         report_state(task, mark);
@@ -97,6 +100,8 @@ int BPF_PROG(task_born, struct task_struct *child)
 SEC("tp_btf/sched_process_exec")
 int BPF_PROG(task_executed, struct task_struct *task, int old_tid, struct linux_binprm *program)
 {
+    if (task->tgid == (int)control.launching_pid)
+        control.launching_pid = 0;
     /* A second thread that calls exec takes over the main thread's id. */
     if (old_tid != task->pid)
         mark_set(old_tid, MARK_NONE);
@@ -146,10 +151,22 @@ int BPF_PROG(cgroup_made, struct cgroup *cgroup)
 
 /* A CPU loses its perf events when it goes offline, even for a moment. */
 SEC("tp_btf/cpuhp_exit")
-int BPF_PROG(cpu_plugged, unsigned int cpu)
+int BPF_PROG(cpu_plugged, unsigned int cpu, int state, int step, int failure)
 {
     struct ring_counters *counters = counters_of(ring_index(cpu, 0));
-    if (counters)
-        counters->hotplug_steps++;
+    if (!counters)
+        return 0;
+    counters->hotplug_steps++;
+    /* Its last switch goes unreported, because tracepoints are off by then. */
+    if (!settings.cpu_timelines || failure ||
+        step != (int)bpf_core_enum_value(enum cpuhp_state, CPUHP_TEARDOWN_CPU))
+        return 0;
+    struct task_record *record =
+        task_record_begin(bpf_get_current_task_btf(), RECORD_CPU_OFFLINE, 0, sizeof *record);
+    if (record) {
+        record->tid = counters->occupant;
+        record->cpu = cpu;
+        task_record_send(record, false);
+    }
     return 0;
 }

@@ -11,6 +11,10 @@
 
 #define PF_KTHREAD 0x00200000
 
+enum cpuhp_state {
+    CPUHP_TEARDOWN_CPU
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct pid_namespace;
@@ -61,6 +65,10 @@ struct thread_info {
     __u32 cpu;
 };
 
+struct sched_entity {
+    __u64 sum_exec_runtime;
+};
+
 struct linux_binprm {
     const char *filename;
 };
@@ -71,6 +79,7 @@ struct task_struct {
     void *stack;
     unsigned int flags;
     int on_cpu; /* a byte in newer kernels: read it as a bitfield */
+    struct sched_entity se;
     struct mm_struct *mm;
     int exit_state;
     int exit_code;

@@ -34,21 +34,22 @@ def covers(entry, thread):
     return entry["start_ns"] <= thread.start <= entry["end_ns"]
 
 
-def cpu_with_descendants_s(trace, process):
+def with_descendants(trace, process):
     children = (p for p in trace.processes if p.main_thread.creator in process.threads)
-    return process.cpu_s + sum(cpu_with_descendants_s(trace, child) for child in children)
+    return [process, *(member for child in children for member in with_descendants(trace, child))]
 
 
 def assert_cpu_times_agree(tracer, trace, accounted, uncharged):
     reported = {int(row["pid"]): float(row["cpu_s"]) for row in tracer.report(trace, "--view", "processes")}
     excess = {}
     for process, entry in accounted:
-        charged, traced = entry["cpu_ns"] / 1e9, cpu_with_descendants_s(trace, process)
+        family = with_descendants(trace, process)
+        charged, traced = entry["cpu_ns"] / 1e9, sum(member.cpu_s for member in family)
         tolerance = max(0.03 * charged, SLACK_S)
+        assert sum(reported[member.pid] for member in family) == pytest.approx(charged, abs=tolerance), process
         assert traced >= charged - tolerance, process
         if traced > charged + tolerance:
             excess[process] = traced - charged - tolerance
-        assert reported[process.pid] == pytest.approx(process.cpu_s, abs=0.001)
     assert sum(excess.values()) <= uncharged, excess
 
 

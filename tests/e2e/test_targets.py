@@ -168,7 +168,7 @@ def test_nothing_of_a_bystander_reaches_the_output(tracer, mode):
     result = recording.stop(signal.SIGTERM, status=143 if mode == "launched" else 0)
     assert_absent(recording.output)
     assert "bystander" not in result.stderr
-    assert {thread.comm for thread in result.trace.threads} <= {"split", "sleep"}
+    assert {thread.comm for thread in result.trace.threads} <= {"sh", "split", "sleep"}
     wakers = {state.attributes.get("waker") for thread in result.trace.threads for state in thread.states()}
     assert wakers <= {None, *(thread.tid for thread in result.trace.threads)}
     assert bystander.poll() is None

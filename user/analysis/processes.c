@@ -85,12 +85,14 @@ static void note_exit(struct process *process, uint64_t time, int exit_status)
     }
 }
 
-static void on_thread_end(void *self, uint64_t time, int exit_status)
+static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end)
 {
     struct census *census = self;
     struct process *process = census->current;
-    note_exit(process, time, exit_status);
+    note_exit(process, time, end->exit_status);
     state_clock_stop(&census->clock, time);
+    if (end->cpu_ns != TRACE_ABSENT && census->thread_start >= census->range.from && time <= census->range.to)
+        census->clock.spent_ns[THREAD_RUNNING] = (uint64_t)end->cpu_ns;
     for (int state = 0; state < THREAD_STATE_COUNT; state++)
         process->spent_ns[state] += census->clock.spent_ns[state];
     process->threads_in_range += time >= census->range.from && census->thread_start < census->range.to;

@@ -22,7 +22,7 @@ static void on_thread_begin(void *self, uint64_t time, const struct trace_thread
     collector->in_thread = true;
 }
 
-static void on_thread_end(void *self, uint64_t time, int exit_status G_GNUC_UNUSED)
+static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end G_GNUC_UNUSED)
 {
     struct collector *collector = self;
     state_clock_stop(&collector->clock, time);

@@ -56,6 +56,12 @@ struct trace_thread {
     const char *container; /* NULL for none */
 };
 
+/* Either may be TRACE_ABSENT. */
+struct trace_thread_end {
+    int exit_status;
+    int64_t cpu_ns; /* the kernel's own count, which leaves out what a hypervisor took */
+};
+
 /* The definitions. They and their strings last as long as the reader. */
 struct trace {
     uint64_t length_ns;
@@ -79,7 +85,7 @@ static inline uint32_t trace_context_index(const struct trace *trace, const stru
 struct trace_visitor {
     void (*location_begin)(void *self, const struct trace_location *location);
     void (*thread_begin)(void *self, uint64_t time, const struct trace_thread *thread);
-    void (*thread_end)(void *self, uint64_t time, int exit_status); /* or TRACE_ABSENT */
+    void (*thread_end)(void *self, uint64_t time, const struct trace_thread_end *end);
     void (*enter)(void *self, uint64_t time, const struct trace_context *context);
     void (*leave)(void *self, uint64_t time, const struct trace_context *context);
     /* `weight` is in seconds if the generator counts time, otherwise in events. */

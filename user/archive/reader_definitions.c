@@ -14,6 +14,7 @@ static const char *const attribute_names[ATTRIBUTE_ROLE_COUNT] = {
     [ATTRIBUTE_PROCESS_COMM] = "process_comm",
     [ATTRIBUTE_EXIT_STATUS] = "exit_status",
     [ATTRIBUTE_PERIOD] = "period",
+    [ATTRIBUTE_CPU_TIME] = "cpu_time",
     [ATTRIBUTE_CONTAINER] = "container",
 };
 

@@ -71,10 +71,11 @@ static bool advance(struct stream *stream, uint64_t tick)
     return true;
 }
 
-static void end_thread(struct stream *stream, int exit_status)
+static void end_thread(struct stream *stream, int exit_status, int64_t cpu_ns)
 {
     if (stream->in_thread && stream->visitor->thread_end)
-        stream->visitor->thread_end(stream->self, stream->time, exit_status);
+        stream->visitor->thread_end(stream->self, stream->time,
+                                    &(struct trace_thread_end){exit_status, cpu_ns});
     stream->in_thread = false;
 }
 
@@ -86,7 +87,7 @@ static OTF2_CallbackCode on_thread_begin(EVENT_PARAMETERS, OTF2_CommRef continge
     if ((stream->in_thread && stream->reader->is_ours) || !read_attributes(stream->reader, list, &given) ||
         !advance(stream, tick))
         return OTF2_CALLBACK_INTERRUPT;
-    end_thread(stream, TRACE_ABSENT);
+    end_thread(stream, TRACE_ABSENT, TRACE_ABSENT);
 
     int64_t process = given.numbers[ATTRIBUTE_PROCESS];
     const char *comm = given.texts[ATTRIBUTE_COMM];
@@ -113,7 +114,7 @@ static OTF2_CallbackCode on_thread_end(EVENT_PARAMETERS, OTF2_CommRef contingent
     if ((!stream->in_thread && stream->reader->is_ours) || !read_attributes(stream->reader, list, &given) ||
         !advance(stream, tick))
         return OTF2_CALLBACK_INTERRUPT;
-    end_thread(stream, (int)given.numbers[ATTRIBUTE_EXIT_STATUS]);
+    end_thread(stream, (int)given.numbers[ATTRIBUTE_EXIT_STATUS], given.numbers[ATTRIBUTE_CPU_TIME]);
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -179,5 +180,5 @@ OTF2_EvtReaderCallbacks *stream_new_callbacks(void)
 
 void stream_finish(struct stream *stream)
 {
-    end_thread(stream, TRACE_ABSENT);
+    end_thread(stream, TRACE_ABSENT, TRACE_ABSENT);
 }

@@ -171,6 +171,7 @@ static void read_end(struct timeline *timeline, const struct journal_entry *entr
     if (!thread)
         return;
     int status = (int)entry_field(entry, END_WAIT_STATUS);
+    thread->cpu_time = entry_field(entry, END_CPU_TIME);
     if (entry_field(entry, END_EXITED))
         thread->exit_status =
             WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
@@ -219,6 +220,9 @@ void timeline_read(struct timeline *timeline, const struct journal_entry *entry)
     switch (entry->kind) {
     case ENTRY_SWITCH:
         states_read_switch(timeline, entry);
+        break;
+    case ENTRY_CPU_OFFLINE:
+        states_read_offline(timeline, entry);
         break;
     case ENTRY_WAKE:
         states_read_wake(timeline, entry);

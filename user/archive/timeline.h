@@ -22,7 +22,8 @@ struct timeline_thread {
     uint32_t sequence;                /* its index */
     uint32_t tid;
     uint32_t comm;
-    int exit_status; /* -1 unless it exited */
+    int exit_status;   /* -1 unless it exited */
+    uint64_t cpu_time; /* by the kernel's count; 0 when unknown */
     uint64_t begin;
     uint64_t end;
     struct track track;

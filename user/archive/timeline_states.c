@@ -146,6 +146,15 @@ void states_read_switch(struct timeline *timeline, const struct journal_entry *e
     }
 }
 
+void states_read_offline(struct timeline *timeline, const struct journal_entry *entry)
+{
+    states_read_switch(timeline, &(struct journal_entry){
+                                     .cpu = (uint16_t)entry_field(entry, OFFLINE_CPU),
+                                     ENTRY_FIELDS([SCHED_FROM] = entry_field(entry, OFFLINE_LAST_TID),
+                                                  [SCHED_TO] = TID_IDLE, [SCHED_STATE] = STATE_SLEEPING),
+                                 });
+}
+
 void states_read_wake(struct timeline *timeline, const struct journal_entry *entry)
 {
     struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, SCHED_TO));

@@ -9,6 +9,7 @@ struct timeline_thread *timeline_find_thread(const struct timeline *timeline, ui
 struct timeline_cpu *timeline_find_cpu(struct timeline *timeline, uint32_t number);
 
 void states_read_switch(struct timeline *timeline, const struct journal_entry *entry);
+void states_read_offline(struct timeline *timeline, const struct journal_entry *entry);
 void states_read_wake(struct timeline *timeline, const struct journal_entry *entry);
 void states_read_initial(struct timeline *timeline, const struct journal_entry *entry);
 

@@ -20,6 +20,7 @@ enum written_attribute {
     ATTRIBUTE_WAKER,
     ATTRIBUTE_PERIOD,
     ATTRIBUTE_CONTAINER,
+    ATTRIBUTE_CPU_TIME,
     ATTRIBUTE_COUNT,
 };
 

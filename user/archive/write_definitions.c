@@ -50,6 +50,8 @@ static void write_attributes(struct definitions_writer *out)
         [ATTRIBUTE_EXIT_STATUS] = {"exit_status", "exit code, or 128 + signal", OTF2_TYPE_INT32},
         [ATTRIBUTE_WAKER] = {"waker", "the thread that ended the wait", OTF2_TYPE_UINT32},
         [ATTRIBUTE_CONTAINER] = {"container", "the id of the process's container", OTF2_TYPE_STRING},
+        [ATTRIBUTE_CPU_TIME] = {"cpu_time", "nanoseconds that the kernel charged to the thread",
+                                OTF2_TYPE_UINT64},
         [ATTRIBUTE_PERIOD] = {"period", "events that the sample stands for", OTF2_TYPE_UINT64},
     };
     for (uint32_t i = 0; i < ATTRIBUTE_COUNT; i++)

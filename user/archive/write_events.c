@@ -111,6 +111,8 @@ static void write_thread(struct location_writer *out, const struct timeline_thre
     write_track(out, &thread->track, thread->begin, thread->end);
     if (thread->exit_status >= 0)
         OTF2_AttributeList_AddInt32(out->attributes, ATTRIBUTE_EXIT_STATUS, thread->exit_status);
+    if (thread->cpu_time)
+        OTF2_AttributeList_AddUint64(out->attributes, ATTRIBUTE_CPU_TIME, thread->cpu_time);
     OTF2_EvtWriter_ThreadEnd(out->writer, out->attributes, thread->end + out->offset, THREADS_COMM,
                              thread->sequence);
 }

@@ -9,7 +9,7 @@ static bool append_field(GString *name, char *field, GError **error)
     g_strstrip(field);
     if (g_ascii_strcasecmp(field, "DATE") == 0) {
         g_autoptr(GDateTime) now = g_date_time_new_now_local();
-        g_autofree char *date = g_date_time_format(now, "%Y-%m-%d_%H-%M-%S");
+        g_autofree char *date = g_date_time_format(now, "%Y-%m-%dT%H-%M-%S");
         g_string_append(name, date);
     } else if (g_ascii_strcasecmp(field, "HOSTNAME") == 0) {
         g_string_append(name, g_get_host_name());

@@ -70,8 +70,9 @@ static bool prepare(struct recorder *recorder, GError **error)
         (config->sampling.enabled && !sample_events_check(&config->sampling, error)) ||
         !create_output(recorder, error))
         return false;
+    recorder->targets.scope.launched_pid = (uint32_t)recorder->supervisor.launch.pid;
     if (config->command)
-        g_array_append_val(recorder->targets.roots, (uint32_t){(uint32_t)recorder->supervisor.launch.pid});
+        g_array_append_val(recorder->targets.roots, recorder->targets.scope.launched_pid);
     recorder->engine = engine_new(config, &recorder->targets.scope, error);
     return recorder->engine;
 }

@@ -10,6 +10,8 @@
 #include "sources/saver.h"
 #include "sources/skeleton.h"
 
+#define UNKNOWN_CPU_TIME UINT64_MAX
+
 enum change_kind {
     CHANGE_TASK,
     CHANGE_MAPPING,
@@ -151,15 +153,19 @@ static struct task_record *find_thread(const struct tasks *tasks, uint32_t tid)
     return g_hash_table_lookup(tasks->threads, GUINT_TO_POINTER(tid));
 }
 
-static void end_thread(struct tasks *tasks, uint32_t tid, uint64_t time, bool exited, uint32_t wait_status)
+/* `exit` is NULL unless it was seen to exit. */
+static void end_thread(struct tasks *tasks, uint32_t tid, uint64_t time, const struct task_record *exit)
 {
     const struct task_record *thread = find_thread(tasks, tid);
     if (!thread)
         return;
+    bool counted = exit && exit->address == thread->address && exit->cpu_time >= thread->cpu_time;
     append(tasks, &(struct journal_entry){
                       .kind = ENTRY_THREAD_END,
                       .time = time,
-                      ENTRY_FIELDS([END_TID] = tid, [END_EXITED] = exited, [END_WAIT_STATUS] = wait_status),
+                      ENTRY_FIELDS([END_TID] = tid, [END_EXITED] = exit != NULL,
+                                   [END_WAIT_STATUS] = exit ? exit->value : 0,
+                                   [END_CPU_TIME] = counted ? exit->cpu_time - thread->cpu_time : 0),
                   });
     if (!(thread->header.detail & TASK_IS_KERNEL))
         processes_remove_thread(tasks->processes, thread->pid, time);
@@ -175,7 +181,7 @@ static void begin_thread(struct tasks *tasks, const struct task_record *record)
     /* Two CPUs may find a task at once. A birth, though, means that an end was lost. */
     if (find_thread(tasks, record->tid) && !is_new)
         return;
-    end_thread(tasks, record->tid, time, false, 0);
+    end_thread(tasks, record->tid, time, NULL);
     if (is_new && record->tid == record->pid)
         processes_reuse_pid(tasks->processes, record->pid);
     if (!(record->header.detail & TASK_IS_KERNEL)) {
@@ -219,6 +225,20 @@ static void label_thread(struct tasks *tasks, const struct task_record *record)
     append_container(tasks, record->tid, record->header.time);
 }
 
+static void note_state(struct tasks *tasks, const struct task_record *record)
+{
+    struct task_record *thread = find_thread(tasks, record->tid);
+    if (thread && thread->cpu_time == UNKNOWN_CPU_TIME)
+        thread->cpu_time = record->cpu_time;
+    append(
+        tasks,
+        &(struct journal_entry){
+            .kind = ENTRY_STATE,
+            .time = record->header.time,
+            ENTRY_FIELDS([STATE_TID] = record->tid, [STATE_VALUE] = record->value, [STATE_CPU] = record->cpu),
+        });
+}
+
 static void apply_task_record(struct tasks *tasks, struct task_record *record)
 {
     uint64_t time = record->header.time;
@@ -229,12 +249,13 @@ static void apply_task_record(struct tasks *tasks, struct task_record *record)
         begin_thread(tasks, record);
         break;
     case RECORD_TASK_STATE:
+        note_state(tasks, record);
+        break;
+    case RECORD_CPU_OFFLINE:
         append(tasks, &(struct journal_entry){
-                          .kind = ENTRY_STATE,
+                          .kind = ENTRY_CPU_OFFLINE,
                           .time = time,
-                          ENTRY_FIELDS([STATE_TID] = record->tid, [STATE_VALUE] = record->value,
-                                       [STATE_CPU] = record->cpu),
-                      });
+                          ENTRY_FIELDS([OFFLINE_CPU] = record->cpu, [OFFLINE_LAST_TID] = record->tid)});
         break;
     case RECORD_TASK_CGROUP:
         label_thread(tasks, record);
@@ -244,12 +265,12 @@ static void apply_task_record(struct tasks *tasks, struct task_record *record)
         break;
     case RECORD_TASK_EXEC:
         if (record->value != record->tid)
-            end_thread(tasks, record->value, time, false, 0);
+            end_thread(tasks, record->value, time, NULL);
         processes_finish_exec(tasks->processes, record->pid, time);
         rename_thread(tasks, record, ENTRY_EXEC, record->path);
         break;
     default:
-        end_thread(tasks, record->tid, time, record->header.kind == RECORD_TASK_EXITED, record->value);
+        end_thread(tasks, record->tid, time, record->header.kind == RECORD_TASK_EXITED ? record : NULL);
     }
 }
 
@@ -330,9 +351,11 @@ void tasks_set_journal(struct tasks *tasks, struct journal *journal)
     tasks->stream = journal_stream_new(journal, STREAM_TASKS, 0);
     g_autoptr(GList) threads = g_list_sort(g_hash_table_get_values(tasks->threads), compare_threads);
     /* Time 0 puts them before everything that they do. */
-    for (const GList *thread = threads; thread; thread = thread->next) {
-        append_thread(tasks, thread->data, 0, false);
-        append_container(tasks, ((const struct task_record *)thread->data)->tid, 0);
+    for (const GList *link = threads; link; link = link->next) {
+        struct task_record *thread = link->data;
+        thread->cpu_time = UNKNOWN_CPU_TIME; /* until its state is reported */
+        append_thread(tasks, thread, 0, false);
+        append_container(tasks, thread->tid, 0);
     }
 }
 

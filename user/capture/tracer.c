@@ -55,6 +55,7 @@ static void configure_scope(struct tracer *tracer, const struct record_config *c
     bpf->rodata->settings = (struct settings){
         .scope = config_scope(config),
         .hide_self = config->sidecar,
+        .launched_pid = scope->launched_pid,
         .cpu_timelines = config_has_cpu_timelines(config),
         .wake_bytes = (uint32_t)(tracer->ring_bytes / WAKES_PER_RING),
     };

@@ -20,6 +20,7 @@ struct tracer {
 
 struct tracer_scope {
     const GArray *pids; /* the roots of a tree */
+    uint32_t launched_pid;
     uint64_t cgroup_id;
     char *cgroup_name; /* in its place, for a container */
 };

@@ -35,6 +35,7 @@ enum entry_kind {
     ENTRY_WAKE,
     ENTRY_SAMPLE,
     ENTRY_CONTAINER, /* that a thread's process is in; text: its id */
+    ENTRY_CPU_OFFLINE,
     ENTRY_KINDS,
 };
 
@@ -99,7 +100,12 @@ enum container_field {
 enum end_field {
     END_TID,
     END_EXITED,
-    END_WAIT_STATUS
+    END_WAIT_STATUS,
+    END_CPU_TIME, /* within this journal; 0 when unknown */
+};
+enum offline_field {
+    OFFLINE_CPU,
+    OFFLINE_LAST_TID
 };
 enum sched_field {
     SCHED_FROM,
