@@ -154,6 +154,7 @@ void side_band_read(struct side_band *band, const struct side_band_listener *lis
     if (first == head)
         return;
     uint64_t whole[RECORD_MAX_BYTES / sizeof(uint64_t)];
+    uint64_t had_room_at = band->last_time;
     for (uint64_t tail = first; tail < head;) {
         size_t offset = tail % DATA_BYTES;
         const struct perf_event_header *header = (const void *)(data + offset);
@@ -163,11 +164,14 @@ void side_band_read(struct side_band *band, const struct side_band_listener *lis
             header = (const void *)whole;
         }
         dispatch(band, header, listener);
+        /* In a ring that is nearly full, a short record may follow a long one that was lost. */
+        if (tail - first <= DATA_BYTES - RECORD_MAX_BYTES)
+            had_room_at = band->last_time;
     }
     __atomic_store_n(&band->page->data_tail, head, __ATOMIC_SEQ_CST);
     /* The kernel counts a loss only with the next record, which may be long in coming. */
     if (__atomic_load_n(&band->page->data_head, __ATOMIC_ACQUIRE) - first > DATA_BYTES - RECORD_MAX_BYTES) {
-        gap_log_add(listener->gaps, GAP_MAPPING_RING, band->last_time, clock_now(), 0);
-        listener->interrupted(listener->context, band->last_time);
+        gap_log_add(listener->gaps, GAP_MAPPING_RING, had_room_at, clock_now(), 0);
+        listener->interrupted(listener->context, had_room_at);
     }
 }

@@ -16,7 +16,8 @@ enum change_kind {
     CHANGE_TASK,
     CHANGE_MAPPING,
     CHANGE_EXEC,
-    CHANGE_REREAD
+    CHANGE_LOSS_BEGINS,
+    CHANGE_LOSS_ENDS
 };
 
 struct mapping_change {
@@ -65,9 +66,10 @@ static void queue_exec(void *context, uint32_t pid, uint64_t time)
     queue(context, (struct change){time, CHANGE_EXEC, pid, NULL});
 }
 
-static void queue_reread(void *context, uint64_t time)
+static void queue_loss(void *context, uint64_t time)
 {
-    queue(context, (struct change){time, CHANGE_REREAD, 0, NULL});
+    queue(context, (struct change){time, CHANGE_LOSS_BEGINS, 0, NULL});
+    queue(context, (struct change){clock_now(), CHANGE_LOSS_ENDS, 0, NULL});
 }
 
 static void save_kernel_symbol(void *context, const struct symbol *symbol)
@@ -90,7 +92,7 @@ struct tasks *tasks_new(struct tracer *tracer, struct processes *processes, stru
         .tracer = tracer,
         .processes = processes,
         .losses = {.cause = GAP_TASK_RING},
-        .listener = {queue_mapping, queue_exec, save_kernel_symbol, queue_reread, tasks, gaps},
+        .listener = {queue_mapping, queue_exec, save_kernel_symbol, queue_loss, tasks, gaps},
         .changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .containers = g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -286,8 +288,11 @@ static void apply(struct tasks *tasks, const struct change *change)
     case CHANGE_EXEC:
         processes_begin_exec(tasks->processes, change->visible_pid, change->time);
         break;
-    case CHANGE_REREAD:
-        processes_reread(tasks->processes, change->time);
+    case CHANGE_LOSS_BEGINS:
+        processes_begin_loss(tasks->processes, change->time);
+        break;
+    case CHANGE_LOSS_ENDS:
+        processes_end_loss(tasks->processes);
         break;
     }
 }

@@ -7,6 +7,7 @@ struct processes {
     GHashTable *by_pid;
     GHashTable *by_visible_pid; /* those that live */
     GHashTable *changed;        /* have something to forget */
+    unsigned open_losses;
 };
 
 struct rereading {
@@ -73,6 +74,8 @@ static bool is_generated_code(const char *path)
 static void add_mapping(struct processes *processes, struct process *process,
                         const struct mapping_report *report, uint64_t time, bool just_mapped)
 {
+    if (processes->open_losses)
+        return;
     struct binary_origin origin = {process->ids.visible_pid, process->visible_parent_pid, report->start,
                                    report->end};
     struct mapping mapping = {report->start, report->end, report->file_offset, .since = time};
@@ -192,12 +195,28 @@ void processes_map(struct processes *processes, uint32_t visible_pid, const stru
         add_mapping(processes, process, report, time, true);
 }
 
-void processes_reread(struct processes *processes, uint64_t time)
+void processes_begin_loss(struct processes *processes, uint64_t time)
 {
+    processes->open_losses++;
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, processes->by_visible_pid);
     for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
-        read_from_proc(processes, process, time);
+        unmap_all(processes, process, time);
+}
+
+void processes_end_loss(struct processes *processes)
+{
+    if (--processes->open_losses > 0)
+        return;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, processes->by_visible_pid);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct process *process = value;
+        read_from_proc(processes, process, 0);
+        /* /proc says nothing about any earlier moment. */
+        for (guint i = 0; i < process->space.current->len; i++)
+            g_array_index(process->space.current, struct mapping, i).since = process->read_at;
+    }
 }
 
 void processes_forget_past(struct processes *processes)

@@ -44,8 +44,12 @@ void processes_map(struct processes *processes, uint32_t visible_pid, const stru
 /* From BPF. */
 void processes_finish_exec(struct processes *processes, uint32_t pid, uint64_t time);
 
-/* After perf lost reports since `time`. */
-void processes_reread(struct processes *processes, uint64_t time);
+/*
+ * Perf lost reports from `time` on. Any address may have held anything meanwhile, so nothing counts as mapped
+ * until the loss has ended and /proc has been read again. Losses may overlap.
+ */
+void processes_begin_loss(struct processes *processes, uint64_t time);
+void processes_end_loss(struct processes *processes);
 
 /* Once every sample up to the last change has been read. */
 void processes_forget_past(struct processes *processes);
