@@ -140,9 +140,14 @@ static bool counts_events(const struct trace *trace)
 
 static char *describe(const struct trace *trace, const struct cost *all)
 {
+    if (all->samples == 0 && trace->lacks_scheduling)
+        return g_strdup("No samples.");
     if (all->samples == 0)
         return g_strdup("No samples. For CPU time from the scheduler, try --view processes.");
     const struct trace_generator *generator = trace->generators->pdata[0];
+    if (!profile_knows_time(trace))
+        return g_strdup_printf("%" PRIu64 " %s of %s. " NO_CPU_TIME, all->samples,
+                               all->samples == 1 ? "sample" : "samples", generator->event);
     return g_strdup_printf("%.3f s of CPU time in %" PRIu64 " %s of %s", all->seconds, all->samples,
                            all->samples == 1 ? "sample" : "samples", generator->event);
 }
@@ -158,6 +163,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
 
     struct table *table = table_new(columns, counts_events(trace) ? COLUMN_COUNT : SELF_EVENTS);
     table->caption = describe(trace, &all);
+    bool timed = profile_knows_time(trace);
     for (guint i = 0; i < trace->regions->len; i++) {
         const struct trace_region *region = trace->regions->pdata[i];
         const struct function *function = &functions[i];
@@ -165,8 +171,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
             continue;
         const struct cell row[COLUMN_COUNT] = {
             [FUNCTION] = CELL_TEXT(region->name),
-            [SELF_S] = CELL_REAL(function->self.seconds),
-            [TOTAL_S] = CELL_REAL(function->total.seconds),
+            [SELF_S] = timed ? CELL_REAL(function->self.seconds) : CELL_EMPTY,
+            [TOTAL_S] = timed ? CELL_REAL(function->total.seconds) : CELL_EMPTY,
             [SELF_PCT] = share(&function->self, &all),
             [TOTAL_PCT] = share(&function->total, &all),
             [SAMPLES] = CELL_INTEGER(function->self.samples),

@@ -1,5 +1,6 @@
 /* The view `processes`: each process's lifetime, and how its threads spent it, from the scheduler's events.
  */
+#include "analysis/profile.h"
 #include "analysis/state_clock.h"
 #include "base/units.h"
 
@@ -41,6 +42,7 @@ struct process {
     uint64_t end;
     uint64_t threads_in_range;
     uint64_t spent_ns[THREAD_STATE_COUNT];
+    double sampled_s;
     bool has_living_thread;
     int exit_status;
     uint64_t exit_time;
@@ -96,6 +98,7 @@ static void on_thread_end(void *self, uint64_t time, const struct trace_thread_e
     for (int state = 0; state < THREAD_STATE_COUNT; state++)
         process->spent_ns[state] += census->clock.spent_ns[state];
     process->threads_in_range += time >= census->range.from && census->thread_start < census->range.to;
+    census->current = NULL;
 }
 
 static void on_enter(void *self, uint64_t time, const struct trace_context *context)
@@ -108,25 +111,53 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     state_clock_leave(&((struct census *)self)->clock, time, context);
 }
 
+static void on_sample(void *self, uint64_t time, const struct trace_context *context G_GNUC_UNUSED,
+                      const struct trace_generator *generator, double weight)
+{
+    struct census *census = self;
+    if (census->current && generator->counts_time && time_range_contains(census->range, time))
+        census->current->sampled_s += weight;
+}
+
 static struct cell seconds(uint64_t nanoseconds)
 {
     return CELL_REAL((double)nanoseconds / NS_PER_S);
 }
 
-static void add_row(struct table *table, const struct process *process, struct time_range range)
+static double cpu_seconds(const struct trace *trace, const struct process *process)
+{
+    return trace->lacks_scheduling ? process->sampled_s : seconds(process->spent_ns[THREAD_RUNNING]).real;
+}
+
+static struct cell waited(const struct trace *trace, const struct process *process, enum thread_state state)
+{
+    return trace->lacks_scheduling ? CELL_EMPTY : seconds(process->spent_ns[state]);
+}
+
+static char *describe(const struct trace *trace, double cpu_s, guint count)
+{
+    const char *noun = count == 1 ? "process" : "processes";
+    if (!profile_knows_time(trace))
+        return g_strdup_printf("%u %s. " NO_CPU_TIME, count, noun);
+    return g_strdup_printf("%.3f s of CPU time in %u %s%s", cpu_s, count, noun,
+                           trace->lacks_scheduling ? ", from samples: scheduling was not recorded" : "");
+}
+
+static void add_row(struct table *table, const struct trace *trace, const struct process *process,
+                    struct time_range range)
 {
     uint64_t start = MAX(process->start, range.from);
     bool has_exited = !process->has_living_thread && process->end <= range.to;
     const struct cell row[COLUMN_COUNT] = {
         [PID] = process->pid == TRACE_ABSENT ? CELL_EMPTY : CELL_INTEGER(process->pid),
         [COMMAND] = CELL_TEXT(process->command),
-        [CPU_S] = seconds(process->spent_ns[THREAD_RUNNING]),
+        [CPU_S] = profile_knows_time(trace) ? CELL_REAL(cpu_seconds(trace, process)) : CELL_EMPTY,
         [START_S] = seconds(start),
         [LIFETIME_S] = seconds(MIN(process->end, range.to) - start),
         [THREADS] = CELL_INTEGER(process->threads_in_range),
-        [RUNNABLE_S] = seconds(process->spent_ns[THREAD_RUNNABLE]),
-        [SLEEPING_S] = seconds(process->spent_ns[THREAD_SLEEPING]),
-        [BLOCKED_S] = seconds(process->spent_ns[THREAD_BLOCKED]),
+        [RUNNABLE_S] = waited(trace, process, THREAD_RUNNABLE),
+        [SLEEPING_S] = waited(trace, process, THREAD_SLEEPING),
+        [BLOCKED_S] = waited(trace, process, THREAD_BLOCKED),
         [EXIT_STATUS] = has_exited ? CELL_INTEGER(process->exit_status) : CELL_EMPTY,
         [CONTAINER] = process->container ? CELL_TEXT(process->container) : CELL_EMPTY,
     };
@@ -140,6 +171,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         .thread_end = on_thread_end,
         .enter = on_enter,
         .leave = on_leave,
+        .sample = on_sample,
     };
     g_autoptr(GPtrArray) processes = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) by_number = g_hash_table_new(g_int64_hash, g_int64_equal);
@@ -148,16 +180,16 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         return NULL;
 
     struct table *table = table_new(columns, COLUMN_COUNT);
-    uint64_t running_ns = 0;
+    const struct trace *trace = reader_trace(reader);
+    double cpu_s = 0;
     for (guint i = 0; i < processes->len; i++) {
         const struct process *process = processes->pdata[i];
         if (process->threads_in_range > 0)
-            add_row(table, process, options->range);
-        running_ns += process->spent_ns[THREAD_RUNNING];
+            add_row(table, trace, process, options->range);
+        cpu_s += cpu_seconds(trace, process);
     }
     table_sort(table, CPU_S);
-    table->caption = g_strdup_printf("%.3f s of CPU time in %u %s", seconds(running_ns).real,
-                                     table->rows->len, table->rows->len == 1 ? "process" : "processes");
+    table->caption = describe(trace, cpu_s, table->rows->len);
     return table;
 }
 

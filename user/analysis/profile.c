@@ -62,12 +62,25 @@ static void on_sample(void *self, uint64_t time, const struct trace_context *con
         return;
     }
     cost->events += weight;
-    if (!collector->in_thread || weight == 0)
+    if (!collector->in_thread || weight == 0 || collector->trace->lacks_scheduling)
         return;
     if (collector->thread_events[index] == 0)
         g_array_append_val(collector->thread_contexts, index);
     collector->thread_events[index] += weight;
     collector->thread_total += weight;
+}
+
+static bool samples_time(const struct trace *trace)
+{
+    for (guint i = 0; i < trace->generators->len; i++)
+        if (((const struct trace_generator *)trace->generators->pdata[i])->counts_time)
+            return true;
+    return false;
+}
+
+bool profile_knows_time(const struct trace *trace)
+{
+    return !trace->lacks_scheduling || samples_time(trace);
 }
 
 struct cost *profile_collect(struct reader *reader, struct time_range range, GError **error)

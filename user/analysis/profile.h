@@ -21,3 +21,8 @@ static inline void cost_add(struct cost *sum, const struct cost *part)
  * A sample of time weighs its period. Samples of other events share their thread's running time.
  */
 struct cost *profile_collect(struct reader *reader, struct time_range range, GError **error);
+
+/* Whether CPU time was recorded at all: by the scheduler's events, or by samples of a clock. */
+bool profile_knows_time(const struct trace *trace);
+
+#define NO_CPU_TIME "CPU time is unknown: neither scheduling nor a clock was recorded"

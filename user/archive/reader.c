@@ -11,7 +11,9 @@
 #include "archive/reader_guard.h"
 #include "archive/reader_private.h"
 #include "base/message.h"
+#include "base/text.h"
 #include "base/units.h"
+#include "journal/file.h"
 
 #define ANCHOR_SUFFIX ".otf2"
 #define ANCHOR_NAME "traces" ANCHOR_SUFFIX
@@ -44,8 +46,9 @@ uint64_t reader_ticks_to_ns(const struct reader *reader, uint64_t ticks)
 
 static bool has_journal(const char *folder)
 {
-    g_autofree char *journal = g_build_filename(folder, "journal", NULL);
-    return g_file_test(journal, G_FILE_TEST_EXISTS);
+    g_autofree char *journal = g_build_filename(folder, JOURNAL_FILE, NULL);
+    /* The link of --journal-dir leads nowhere on another machine. */
+    return g_file_test(journal, G_FILE_TEST_EXISTS) || g_file_test(journal, G_FILE_TEST_IS_SYMLINK);
 }
 
 static char *find_anchor(const char *path, GError **error)
@@ -68,11 +71,12 @@ static char *find_anchor(const char *path, GError **error)
     g_autofree char *anchor = g_build_filename(path, ANCHOR_NAME, NULL);
     if (g_file_test(anchor, G_FILE_TEST_EXISTS))
         return g_steal_pointer(&anchor);
+    g_autofree char *quoted = text_shell_word(path);
     if (has_journal(path))
         fail(error,
              "cannot read %s: the recording is unfinished.\n"
              "If the recorder is no longer running, run: " PROGRAM_NAME " recover %s",
-             path, path);
+             path, quoted);
     else
         fail(error, "cannot read %s: it holds no " ANCHOR_NAME ".\nName the folder that a recording made.",
              path);
@@ -92,12 +96,17 @@ static uint64_t get_count(const struct reader *reader, const char *name)
     return value ? g_ascii_strtoull(value, NULL, 10) : 0;
 }
 
+static bool is_false(const struct reader *reader, const char *name)
+{
+    g_autofree char *value = get_property(reader, name);
+    return value && g_ascii_strcasecmp(value, "false") == 0;
+}
+
 static void warn_about_gaps(const struct reader *reader)
 {
     uint64_t lost = get_count(reader, PROPERTY("LOST_RECORDS"));
     uint64_t throttled = get_count(reader, PROPERTY("THROTTLED"));
     uint64_t damaged = get_count(reader, PROPERTY("DAMAGED_BYTES"));
-    g_autofree char *complete = get_property(reader, PROPERTY("COMPLETE"));
     if (lost)
         message_warning("the recording lost %" PRIu64
                         " records, so samples are missing and thread states may be wrong.\n"
@@ -110,7 +119,7 @@ static void warn_about_gaps(const struct reader *reader)
     if (damaged)
         message_warning("%" PRIu64 " damaged bytes of the journal were skipped, so events are missing.",
                         damaged);
-    if (complete && g_ascii_strcasecmp(complete, "false") == 0)
+    if (is_false(reader, PROPERTY("COMPLETE")))
         message_warning("the recording is incomplete: the recorder was killed or the disk filled up.");
 }
 
@@ -134,9 +143,10 @@ static void add_remedy(const char *anchor, GError **error)
         return;
     g_autoptr(GError) cause = g_steal_pointer(error);
     g_autofree char *folder = g_path_get_dirname(anchor);
+    g_autofree char *quoted = text_shell_word(folder);
     if (has_journal(folder))
-        fail(error, "%s\nIts conversion did not finish. Run: " PROGRAM_NAME " recover %s", cause->message,
-             folder);
+        fail(error, "%s\nThe journal is still there. Run: " PROGRAM_NAME " recover %s", cause->message,
+             quoted);
     else
         fail(error, "%s\nCopy the archive again from its source, or record again.", cause->message);
 }
@@ -154,6 +164,7 @@ static bool load(struct reader *reader, const char *anchor, GError **error)
                     "Use a newer " PROGRAM_NAME ".",
                     anchor, format, NEWEST_FORMAT);
     reader->is_ours = format > 0;
+    reader->trace.lacks_scheduling = is_false(reader, PROPERTY("SCHEDULING"));
     if (!reader_load_definitions(reader, error)) {
         add_remedy(anchor, error);
         return false;

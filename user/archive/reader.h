@@ -65,6 +65,7 @@ struct trace_thread_end {
 /* The definitions. They and their strings last as long as the reader. */
 struct trace {
     uint64_t length_ns;
+    bool lacks_scheduling; /* so a thread outside any state may well be waiting */
     GPtrArray *regions;
     GPtrArray *generators;
     GPtrArray *locations;
