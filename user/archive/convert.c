@@ -53,11 +53,12 @@ bool conversion_read(struct conversion *conversion, int journal, const char *scr
                   conversion->store);
     if (!conversion->reader)
         return false;
-    if (!session->host)
+    if (!session->host || session->cpus->len == 0)
         return fail(error, "its start is missing or damaged, or it is no journal.\nNothing can be recovered "
                            "from it; record again.");
 
-    frames_name(conversion->frames, session->dwarf);
+    session->damaged_bytes = journal_reader_damaged_bytes(conversion->reader);
+    frames_name(conversion->frames, session->dwarf, !session->finished || session->damaged_bytes > 0);
     journal_reader_merge(conversion->reader,
                          STREAMS_OF(STREAM_TASKS) | STREAMS_OF(STREAM_SCHED) | STREAMS_OF(STREAM_SAMPLES),
                          replay_entry, conversion);

@@ -24,7 +24,7 @@ static const char *const archive_parts[] = {ARCHIVE_EVENTS, ARCHIVE_DEFINITIONS,
 
 static bool publish(int folder, const char *staging, uint64_t *size, GError **error)
 {
-    bool moved = tree_sync(staging, size);
+    bool moved = tree_sync(staging, size) && (unlinkat(folder, ARCHIVE_ANCHOR, 0) == 0 || errno == ENOENT);
     for (size_t i = 0; moved && i < G_N_ELEMENTS(archive_parts); i++) {
         g_autofree char *from = g_build_filename(staging, archive_parts[i], NULL);
         g_autofree char *to = g_strdup_printf("/proc/self/fd/%d/%s", folder, archive_parts[i]);
@@ -67,11 +67,11 @@ static bool convert(int folder, int journal, const char *path, GError **error)
 bool finish_folder(int folder, const char *path, GError **error)
 {
     umask(PRIVATE_MASK);
-    if (faccessat(folder, ARCHIVE_ANCHOR, F_OK, AT_SYMLINK_NOFOLLOW) == 0) {
+    AUTO_CLOSE int journal = file_open_regular(folder, JOURNAL_FILE);
+    if (journal < 0 && faccessat(folder, ARCHIVE_ANCHOR, F_OK, AT_SYMLINK_NOFOLLOW) == 0) {
         message_notice("'%s' already holds its archive; there is nothing to recover.", path);
         return true;
     }
-    AUTO_CLOSE int journal = file_open_regular(folder, JOURNAL_FILE);
     struct stat status;
     if (journal < 0 && fstatat(folder, JOURNAL_FILE, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISLNK(status.st_mode)) {

@@ -199,14 +199,17 @@ static void read_symbols_from_file(struct known_binary *binary)
         return;
     struct file_identity found;
     file_identity_read(file, &found);
-    if (file_identity_matches(&binary->source.identity, &found))
-        elf_symbols_read(file, add_symbol, binary);
+    if (!file_identity_matches(&binary->source.identity, &found))
+        return;
+    void_symbols(binary);
+    elf_symbols_read(file, add_symbol, binary);
 }
 
-static void name_binary(struct frames *frames, uint32_t id, struct known_binary *binary, enum dwarf_mode mode)
+static void name_binary(struct frames *frames, uint32_t id, struct known_binary *binary, enum dwarf_mode mode,
+                        bool partial)
 {
     if (binary->described) {
-        if (!binary->has_symbols)
+        if (!binary->has_symbols || partial)
             read_symbols_from_file(binary);
         frames->naming = binary;
         naming_resolve(&binary->source, mode, (const uint64_t *)(void *)binary->addresses->data,
@@ -219,7 +222,7 @@ static void name_binary(struct frames *frames, uint32_t id, struct known_binary 
         add_site(frames, begin_frame(frames, binary, i, NO_OFFSET), site);
 }
 
-void frames_name(struct frames *frames, enum dwarf_mode mode)
+void frames_name(struct frames *frames, enum dwarf_mode mode, bool partial)
 {
     guint count = g_hash_table_size(frames->binaries);
     GHashTableIter iterator;
@@ -229,7 +232,7 @@ void frames_name(struct frames *frames, enum dwarf_mode mode)
         message_status("converting: naming frames, binary %u of %u",
                        count - g_hash_table_size(frames->binaries) + 1, count);
         if (((struct known_binary *)binary)->addresses->len)
-            name_binary(frames, GPOINTER_TO_UINT(id), binary, mode);
+            name_binary(frames, GPOINTER_TO_UINT(id), binary, mode, partial);
     }
 }
 

@@ -13,8 +13,8 @@ void frames_free(struct frames *frames);
 /* Takes binaries, symbols and the frames of samples, and ignores other entries. */
 void frames_read(struct frames *frames, const struct journal_entry *entry);
 
-/* Starts child processes, so no other thread may be running. */
-void frames_name(struct frames *frames, enum dwarf_mode mode);
+/* Starts child processes, so no other thread may be running. `partial`: some symbols may be missing. */
+void frames_name(struct frames *frames, enum dwarf_mode mode, bool partial);
 
 /* One stream's previous stack. All zeros is an empty one. */
 struct context_path {

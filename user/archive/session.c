@@ -1,9 +1,12 @@
 #include "archive/session.h"
 
 #include "base/text.h"
+#include "base/units.h"
 
 /* Far past any clock's reading, and low enough that sums of times cannot wrap. */
 #define TIME_MAX (UINT64_C(1) << 62)
+/* Orphans that are closer than this share a gap. */
+#define ORPHANS_APART (100 * NS_PER_MS)
 
 struct checkpoint {
     uint64_t offset;
@@ -90,11 +93,23 @@ void session_read(struct session *session, const struct journal_entry *entry)
         break;
     case ENTRY_GAP:
         session->lost[MIN(entry_field(entry, GAP_CAUSE), GAP_CAUSES - 1)] += entry_field(entry, GAP_COUNT);
+        session->mappings_lost |= entry_field(entry, GAP_CAUSE) == GAP_MAPPING_RING;
         add_gap(session, time, time + MIN(entry_field(entry, GAP_DURATION), TIME_MAX));
         break;
     default:
         break;
     }
+}
+
+void session_add_orphan(struct session *session, uint64_t time)
+{
+    GArray *gaps = session->gaps;
+    struct gap *last = gaps->len ? &g_array_index(gaps, struct gap, gaps->len - 1) : NULL;
+    if (last && last->from <= time && time <= last->to + ORPHANS_APART)
+        last->to = MAX(last->to, time);
+    else
+        add_gap(session, time, time);
+    session->orphans++;
 }
 
 /* A block holds what happened between the checkpoints that stand around it in the file. */

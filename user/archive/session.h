@@ -34,7 +34,8 @@ struct session {
     uint64_t period; /* 0 when each sample has its own */
 
     uint64_t lost[GAP_CAUSES];
-    uint64_t orphans; /* records of threads whose introduction was lost */
+    bool mappings_lost; /* known at once, whereas the kernel's count may never come */
+    uint64_t orphans;   /* records of threads whose introduction was lost */
     uint64_t damaged_bytes;
     GArray *gaps; /* once closed: in order, and apart */
     GArray *checkpoints;
@@ -45,6 +46,9 @@ void session_clear(struct session *session);
 
 /* Takes the entries that are about the session, and ignores the others. */
 void session_read(struct session *session, const struct journal_entry *entry);
+
+/* A record at `time` had to be dropped, because one that it builds on is missing. */
+void session_add_orphan(struct session *session, uint64_t time);
 
 /* After the last entry, whose time was `last_time`. */
 void session_close(struct session *session, const struct journal_reader *reader, uint64_t last_time);

@@ -26,7 +26,7 @@ static const char *const loss_remedies[GAP_CAUSES] = {
     [GAP_SAMPLE_RING] = "samples: a ring was full. Raise -m, lower -F, or use --call-graph=fp.",
     [GAP_TASK_RING] =
         "records of threads starting and ending: the recorder was stopped or starved for seconds.",
-    [GAP_MAPPING_RING] = "reports of mappings and threads: /proc was read again in their place.",
+    [GAP_MAPPING_RING] = "reports of mappings: the recorder was stopped or starved.",
     [GAP_RECURSION] = "records: the kernel skipped a BPF program that had interrupted itself.",
 };
 
@@ -75,6 +75,8 @@ static void warn_of_gaps(const struct session *session)
     for (int cause = 0; cause < GAP_CAUSES; cause++)
         if (session->lost[cause] && loss_remedies[cause])
             message_warning("lost %" PRIu64 " %s", session->lost[cause], loss_remedies[cause]);
+    if (session->mappings_lost)
+        message_warning("user frames are [unknown] from each loss of mappings until /proc was read again.");
     if (session->orphans)
         message_warning("lost %" PRIu64 " samples, whose threads' records are missing.", session->orphans);
     if (session->lost[GAP_THROTTLED])

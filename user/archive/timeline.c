@@ -188,6 +188,18 @@ static void count_sample(struct timeline *timeline, uint32_t context, uint64_t o
     timeline->outcomes[outcome < STACK_OUTCOMES ? outcome : STACK_BAD_RULE]++;
 }
 
+/* The block that introduced a thread may be damaged. That must not cost all of its later samples. */
+static struct timeline_thread *find_or_adopt_thread(struct timeline *timeline, uint64_t tid)
+{
+    if (tid != TID_IDLE && timeline->session->damaged_bytes && !timeline_find_thread(timeline, tid))
+        begin_thread(timeline, &(struct journal_entry){
+                                   ENTRY_FIELDS([THREAD_TID] = tid, [THREAD_PID] = tid,
+                                                [THREAD_VISIBLE_TID] = tid, [THREAD_VISIBLE_PID] = tid),
+                                   .texts = {"[unknown]", ""},
+                               });
+    return timeline_find_thread(timeline, tid);
+}
+
 static void read_sample(struct timeline *timeline, const struct journal_entry *entry)
 {
     struct timeline_cpu *cpu = timeline_find_cpu(timeline, entry->cpu);
@@ -196,10 +208,10 @@ static void read_sample(struct timeline *timeline, const struct journal_entry *e
                            ? frames_context(timeline->frames, &cpu->path, &change)
                            : NO_REFERENCE;
     struct track_event event = {timeline->now, TRACK_SAMPLE, context, entry_field(entry, SAMPLE_PERIOD)};
-    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, SAMPLE_TID));
+    struct timeline_thread *thread = find_or_adopt_thread(timeline, entry_field(entry, SAMPLE_TID));
     bool idle = entry_field(entry, SAMPLE_TID) == TID_IDLE;
     if (context == NO_REFERENCE || (!idle && !(thread && thread->process))) {
-        timeline->session->orphans++;
+        session_add_orphan(timeline->session, timeline->now);
         return;
     }
     if (idle) {

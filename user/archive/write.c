@@ -1,6 +1,7 @@
 #include "archive/write.h"
 
 #include <inttypes.h>
+#include <setjmp.h>
 
 #include "base/message.h"
 #include "base/varint.h"
@@ -10,14 +11,24 @@ enum {
     RECORD_OVERHEAD_BYTES = 65536
 };
 
-/* OTF2 reports some failures, a full disk among them, only here. */
-static OTF2_ErrorCode keep_first_error(void *first, G_GNUC_UNUSED const char *file,
-                                       G_GNUC_UNUSED uint64_t line, G_GNUC_UNUSED const char *function,
-                                       OTF2_ErrorCode code, G_GNUC_UNUSED const char *format,
-                                       G_GNUC_UNUSED va_list arguments)
+struct escape {
+    jmp_buf place;
+    OTF2_ErrorCode failure;
+};
+
+/*
+ * OTF2 reports some failures, a full disk among them, only here. After a failed write it frees its buffer
+ * and goes on using it, so we never return into it, and leak the archive.
+ */
+static OTF2_ErrorCode escape_on_error(void *escape, G_GNUC_UNUSED const char *file,
+                                      G_GNUC_UNUSED uint64_t line, G_GNUC_UNUSED const char *function,
+                                      OTF2_ErrorCode code, G_GNUC_UNUSED const char *format,
+                                      G_GNUC_UNUSED va_list arguments)
 {
-    if (code > OTF2_SUCCESS && *(OTF2_ErrorCode *)first == OTF2_SUCCESS)
-        *(OTF2_ErrorCode *)first = code;
+    if (code > OTF2_SUCCESS) {
+        ((struct escape *)escape)->failure = code;
+        longjmp(((struct escape *)escape)->place, 1);
+    }
     return code;
 }
 
@@ -61,8 +72,6 @@ static OTF2_Archive *open_archive(const char *folder, const struct timeline *tim
         CLAMP(largest_group * VARINT_MAX + RECORD_OVERHEAD_BYTES, OTF2_CHUNK_SIZE_MIN, OTF2_CHUNK_SIZE_MAX);
     OTF2_Archive *archive = OTF2_Archive_Open(folder, "traces", OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
                                               definition_chunk, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
-    if (!archive)
-        return NULL;
     const struct session *session = timeline->session;
     OTF2_Archive_SetFlushCallbacks(archive, &flush, NULL);
     OTF2_Archive_SetMemoryCallbacks(archive, &memory, NULL);
@@ -80,17 +89,14 @@ static OTF2_Archive *open_archive(const char *folder, const struct timeline *tim
     return archive;
 }
 
-static void write_contents(OTF2_Archive *archive, const struct timeline *timeline, struct layout *layout,
-                           const OTF2_ErrorCode *failure)
+static void write_contents(OTF2_Archive *archive, const struct timeline *timeline, struct layout *layout)
 {
     OTF2_Archive_OpenEvtFiles(archive);
     OTF2_Archive_OpenDefFiles(archive);
-    for (guint i = 0; i < layout->locations->len && !*failure; i++) {
+    for (guint i = 0; i < layout->locations->len; i++) {
         struct layout_location *location = &g_array_index(layout->locations, struct layout_location, i);
         message_status("converting: writing events, %.0f%%", 100 * track_store_progress(timeline->store));
         OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, i);
-        if (!writer)
-            return;
         write_location_events(writer, timeline, location);
         OTF2_EvtWriter_GetNumberOfEvents(writer, &location->event_count);
         OTF2_Archive_CloseEvtWriter(archive, writer);
@@ -99,22 +105,27 @@ static void write_contents(OTF2_Archive *archive, const struct timeline *timelin
     }
     OTF2_Archive_CloseEvtFiles(archive);
     OTF2_Archive_CloseDefFiles(archive);
-    OTF2_GlobalDefWriter *definitions = *failure ? NULL : OTF2_Archive_GetGlobalDefWriter(archive);
-    if (definitions)
-        write_definitions(definitions, timeline, layout);
+    write_definitions(OTF2_Archive_GetGlobalDefWriter(archive), timeline, layout);
+}
+
+static void write_until_failure(const char *folder, const struct timeline *timeline, struct layout *layout,
+                                struct escape *escape)
+{
+    if (setjmp(escape->place) != 0)
+        return;
+    OTF2_Archive *archive = open_archive(folder, timeline, layout);
+    write_contents(archive, timeline, layout);
+    OTF2_Archive_Close(archive);
 }
 
 bool write_archive(const char *folder, const struct timeline *timeline, GError **error)
 {
-    OTF2_ErrorCode failure = OTF2_SUCCESS;
-    OTF2_Error_RegisterCallback(keep_first_error, &failure);
+    struct escape escape = {.failure = OTF2_SUCCESS};
+    OTF2_Error_RegisterCallback(escape_on_error, &escape);
     struct layout layout;
     layout_init(&layout, timeline);
-    OTF2_Archive *archive = open_archive(folder, timeline, &layout);
-    if (archive && !failure)
-        write_contents(archive, timeline, &layout, &failure);
-    OTF2_Archive_Close(archive);
+    write_until_failure(folder, timeline, &layout, &escape);
     OTF2_Error_RegisterCallback(NULL, NULL);
     layout_clear(&layout);
-    return !failure || fail(error, "%s.", OTF2_Error_GetDescription(failure));
+    return !escape.failure || fail(error, "%s.", OTF2_Error_GetDescription(escape.failure));
 }

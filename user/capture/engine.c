@@ -180,7 +180,7 @@ static void describe_session(const struct engine *engine, struct journal_stream 
          active < engine->tracer.sources + engine->tracer.source_count; active++)
         if (active->source->describe)
             active->source->describe(active->state, session);
-    journal_flush(session);
+    journal_flush_vital(session);
 }
 
 static int close_journal(struct engine *engine, uint64_t end_time)

@@ -12,7 +12,9 @@
 #include "journal/block.h"
 
 enum {
-    COMPRESSION_LEVEL = 1
+    COMPRESSION_LEVEL = 1,
+    FIRST_COPY_AT = 16 * 1024, /* several sectors away */
+    COPY_SPACING_FACTOR = 4,
 };
 
 _Static_assert(BLOCK_TARGET_BYTES + (ENTRY_FIELDS_MAX + 3) * VARINT_MAX +
@@ -25,6 +27,9 @@ struct journal {
     atomic_int error;
     GMutex lock; /* blocks go out whole and in order, so that a crash leaves no hole */
     _Atomic uint64_t size;
+    void *vital_block;
+    size_t vital_size;
+    uint64_t next_copy_at;
 };
 
 struct journal_stream {
@@ -55,6 +60,7 @@ void journal_free(struct journal *journal)
 {
     close(journal->file);
     g_mutex_clear(&journal->lock);
+    g_free(journal->vital_block);
     g_free(journal);
 }
 
@@ -119,19 +125,33 @@ void journal_append(struct journal_stream *stream, const struct journal_entry *e
         journal_flush(stream);
 }
 
-static void write_block(struct journal *journal, const void *block, size_t size)
+static void append_bytes(struct journal *journal, const void *block, size_t size)
+{
+    if (journal->error)
+        return;
+    if (io_write_at(journal->file, block, size, journal->size))
+        journal->size += size;
+    else
+        journal->error = errno;
+}
+
+static void write_block(struct journal *journal, const void *block, size_t size, bool vital)
 {
     g_mutex_lock(&journal->lock);
-    if (!journal->error) {
-        if (io_write_at(journal->file, block, size, journal->size))
-            journal->size += size;
-        else
-            journal->error = errno;
+    append_bytes(journal, block, size);
+    if (vital) {
+        g_free(journal->vital_block);
+        journal->vital_block = g_memdup2(block, size);
+        journal->vital_size = size;
+        journal->next_copy_at = journal->size + FIRST_COPY_AT;
+    } else if (journal->vital_block && journal->size >= journal->next_copy_at) {
+        append_bytes(journal, journal->vital_block, journal->vital_size);
+        journal->next_copy_at = COPY_SPACING_FACTOR * journal->size;
     }
     g_mutex_unlock(&journal->lock);
 }
 
-void journal_flush(struct journal_stream *stream)
+static void flush(struct journal_stream *stream, bool vital)
 {
     if (stream->used == 0)
         return;
@@ -155,5 +175,15 @@ void journal_flush(struct journal_stream *stream)
         .payload_checksum = block_checksum(header + 1, stored),
     };
     header->header_checksum = block_header_checksum(header);
-    write_block(stream->journal, header, sizeof *header + stored);
+    write_block(stream->journal, header, sizeof *header + stored, vital);
+}
+
+void journal_flush(struct journal_stream *stream)
+{
+    flush(stream, false);
+}
+
+void journal_flush_vital(struct journal_stream *stream)
+{
+    flush(stream, true);
 }

@@ -26,6 +26,11 @@ void journal_stream_free(struct journal_stream *stream);
 /* Overlong texts are cut. */
 void journal_append(struct journal_stream *stream, const struct journal_entry *entry);
 void journal_flush(struct journal_stream *stream);
+/*
+ * The same, for entries that nothing can be recovered without. The block is written again each time that the
+ * journal has grown a lot, so they must bear being read several times. A journal has one such block.
+ */
+void journal_flush_vital(struct journal_stream *stream);
 
 /* Whether the next entry starts a block, and so must not refer to an earlier one. */
 bool journal_stream_is_fresh(const struct journal_stream *stream);
