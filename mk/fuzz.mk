@@ -37,6 +37,8 @@ $(FUZZ_NAMES:%=fuzz-run-%): fuzz-run-%: $(BUILD)/fuzz_%
 fuzz-run-elf_symbols: name-fixtures
 FUZZ_SEEDS_elf_symbols = cp $(addprefix $(NAMES)/,mini ibt lld assembly i386 arm64) $(CORPUS)
 FUZZ_SEEDS_unwind = gcc -nostdlib -static -Wl,-n,-x,--eh-frame-hdr -o $(CORPUS)/frames tests/fixtures/stacks/frames.s
+FUZZ_SEEDS_journal = cp tests/fixtures/journals/format-1 $(CORPUS) && \
+	$(PYTHON) tests/fuzz/unwrap_journal.py $(CORPUS)/format-1 >$(CORPUS)/unwrapped
 FUZZ_SEEDS_perf_map = printf '7f00 1a JS:~run a.js:3\n0x7f10 0x20 void Main.run()\r\n80' >$(CORPUS)/map
 FUZZ_SEEDS_kernel_symbols = printf '%b\n' '10 T _stext' '10 t a' '20 t __pfx_b' '30 W b' '40 t __cfi_c' '50 T c' \
 	'90 t d\t[xfs]' '80 t e\t[xfs]' 'a0 t f\t[bpf]' >$(CORPUS)/kallsyms
