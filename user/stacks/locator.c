@@ -1,16 +1,6 @@
 #include "stacks/locator.h"
 
-#include "base/pair_map.h"
-
-enum {
-    CACHE_SLOTS = 1 << 17
-};
-
-struct cached_rule {
-    uint64_t address;
-    uint32_t binary;
-    struct rule rule;
-};
+#include "stacks/rule_cache.h"
 
 struct locator {
     struct binaries *binaries;
@@ -18,18 +8,20 @@ struct locator {
     uint64_t time;
     uint32_t generation;
     const struct mapping *last; /* most frames are in their callee's binary */
-    struct cached_rule cache[CACHE_SLOTS];
+    struct rule_cache *rules;
 };
 
 struct locator *locator_new(struct binaries *binaries)
 {
     struct locator *locator = g_new0(struct locator, 1);
     locator->binaries = binaries;
+    locator->rules = rule_cache_new();
     return locator;
 }
 
 void locator_free(struct locator *locator)
 {
+    rule_cache_free(locator->rules);
     g_free(locator);
 }
 
@@ -76,11 +68,6 @@ bool locator_find(struct locator *locator, uint64_t address, struct location *lo
         return true;
 
     location->frame.address = rule_table_address(binary->rules, location->frame.address);
-    struct cached_rule *cached =
-        &locator->cache[pair_hash(location->frame.address, binary->id) % CACHE_SLOTS];
-    if (cached->binary != binary->id || cached->address != location->frame.address)
-        *cached = (struct cached_rule){location->frame.address, binary->id,
-                                       rule_table_find(binary->rules, location->frame.address)};
-    location->rule = cached->rule;
+    location->rule = *rule_cache_find(locator->rules, binary->id, binary->rules, location->frame.address);
     return true;
 }

@@ -42,7 +42,7 @@ struct rule_table {
     GArray *stubs;
     bool is_go;
     GMutex lock;               /* libdw fills its own caches as it goes */
-    GHashTable *general_rules; /* by the first address of their row */
+    GHashTable *general_rules; /* by the end of their row: libdw's start is wrong after a restored state */
     GPtrArray *allocations;
 };
 
@@ -175,7 +175,7 @@ static struct rule general_rule_of(struct rule_table *table, Dwarf_Frame *frame)
 {
     struct general_rule general = {0};
     Dwarf_Addr row = 0;
-    dwarf_frame_info(frame, &row, NULL, &general.is_signal_frame);
+    dwarf_frame_info(frame, NULL, &row, &general.is_signal_frame);
     struct rule rule = {.kind = RULE_GENERAL,
                         .general = g_hash_table_lookup(table->general_rules, GSIZE_TO_POINTER(row))};
     if (rule.general)
@@ -239,6 +239,9 @@ static struct rule look_up(struct rule_table *table, int which, uint64_t address
     if (!table->tables[which] || dwarf_cfi_addrframe(table->tables[which], address, &frame) != 0)
         return (struct rule){.kind = RULE_NONE};
     struct rule rule = rule_of(table, frame);
+    Dwarf_Addr end = 0;
+    if (rule.kind != RULE_NONE && dwarf_frame_info(frame, NULL, &end, NULL) >= 0 && end > address)
+        rule.extent = (uint16_t)MIN(end - address - 1, UINT16_MAX);
     free(frame);
     return rule;
 }

@@ -21,6 +21,7 @@ struct general_rule {
 struct rule {
     uint8_t kind;
     uint8_t frame_register; /* the frame address is this plus frame_offset */
+    uint16_t extent;        /* further bytes of code for which it is known to hold */
     int32_t frame_offset;
     union {
         int8_t saved_at[SAVED_COUNT]; /* words from the frame address, for saved_registers; 0: unchanged */

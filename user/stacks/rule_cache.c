@@ -1,0 +1,67 @@
+#include "stacks/rule_cache.h"
+
+#include <glib.h>
+#include <sys/mman.h>
+
+#include "base/pair_map.h"
+
+/* All rows that touch one block of code compete for one set. */
+enum {
+    BLOCK_BYTES = 256,
+    SETS = 1 << 14,
+    WAYS = 8,
+    HUGE_PAGE_BYTES = 2 << 20
+};
+
+struct way {
+    uint64_t block;
+    uint32_t binary;
+    uint8_t first; /* offsets in the block */
+    uint8_t last;
+    struct rule rule;
+};
+
+struct rule_cache {
+    struct way sets[SETS][WAYS]; /* the most recently used first */
+};
+
+struct rule_cache *rule_cache_new(void)
+{
+    struct rule_cache *cache = g_aligned_alloc(1, sizeof *cache, HUGE_PAGE_BYTES);
+    /* Look-ups are scattered, and a missed translation costs more than the look-up. */
+    madvise(cache, sizeof *cache, MADV_HUGEPAGE);
+    return memset(cache, 0, sizeof *cache);
+}
+
+void rule_cache_free(struct rule_cache *cache)
+{
+    g_aligned_free(cache);
+}
+
+static const struct rule *put_first(struct way *set, size_t replaced, struct way way)
+{
+    memmove(set + 1, set, replaced * sizeof *set);
+    set[0] = way;
+    return &set[0].rule;
+}
+
+const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, struct rule_table *table,
+                                   uint64_t address)
+{
+    uint64_t block = address / BLOCK_BYTES;
+    uint8_t offset = address % BLOCK_BYTES;
+    struct way *set = cache->sets[pair_hash(block, binary) % SETS];
+    for (size_t i = 0; i < WAYS; i++)
+        if (set[i].block == block && set[i].binary == binary && set[i].first <= offset &&
+            offset <= set[i].last)
+            return i < 2 ? &set[i].rule : put_first(set, i, set[i]);
+
+    struct way found = {block, binary, offset, .rule = rule_table_find(table, address)};
+    found.last = (uint8_t)MIN(offset + found.rule.extent, BLOCK_BYTES - 1);
+    /* Only a row's end is known, so it grows downwards as lower addresses turn up. */
+    size_t replaced = 0;
+    while (replaced < WAYS - 1 && !(set[replaced].block == block && set[replaced].binary == binary &&
+                                    set[replaced].first > offset && set[replaced].last <= found.last))
+        replaced++;
+    return put_first(set, replaced, found);
+}

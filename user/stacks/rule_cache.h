@@ -1,0 +1,13 @@
+/* Recently used unwind rules, by range of addresses. libdw takes microseconds for each. One per thread. */
+#pragma once
+
+#include "stacks/rules.h"
+
+struct rule_cache;
+
+struct rule_cache *rule_cache_new(void);
+void rule_cache_free(struct rule_cache *cache);
+
+/* `binary` stands for `table`, and is never 0 nor used for another. The result lasts until the next call. */
+const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, struct rule_table *table,
+                                   uint64_t address);
