@@ -49,7 +49,7 @@ def measure(tool: Tool, command: Command) -> tuple[float, int]:
 
 def completeness(page: Page, settings: Settings) -> None:
     """Complete stacks"""
-    seconds = settings.seconds(1.5)
+    seconds = settings.seconds(1)
     programs = [
         ("gcc", workloads.make(settings, 1), 99),
         ("g++", workloads.gxx(), 99),
@@ -65,7 +65,8 @@ def completeness(page: Page, settings: Settings) -> None:
     rows = []
     for program, command, wanted in programs:
         contestants = {f"{tool.name} on {program}": partial(measure, tool, command) for tool in TOOLS}
-        results = page.in_turn(settings.rounds(1), contestants)
+        # Whether perf can unwind a process at all varies from run to run.
+        results = page.in_turn(settings.rounds(3), contestants)
         by_tool = [results.get(name, []) for name in contestants]
         shares = [[share for share, _ in runs] for runs in by_tool]
         rows.append([program, *map(spread, shares), f"{sum(count for _, count in by_tool[0]):,}"])

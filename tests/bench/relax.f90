@@ -7,7 +7,7 @@ contains
       real(8), intent(in) :: from(side, side)
       real(8), intent(inout) :: to(side, side)
       integer :: i, j
-      !$omp parallel do private(i)
+      !$omp parallel do private(i) num_threads(2)
       do j = 2, side - 1
          do i = 2, side - 1
             to(i, j) = (from(i - 1, j) + from(i + 1, j) + from(i, j - 1) + from(i, j + 1) + sin(from(i, j)))/5

@@ -77,7 +77,7 @@ def python(seconds: float) -> Command:
 
 
 def fortran(seconds: float) -> Command:
-    return ["env", "OMP_NUM_THREADS=2", BIN / "relax", seconds]
+    return [BIN / "relax", seconds]
 
 
 def stacks(depth: int, frame_bytes: int, seconds: float) -> Command:
