@@ -35,7 +35,7 @@ def test_windows_reach_past_a_signal_stack_and_large_frames(guest):
 @POINTERS
 def test_frame_pointers_lead_through_generated_code(guest):
     samples = [sample for sample in guest.trace().samples if sample.leaf == "work"]
-    assert share(samples, lambda s: s.stack[-4:-1] == ("main", "enter", "Script::run hot.js:7")) > 0.95
+    assert share(samples, lambda s: s.stack[-4:-1] == ("enter", "builtin", "Script::run hot.js:7")) > 0.95
 
 
 @OVERLAY

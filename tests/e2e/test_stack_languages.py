@@ -62,7 +62,7 @@ def generated_frames(result):
     samples = below("work", result.trace.samples)
     assert_complete(samples, least=1)
     stacks = {sample.stack[sample.stack.index("main") : sample.stack.index("work")] for sample in samples}
-    assert {stack[:-1] for stack in stacks} == {("main", "enter")}
+    assert {stack[:-1] for stack in stacks} == {("main", "enter", "builtin")}
     return {stack[-1] for stack in stacks}
 
 

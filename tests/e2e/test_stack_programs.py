@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from recording import CHECKOUT
 from stack_checks import SOURCES, SPINNER, THREAD_ENTRIES, assert_complete, below, build, in_turn
 from traces import share
@@ -68,6 +70,14 @@ def test_fortran_with_openmp(tracer):
 
 
 def test_programs_that_only_start_and_end(tracer):
-    """Their time goes to the dynamic linker, and to page faults in start files that have no unwind data."""
-    loop = "for i in $(seq 200); do /bin/true; /usr/bin/perl -MPOSIX -e 1; done"
+    loop = "for i in $(seq 100); do /bin/true; /usr/bin/perl -MPOSIX -e 1; done"
     assert_complete(tracer.record("--", "sh", "-c", loop).trace.samples)
+
+
+@pytest.mark.parametrize("layout", ["-pie", "-no-pie", "-fuse-ld=gold"])
+def test_every_page_fault_from_the_first_instruction_to_the_last(tracer, layout):
+    """Many are in start files, which have no unwind data: at their first instruction, or below them."""
+    program = build(tracer.folder / "spinner", layout, "-Wl,--no-as-needed", "-lstdc++", "-lgomp")
+    samples = tracer.record("-e", "page-faults", "-c", 1, "--", program, 0).trace.process("spinner").samples
+    assert_complete(samples, least=1)
+    assert below("_dl_init", samples) and below("_dl_fini", samples)

@@ -16,7 +16,14 @@ CALLERS_OF_WORK = {
     "realigned": ("realigned",),
     "recursion": ("recursion", *["descend"] * 1000),
 }
-OTHER_SHAPES = ("past_the_limit", "in_kernel", "in_vdso", "through_plt", "without_unwind_data")
+OTHER_SHAPES = (
+    "past_the_limit",
+    "in_coroutine",
+    "in_kernel",
+    "in_vdso",
+    "through_plt",
+    "without_unwind_data",
+)
 LARGE_FRAMES = ("large_frames", "automatic_array", "two_megabytes", "one_megabyte", "work")
 
 
@@ -52,6 +59,11 @@ def test_the_depth_limit_keeps_the_inner_frames_and_is_marked(shapes):
     deepest = max((sample.stack for sample in samples), key=len)
     assert deepest == ("[truncated]", *["descend"] * (DEPTH_LIMIT - 1), "work")
     assert truncations(shapes)["past the depth limit"] >= sum(s.stack == deepest for s in samples)
+
+
+def test_a_coroutine_has_a_bottom_of_its_own(shapes):
+    samples = below("work", samples_of(shapes, "in_coroutine"))
+    assert set(map(down_to_work, samples)) == {("__start_context", "work_fully")}
 
 
 def test_a_sample_in_the_kernel_has_both_halves(shapes):

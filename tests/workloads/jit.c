@@ -19,10 +19,16 @@ FRAME static void work(void)
         SPIN(200000)
 }
 
+/* Like V8's built-in routines, it has a frame pointer and no unwind data. */
+void builtin(void (*callee)(void), void *code);
+__asm__(".text\n.type builtin, @function\nbuiltin:\n"
+        "push %rbp; mov %rsp, %rbp; call *%rsi; pop %rbp; ret\n"
+        ".size builtin, . - builtin");
+
 FRAME static void enter(void *code)
 {
     KEEP_FRAME_POINTER();
-    ((void (*)(void (*)(void)))code)(work);
+    builtin(work, code);
 }
 
 static void write_map(const char *kind, const void *code)

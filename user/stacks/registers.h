@@ -10,6 +10,7 @@
 
 enum dwarf_register {
     REGISTER_RESULT = 0,
+    REGISTER_CONTEXT_LINK = 3, /* where makecontext says what runs next */
     REGISTER_FP = 6,
     REGISTER_SP = 7,
     REGISTER_IP = 16,

@@ -7,6 +7,7 @@
 
 #include "base/units.h"
 #include "stacks/elf_sections.h"
+#include "stacks/stubs.h"
 
 #define TABLE_MAX_BYTES (256 * MIB)
 
@@ -15,23 +16,8 @@ enum {
     SEGMENTS_MAX = 64,
     OPERATIONS_MAX = 64,
     CLONE_GAP_BYTES = 10,
-    PLT_ENTRY_BYTES = 16,
-    PLT_PUSH_END = 11,
     EH_FRAME = 0,
     DEBUG_FRAME = 1,
-};
-
-/* Code that linkers and start files make without unwind data. */
-enum stub_kind {
-    STUB_JUMPS,
-    STUB_LAZY_PLT,
-    STUB_INIT
-};
-
-struct stub_section {
-    uint64_t address;
-    uint64_t size;
-    enum stub_kind kind;
 };
 
 struct rule_table {
@@ -63,19 +49,6 @@ static bool read_segments(struct rule_table *table)
     return tables_fit;
 }
 
-static void note_stubs(struct rule_table *table, const char *name, const GElf_Shdr *header)
-{
-    struct stub_section stub = {header->sh_addr, header->sh_size, STUB_JUMPS};
-    if (g_str_equal(name, ".plt"))
-        stub.kind = STUB_LAZY_PLT;
-    else if (g_str_equal(name, ".init") || g_str_equal(name, ".fini"))
-        stub.kind = STUB_INIT;
-    else if (!g_str_has_prefix(name, ".plt.") && !g_str_equal(name, ".iplt"))
-        return;
-    if (table->stubs->len < SEGMENTS_MAX)
-        g_array_append_val(table->stubs, stub);
-}
-
 static uint64_t expanded_size(Elf_Scn *section, const GElf_Shdr *header)
 {
     GElf_Chdr compressed;
@@ -86,7 +59,7 @@ static uint64_t expanded_size(Elf_Scn *section, const GElf_Shdr *header)
 }
 
 /* libdw reads every debug section that it can see, so this hides all but the wanted one from it. */
-static bool survey_sections(struct rule_table *table)
+static bool survey_sections(struct rule_table *table, int file)
 {
     size_t names = 0;
     bool has_debug_frame = false;
@@ -97,7 +70,7 @@ static bool survey_sections(struct rule_table *table)
             gelf_getshdr(section, &header) ? elf_strptr(table->elf, names, header.sh_name) : NULL;
         if (!name || elf_ndxscn(section) == names)
             continue;
-        note_stubs(table, name, &header);
+        stubs_add_section(table->stubs, file, table->segments, name, &header);
         table->is_go |= g_str_equal(name, ".go.buildinfo");
         bool is_debug_frame = g_str_equal(name, ".debug_frame");
         if ((is_debug_frame || g_str_has_prefix(name, ".eh_frame")) &&
@@ -122,12 +95,12 @@ struct rule_table *rule_table_load(int file)
     struct rule_table *table = g_new0(struct rule_table, 1);
     table->elf = elf;
     table->segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr));
-    table->stubs = g_array_new(FALSE, FALSE, sizeof(struct stub_section));
+    table->stubs = stubs_new();
     table->general_rules = g_hash_table_new(NULL, NULL);
     table->allocations = g_ptr_array_new_with_free_func(g_free);
     g_mutex_init(&table->lock);
     if (read_segments(table) && header.e_machine == NATIVE_MACHINE) {
-        if (survey_sections(table) && (table->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL)))
+        if (survey_sections(table, file) && (table->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL)))
             table->tables[DEBUG_FRAME] = dwarf_getcfi(table->dwarf);
         table->tables[EH_FRAME] = dwarf_getcfi_elf(elf);
     }
@@ -246,18 +219,7 @@ static struct rule look_up(struct rule_table *table, int which, uint64_t address
     return rule;
 }
 
-static struct rule frameless_rule(enum rule_kind kind, int pushed_words)
-{
-    return (struct rule){
-        .kind = kind,
-        .frame_register = REGISTER_SP,
-        .frame_offset = (1 + pushed_words) * WORD_BYTES,
-        .saved_at[SAVED_IP] = -1,
-    };
-}
-
-/* glibc's clone and clone3 have no unwind data from the system call up to the new thread's outermost frame.
- */
+/* glibc's clone and clone3 have no unwind data between the system call and the new thread's frame. */
 static bool is_after_clone(struct rule_table *table, uint64_t address)
 {
     for (uint64_t next = address + 1; next <= address + CLONE_GAP_BYTES; next++) {
@@ -271,21 +233,6 @@ static bool is_after_clone(struct rule_table *table, uint64_t address)
     return false;
 }
 
-static struct rule stub_rule(const struct rule_table *table, uint64_t address)
-{
-    for (guint i = 0; i < table->stubs->len; i++) {
-        const struct stub_section *stub = &g_array_index(table->stubs, struct stub_section, i);
-        uint64_t offset = address - stub->address;
-        if (offset >= stub->size)
-            continue;
-        if (stub->kind == STUB_JUMPS || (stub->kind == STUB_INIT && offset == 0))
-            return frameless_rule(RULE_SIMPLE, 0);
-        if (stub->kind == STUB_LAZY_PLT && offset >= PLT_ENTRY_BYTES)
-            return frameless_rule(RULE_SIMPLE, offset % PLT_ENTRY_BYTES >= PLT_PUSH_END);
-    }
-    return (struct rule){.kind = RULE_NONE};
-}
-
 static struct rule find_locked(struct rule_table *table, uint64_t address)
 {
     struct rule rule = look_up(table, EH_FRAME, address);
@@ -297,7 +244,7 @@ static struct rule find_locked(struct rule_table *table, uint64_t address)
         return (struct rule){.kind = RULE_FRAME_POINTER,
                              .frame_offset = rule.kind == RULE_SIMPLE ? rule.frame_offset : 0};
     if (rule.kind == RULE_NONE)
-        rule = stub_rule(table, address);
+        rule = stubs_rule(table->stubs, address);
     if (rule.kind == RULE_NONE && is_after_clone(table, address))
         rule = frameless_rule(RULE_AFTER_CLONE, 0);
     return rule;

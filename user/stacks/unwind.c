@@ -4,6 +4,7 @@ struct walk {
     struct registers registers;
     struct snapshot *snapshot;
     bool interrupted; /* the ip is the next instruction to run, and not a return address */
+    uint32_t runtime; /* the binary that was seen to call generated code without unwind data */
 };
 
 static bool step_simple(struct walk *walk, const struct rule *rule)
@@ -127,6 +128,30 @@ static struct location locate_leaf(struct locator *locator, const struct pt_regs
     return ends_function ? call : next;
 }
 
+/* makecontext has a coroutine "return" to the first instruction of a function, with its link at the top. */
+static bool is_coroutine_bottom(struct locator *locator, const struct walk *walk, struct location *start)
+{
+    uint64_t link = 0;
+    const uint64_t *values = walk->registers.values;
+    return registers_get(&walk->registers, REGISTER_CONTEXT_LINK, &link) && link == values[REGISTER_SP] &&
+           locator_find(locator, values[REGISTER_IP], start) && start->rule.kind != RULE_NONE;
+}
+
+/* For a return address in a binary whose tables leave it out. */
+static void explain_caller(struct locator *locator, struct walk *walk, bool called_generated_code,
+                           struct location *caller)
+{
+    struct location start;
+    if (called_generated_code || caller->frame.binary == walk->runtime) {
+        /* A runtime's precompiled routines, such as V8's, have the frames of the code that it generates. */
+        caller->rule.kind = RULE_FRAME_POINTER;
+        caller->is_jit = true;
+        walk->runtime = caller->frame.binary;
+    } else if (is_coroutine_bottom(locator, walk, &start)) {
+        *caller = (struct location){start.frame, .rule.kind = RULE_OUTERMOST};
+    }
+}
+
 enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs *sampled,
                                    uint64_t first_frame, struct snapshot *snapshot, struct stack *stack)
 {
@@ -134,7 +159,7 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
         unwind_leaf(locator, sampled->rip, stack);
         return STACK_32_BIT;
     }
-    struct walk walk = {registers_from_kernel(sampled), snapshot, true};
+    struct walk walk = {registers_from_kernel(sampled), snapshot, true, BINARY_ID_UNKNOWN};
     struct location location = locate_leaf(locator, sampled);
 
     for (unsigned depth = 1;; depth++) {
@@ -153,9 +178,12 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
             return snapshot->lacked >= PAGE_BYTES ? STACK_BEYOND_SNAPSHOT
                    : by_pointer                   ? STACK_NO_FRAME_POINTER
                                                   : STACK_BAD_RULE;
+        bool in_generated_code = location.is_jit;
         walk.interrupted = signal_frame;
         if (!locator_find(locator, walk.registers.values[REGISTER_IP] - !signal_frame, &location))
             return by_pointer ? STACK_NO_FRAME_POINTER : STACK_NO_MAPPING;
+        if (location.rule.kind == RULE_NONE && location.obstacle == STACK_NO_RULE && !signal_frame)
+            explain_caller(locator, &walk, in_generated_code, &location);
     }
 }
 
