@@ -42,19 +42,22 @@ struct process {
     uint64_t end;
     uint64_t threads_in_range;
     uint64_t spent_ns[THREAD_STATE_COUNT];
-    double sampled_s;
+    bool estimated; /* the running time of some thread, from its samples */
     bool has_living_thread;
     int exit_status;
     uint64_t exit_time;
 };
 
 struct census {
+    const struct trace *trace;
     struct time_range range;
     GPtrArray *processes;
     GHashTable *by_number;
     struct process *current;
     uint64_t thread_start;
     struct state_clock clock;
+    double thread_sampled_s;
+    bool some_estimated;
 };
 
 static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
@@ -72,6 +75,7 @@ static void on_thread_begin(void *self, uint64_t time, const struct trace_thread
     process->start = MIN(process->start, time);
     census->current = process;
     census->thread_start = time;
+    census->thread_sampled_s = 0;
     state_clock_start(&census->clock, census->range, time);
 }
 
@@ -93,12 +97,17 @@ static void on_thread_end(void *self, uint64_t time, const struct trace_thread_e
     struct process *process = census->current;
     note_exit(process, time, end->exit_status);
     state_clock_stop(&census->clock, time);
-    if (end->cpu_ns != TRACE_ABSENT && census->thread_start >= census->range.from && time <= census->range.to)
+    bool in_range = time >= census->range.from && census->thread_start < census->range.to;
+    if (end->cpu_ns != TRACE_ABSENT && census->thread_start >= census->range.from &&
+        time <= census->range.to) {
         census->clock.spent_ns[THREAD_RUNNING] = (uint64_t)end->cpu_ns;
+    } else if (census->trace->lacks_scheduling && in_range) {
+        census->clock.spent_ns[THREAD_RUNNING] = (uint64_t)MIN(census->thread_sampled_s * NS_PER_S, 0x1p62);
+        census->some_estimated = process->estimated = true;
+    }
     for (int state = 0; state < THREAD_STATE_COUNT; state++)
         process->spent_ns[state] += census->clock.spent_ns[state];
-    process->threads_in_range += time >= census->range.from && census->thread_start < census->range.to;
-    census->current = NULL;
+    process->threads_in_range += in_range;
 }
 
 static void on_enter(void *self, uint64_t time, const struct trace_context *context)
@@ -115,8 +124,8 @@ static void on_sample(void *self, uint64_t time, const struct trace_context *con
                       const struct trace_generator *generator, double weight)
 {
     struct census *census = self;
-    if (census->current && generator->counts_time && time_range_contains(census->range, time))
-        census->current->sampled_s += weight;
+    if (generator->counts_time && time_range_contains(census->range, time))
+        census->thread_sampled_s += weight;
 }
 
 static struct cell seconds(uint64_t nanoseconds)
@@ -124,23 +133,19 @@ static struct cell seconds(uint64_t nanoseconds)
     return CELL_REAL((double)nanoseconds / NS_PER_S);
 }
 
-static double cpu_seconds(const struct trace *trace, const struct process *process)
-{
-    return trace->lacks_scheduling ? process->sampled_s : seconds(process->spent_ns[THREAD_RUNNING]).real;
-}
-
 static struct cell waited(const struct trace *trace, const struct process *process, enum thread_state state)
 {
     return trace->lacks_scheduling ? CELL_EMPTY : seconds(process->spent_ns[state]);
 }
 
-static char *describe(const struct trace *trace, double cpu_s, guint count)
+static char *describe(const struct census *census, uint64_t running_ns, guint count)
 {
     const char *noun = count == 1 ? "process" : "processes";
-    if (!profile_knows_time(trace))
-        return g_strdup_printf("%u %s. " NO_CPU_TIME, count, noun);
-    return g_strdup_printf("%.3f s of CPU time in %u %s%s", cpu_s, count, noun,
-                           trace->lacks_scheduling ? ", from samples: scheduling was not recorded" : "");
+    if (census->some_estimated && !profile_knows_time(census->trace))
+        return g_strdup_printf("%u %s. Where cpu_s is empty, " NO_CPU_TIME, count, noun);
+    return g_strdup_printf("%.3f s of CPU time in %u %s%s", seconds(running_ns).real, count, noun,
+                           census->some_estimated ? ", in part from samples: scheduling was not recorded"
+                                                  : "");
 }
 
 static void add_row(struct table *table, const struct trace *trace, const struct process *process,
@@ -151,7 +156,9 @@ static void add_row(struct table *table, const struct trace *trace, const struct
     const struct cell row[COLUMN_COUNT] = {
         [PID] = process->pid == TRACE_ABSENT ? CELL_EMPTY : CELL_INTEGER(process->pid),
         [COMMAND] = CELL_TEXT(process->command),
-        [CPU_S] = profile_knows_time(trace) ? CELL_REAL(cpu_seconds(trace, process)) : CELL_EMPTY,
+        [CPU_S] = process->estimated && !profile_knows_time(trace)
+                      ? CELL_EMPTY
+                      : seconds(process->spent_ns[THREAD_RUNNING]),
         [START_S] = seconds(start),
         [LIFETIME_S] = seconds(MIN(process->end, range.to) - start),
         [THREADS] = CELL_INTEGER(process->threads_in_range),
@@ -175,21 +182,23 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     };
     g_autoptr(GPtrArray) processes = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) by_number = g_hash_table_new(g_int64_hash, g_int64_equal);
-    struct census census = {.range = options->range, .processes = processes, .by_number = by_number};
+    struct census census = {.trace = reader_trace(reader),
+                            .range = options->range,
+                            .processes = processes,
+                            .by_number = by_number};
     if (!reader_visit(reader, &visitor, &census, error))
         return NULL;
 
     struct table *table = table_new(columns, COLUMN_COUNT);
-    const struct trace *trace = reader_trace(reader);
-    double cpu_s = 0;
+    uint64_t running_ns = 0;
     for (guint i = 0; i < processes->len; i++) {
         const struct process *process = processes->pdata[i];
         if (process->threads_in_range > 0)
-            add_row(table, trace, process, options->range);
-        cpu_s += cpu_seconds(trace, process);
+            add_row(table, census.trace, process, options->range);
+        running_ns += process->spent_ns[THREAD_RUNNING];
     }
     table_sort(table, CPU_S);
-    table->caption = describe(trace, cpu_s, table->rows->len);
+    table->caption = describe(&census, running_ns, table->rows->len);
     return table;
 }
 
