@@ -150,7 +150,7 @@ void layout_init(struct layout *layout, const struct timeline *timeline)
     layout->groups = g_array_new(FALSE, FALSE, sizeof(struct layout_group));
     layout->locations = g_array_new(FALSE, FALSE, sizeof(struct layout_location));
     guint count = timeline->processes->len;
-    g_autofree struct process_plan *plans = g_new0(struct process_plan, count + 1);
+    struct process_plan *plans = g_new0(struct process_plan, count + 1);
     for (guint i = 0; i < count; i++)
         plans[i] =
             (struct process_plan){.process = timeline->processes->pdata[i], .threads = g_ptr_array_new()};
@@ -171,6 +171,7 @@ void layout_init(struct layout *layout, const struct timeline *timeline)
         add_cpus(layout, timeline);
     for (guint i = 0; i < count; i++)
         g_ptr_array_unref(plans[i].threads);
+    g_free(plans);
 }
 
 void layout_clear(struct layout *layout)

@@ -260,8 +260,8 @@ static void sift_down(struct cursor **heap, size_t count, size_t index)
 bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry_visitor visit, void *context)
 {
     size_t stream_count = g_hash_table_size(reader->streams);
-    g_autofree struct cursor *cursors = g_new0(struct cursor, stream_count);
-    g_autofree struct cursor **heap = g_new(struct cursor *, stream_count);
+    struct cursor *cursors = g_new0(struct cursor, stream_count);
+    struct cursor **heap = g_new(struct cursor *, stream_count);
     size_t count = 0;
     reader->blocks_to_merge = reader->blocks_merged = 0;
 
@@ -292,5 +292,7 @@ bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry
     }
     for (size_t i = 0; i < stream_count; i++)
         g_free(cursors[i].bytes);
+    g_free(heap);
+    g_free(cursors);
     return count == 0;
 }
