@@ -44,7 +44,7 @@ $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c
 $(BUILD)/skeletons/tracer.skel.h: $(BPF_OBJECTS)
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen object $(BUILD)/tracer.o $^
-	$(BPFTOOL) gen skeleton $(BUILD)/tracer.o name tracer_bpf >$@
+	{ echo "// NOLINTBEGIN"; $(BPFTOOL) gen skeleton $(BUILD)/tracer.o name tracer_bpf && echo "// NOLINTEND"; } >$@
 
 clean:
 	rm -rf $(BUILD)

@@ -98,7 +98,7 @@ static bool open_cpu(const struct cpus *cpus, struct cpu *cpu, GError **error)
 struct cpus *cpus_new(struct tracer *tracer, const GArray *present, bool own_cpuset_only, int poller,
                       GError **error)
 {
-    g_autofree cpu_set_t *allowed = g_malloc0(CPU_ALLOC_SIZE(CPU_NUMBER_LIMIT));
+    cpu_set_t allowed[CPU_NUMBER_LIMIT / CPU_SETSIZE] = {0};
     if (own_cpuset_only)
         g_thread_join(g_thread_new("cpuset", find_own_cpuset, allowed));
     struct cpus *cpus = g_malloc0(sizeof *cpus + present->len * sizeof(struct cpu));

@@ -28,5 +28,5 @@ int main(int argc, char **argv)
     for (const struct command *const *command = commands; argc > 1 && *command; command++)
         if ((*command)->name && strcmp((*command)->name, argv[1]) == 0)
             return (*command)->run(argc - 1, argv + 1);
-    return commands[0]->run(argc, argv);
+    return record_command.run(argc, argv);
 }

@@ -1,0 +1,22 @@
+/* The options of recording, each read on its own. record.c checks how they go together. */
+#pragma once
+
+#include "cli/command.h"
+#include "sources/config.h"
+
+#define DEFAULT_EVENT "cpu-clock"
+
+struct record_arguments {
+    struct record_config config;
+    const char *event;
+    bool no_kernel;
+    bool quiet;
+    int verbose;
+};
+
+extern const struct option_spec record_options[];
+
+struct record_arguments record_arguments_default(void);
+
+/* An option_handler for a struct record_arguments. */
+bool record_option_take(void *context, int id, const char *value, GError **error);
