@@ -103,7 +103,7 @@ static uint32_t *write_machine(struct definitions_writer *out)
 
 static void write_locations(struct definitions_writer *out, const struct layout *layout)
 {
-    g_autofree uint32_t *cpu_nodes = write_machine(out);
+    uint32_t *cpu_nodes = write_machine(out);
     for (guint i = 0; i < layout->groups->len; i++) {
         const struct layout_group *group = &g_array_index(layout->groups, struct layout_group, i);
         OTF2_GlobalDefWriter_WriteLocationGroup(
@@ -114,6 +114,7 @@ static void write_locations(struct definitions_writer *out, const struct layout 
                 out->writer, i, string(out, "container"), OTF2_TYPE_STRING,
                 (OTF2_AttributeValue){.stringRef = group->container});
     }
+    g_free(cpu_nodes);
     /* Threads' locations come first, so their references are also their ranks. */
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (uint64_t i = 0; i < layout->locations->len; i++) {
