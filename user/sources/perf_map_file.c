@@ -53,14 +53,15 @@ void perf_map_file_read(struct perf_map_file *map, symbol_sink sink, void *conte
         map->offset = 0;
     map->inode = status.st_ino;
 
-    g_autofree char *text = g_malloc(CHUNK_BYTES);
+    char *text = g_malloc(CHUNK_BYTES);
     while (map->total_read < READ_MAX_BYTES) {
         ssize_t length = pread(file, text, CHUNK_BYTES, (off_t)map->offset);
         size_t used = length > 0 ? perf_map_parse(text, (size_t)length, sink, context) : 0;
         if (used == 0 && length != CHUNK_BYTES)
-            return;
+            break;
         used = used ? used : CHUNK_BYTES;
         map->offset += used;
         map->total_read += used;
     }
+    g_free(text);
 }

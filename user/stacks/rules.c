@@ -4,12 +4,14 @@
 #include <gelf.h>
 #include <glib.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "base/units.h"
 #include "stacks/elf_sections.h"
 #include "stacks/stubs.h"
 
 #define TABLE_MAX_BYTES (256 * MIB)
+#define NAMES_MAX_BYTES (4 * MIB)
 
 enum {
     HEADERS_MAX = 4096,
@@ -22,6 +24,8 @@ enum {
 
 struct rule_table {
     Elf *elf;
+    Elf *whole_file; /* only where no section header leads to .eh_frame */
+    bool has_eh_frame_section;
     Dwarf *dwarf;
     Dwarf_CFI *tables[2];
     GArray *segments; /* executable GElf_Phdr */
@@ -58,12 +62,31 @@ static uint64_t expanded_size(Elf_Scn *section, const GElf_Shdr *header)
     return header->sh_size;
 }
 
+static void hide(Elf_Scn *section, GElf_Shdr *header)
+{
+    header->sh_type = SHT_NOBITS;
+    gelf_update_shdr(section, header);
+}
+
+/* To look up one name, libelf would inflate a table of any size. */
+static void hide_unfit_names(Elf *elf)
+{
+    size_t index = 0;
+    elf_getshdrstrndx(elf, &index);
+    Elf_Scn *names = elf_getscn(elf, index);
+    GElf_Shdr header;
+    if (gelf_getshdr(names, &header) &&
+        ((header.sh_flags & SHF_COMPRESSED) || header.sh_size > NAMES_MAX_BYTES))
+        hide(names, &header);
+}
+
 /* libdw reads every debug section that it can see, so this hides all but the wanted one from it. */
 static bool survey_sections(struct rule_table *table, int file)
 {
     size_t names = 0;
     bool has_debug_frame = false;
     elf_getshdrstrndx(table->elf, &names);
+    hide_unfit_names(table->elf);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(table->elf, section));) {
         GElf_Shdr header;
         const char *name =
@@ -72,16 +95,29 @@ static bool survey_sections(struct rule_table *table, int file)
             continue;
         stubs_add_section(table->stubs, file, table->segments, name, &header);
         table->is_go |= g_str_equal(name, ".go.buildinfo");
+        table->has_eh_frame_section |= g_str_equal(name, ".eh_frame");
         bool is_debug_frame = g_str_equal(name, ".debug_frame");
         if ((is_debug_frame || g_str_has_prefix(name, ".eh_frame")) &&
             expanded_size(section, &header) <= TABLE_MAX_BYTES) {
             has_debug_frame |= is_debug_frame;
         } else {
-            header.sh_type = SHT_NOBITS;
-            gelf_update_shdr(section, &header);
+            hide(section, &header);
         }
     }
     return has_debug_frame;
+}
+
+/* For this libdw reads the whole file, whatever its size, and libelf then leaks the sections read before. */
+static Dwarf_CFI *eh_frame_by_segment(struct rule_table *table, int file)
+{
+    struct stat status;
+    if (fstat(file, &status) != 0 || (uint64_t)status.st_size > TABLE_MAX_BYTES)
+        return NULL;
+    Elf *elf = table->whole_file = elf_open_untrusted(file);
+    if (!elf_rawfile(elf, NULL))
+        return NULL;
+    hide_unfit_names(elf);
+    return dwarf_getcfi_elf(elf);
 }
 
 struct rule_table *rule_table_load(int file)
@@ -102,7 +138,8 @@ struct rule_table *rule_table_load(int file)
     if (read_segments(table) && header.e_machine == NATIVE_MACHINE) {
         if (survey_sections(table, file) && (table->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL)))
             table->tables[DEBUG_FRAME] = dwarf_getcfi(table->dwarf);
-        table->tables[EH_FRAME] = dwarf_getcfi_elf(elf);
+        table->tables[EH_FRAME] =
+            table->has_eh_frame_section ? dwarf_getcfi_elf(elf) : eh_frame_by_segment(table, file);
     }
     elf_cntl(elf, ELF_C_FDDONE);
     return table;
@@ -113,6 +150,7 @@ void rule_table_free(struct rule_table *table)
     dwarf_cfi_end(table->tables[EH_FRAME]);
     dwarf_end(table->dwarf);
     elf_end(table->elf);
+    elf_end(table->whole_file);
     g_array_unref(table->segments);
     g_array_unref(table->stubs);
     g_hash_table_unref(table->general_rules);
