@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "stacks/unwind.h"
 
@@ -135,12 +136,13 @@ static int take_frame(Dwfl_Frame *frame, void *context)
     return DWARF_CB_OK;
 }
 
-static void read_mappings(struct subject *subject, uint64_t time)
+static void read_mappings(struct subject *subject)
 {
     static const Dwfl_Callbacks callbacks = {dwfl_linux_proc_find_elf, dwfl_build_id_find_debuginfo, NULL,
                                              NULL};
-    processes_reread(subject->processes, time);
-    locator_select(subject->locator, processes_find(subject->processes, (uint32_t)subject->pid), time);
+    processes_begin_loss(subject->processes, clock_now());
+    processes_end_loss(subject->processes);
+    locator_select(subject->locator, processes_find(subject->processes, (uint32_t)subject->pid), clock_now());
     dwfl_end(subject->reference);
     subject->reference = dwfl_begin(&callbacks);
     assert_int_equal(dwfl_linux_proc_report(subject->reference, subject->pid), 0);
@@ -178,7 +180,7 @@ static void check_command(struct subject *subject, const char *command)
         g_usleep((gulong)g_rand_int_range(random, 0, LONGEST_RUN_US));
         assert_int_equal(ptrace(PTRACE_INTERRUPT, subject->pid, NULL, NULL), 0);
         await_stop(subject);
-        read_mappings(subject, moment);
+        read_mappings(subject);
         for (int step = 0; step < STEPS_PER_MOMENT; step++) {
             compare(subject);
             resume(subject, PTRACE_SINGLESTEP);
