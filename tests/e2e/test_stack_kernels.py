@@ -7,7 +7,7 @@ from traces import leaves, share
 RECORD = "record trace --dwarf none -F 199"
 
 SHAPES = Scenario(f"{RECORD} -- $WORKLOADS/stack_shapes 1.5 on_alternate_stack large_frames")
-POINTERS = Scenario(f"{RECORD} --call-graph=fp -- $WORKLOADS/jit valid")
+POINTERS = Scenario(f"{RECORD} --call-graph=fp -- $WORKLOADS/jit valid 1")
 OVERLAY = Scenario(f"""
     modprobe overlay
     mkdir -p /tmp/layers/{{lower,upper,work,merged}}
@@ -16,8 +16,8 @@ OVERLAY = Scenario(f"""
     {RECORD} -- unshare --mount sh -ec "
         cd /tmp/layers
         mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged
-        merged/untagged absent
-        $WORKLOADS/thread_exec merged/tagged absent
+        merged/untagged absent 2
+        $WORKLOADS/thread_exec merged/tagged absent 2
         sleep 1"
 """)
 KERNEL_CODE = Scenario(f"{RECORD} -- sh -ec '$WORKLOADS/bpf_filter; modprobe raid6_pq'")

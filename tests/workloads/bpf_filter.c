@@ -20,7 +20,7 @@ int main(void)
     CHECK(program >= 0);
 
     static const char packet[64];
-    for (long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 300000000;
+    for (long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 1000000000;
          clock_ns(CLOCK_THREAD_CPUTIME_ID) < end;) {
         static union bpf_attr run = {.test = {.data_size_in = sizeof packet, .repeat = 1000}};
         run.test.prog_fd = (uint32_t)program;

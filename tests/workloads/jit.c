@@ -1,4 +1,5 @@
-/* jit MAP_KIND: runs generated code between two compiled functions, and describes it in a perf map. */
+/* jit MAP_KIND [SECONDS]: runs generated code between two compiled functions, and describes it in a perf map.
+ */
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -8,13 +9,15 @@
 /* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
 static const uint8_t machine_code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3};
 
+static long long duration_ns;
+
 /* As in any runtime, the functions next to generated code keep a frame pointer. */
 #define KEEP_FRAME_POINTER() __asm__ volatile("" : : "r"(__builtin_frame_address(0)))
 
 FRAME static void work(void)
 {
     KEEP_FRAME_POINTER();
-    for (long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 300000000;
+    for (long long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + duration_ns;
          clock_ns(CLOCK_THREAD_CPUTIME_ID) < end;)
         SPIN(200000)
 }
@@ -51,8 +54,9 @@ static void write_map(const char *kind, const void *code)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
-        errx(2, "usage: jit valid|absent|stale|symlink|malformed");
+    if (argc < 2)
+        errx(2, "usage: jit valid|absent|stale|symlink|malformed [SECONDS]");
+    duration_ns = seconds_as_ns(argc > 2 ? argv[2] : "0.3");
     void *code = mmap(NULL, sizeof machine_code, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     CHECK(code != MAP_FAILED);
     memcpy(code, machine_code, sizeof machine_code);
