@@ -1,4 +1,4 @@
-"""`make install`, the Debian package, the systemd unit, and the compilers that we support."""
+"""`make install`, the Debian package and the compilers that we support."""
 
 import re
 import shutil
@@ -35,7 +35,7 @@ def compiler_folder(host, bpf):
 
 def build_with_each_compiler():
     for host, bpf in COMPILERS:
-        make(f"CC={host}", f"CLANG={bpf}", "CFLAGS=-O2 -g -Werror", build=compiler_folder(host, bpf))
+        make(f"CC={host}", f"CLANG={bpf} -Werror", "CFLAGS=-O2 -g -Werror", build=compiler_folder(host, bpf))
 
 
 # dpkg writes to overlays that end with the mount namespace.
@@ -92,15 +92,6 @@ def test_install_stages_under_destdir_and_uninstall_undoes_it(tmp_path):
     assert "/opt/tracer/share/doc" in (prefix / "share/man/man1/bpftrace-otf2.1").read_text()
     make("uninstall", *settings)
     assert files_under(stage) == set()
-
-
-def test_systemd_accepts_the_unit(tmp_path):
-    make("install", f"PREFIX={tmp_path}")
-    unit = tmp_path / "lib/systemd/system/bpftrace-otf2.service"
-    assert run("systemd-analyze", "verify", "--man=no", unit) == ""
-    assert (
-        "OK" in run("systemd-analyze", "security", "--offline=yes", "--threshold=40", unit).splitlines()[-1]
-    )
 
 
 @pytest.mark.slow

@@ -81,15 +81,23 @@ static void close_cpu(const struct cpus *cpus, struct cpu *cpu)
     side_band_close(&cpu->band);
 }
 
+static const char *side_band_remedy(int error_number)
+{
+    if (error_number == EMFILE)
+        return "Raise ulimit -n: each CPU takes two descriptors.";
+    /* kernel.perf_event_mlock_kb covers one recording per user; the next counts as locked memory. */
+    if (error_number == EPERM)
+        return "Add CAP_IPC_LOCK, or raise ulimit -l: each CPU takes 516 KiB.";
+    return "'" PROGRAM_NAME " doctor' shows what is missing.";
+}
+
 /* An offline CPU is no failure. */
 static bool open_cpu(const struct cpus *cpus, struct cpu *cpu, GError **error)
 {
     cpu->hotplug_steps = tracer_counters(cpus->tracer, cpu->number, 0)->hotplug_steps;
     if (!side_band_open(&cpu->band, cpu->number))
-        return errno == ENODEV ||
-               fail(error, "cannot follow mappings on CPU %u: %s.\n%s", cpu->number, g_strerror(errno),
-                    errno == EMFILE ? "Raise ulimit -n: each CPU takes two descriptors."
-                                    : "'" PROGRAM_NAME " doctor' shows what is missing.");
+        return errno == ENODEV || fail(error, "cannot follow mappings on CPU %u: %s.\n%s", cpu->number,
+                                       g_strerror(errno), side_band_remedy(errno));
     epoll_ctl(cpus->poller, EPOLL_CTL_ADD, cpu->band.event,
               &(struct epoll_event){.events = EPOLLIN | EPOLLET});
     return !cpu->wanted || attach_sources(cpus, cpu, error);
