@@ -12,7 +12,7 @@ OWN_CPPFLAGS := -D_GNU_SOURCE -DVERSION='"$(VERSION)"' -Iuser -Ibpf -isystem $(B
 COMPILE = $(CC) -std=c11 $(WARNINGS) $(OWN_CPPFLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LIBS := $(shell pkg-config --libs $(PACKAGES)) -lotf2 -liberty -lpfm -lm -pthread
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -O2 -g -Wall -Wextra -Wno-unused-parameter -Ivmlinux \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell uname -m)-linux-gnu
 
 SOURCES := $(wildcard user/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)

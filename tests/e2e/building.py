@@ -11,7 +11,7 @@ def run(*command, **options):
     done = subprocess.run(
         list(map(str, command)), capture_output=True, text=True, env=environment(), **options
     )
-    assert (done.returncode, done.stderr) == (0, ""), done.stdout
+    assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done.stdout
 
 
