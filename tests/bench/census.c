@@ -32,7 +32,8 @@ static void begin_thread(void *self, uint64_t time, const struct trace_thread *t
     census->running_since = time;
 }
 
-static void end_thread(void *self, G_GNUC_UNUSED uint64_t time, G_GNUC_UNUSED int exit_status)
+static void end_thread(void *self, G_GNUC_UNUSED uint64_t time,
+                       G_GNUC_UNUSED const struct trace_thread_end *end)
 {
     const struct census *census = self;
     printf("switches\t%" PRIu64 "\t%s\n", census->switches, census->comm);

@@ -26,9 +26,11 @@ static void the_distance_is_one_more_than_the_new_frames(G_GNUC_UNUSED void **st
             size_t common = 0;
             while (paths[to][common] && paths[to][common] == paths[from][common])
                 common++;
-            uint32_t previous = context_of(&catalog, paths[from]);
-            assert_int_equal(catalog_distance(&catalog, previous, context_of(&catalog, paths[to])),
+            struct context_trail trail = {0};
+            catalog_move(&catalog, &trail, context_of(&catalog, paths[from]));
+            assert_int_equal(catalog_move(&catalog, &trail, context_of(&catalog, paths[to])),
                              strlen(paths[to]) - common + 1);
+            g_free(trail.contexts);
         }
     }
     catalog_clear(&catalog);

@@ -14,6 +14,7 @@ enum {
 
 struct telling {
     const struct catalog *catalog;
+    const struct stack_tree *stacks;
     GString *text;
 };
 
@@ -27,7 +28,8 @@ static void tell_event(void *context, const struct track_event *event)
                                event->subject);
         return;
     }
-    uint32_t region = catalog_site_at(catalog, catalog_context_at(catalog, event->subject)->site)->region;
+    uint32_t node = event->kind == TRACK_SAMPLE ? telling->stacks->contexts[event->subject] : event->subject;
+    uint32_t region = catalog_site_at(catalog, catalog_context_at(catalog, node)->site)->region;
     g_string_append_printf(telling->text, "%c%s", "*+-"[event->kind],
                            (char *)catalog -> strings -> pdata[catalog_region_at(catalog, region)->name]);
     if (event->detail)
@@ -38,7 +40,8 @@ static void tell_event(void *context, const struct track_event *event)
 static void assert_track(struct conversion *conversion, const struct track *track, const char *expected)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    track_replay(conversion->store, track, tell_event, &(struct telling){&conversion->catalog, text});
+    track_replay(conversion->store, track, tell_event,
+                 &(struct telling){&conversion->catalog, &conversion->timeline.stacks, text});
     assert_string_equal(text->str, expected);
 }
 

@@ -117,15 +117,18 @@ uint32_t catalog_context(struct catalog *catalog, uint32_t parent, uint32_t site
     return *slot - 1;
 }
 
-uint32_t catalog_distance(const struct catalog *catalog, uint32_t previous, uint32_t context)
+uint32_t catalog_move(const struct catalog *catalog, struct context_trail *trail, uint32_t context)
 {
     uint32_t depth = depth_of(catalog, context);
-    if (previous == NO_REFERENCE)
-        return depth + 1;
-    uint32_t common = context;
-    while (common != previous) {
-        uint32_t *deeper = depth_of(catalog, common) > depth_of(catalog, previous) ? &common : &previous;
-        *deeper = catalog_context_at(catalog, *deeper)->parent;
+    if (depth > trail->capacity) {
+        trail->capacity = 2 * depth;
+        trail->contexts = g_renew(uint32_t, trail->contexts, trail->capacity);
     }
-    return depth - depth_of(catalog, common) + 1;
+    uint32_t common = depth;
+    for (; common > 0 && (common > trail->depth || trail->contexts[common - 1] != context); common--) {
+        trail->contexts[common - 1] = context;
+        context = catalog_context_at(catalog, context)->parent;
+    }
+    trail->depth = depth;
+    return depth - common + 1;
 }

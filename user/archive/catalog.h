@@ -88,5 +88,12 @@ static inline struct catalog_region *catalog_region_at(const struct catalog *cat
     return &g_array_index(catalog->regions, struct catalog_region, region);
 }
 
-/* OTF2's unwind distance: the frames of `context` that `previous` lacks, plus one. */
-uint32_t catalog_distance(const struct catalog *catalog, uint32_t previous, uint32_t context);
+/* A location's previous context, with its ancestors by depth. All zeros is at no context. */
+struct context_trail {
+    uint32_t *contexts;
+    uint32_t capacity;
+    uint32_t depth;
+};
+
+/* Moves to `context`, which may be NO_REFERENCE. Returns OTF2's unwind distance: the new frames, plus one. */
+uint32_t catalog_move(const struct catalog *catalog, struct context_trail *trail, uint32_t context);

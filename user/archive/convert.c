@@ -16,7 +16,7 @@ static void show_progress(struct conversion *conversion, const char *step)
 static bool survey_entry(void *context, const struct journal_entry *entry)
 {
     struct conversion *conversion = context;
-    show_progress(conversion, "collecting frames");
+    show_progress(conversion, "reading symbols");
     session_read(&conversion->session, entry);
     frames_read(conversion->frames, entry);
     return true;
@@ -45,9 +45,7 @@ bool conversion_read(struct conversion *conversion, int journal, const char *scr
     catalog_init(&conversion->catalog);
     conversion->frames = frames_new(&conversion->catalog);
     if (conversion->reader)
-        journal_reader_merge(conversion->reader,
-                             STREAMS_OF(STREAM_SESSION) | STREAMS_OF(STREAM_SYMBOLS) |
-                                 STREAMS_OF(STREAM_SAMPLES),
+        journal_reader_merge(conversion->reader, STREAMS_OF(STREAM_SESSION) | STREAMS_OF(STREAM_SYMBOLS),
                              survey_entry, conversion);
     timeline_init(&conversion->timeline, session, &conversion->catalog, conversion->frames,
                   conversion->store);
@@ -58,12 +56,13 @@ bool conversion_read(struct conversion *conversion, int journal, const char *scr
                            "from it; record again.");
 
     session->damaged_bytes = journal_reader_damaged_bytes(conversion->reader);
-    frames_name(conversion->frames, session->dwarf, !session->finished || session->damaged_bytes > 0);
     journal_reader_merge(conversion->reader,
                          STREAMS_OF(STREAM_TASKS) | STREAMS_OF(STREAM_SCHED) | STREAMS_OF(STREAM_SAMPLES),
                          replay_entry, conversion);
     session_close(session, conversion->reader, conversion->timeline.now);
     timeline_close(&conversion->timeline);
+    frames_name(conversion->frames, session->dwarf, !session->finished || session->damaged_bytes > 0);
+    stack_tree_resolve(&conversion->timeline.stacks);
     g_clear_pointer(&conversion->frames, frames_free);
     catalog_close_contexts(&conversion->catalog);
     return true;

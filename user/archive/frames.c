@@ -23,11 +23,6 @@ struct named_frame {
     bool enters_interrupt;
 };
 
-struct path_step {
-    uint32_t frame;
-    uint32_t context; /* as a caller */
-};
-
 struct frames {
     struct catalog *catalog;
     GHashTable *binaries; /* by id */
@@ -115,28 +110,38 @@ static void void_symbols(struct known_binary *binary)
     binary->has_symbols = false;
 }
 
-static void collect_frames(struct frames *frames, const struct stack_change *change)
+static bool enters_interrupt(const struct symbol *function)
 {
-    for (uint32_t i = 0; i < change->added; i++) {
-        struct frame frame = stack_change_frame(change, i);
-        uint32_t *slot = pair_map_claim(&frames->numbers, frame.address, frame.binary);
-        if (*slot)
-            continue;
-        uint32_t number = frames->named->len;
-        *slot = number + 1;
-        g_array_set_size(frames->named, number + 1);
+    return function &&
+           (g_str_has_prefix(function->name, "asm_sysvec_") ||
+            g_str_equal(function->name, "asm_common_interrupt") ||
+            g_str_equal(function->name, "__do_softirq") || g_str_equal(function->name, "handle_softirqs"));
+}
+
+uint32_t frames_number(struct frames *frames, struct frame frame)
+{
+    uint32_t *slot = pair_map_claim(&frames->numbers, frame.address, frame.binary);
+    if (!*slot) {
         struct known_binary *binary = binary_of(frames, frame.binary);
+        struct named_frame unnamed = {
+            .enters_interrupt = frame.binary == BINARY_ID_KERNEL &&
+                                enters_interrupt(symbol_table_find(binary->source.symbols, frame.address)),
+        };
         g_array_append_val(binary->addresses, frame.address);
-        g_array_append_val(binary->frame_numbers, number);
+        g_array_append_val(binary->frame_numbers, frames->named->len);
+        *slot = g_array_append_val(frames->named, unnamed)->len;
     }
+    return *slot - 1;
+}
+
+bool frames_enters_interrupt(const struct frames *frames, uint32_t number)
+{
+    return g_array_index(frames->named, struct named_frame, number).enters_interrupt;
 }
 
 void frames_read(struct frames *frames, const struct journal_entry *entry)
 {
-    struct stack_change change;
-    if (entry->kind == ENTRY_SAMPLE && stack_decode(entry, SAMPLE_STACK, &change))
-        collect_frames(frames, &change);
-    else if (entry->kind == ENTRY_BINARY)
+    if (entry->kind == ENTRY_BINARY)
         read_binary(frames, entry);
     else if (entry->kind == ENTRY_SYMBOLS_VOID)
         void_symbols(binary_of(frames, entry_field(entry, BINARY_ID)));
@@ -162,12 +167,6 @@ static void add_site(struct frames *frames, struct named_frame *frame, uint32_t 
     frame->site_count++;
 }
 
-static bool enters_interrupt(const char *function)
-{
-    return g_str_has_prefix(function, "asm_sysvec_") || g_str_equal(function, "asm_common_interrupt") ||
-           g_str_equal(function, "__do_softirq") || g_str_equal(function, "handle_softirqs");
-}
-
 static void take_name(void *context, size_t index, const struct named_address *named)
 {
     struct frames *frames = context;
@@ -178,7 +177,6 @@ static void take_name(void *context, size_t index, const struct named_address *n
         kind == BINARY_ELF || (kind == BINARY_KERNEL && !g_str_equal(named->places[0].function, UNKNOWN));
     struct named_frame *frame =
         begin_frame(frames, frames->naming, index, has_offset ? named->offset : NO_OFFSET);
-    frame->enters_interrupt = kind == BINARY_KERNEL && enters_interrupt(named->places[0].function);
     for (const struct place *place = named->places;
          place < named->places + MIN(named->place_count, UINT16_MAX); place++) {
         uint32_t file = place->file ? catalog_string(catalog, place->file) : NO_REFERENCE;
@@ -224,6 +222,7 @@ static void name_binary(struct frames *frames, uint32_t id, struct known_binary 
 
 void frames_name(struct frames *frames, enum dwarf_mode mode, bool partial)
 {
+    pair_map_clear(&frames->numbers);
     guint count = g_hash_table_size(frames->binaries);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, frames->binaries);
@@ -236,13 +235,7 @@ void frames_name(struct frames *frames, enum dwarf_mode mode, bool partial)
     }
 }
 
-void context_path_clear(struct context_path *path)
-{
-    g_free(path->steps);
-    *path = (struct context_path){0};
-}
-
-static uint32_t descend(struct frames *frames, uint32_t context, uint32_t number, bool is_leaf)
+uint32_t frames_context(struct frames *frames, uint32_t context, uint32_t number, bool is_leaf)
 {
     struct named_frame *frame = &g_array_index(frames->named, struct named_frame, number);
     const uint32_t *sites = &g_array_index(frames->chains, uint32_t, frame->first_site);
@@ -254,40 +247,4 @@ static uint32_t descend(struct frames *frames, uint32_t context, uint32_t number
         frame->leaf_site = catalog_site(frames->catalog, site.region, site.line, frame->offset);
     }
     return catalog_context(frames->catalog, context, is_leaf ? frame->leaf_site : last);
-}
-
-uint32_t frames_context(struct frames *frames, struct context_path *path, const struct stack_change *change)
-{
-    if (change->shared > path->depth)
-        return NO_REFERENCE;
-    /* The previous leaf has no context as a caller yet. */
-    uint32_t valid = change->shared == path->depth && path->depth ? path->depth - 1 : change->shared;
-    path->depth = change->shared + change->added;
-    if (path->depth > path->capacity) {
-        path->capacity = 2 * path->depth;
-        path->steps = g_renew(struct path_step, path->steps, path->capacity);
-    }
-    for (uint32_t i = 0; i < change->added; i++) {
-        struct frame frame = stack_change_frame(change, i);
-        uint32_t found = pair_map_get(&frames->numbers, frame.address, frame.binary);
-        if (!found) {
-            path->depth = 0;
-            return NO_REFERENCE;
-        }
-        path->steps[change->shared + i].frame = found - 1;
-    }
-    uint32_t level = MIN(valid, path->depth - 1);
-    uint32_t context = level ? path->steps[level - 1].context : NO_REFERENCE;
-    for (; level < path->depth; level++)
-        context = path->steps[level].context =
-            descend(frames, context, path->steps[level].frame, level == path->depth - 1);
-    return context;
-}
-
-bool frames_path_in_interrupt(const struct frames *frames, const struct context_path *path)
-{
-    for (uint32_t level = 0; level < path->depth; level++)
-        if (g_array_index(frames->named, struct named_frame, path->steps[level].frame).enters_interrupt)
-            return true;
-    return false;
 }

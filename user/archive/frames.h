@@ -1,4 +1,4 @@
-/* From the journal's stacks to calling contexts: first every frame is collected, then named, then used. */
+/* The distinct frames of a journal: first numbered, then named binary by binary, then made contexts. */
 #pragma once
 
 #include "archive/catalog.h"
@@ -10,23 +10,15 @@ struct frames;
 struct frames *frames_new(struct catalog *catalog);
 void frames_free(struct frames *frames);
 
-/* Takes binaries, symbols and the frames of samples, and ignores other entries. */
+/* Takes binaries and symbols, and ignores other entries. */
 void frames_read(struct frames *frames, const struct journal_entry *entry);
+
+/* After the last symbol, and before the frames are named. */
+uint32_t frames_number(struct frames *frames, struct frame frame);
+bool frames_enters_interrupt(const struct frames *frames, uint32_t number);
 
 /* Starts child processes, so no other thread may be running. `partial`: some symbols may be missing. */
 void frames_name(struct frames *frames, enum dwarf_mode mode, bool partial);
 
-/* One stream's previous stack. All zeros is an empty one. */
-struct context_path {
-    struct path_step *steps;
-    uint32_t depth;
-    uint32_t capacity;
-};
-
-void context_path_clear(struct context_path *path);
-
-/* The context of the stream's next stack. NO_REFERENCE when that builds on frames which the stream never had.
- */
-uint32_t frames_context(struct frames *frames, struct context_path *path, const struct stack_change *change);
-
-bool frames_path_in_interrupt(const struct frames *frames, const struct context_path *path);
+/* The context of a named frame, with the functions inlined there, below `context`. */
+uint32_t frames_context(struct frames *frames, uint32_t context, uint32_t number, bool is_leaf);

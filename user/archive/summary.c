@@ -49,10 +49,16 @@ static void append_stacks(GString *text, const uint64_t *outcomes)
 
 static void append_top_functions(GString *text, const struct timeline *timeline, uint64_t samples)
 {
-    guint count = timeline->leaf_samples->len;
-    if (count == 0)
+    const struct catalog *catalog = timeline->catalog;
+    guint count = catalog->regions->len;
+    if (samples == 0)
         return;
-    g_autofree uint64_t *left = g_memdup2(timeline->leaf_samples->data, count * sizeof *left);
+    g_autofree uint64_t *left = g_new0(uint64_t, count);
+    const struct stack_tree *stacks = &timeline->stacks;
+    for (guint node = 0; node < stacks->nodes->len; node++)
+        if (stacks->contexts[node] != NO_REFERENCE)
+            left[catalog_site_at(catalog, catalog_context_at(catalog, stacks->contexts[node])->site)
+                     ->region] += stack_tree_node(stacks, node)->samples;
     g_string_append(text, "\ntop functions:");
     for (int rank = 0; rank < TOP_FUNCTIONS; rank++) {
         guint best = 0;

@@ -17,10 +17,8 @@ static void free_thread(void *pointer)
 static void free_cpu(void *pointer)
 {
     struct timeline_cpu *cpu = pointer;
-    if (cpu) {
+    if (cpu)
         g_free(cpu->track.bytes);
-        context_path_clear(&cpu->path);
-    }
     g_free(cpu);
 }
 
@@ -30,18 +28,17 @@ void timeline_init(struct timeline *timeline, struct session *session, struct ca
     *timeline = (struct timeline){
         .session = session,
         .catalog = catalog,
-        .frames = frames,
         .store = store,
         .processes = g_ptr_array_new_with_free_func(g_free),
         .threads = g_ptr_array_new_with_free_func(free_thread),
         .cpus = g_ptr_array_new_with_free_func(free_cpu),
         .now = session->start,
-        .leaf_samples = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
         .live_threads = g_hash_table_new(NULL, NULL),
         .live_processes = g_hash_table_new(NULL, NULL),
         .state_contexts = {NO_REFERENCE, NO_REFERENCE, NO_REFERENCE, NO_REFERENCE},
         .other_context = NO_REFERENCE,
     };
+    stack_tree_init(&timeline->stacks, frames);
 }
 
 void timeline_clear(struct timeline *timeline)
@@ -49,7 +46,7 @@ void timeline_clear(struct timeline *timeline)
     g_ptr_array_unref(timeline->processes);
     g_ptr_array_unref(timeline->threads);
     g_ptr_array_unref(timeline->cpus);
-    g_array_unref(timeline->leaf_samples);
+    stack_tree_clear(&timeline->stacks);
     g_hash_table_unref(timeline->live_threads);
     g_hash_table_unref(timeline->live_processes);
 }
@@ -178,16 +175,6 @@ static void read_end(struct timeline *timeline, const struct journal_entry *entr
     end_thread(timeline, thread);
 }
 
-static void count_sample(struct timeline *timeline, uint32_t context, uint64_t outcome)
-{
-    uint32_t region =
-        catalog_site_at(timeline->catalog, catalog_context_at(timeline->catalog, context)->site)->region;
-    if (region >= timeline->leaf_samples->len)
-        g_array_set_size(timeline->leaf_samples, region + 1);
-    g_array_index(timeline->leaf_samples, uint64_t, region)++;
-    timeline->outcomes[outcome < STACK_OUTCOMES ? outcome : STACK_BAD_RULE]++;
-}
-
 /* The block that introduced a thread may be damaged. That must not cost all of its later samples. */
 static struct timeline_thread *find_or_adopt_thread(struct timeline *timeline, uint64_t tid)
 {
@@ -203,27 +190,26 @@ static struct timeline_thread *find_or_adopt_thread(struct timeline *timeline, u
 static void read_sample(struct timeline *timeline, const struct journal_entry *entry)
 {
     struct timeline_cpu *cpu = timeline_find_cpu(timeline, entry->cpu);
-    struct stack_change change;
-    uint32_t context = stack_decode(entry, SAMPLE_STACK, &change)
-                           ? frames_context(timeline->frames, &cpu->path, &change)
-                           : NO_REFERENCE;
-    struct track_event event = {timeline->now, TRACK_SAMPLE, context, entry_field(entry, SAMPLE_PERIOD)};
+    uint32_t stack = stack_tree_add(&timeline->stacks, entry);
+    struct track_event event = {timeline->now, TRACK_SAMPLE, stack, entry_field(entry, SAMPLE_PERIOD)};
     struct timeline_thread *thread = find_or_adopt_thread(timeline, entry_field(entry, SAMPLE_TID));
     bool idle = entry_field(entry, SAMPLE_TID) == TID_IDLE;
-    if (context == NO_REFERENCE || (!idle && !(thread && thread->process))) {
+    if (stack == NO_REFERENCE || (!idle && !(thread && thread->process))) {
         session_add_orphan(timeline->session, timeline->now);
         return;
     }
     if (idle) {
         states_saw_idle(timeline, cpu);
-        if (cpu->context != NO_REFERENCE || !frames_path_in_interrupt(timeline->frames, &cpu->path))
+        if (cpu->context != NO_REFERENCE || !stack_tree_in_interrupt(&timeline->stacks, stack))
             return;
         track_add(timeline->store, &cpu->track, event);
     } else {
         states_saw_running(timeline, thread, entry->cpu);
         states_add_event(timeline, thread, event);
     }
-    count_sample(timeline, context, entry_field(entry, SAMPLE_OUTCOME));
+    uint64_t outcome = entry_field(entry, SAMPLE_OUTCOME);
+    timeline->outcomes[outcome < STACK_OUTCOMES ? outcome : STACK_BAD_RULE]++;
+    stack_tree_node(&timeline->stacks, stack)->samples++;
 }
 
 void timeline_read(struct timeline *timeline, const struct journal_entry *entry)

@@ -1,8 +1,8 @@
 /* Replaying a journal: who lived when, what state each thread was in, and who ran on each CPU. */
 #pragma once
 
-#include "archive/frames.h"
 #include "archive/session.h"
+#include "archive/stack_tree.h"
 #include "archive/tracks.h"
 
 struct timeline_process {
@@ -45,13 +45,12 @@ struct timeline_cpu {
     uint32_t context; /* NO_REFERENCE when idle */
     bool known;
     uint64_t switched_at;
-    struct context_path path;
 };
 
 struct timeline {
     struct session *session;
     struct catalog *catalog;
-    struct frames *frames;
+    struct stack_tree stacks;
     struct track_store *store;
 
     GPtrArray *processes;
@@ -59,7 +58,6 @@ struct timeline {
     GPtrArray *cpus;    /* by number; may have holes */
     uint64_t now;
     uint64_t outcomes[STACK_OUTCOMES];
-    GArray *leaf_samples; /* uint64_t, by region */
 
     GHashTable *live_threads;
     GHashTable *live_processes;

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 enum track_event_kind {
-    TRACK_SAMPLE, /* subject: a context; detail: its period, or 0 */
+    TRACK_SAMPLE, /* subject: a stack; detail: its period, or 0 */
     TRACK_ENTER,  /* a context */
     TRACK_LEAVE,  /* a context; the waker's tid, or 0 */
     TRACK_CPU,    /* its number */

@@ -10,7 +10,7 @@ struct location_writer {
     OTF2_AttributeList *attributes; /* OTF2 empties it with each event */
     const struct timeline *timeline;
     uint64_t offset;
-    uint32_t context;      /* the previous one */
+    struct context_trail trail;
     const struct gap *gap; /* the next one, or the one that we are in */
     const struct gap *gaps_end;
     bool in_gap;
@@ -34,17 +34,20 @@ static void mark_gaps(struct location_writer *out, uint64_t time)
     }
 }
 
-static uint32_t move_to(struct location_writer *out, uint32_t context)
+static void write_sample(struct location_writer *out, uint64_t time, uint32_t context, uint64_t period)
 {
-    uint32_t distance = catalog_distance(out->timeline->catalog, out->context, context);
-    out->context = context;
-    return distance;
+    if (period)
+        OTF2_AttributeList_AddUint64(out->attributes, ATTRIBUTE_PERIOD, period);
+    OTF2_EvtWriter_CallingContextSample(out->writer, period ? out->attributes : NULL, time, context,
+                                        catalog_move(out->timeline->catalog, &out->trail, context),
+                                        SAMPLING_GENERATOR);
 }
 
 static void write_event(void *context, const struct track_event *event)
 {
     struct location_writer *out = context;
     OTF2_EvtWriter *writer = out->writer;
+    const struct catalog *catalog = out->timeline->catalog;
     OTF2_AttributeList *attributes = event->detail ? out->attributes : NULL;
     uint64_t time = event->time + out->offset;
     mark_gaps(out, event->time);
@@ -53,19 +56,17 @@ static void write_event(void *context, const struct track_event *event)
                        100 * track_store_progress(out->timeline->store));
     switch (event->kind) {
     case TRACK_SAMPLE:
-        if (attributes)
-            OTF2_AttributeList_AddUint64(attributes, ATTRIBUTE_PERIOD, event->detail);
-        OTF2_EvtWriter_CallingContextSample(writer, attributes, time, event->subject,
-                                            move_to(out, event->subject), SAMPLING_GENERATOR);
+        write_sample(out, time, out->timeline->stacks.contexts[event->subject], event->detail);
         break;
     case TRACK_ENTER:
-        OTF2_EvtWriter_CallingContextEnter(writer, NULL, time, event->subject, move_to(out, event->subject));
+        OTF2_EvtWriter_CallingContextEnter(writer, NULL, time, event->subject,
+                                           catalog_move(catalog, &out->trail, event->subject));
         break;
     case TRACK_LEAVE:
         if (attributes)
             OTF2_AttributeList_AddUint32(attributes, ATTRIBUTE_WAKER, (uint32_t)event->detail);
         OTF2_EvtWriter_CallingContextLeave(writer, attributes, time, event->subject);
-        out->context = catalog_context_at(out->timeline->catalog, event->subject)->parent;
+        catalog_move(catalog, &out->trail, catalog_context_at(catalog, event->subject)->parent);
         break;
     case TRACK_CPU:
         OTF2_EvtWriter_Metric(writer, NULL, time, CPU_METRIC, 1, &(OTF2_Type){OTF2_TYPE_INT64},
@@ -107,7 +108,7 @@ static void write_thread(struct location_writer *out, const struct timeline_thre
     OTF2_EvtWriter_ThreadBegin(out->writer, out->attributes, thread->begin + out->offset, THREADS_COMM,
                                thread->sequence);
     /* The thread before it on this location took its stack along. */
-    out->context = NO_REFERENCE;
+    out->trail.depth = 0;
     write_track(out, &thread->track, thread->begin, thread->end);
     if (thread->exit_status >= 0)
         OTF2_AttributeList_AddInt32(out->attributes, ATTRIBUTE_EXIT_STATUS, thread->exit_status);
@@ -127,7 +128,6 @@ void write_location_events(OTF2_EvtWriter *writer, const struct timeline *timeli
         .attributes = OTF2_AttributeList_New(),
         .timeline = timeline,
         .offset = session->clock_offset,
-        .context = NO_REFERENCE,
         .gap = gaps,
         .gaps_end = gaps ? gaps + session->gaps->len : NULL,
     };
@@ -135,5 +135,6 @@ void write_location_events(OTF2_EvtWriter *writer, const struct timeline *timeli
         write_track(&out, location->track, session->start, session->end);
     for (guint i = 0; i < location->threads->len; i++)
         write_thread(&out, location->threads->pdata[i]);
+    g_free(out.trail.contexts);
     OTF2_AttributeList_Delete(out.attributes);
 }

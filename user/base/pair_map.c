@@ -1,6 +1,6 @@
 #include "base/pair_map.h"
 
-#include <glib.h>
+#include "base/table_memory.h"
 
 enum {
     FIRST_CAPACITY = 256
@@ -19,11 +19,11 @@ static void grow(struct pair_map *map)
 {
     struct pair_map old = *map;
     map->capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
-    map->slots = g_new0(struct pair_slot, map->capacity);
+    map->slots = table_memory_new(map->capacity * sizeof *map->slots);
     for (size_t i = 0; i < old.capacity; i++)
         if (old.slots[i].value)
             *find_slot(map, old.slots[i].wide, old.slots[i].narrow) = old.slots[i];
-    g_free(old.slots);
+    g_aligned_free(old.slots);
 }
 
 uint32_t *pair_map_claim(struct pair_map *map, uint64_t wide, uint32_t narrow)
@@ -39,13 +39,8 @@ uint32_t *pair_map_claim(struct pair_map *map, uint64_t wide, uint32_t narrow)
     return &slot->value;
 }
 
-uint32_t pair_map_get(const struct pair_map *map, uint64_t wide, uint32_t narrow)
-{
-    return map->capacity ? find_slot(map, wide, narrow)->value : 0;
-}
-
 void pair_map_clear(struct pair_map *map)
 {
-    g_free(map->slots);
+    g_aligned_free(map->slots);
     *map = (struct pair_map){0};
 }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 enum {
     VARINT_MAX = 10
@@ -19,6 +20,19 @@ static inline uint8_t *varint_put(uint8_t *at, uint64_t value)
 /* False when the number runs past `end` or past 64 bits. */
 static inline bool varint_get(const uint8_t **at, const uint8_t *end, uint64_t *value)
 {
+    /* Lengths vary at random, so a branch for each byte is mostly mispredicted. This takes up to four at
+     * once. */
+    uint32_t word;
+    if (end - *at >= (long)sizeof word) {
+        memcpy(&word, *at, sizeof word);
+        uint32_t stops = ~word & 0x80808080U;
+        if (stops) {
+            *at += __builtin_ctz(stops) / 8 + 1;
+            word &= stops ^ (stops - 1);
+            *value = (word & 0x7f) | (word >> 1 & 0x3f80) | (word >> 2 & 0x1fc000) | (word >> 3 & 0xfe00000);
+            return true;
+        }
+    }
     uint64_t result = 0;
     for (unsigned shift = 0; *at < end && shift < 64; shift += 7) {
         uint8_t byte = *(*at)++;

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/message.h"
+#include "base/tournament.h"
 #include "base/varint.h"
 #include "journal/block.h"
 
@@ -225,9 +226,13 @@ static bool decode_rest(struct journal_reader *reader, struct cursor *cursor, st
         .offset = g_array_index(cursor->stream->block_offsets, uint64_t, cursor->next_block - 1),
         .cpu = cursor->stream->id & ((1U << STREAM_CPU_BITS) - 1),
     };
-    for (uint32_t i = 0; i < entry->field_count; i++)
-        if (!varint_get(&cursor->at, cursor->end, &reader->fields[i]))
+    /* In locals, because the compiler must assume that each field overwrites the cursor. */
+    const uint8_t *at = cursor->at;
+    const uint8_t *end = cursor->end;
+    for (uint64_t *field = reader->fields, *last = field + cursor->field_count; field < last; field++)
+        if (!varint_get(&at, end, field))
             return false;
+    cursor->at = at;
     for (size_t i = 0; i < text_count; i++) {
         const uint8_t *zero = memchr(cursor->at, 0, (size_t)(cursor->end - cursor->at));
         if (!zero)
@@ -238,61 +243,55 @@ static bool decode_rest(struct journal_reader *reader, struct cursor *cursor, st
     return true;
 }
 
-/* On a tie the lower stream goes first, so that a thread is introduced before it acts. */
-static bool comes_before(const struct cursor *one, const struct cursor *other)
+/* By id, so that on a tie a thread is introduced before it acts. */
+static int compare_cursors(const void *one, const void *other)
 {
-    return one->time != other->time ? one->time < other->time : one->stream->id < other->stream->id;
+    return ((const struct cursor *)one)->stream->id < ((const struct cursor *)other)->stream->id ? -1 : 1;
 }
 
-static void sift_down(struct cursor **heap, size_t count, size_t index)
+static GArray *open_cursors(struct journal_reader *reader, unsigned classes)
 {
-    for (size_t child; (child = 2 * index + 1) < count; index = child) {
-        if (child + 1 < count && comes_before(heap[child + 1], heap[child]))
-            child++;
-        if (!comes_before(heap[child], heap[index]))
-            return;
-        struct cursor *sinking = heap[index];
-        heap[index] = heap[child];
-        heap[child] = sinking;
+    GArray *cursors = g_array_new(FALSE, FALSE, sizeof(struct cursor));
+    reader->blocks_to_merge = reader->blocks_merged = 0;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, reader->streams);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct cursor cursor = {.stream = value};
+        uint32_t class = cursor.stream->id >> STREAM_CPU_BITS;
+        if (class < sizeof classes * CHAR_BIT && (classes & STREAMS_OF(class))) {
+            reader->blocks_to_merge += cursor.stream->block_offsets->len;
+            g_array_append_val(cursors, cursor);
+        }
     }
+    g_array_sort(cursors, compare_cursors);
+    return cursors;
+}
+
+static uint64_t next_time(struct journal_reader *reader, struct cursor *cursor)
+{
+    return decode_head(reader, cursor) ? MIN(cursor->time, TOURNAMENT_OUT - 1) : TOURNAMENT_OUT;
 }
 
 bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry_visitor visit, void *context)
 {
-    size_t stream_count = g_hash_table_size(reader->streams);
-    struct cursor *cursors = g_new0(struct cursor, stream_count);
-    struct cursor **heap = g_new(struct cursor *, stream_count);
-    size_t count = 0;
-    reader->blocks_to_merge = reader->blocks_merged = 0;
+    g_autoptr(GArray) cursors = open_cursors(reader, classes);
+    struct tournament earliest;
+    tournament_init(&earliest, cursors->len);
+    for (guint i = 0; i < cursors->len; i++)
+        tournament_set(&earliest, i, next_time(reader, &g_array_index(cursors, struct cursor, i)));
 
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, reader->streams);
-    void *value = NULL;
-    for (struct cursor *cursor = cursors; g_hash_table_iter_next(&iterator, NULL, &value); cursor++) {
-        cursor->stream = value;
-        uint32_t class = cursor->stream->id >> STREAM_CPU_BITS;
-        if (class >= sizeof classes * CHAR_BIT || !(classes & STREAMS_OF(class)))
-            continue;
-        reader->blocks_to_merge += cursor->stream->block_offsets->len;
-        if (decode_head(reader, cursor))
-            heap[count++] = cursor;
-    }
-    for (size_t i = count / 2; i-- > 0;)
-        sift_down(heap, count, i);
-
-    while (count > 0) {
+    bool wanted = true;
+    for (struct contestant next; wanted && (next = tournament_winner(&earliest)).key != TOURNAMENT_OUT;) {
+        struct cursor *cursor = &g_array_index(cursors, struct cursor, next.index);
         struct journal_entry entry;
-        if (!decode_rest(reader, heap[0], &entry))
-            abandon_block(reader, heap[0]);
-        else if (entry.kind < ENTRY_KINDS && !visit(context, &entry))
-            break;
-        if (!decode_head(reader, heap[0]))
-            heap[0] = heap[--count];
-        sift_down(heap, count, 0);
+        if (!decode_rest(reader, cursor, &entry))
+            abandon_block(reader, cursor);
+        else if (entry.kind < ENTRY_KINDS)
+            wanted = visit(context, &entry);
+        tournament_set(&earliest, next.index, next_time(reader, cursor));
     }
-    for (size_t i = 0; i < stream_count; i++)
-        g_free(cursors[i].bytes);
-    g_free(heap);
-    g_free(cursors);
-    return count == 0;
+    for (guint i = 0; i < cursors->len; i++)
+        g_free(g_array_index(cursors, struct cursor, i).bytes);
+    tournament_clear(&earliest);
+    return wanted;
 }

@@ -1,16 +1,13 @@
 #include "stacks/rule_cache.h"
 
-#include <glib.h>
-#include <sys/mman.h>
-
 #include "base/pair_map.h"
+#include "base/table_memory.h"
 
 /* All rows that touch one block of code compete for one set. */
 enum {
     BLOCK_BYTES = 256,
     SETS = 1 << 14,
-    WAYS = 8,
-    HUGE_PAGE_BYTES = 2 << 20
+    WAYS = 8
 };
 
 struct way {
@@ -27,10 +24,7 @@ struct rule_cache {
 
 struct rule_cache *rule_cache_new(void)
 {
-    struct rule_cache *cache = g_aligned_alloc(1, sizeof *cache, HUGE_PAGE_BYTES);
-    /* Look-ups are scattered, and a missed translation costs more than the look-up. */
-    madvise(cache, sizeof *cache, MADV_HUGEPAGE);
-    return memset(cache, 0, sizeof *cache);
+    return table_memory_new(sizeof(struct rule_cache));
 }
 
 void rule_cache_free(struct rule_cache *cache)
