@@ -26,9 +26,9 @@ def libraries(module_tracer):
     return build_twins(module_tracer.folder / "libraries", "-shared", "-fPIC")
 
 
-@pytest.fixture(scope="module", params=["sha1", "none"])
+@pytest.fixture(scope="module", params=["sha1", "none", "0x0123456789abcdef"])
 def twins(module_tracer, request):
-    """With and without a build ID."""
+    """With build IDs, without, and with the same one, as when only the names of functions differ."""
     return build_twins(module_tracer.folder / request.param, f"-Wl,--build-id={request.param}")
 
 

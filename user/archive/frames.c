@@ -197,7 +197,7 @@ static void read_symbols_from_file(struct known_binary *binary)
         return;
     struct file_identity found;
     file_identity_read(file, &found);
-    if (!file_identity_matches(&binary->source.identity, &found))
+    if (!file_identity_is_same(&binary->source.identity, &found))
         return;
     void_symbols(binary);
     elf_symbols_read(file, add_symbol, binary);

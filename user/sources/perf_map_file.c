@@ -45,8 +45,7 @@ void perf_map_file_read(struct perf_map_file *map, symbol_sink sink, void *conte
         file_reopen_regular(openat(map->folder, map->name, O_PATH | O_NOFOLLOW | O_CLOEXEC));
     struct stat status;
     if (file < 0 || fstat(file, &status) != 0 || status.st_nlink > 1 ||
-        (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec + FILE_TIME_LAG <
-            map->wall_ns)
+        file_time_ns(status.st_mtim) + FILE_TIME_LAG < map->wall_ns)
         return;
     /* The JVM writes its map anew each time. */
     if (status.st_ino != map->inode || (uint64_t)status.st_size < map->offset)

@@ -125,7 +125,8 @@ static struct binary *intern(struct binaries *binaries, struct binary *candidate
 {
     struct binary *known = g_hash_table_lookup(binaries->by_key, key);
     candidate->key = key;
-    if (!known || known->lost) {
+    if (!known || known->lost ||
+        (candidate->identified && !file_identity_is_same(&known->identity, &candidate->identity))) {
         g_hash_table_replace(binaries->by_key, key, candidate);
         return candidate;
     }
@@ -143,6 +144,14 @@ static char *identity_key(const struct binary *binary)
                                identity->modified_ns, binary->path);
     g_autofree char *build_id = g_base64_encode(identity->build_id, identity->build_id_size);
     return g_strconcat(build_id, " ", binary->path, NULL);
+}
+
+/* Most mappings are of files that we know, and one look at the path is much cheaper than opening it. */
+static bool is_known_unchanged(const struct binaries *binaries, const struct binary *candidate)
+{
+    g_autofree char *key = identity_key(candidate);
+    const struct binary *known = g_hash_table_lookup(binaries->by_key, key);
+    return known && !known->lost && file_identity_is_at(&known->identity, known->path);
 }
 
 struct binary *binaries_get_found(struct binaries *binaries, const struct mapping_report *report)
@@ -167,7 +176,7 @@ struct binary *binaries_get_mapped(struct binaries *binaries, const struct mappi
     int file = -1;
     if (report->build_id_size)
         memcpy(binary->identity.build_id, report->build_id, binary->identity.build_id_size);
-    else if ((file = binary_open(binary, origin)) < 0)
+    if (!is_known_unchanged(binaries, binary) && (file = binary_open(binary, origin)) < 0)
         return binary;
 
     binary = intern(binaries, binary, identity_key(binary));
@@ -212,7 +221,7 @@ static void load_rules(struct binary *binary, int *file)
     binary->rules = rule_table_load(*file);
     struct file_identity now;
     file_identity_read(*file, &now);
-    if (binary->identified && !file_identity_matches(&binary->identity, &now)) {
+    if (binary->identified && !file_identity_is_same(&binary->identity, &now)) {
         g_clear_pointer(&binary->rules, rule_table_free);
         io_close(file);
     }

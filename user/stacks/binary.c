@@ -36,25 +36,34 @@ static int open_vdso(void)
 }
 
 /*
- * Without a build ID, the inode must do; its upper half differs on overlayfs. An inode can be rewritten, or
- * freed and used again, so one that is not known to be still mapped must also be older than the mapping.
+ * A file can be rewritten, or its inode freed and used again. One that is still mapped has at least kept its
+ * inode, whose status also changes when it is unlinked. A time in the future is a file server's clock, and
+ * not a change.
  */
+static bool changed_since_mapping(const struct binary *binary, int file, bool still_mapped)
+{
+    struct stat status;
+    if (fstat(file, &status) != 0)
+        return true;
+    uint64_t changed = file_time_ns(status.st_ctim);
+    if (still_mapped)
+        changed = MIN(changed, file_time_ns(status.st_mtim));
+    uint64_t margin = still_mapped || binary->identity.build_id_size ? 0 : FILE_TIME_LAG;
+    return changed + margin > binary->wall_ns &&
+           changed <= (uint64_t)g_get_real_time() * NS_PER_US + NS_PER_US;
+}
+
+/* Without a build ID, the inode must do; its upper half differs on overlayfs. */
 static bool is_the_file(struct binary *binary, int file, bool still_mapped)
 {
     struct file_identity found;
     file_identity_read(file, &found);
-    if (binary->identified || binary->identity.build_id_size) {
-        if (!file_identity_matches(&binary->identity, &found))
-            return false;
-    } else {
-        struct stat status;
-        if ((uint32_t)found.inode != (uint32_t)binary->identity.inode || fstat(file, &status) != 0)
-            return false;
-        uint64_t changed = (uint64_t)status.st_ctim.tv_sec * NS_PER_S + (uint64_t)status.st_ctim.tv_nsec;
-        if (still_mapped ? MIN(found.modified_ns, changed) > binary->wall_ns
-                         : changed + FILE_TIME_LAG > binary->wall_ns)
-            return false;
-    }
+    if (binary->identified)
+        return file_identity_is_same(&binary->identity, &found);
+    bool alike = binary->identity.build_id_size ? file_identity_matches(&binary->identity, &found)
+                                                : (uint32_t)found.inode == (uint32_t)binary->identity.inode;
+    if (!alike || changed_since_mapping(binary, file, still_mapped))
+        return false;
     binary->identity = found;
     binary->identified = true;
     return true;

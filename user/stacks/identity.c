@@ -65,7 +65,7 @@ void file_identity_read(int file, struct file_identity *identity)
     *identity = (struct file_identity){
         .inode = status.st_ino,
         .size = (uint64_t)status.st_size,
-        .modified_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_S + (uint64_t)status.st_mtim.tv_nsec,
+        .modified_ns = file_time_ns(status.st_mtim),
     };
     Elf *elf = elf_open_untrusted(file);
     const void *build_id = NULL;
@@ -86,4 +86,23 @@ bool file_identity_matches(const struct file_identity *expected, const struct fi
                memcmp(expected->build_id, found->build_id, expected->build_id_size) == 0;
     return expected->inode == found->inode && expected->size == found->size &&
            expected->modified_ns == found->modified_ns;
+}
+
+bool file_identity_is_same(const struct file_identity *expected, const struct file_identity *found)
+{
+    return file_identity_matches(expected, found) && expected->size == found->size &&
+           expected->modified_ns == found->modified_ns;
+}
+
+bool file_identity_is_at(const struct file_identity *identity, const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_ino == identity->inode &&
+           (uint64_t)status.st_size == identity->size &&
+           file_time_ns(status.st_mtim) == identity->modified_ns;
+}
+
+uint64_t file_time_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }

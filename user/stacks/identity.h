@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 enum {
     BUILD_ID_MAX = 20
@@ -26,3 +27,11 @@ void file_identity_read(int file, struct file_identity *identity);
 
 /* By build ID where `expected` has one; otherwise by inode, size and modification time. */
 bool file_identity_matches(const struct file_identity *expected, const struct file_identity *found);
+
+/* Also by size and modification time. Builds that differ only in their symbols' names share a build ID. */
+bool file_identity_is_same(const struct file_identity *expected, const struct file_identity *found);
+
+/* Whether the path still leads to this very file, by its status alone. */
+bool file_identity_is_at(const struct file_identity *identity, const char *path);
+
+uint64_t file_time_ns(struct timespec time);
