@@ -119,7 +119,7 @@ def test_lost_mappings_never_give_wrong_names(tracer):
 
     run("first")
     with puppet.recorder_stopped():
-        puppet.do("mappings", 20000)
+        puppet.do("mappings", 80000)
         for name in ("other", "first", "third"):
             run(name)
     puppet.wait_for_checkpoints(2)

@@ -26,7 +26,8 @@ static const char *const loss_remedies[GAP_CAUSES] = {
     [GAP_SAMPLE_RING] = "samples: a ring was full. Raise -m, lower -F, or use --call-graph=fp.",
     [GAP_TASK_RING] =
         "records of threads starting and ending: the recorder was stopped or starved for seconds.",
-    [GAP_MAPPING_RING] = "reports of mappings: the recorder was stopped or starved.",
+    [GAP_MAPPING_RING] =
+        "reports of mappings and threads, which other jobs also cause: a ring was full. Raise -m.",
     [GAP_RECURSION] = "records: the kernel skipped a BPF program that had interrupted itself.",
 };
 

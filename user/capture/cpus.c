@@ -95,7 +95,7 @@ static const char *side_band_remedy(int error_number)
 static bool open_cpu(const struct cpus *cpus, struct cpu *cpu, GError **error)
 {
     cpu->hotplug_steps = tracer_counters(cpus->tracer, cpu->number, 0)->hotplug_steps;
-    if (!side_band_open(&cpu->band, cpu->number))
+    if (!side_band_open(&cpu->band, cpu->number, cpus->tracer->ring_bytes / 2))
         return errno == ENODEV || fail(error, "cannot follow mappings on CPU %u: %s.\n%s", cpu->number,
                                        g_strerror(errno), side_band_remedy(errno));
     epoll_ctl(cpus->poller, EPOLL_CTL_ADD, cpu->band.event,

@@ -27,6 +27,14 @@ enum {
     READY_MAX = 64,
 };
 
+/* Its saver may wait for the disk, and the rings must not wait with it. */
+struct closing_journal {
+    struct journal *journal;
+    struct journal_stream *session;
+    struct saver *saver;
+    uint64_t end_time;
+};
+
 struct engine {
     const struct record_config *config;
     unsigned descriptor_budget; /* for mapped files, and as much again for the saver */
@@ -41,6 +49,8 @@ struct engine {
     struct journal *journal;
     struct gap_log gaps; /* its stream is the session's */
     struct saver *saver;
+    struct closing_journal closing;
+    int journal_error; /* of one that is closed */
     uint64_t checkpoint_time;
     uint64_t skipped_runs;
     uint64_t cpu_time_at_start;
@@ -183,20 +193,33 @@ static void describe_session(const struct engine *engine, struct journal_stream 
     journal_flush_vital(session);
 }
 
-static int close_journal(struct engine *engine, uint64_t end_time)
+static void finish_closing(struct engine *engine)
 {
+    struct closing_journal *closing = &engine->closing;
+    if (!closing->journal)
+        return;
+    saver_free(closing->saver);
+    journal_append(closing->session,
+                   &(struct journal_entry){.kind = ENTRY_FINISHED, .time = closing->end_time});
+    journal_stream_free(closing->session);
+    if (journal_error(closing->journal))
+        engine->journal_error = journal_error(closing->journal);
+    g_clear_pointer(&closing->journal, journal_free);
+}
+
+static void close_journal(struct engine *engine, uint64_t end_time)
+{
+    finish_closing(engine);
     /* A record is stamped a moment before it enters its ring. */
     g_usleep(STRAGGLERS_US);
     advance(engine, end_time);
     count_skipped_runs(engine, end_time);
     tasks_set_journal(engine->tasks, NULL);
     consumers_set_journal(engine->consumers, NULL);
-    g_clear_pointer(&engine->saver, saver_stop);
-    journal_append(engine->gaps.stream, &(struct journal_entry){.kind = ENTRY_FINISHED, .time = end_time});
-    g_clear_pointer(&engine->gaps.stream, journal_stream_free);
-    int failure = journal_error(engine->journal);
-    g_clear_pointer(&engine->journal, journal_free);
-    return failure;
+    saver_finish(engine->saver);
+    engine->closing =
+        (struct closing_journal){g_steal_pointer(&engine->journal), g_steal_pointer(&engine->gaps.stream),
+                                 g_steal_pointer(&engine->saver), end_time};
 }
 
 bool engine_begin_journal(struct engine *engine, int file, GError **error)
@@ -229,6 +252,8 @@ uint64_t engine_round(struct engine *engine)
         continue;
     uint64_t now = clock_now();
     bool executed = advance(engine, now);
+    if (engine->closing.journal && saver_has_finished(engine->closing.saver))
+        finish_closing(engine);
     if (engine->journal && now >= engine->checkpoint_time + CHECKPOINT_INTERVAL)
         checkpoint(engine, now);
     return executed ? ROUND_AFTER_EXEC : ROUND_INTERVAL;
@@ -239,13 +264,14 @@ int engine_end_journal(struct engine *engine)
     if (!engine->journal)
         return 0;
     tracer_set_recording(&engine->tracer, false);
-    int failure = close_journal(engine, clock_now());
+    close_journal(engine, clock_now());
+    finish_closing(engine);
     uint64_t records = 0;
     for (int class = 0; class < RING_CLASSES; class ++)
         records += consumers_record_count(engine->consumers, class);
     message_detail("the loader used %.3f s of CPU time for %" G_GUINT64_FORMAT " records while recording",
                    (double)(clock_cpu_time() - engine->cpu_time_at_start) / 1e9, records);
-    return failure;
+    return engine->journal_error;
 }
 
 struct engine_progress engine_progress(const struct engine *engine)
@@ -255,6 +281,8 @@ struct engine_progress engine_progress(const struct engine *engine)
         .lost = engine->gaps.lost,
         .journal_bytes = engine->journal ? journal_size(engine->journal) : 0,
         .threads = tasks_count(engine->tasks),
-        .journal_error = engine->journal ? journal_error(engine->journal) : 0,
+        .journal_error = engine->journal && !engine->journal_error ? journal_error(engine->journal)
+                                                                   : engine->journal_error,
+        .closing = engine->closing.journal,
     };
 }

@@ -30,6 +30,7 @@ struct engine_progress {
     uint64_t journal_bytes;
     unsigned threads;
     int journal_error;
+    bool closing; /* the previous journal is not yet whole */
 };
 
 struct engine_progress engine_progress(const struct engine *engine);

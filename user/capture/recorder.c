@@ -153,7 +153,8 @@ static bool record(struct recorder *recorder, GError **error)
         if (now >= recorder->next_rotation)
             rotate(recorder, now);
         uint64_t due = now + engine_round(recorder->engine);
-        output_tend(&recorder->output);
+        if (!engine_progress(recorder->engine).closing)
+            output_tend(&recorder->output);
         show_status(recorder, now);
         due = MIN(due, MIN(end, recorder->started_at ? recorder->next_rotation : start));
         now = clock_now();

@@ -1,5 +1,6 @@
 #include "capture/side_band.h"
 
+#include <glib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -7,8 +8,8 @@
 #include "base/io.h"
 #include "sources/events.h"
 
-/* What perf_event_mlock_kb allows by default. */
-#define DATA_BYTES (UINT64_C(128) * PAGE_BYTES)
+/* What perf_event_mlock_kb allows by default, without CAP_IPC_LOCK. */
+#define LEAST_BYTES (UINT64_C(128) * PAGE_BYTES)
 #define RECORD_MAX_BYTES (UINT64_C(2) * PAGE_BYTES)
 
 /* Every record ends with this. */
@@ -56,7 +57,14 @@ struct lost_record {
     uint64_t count;
 };
 
-bool side_band_open(struct side_band *band, unsigned cpu)
+static bool map_ring(struct side_band *band, size_t bytes)
+{
+    band->bytes = bytes;
+    band->page = mmap(NULL, PAGE_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, band->event, 0);
+    return band->page != MAP_FAILED;
+}
+
+bool side_band_open(struct side_band *band, unsigned cpu, size_t wanted_bytes)
 {
     const struct perf_event_attr attr = {
         .size = sizeof attr,
@@ -73,13 +81,12 @@ bool side_band_open(struct side_band *band, unsigned cpu)
         .comm_exec = true,
         .ksymbol = true,
         .watermark = true,
-        .wakeup_watermark = DATA_BYTES / 4,
+        .wakeup_watermark = LEAST_BYTES / 4,
     };
     *band = (struct side_band){.event = event_open(&attr, -1, (int)cpu), .last_time = clock_now()};
     if (band->event < 0)
         return false;
-    band->page = mmap(NULL, PAGE_BYTES + DATA_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, band->event, 0);
-    if (band->page == MAP_FAILED)
+    if (!map_ring(band, MAX(wanted_bytes, LEAST_BYTES)) && !map_ring(band, LEAST_BYTES))
         io_close(&band->event);
     return band->event >= 0;
 }
@@ -87,7 +94,7 @@ bool side_band_open(struct side_band *band, unsigned cpu)
 void side_band_close(struct side_band *band)
 {
     if (band->event >= 0)
-        munmap(band->page, PAGE_BYTES + DATA_BYTES);
+        munmap(band->page, PAGE_BYTES + band->bytes);
     io_close(&band->event);
 }
 
@@ -156,21 +163,21 @@ void side_band_read(struct side_band *band, const struct side_band_listener *lis
     uint64_t whole[RECORD_MAX_BYTES / sizeof(uint64_t)];
     uint64_t had_room_at = band->last_time;
     for (uint64_t tail = first; tail < head;) {
-        size_t offset = tail % DATA_BYTES;
+        size_t offset = tail % band->bytes;
         const struct perf_event_header *header = (const void *)(data + offset);
         tail += header->size;
-        if (offset + header->size > DATA_BYTES) {
-            memcpy(mempcpy(whole, header, DATA_BYTES - offset), data, offset + header->size - DATA_BYTES);
+        if (offset + header->size > band->bytes) {
+            memcpy(mempcpy(whole, header, band->bytes - offset), data, offset + header->size - band->bytes);
             header = (const void *)whole;
         }
         dispatch(band, header, listener);
         /* In a ring that is nearly full, a short record may follow a long one that was lost. */
-        if (tail - first <= DATA_BYTES - RECORD_MAX_BYTES)
+        if (tail - first <= band->bytes - RECORD_MAX_BYTES)
             had_room_at = band->last_time;
     }
     __atomic_store_n(&band->page->data_tail, head, __ATOMIC_SEQ_CST);
     /* The kernel counts a loss only with the next record, which may be long in coming. */
-    if (__atomic_load_n(&band->page->data_head, __ATOMIC_ACQUIRE) - first > DATA_BYTES - RECORD_MAX_BYTES) {
+    if (__atomic_load_n(&band->page->data_head, __ATOMIC_ACQUIRE) - first > band->bytes - RECORD_MAX_BYTES) {
         gap_log_add(listener->gaps, GAP_MAPPING_RING, had_room_at, clock_now(), 0);
         listener->interrupted(listener->context, had_room_at);
     }

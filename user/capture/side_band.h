@@ -10,6 +10,7 @@
 struct side_band {
     int event; /* -1 when closed */
     struct perf_event_mmap_page *page;
+    size_t bytes;
     uint64_t last_time;
     uint64_t throttled_at;
 };
@@ -26,7 +27,7 @@ struct side_band_listener {
 };
 
 /* False with errno; ENODEV means that the CPU is offline. */
-bool side_band_open(struct side_band *band, unsigned cpu);
+bool side_band_open(struct side_band *band, unsigned cpu, size_t wanted_bytes);
 void side_band_close(struct side_band *band);
 
 void side_band_read(struct side_band *band, const struct side_band_listener *listener);

@@ -35,6 +35,7 @@ struct saver {
     GAsyncQueue *jobs;
     sem_t queue_room;
     atomic_bool checkpoint_queued;
+    atomic_bool finished;
     unsigned perf_maps_max;
     GHashTable *perf_maps; /* by binary */
     char *modules;         /* as last saved; NULL when kernel symbols are not wanted */
@@ -124,7 +125,7 @@ static void save_binary(struct saver *saver, struct job *job)
     struct file_identity now;
     file_identity_read(file, &now);
     /* Rewritten in place since it was mapped: those may have been another program's names. */
-    if (job->path[0] == '/' && !file_identity_matches(&job->identity, &now))
+    if (job->path[0] == '/' && !file_identity_is_same(&job->identity, &now))
         journal_append(saver->stream, &(struct journal_entry){.kind = ENTRY_SYMBOLS_VOID,
                                                               ENTRY_FIELDS([BINARY_ID] = job->id)});
 }
@@ -167,6 +168,7 @@ static void run_job(struct saver *saver, struct job *job)
         break;
     case JOB_STOP:
         catch_up(saver);
+        saver->finished = true;
         break;
     }
 }
@@ -174,10 +176,9 @@ static void run_job(struct saver *saver, struct job *job)
 static void *run(void *context)
 {
     struct saver *saver = context;
-    for (bool stopping = false; !stopping;) {
+    while (!saver->finished) {
         g_autofree struct job *job = g_async_queue_pop(saver->jobs);
         run_job(saver, job);
-        stopping = job->kind == JOB_STOP;
         g_free(job->path);
     }
     return NULL;
@@ -203,9 +204,18 @@ struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned
     return saver;
 }
 
-void saver_stop(struct saver *saver)
+void saver_finish(struct saver *saver)
 {
     enqueue(saver, (struct job){.kind = JOB_STOP});
+}
+
+bool saver_has_finished(const struct saver *saver)
+{
+    return saver->finished;
+}
+
+void saver_free(struct saver *saver)
+{
     g_thread_join(saver->thread);
     journal_stream_free(saver->stream);
     g_async_queue_unref(saver->jobs);
@@ -217,9 +227,11 @@ void saver_stop(struct saver *saver)
 
 void saver_add_binary(struct saver *saver, const struct binary *binary, int file)
 {
+    /* Without its segments, its frames are file offsets, which no debug file must be asked about. */
+    struct file_identity identity = binary->rules ? binary->identity : (struct file_identity){0};
     sem_wait(&saver->queue_room);
-    enqueue(saver, (struct job){JOB_BINARY, binary->id, binary->kind, g_strdup(binary->path),
-                                binary->identity, binary->own_pid, binary->wall_ns, file});
+    enqueue(saver, (struct job){JOB_BINARY, binary->id, binary->kind, g_strdup(binary->path), identity,
+                                binary->own_pid, binary->wall_ns, file});
 }
 
 void saver_forget_binary(struct saver *saver, const struct binary *binary)

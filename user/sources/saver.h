@@ -8,8 +8,11 @@ struct saver;
 
 /* It holds at most `descriptor_budget` files open. */
 struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget);
-/* Finishes what is queued. */
-void saver_stop(struct saver *saver);
+/* Nothing may be added after this; it goes on to finish what is queued. */
+void saver_finish(struct saver *saver);
+bool saver_has_finished(const struct saver *saver);
+/* Waits until it has finished. */
+void saver_free(struct saver *saver);
 
 /* Takes over `file`, which may be -1. May be called on any thread, and waits while the queue is full. */
 void saver_add_binary(struct saver *saver, const struct binary *binary, int file);
