@@ -17,6 +17,8 @@ CAPABILITIES = sorted(SIDECAR.capabilities)
 # IPC_LOCK is essential from a node's second tracer on. In this order the one without DAC_OVERRIDE is first.
 ESSENTIAL = ("BPF", "PERFMON", "IPC_LOCK")
 HANDLERS = {"native_handler", "generated_handler"}
+# The files of a process that already ran are opened only when its first sample is read.
+ALREADY_RUNNING_S = 2.5
 
 
 def recording_of(container):
@@ -33,7 +35,7 @@ def spelled(layout):
 
 POD = scenario(
     PAUSE.start("pause"),
-    app(0.7, gated=True, pid_namespace="pod").start("early"),
+    app(ALREADY_RUNNING_S, gated=True, pid_namespace="pod").start("early"),
     "await early ready",
     app(0.2, gated=True).start("stranger"),
     SIDECAR.record("tracer"),
@@ -53,7 +55,7 @@ RESTARTS = scenario(
 )
 FEWER_CAPABILITIES = scenario(
     PAUSE.start("pause"),
-    app(1, gated=True, pid_namespace="pod").start("app"),
+    app(ALREADY_RUNNING_S, gated=True, pid_namespace="pod").start("app"),
     *(
         f"{container.start(name)}\nremove {name}" if name in ESSENTIAL else container.record(name)
         for name in CAPABILITIES
@@ -91,7 +93,7 @@ FIRST_PROCESS = scenario(
 )
 MONITOR = "/machine.slice/libpod-conmon-{}.scope"
 NODE = scenario(
-    app(0.5, gated=True).start("early"),
+    app(ALREADY_RUNNING_S, gated=True).start("early"),
     "await early ready",
     DAEMON.record("tracer"),
     "release early; remove early",
@@ -104,7 +106,7 @@ NODE = scenario(
 # A scenario each: tracers that run together overwhelm an emulated guest.
 ONE_IN = {
     layout: scenario(
-        app(0.5, gated=True).start(layout, layout),
+        app(ALREADY_RUNNING_S, gated=True).start(layout, layout),
         f"await {layout} ready",
         recording_of(spelled(layout)).record("tracer"),
         app(0.05).start("neighbour", layout),
@@ -113,7 +115,7 @@ ONE_IN = {
     for layout in LAYOUTS
 }
 SAME_ID_AGAIN = scenario(
-    app(0.5, gated=True).start("first", "docker-systemd"),
+    app(ALREADY_RUNNING_S, gated=True).start("first", "docker-systemd"),
     "await first ready",
     recording_of(container_id("first")).record("tracer"),
     "release first; remove first",
