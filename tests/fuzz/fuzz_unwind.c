@@ -50,7 +50,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_CLOSE int file = memfd_create("input", MFD_CLOEXEC);
     bool written = io_write_at(file, data, size, 0);
     g_assert(written);
-    struct binary *binary = binaries_get_found(binaries, &(struct mapping_report){.path = "input"});
+    struct binary *binary =
+        binaries_get_found(binaries, &(struct mapping_report){.path = "input"}, &(struct binary_origin){0});
     binary->rules = rule_table_load(file);
     struct process process = {.ids.visible_pid = PID};
     address_space_init(&process.space, binaries);

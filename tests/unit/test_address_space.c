@@ -36,7 +36,8 @@ static int free_space(void **state)
 
 static struct binary *map(struct address_space *space, const char *path, struct mapping mapping)
 {
-    mapping.binary = binaries_get_found(space->binaries, &(struct mapping_report){.path = path, .inode = 1});
+    mapping.binary = binaries_get_found(space->binaries, &(struct mapping_report){.path = path, .inode = 1},
+                                        &(struct binary_origin){0});
     address_space_map(space, &mapping);
     return mapping.binary;
 }

@@ -154,22 +154,26 @@ static bool is_known_unchanged(const struct binaries *binaries, const struct bin
     return known && !known->lost && file_identity_is_at(&known->identity, known->path);
 }
 
-struct binary *binaries_get_found(struct binaries *binaries, const struct mapping_report *report)
+struct binary *binaries_get_found(struct binaries *binaries, const struct mapping_report *report,
+                                  const struct binary_origin *origin)
 {
     struct binary *binary =
         create(binaries, BINARY_ELF, report->path, clock_now() + clock_offset(CLOCK_REALTIME));
     binary->identity.inode = report->inode;
     /* The address tells the 32-bit vDSO from the other. */
-    return intern(binaries, binary,
-                  g_strdup_printf("#%" PRIu64 " %" PRIu64 " %d %s", report->inode, report->device,
-                                  report->inode == 0 && report->end > UINT32_MAX, binary->path));
+    binary = intern(binaries, binary,
+                    g_strdup_printf("#%" PRIu64 " %" PRIu64 " %d %s", report->inode, report->device,
+                                    report->inode == 0 && report->end > UINT32_MAX, binary->path));
+    if (binary->references == 1 && binary->path[0] == '/')
+        hold_file(binaries, binary, binary_open(binary, origin));
+    return binary;
 }
 
 struct binary *binaries_get_mapped(struct binaries *binaries, const struct mapping_report *report,
                                    const struct binary_origin *origin, uint64_t time)
 {
     if (report->path[0] != '/')
-        return binaries_get_found(binaries, report);
+        return binaries_get_found(binaries, report, origin);
     struct binary *binary = create(binaries, BINARY_ELF, report->path, time + clock_offset(CLOCK_REALTIME));
     binary->identity.inode = report->inode;
     binary->identity.build_id_size = MIN(report->build_id_size, BUILD_ID_MAX);
@@ -193,8 +197,7 @@ struct binary *binaries_new_jit(struct binaries *binaries, const struct binary_o
     struct binary *binary =
         create(binaries, BINARY_JIT, "[jit]", since ? since + clock_offset(CLOCK_REALTIME) : 0);
     binary->own_pid = own_pid;
-    if (since)
-        hold_file(binaries, binary, binary_open(binary, origin));
+    hold_file(binaries, binary, binary_open(binary, origin));
     return binary;
 }
 

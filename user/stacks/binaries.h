@@ -16,11 +16,12 @@ struct binaries;
 struct binaries *binaries_new(const struct binary_observer *observer, unsigned descriptor_budget);
 void binaries_free(struct binaries *binaries);
 
-/* Each of these returns a reference. A file that has just been mapped is opened at once, as it may soon be
+/* Each of these returns a reference. A file is opened at once, as it may soon be
  * gone. */
 struct binary *binaries_get_mapped(struct binaries *binaries, const struct mapping_report *report,
                                    const struct binary_origin *origin, uint64_t time);
-struct binary *binaries_get_found(struct binaries *binaries, const struct mapping_report *report);
+struct binary *binaries_get_found(struct binaries *binaries, const struct mapping_report *report,
+                                  const struct binary_origin *origin);
 struct binary *binaries_new_jit(struct binaries *binaries, const struct binary_origin *origin,
                                 uint32_t own_pid, uint64_t since);
 

@@ -88,7 +88,7 @@ static void add_mapping(struct processes *processes, struct process *process,
     } else if (just_mapped) {
         mapping.binary = binaries_get_mapped(processes->binaries, report, &origin, time);
     } else {
-        mapping.binary = binaries_get_found(processes->binaries, report);
+        mapping.binary = binaries_get_found(processes->binaries, report, &origin);
     }
     address_space_map(&process->space, &mapping);
     g_hash_table_add(processes->changed, process);
