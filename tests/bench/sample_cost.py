@@ -1,16 +1,42 @@
 """What one sample costs the workload, and how many bytes of it cross the rings."""
 
+import json
+from dataclasses import dataclass
 from functools import partial
 
 import workloads
-from harness import Command, Settings
+from harness import BIN, SCRATCH, Command, Settings, execute, remove, two_cpus
 from page import Page, median, paired, ratio, spread
-from tools import BARE, BPFTRACE, DEFAULT_HZ, LO2S, OURS, OURS_CHANGES, PERF_DWARF, PERF_FP, Run, figures
+from tools import (
+    BARE,
+    DEFAULT_HZ,
+    OURS,
+    OURS_CHANGES,
+    OUTPUT,
+    PERF_DWARF,
+    PERF_FP,
+    Counts,
+    Run,
+    Tool,
+    figures,
+)
 
 # High enough to stand out from the noise, and far below the rate at which the kernel throttles.
-HIGH_HZ = 19_997
+HIGH_HZ = 9_973
 # perf dwarf -z differs from perf dwarf only on the CPU of the tool.
-TOOLS = (BARE, OURS, OURS_CHANGES, PERF_DWARF, PERF_FP, BPFTRACE, *LO2S)
+TOOLS = (OURS, OURS_CHANGES, PERF_DWARF, PERF_FP)
+FIRST_GUESS = 1.1
+
+
+@dataclass
+class Twins:
+    bare_s: float
+    traced_s: float
+    counts: Counts
+
+    @property
+    def cost_us(self) -> float:
+        return 1e6 * ratio(self.traced_s - self.bare_s, self.counts.samples)
 
 
 def ring_bytes_per_sample(run: Run) -> float:
@@ -18,39 +44,31 @@ def ring_bytes_per_sample(run: Run) -> float:
     return ratio(size, samples)
 
 
-def costs_us(runs: list[Run], bare_runs: list[Run]) -> list[float]:
-    return [
-        1e6 * ratio(run.timing.wall_s - bare.timing.wall_s, run.counts.samples)
-        for run, bare in zip(runs, bare_runs, strict=False)
-    ]
+def run_twins(tool: Tool, command: Command, slowdowns: list[float]) -> Twins:
+    """See twins.c. `slowdowns` are those of this tool's earlier rounds."""
+    remove(OUTPUT)
+    tool_cpu, workload_cpu = two_cpus()
+    result = SCRATCH / "twins"
+    twins = [BIN / "twins", result, workload_cpu, median(slowdowns or [FIRST_GUESS]), *command]
+    finished = execute(["taskset", "-c", tool_cpu, *tool.wrap(twins, HIGH_HZ)])
+    times = json.loads(result.read_text())
+    slowdowns.append(times["traced_s"] / times["bare_s"])
+    return Twins(times["bare_s"], times["traced_s"], tool.count(finished))
 
 
 def measure(page: Page, rounds: int, program: str, command: Command) -> None:
     BARE.run(command)  # fills the page cache
-    results = page.in_turn(
-        rounds, {tool.name: partial(tool.run, command, HIGH_HZ, pinned=True, counted=True) for tool in TOOLS}
-    )
-    bare_runs = results.pop(BARE.name, [])
-    costs = {name: costs_us(runs, bare_runs) for name, runs in results.items()}
+    results = page.in_turn(rounds, {tool.name: partial(run_twins, tool, command, []) for tool in TOOLS})
+    costs = {name: [run.cost_us for run in runs] for name, runs in results.items()}
     # A ratio of single differences would have the noise in its denominator.
     peer_cost = median(costs.get(PERF_DWARF.name, []))
-    peer_times = [run.timing.wall_s for run in results.get(PERF_DWARF.name, [])]
     page.table(
-        [
-            program,
-            "µs a sample",
-            "over perf dwarf",
-            "run time over perf dwarf's",
-            "samples",
-            "lost",
-            "throttled",
-        ],
+        [program, "µs a sample", "over perf dwarf", "samples", "lost", "throttled"],
         (
             [
                 name,
                 spread(costs[name]),
                 spread([ratio(median(costs[name]), peer_cost)]),
-                spread(paired([run.timing.wall_s for run in runs], peer_times), 4),
                 f"{sum(run.counts.samples for run in runs):,}",
                 f"{sum(run.counts.lost for run in runs):,}",
                 f"{sum(run.counts.throttled for run in runs):,}",
@@ -65,11 +83,11 @@ def measure(page: Page, rounds: int, program: str, command: Command) -> None:
 
 def cost(page: Page, settings: Settings) -> None:
     """Cost per sample to the workload"""
-    rounds = settings.rounds(9)
+    rounds = settings.rounds(7)
     page.say(
-        f"The workload's time beyond the same round's bare run, divided by the samples, at {HIGH_HZ:,} Hz "
-        f"over {rounds} rounds. The tool runs on another CPU. hpcc runs on one rank, where its work is "
-        "fixed. perf counts losses in batches."
+        "Two copies of the workload take turns of 10 ms on one CPU, and only one is sampled. The cost is its "
+        f"extra CPU time divided by the samples, at {HIGH_HZ:,} Hz over {rounds} rounds. The tool runs on "
+        "another CPU. hpcc runs on one rank, where its work is fixed. perf counts losses in batches."
     )
     measure(page, rounds, "gcc", workloads.gcc(settings))
     measure(page, rounds, "hpcc", workloads.hpcc(settings, 700, ranks=1))

@@ -6,14 +6,6 @@
 
 #include "../workloads/workload.h"
 
-static void pin(const char *cpu)
-{
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    CPU_SET(strtoul(cpu, NULL, 10), &set);
-    CHECK(sched_setaffinity(0, sizeof set, &set) == 0);
-}
-
 static double in_seconds(struct timeval time)
 {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
@@ -24,7 +16,7 @@ int main(int argc, char **argv)
     if (argc < 4)
         errx(2, "usage: stopwatch FILE CPU|any COMMAND...");
     if (strcmp(argv[2], "any") != 0)
-        pin(argv[2]);
+        pin_to((int)strtol(argv[2], NULL, 10));
 
     long long start = clock_ns(CLOCK_MONOTONIC);
     pid_t child = fork();

@@ -30,14 +30,6 @@ static void run_phase(const char *name, void (*phase)(void))
             start, end, after.ru_nvcsw - before.ru_nvcsw, after.ru_nivcsw - before.ru_nivcsw);
 }
 
-static void move_to(int cpu)
-{
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(cpu, &one);
-    CHECK(sched_setaffinity(0, sizeof(one), &one) == 0);
-}
-
 static void nap(void)
 {
     for (int i = 0; i < REPEATS; i++)
@@ -100,7 +92,7 @@ static void migrate(void)
         for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
             if (!CPU_ISSET(cpu, &allowed))
                 continue;
-            move_to(cpu);
+            pin_to(cpu);
             dprintf(STDOUT_FILENO, "visit%d cpu=%d time_ns=%lld\n", visits++, sched_getcpu(),
                     clock_ns(CLOCK_MONOTONIC));
         }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <err.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,14 @@ static inline long long clock_ns(clockid_t clock)
 static inline long long seconds_as_ns(const char *text)
 {
     return (long long)(strtod(text, NULL) * 1e9);
+}
+
+static inline void pin_to(int cpu)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    CHECK(sched_setaffinity(0, sizeof(one), &one) == 0);
 }
 
 /* Uses this much CPU time, however busy the machine is. */
