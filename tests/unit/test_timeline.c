@@ -36,11 +36,17 @@ static void tell_event(void *context, const struct track_event *event)
         g_string_append_printf(telling->text, " by %lu", event->detail);
 }
 
+static void tell_events(void *context, const struct track_event *events, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        tell_event(context, &events[i]);
+}
+
 /* In `expected`, * is a sample, + an enter and - a leave. */
 static void assert_track(struct conversion *conversion, const struct track *track, const char *expected)
 {
     g_autoptr(GString) text = g_string_new(NULL);
-    track_replay(conversion->store, track, tell_event,
+    track_replay(conversion->store, track, tell_events,
                  &(struct telling){&conversion->catalog, &conversion->timeline.stacks, text});
     assert_string_equal(text->str, expected);
 }

@@ -32,12 +32,14 @@ struct replay {
     uint64_t count;
 };
 
-static void check_event(void *context, const struct track_event *event)
+static void check_events(void *context, const struct track_event *events, size_t count)
 {
     struct replay *replay = context;
-    struct track_event expected = event_at(replay->track, replay->count++);
-    assert_true(event->time == expected.time && event->kind == expected.kind &&
-                event->subject == expected.subject && event->detail == expected.detail);
+    for (const struct track_event *event = events; event < events + count; event++) {
+        struct track_event expected = event_at(replay->track, replay->count++);
+        assert_true(event->time == expected.time && event->kind == expected.kind &&
+                    event->subject == expected.subject && event->detail == expected.detail);
+    }
 }
 
 static void assert_round_trip(const char *folder, uint64_t count)
@@ -47,7 +49,7 @@ static void assert_round_trip(const char *folder, uint64_t count)
     fill(store, tracks, count);
     for (uint32_t track = 0; track < TRACKS; track++) {
         struct replay replay = {track, 0};
-        track_replay(store, &tracks[track], check_event, &replay);
+        track_replay(store, &tracks[track], check_events, &replay);
         assert_int_equal(replay.count, count);
     }
     assert_int_equal(track_store_error(store), 0);

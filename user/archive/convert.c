@@ -56,6 +56,7 @@ bool conversion_read(struct conversion *conversion, int journal, const char *scr
                            "from it; record again.");
 
     session->damaged_bytes = journal_reader_damaged_bytes(conversion->reader);
+    journal_reader_digest_samples(conversion->reader, stack_tree_digest, &conversion->timeline.stacks);
     journal_reader_merge(conversion->reader,
                          STREAMS_OF(STREAM_TASKS) | STREAMS_OF(STREAM_SCHED) | STREAMS_OF(STREAM_SAMPLES),
                          replay_entry, conversion);

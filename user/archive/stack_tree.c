@@ -1,33 +1,33 @@
 #include "archive/stack_tree.h"
 
 enum {
-    RECENT_MAX = 700000
+    RECENT_MAX = 700000,
+    PREFETCH_AHEAD = 8
 };
 
-struct path_step {
-    struct frame frame;
-    uint64_t hash; /* of the stack down to here */
-    uint32_t node;
-};
-
+/* The stack of the sample at hand, outermost frame first. */
 struct stack_path {
-    struct path_step *steps; /* outermost first */
     uint32_t depth;
-    uint32_t capacity;
-    uint32_t placed; /* outer steps whose node is known */
+    uint32_t placed; /* outer frames whose node is known */
+    struct frame frames[STACK_DEPTH_MAX];
+    uint32_t nodes[STACK_DEPTH_MAX];
+};
+
+struct hashed_stack {
+    struct stack_change change; /* without fields when it is malformed */
+    uint64_t hash;
+    uint32_t node;
 };
 
 void stack_tree_init(struct stack_tree *tree, struct frames *frames)
 {
     *tree =
         (struct stack_tree){.frames = frames, .nodes = g_array_new(FALSE, FALSE, sizeof(struct stack_node))};
+    g_mutex_init(&tree->lock);
 }
 
 static void stop_growing(struct stack_tree *tree)
 {
-    while (tree->path_count > 0)
-        g_free(tree->paths[--tree->path_count].steps);
-    g_clear_pointer(&tree->paths, g_free);
     pair_map_clear(&tree->children);
     pair_map_clear(&tree->recent);
 }
@@ -37,68 +37,113 @@ void stack_tree_clear(struct stack_tree *tree)
     stop_growing(tree);
     g_array_unref(tree->nodes);
     g_free(tree->contexts);
+    g_mutex_clear(&tree->lock);
 }
 
-static struct stack_path *path_of(struct stack_tree *tree, uint32_t cpu)
+static void hash_stacks(const struct journal_entry *samples, size_t count, struct hashed_stack *stacks)
 {
-    if (cpu >= tree->path_count)
-        tree->paths = g_renew(struct stack_path, tree->paths, cpu + 1);
-    while (tree->path_count <= cpu)
-        tree->paths[tree->path_count++] = (struct stack_path){0};
-    return &tree->paths[cpu];
+    uint64_t hashes[STACK_DEPTH_MAX + 1] = {0}; /* by depth */
+    uint32_t depth = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct stack_change change;
+        stacks[i] = (struct hashed_stack){.node = NO_REFERENCE};
+        if (!stack_decode(&samples[i], SAMPLE_STACK, &change) || change.shared > depth)
+            continue;
+        uint64_t hash = hashes[change.shared];
+        for (depth = change.shared; depth < change.shared + change.added; hashes[++depth] = hash) {
+            struct frame frame = stack_change_frame(&change, depth - change.shared);
+            hash = pair_hash(hash ^ pair_hash(frame.address, frame.binary), 1);
+        }
+        stacks[i].change = change;
+        stacks[i].hash = hash;
+    }
 }
 
-static void apply_change(struct stack_path *path, const struct stack_change *change)
+static void follow(struct stack_path *path, const struct stack_change *change)
 {
     path->depth = change->shared + change->added;
     path->placed = MIN(path->placed, change->shared);
-    if (path->depth > path->capacity) {
-        path->capacity = 2 * path->depth;
-        path->steps = g_renew(struct path_step, path->steps, path->capacity);
-    }
-    uint64_t hash = change->shared ? path->steps[change->shared - 1].hash : 0;
-    for (uint32_t i = 0; i < change->added; i++) {
-        struct path_step *step = &path->steps[change->shared + i];
-        step->frame = stack_change_frame(change, i);
-        step->hash = hash = pair_hash(hash ^ pair_hash(step->frame.address, step->frame.binary), 1);
-    }
+    for (uint32_t i = 0; i < change->added; i++)
+        path->frames[change->shared + i] = stack_change_frame(change, i);
 }
 
 static uint32_t place(struct stack_tree *tree, struct stack_path *path)
 {
-    for (; path->placed < path->depth; path->placed++) {
-        struct path_step *step = &path->steps[path->placed];
-        struct stack_node node = {path->placed ? step[-1].node : NO_REFERENCE,
-                                  frames_number(tree->frames, step->frame), 0};
+    for (uint32_t level = path->placed; level < path->depth; level++) {
+        struct stack_node node = {level ? path->nodes[level - 1] : NO_REFERENCE,
+                                  frames_number(tree->frames, path->frames[level]), 0};
         uint32_t *slot = pair_map_claim(&tree->children, node.parent, node.frame);
         if (!*slot)
             *slot = g_array_append_val(tree->nodes, node)->len;
-        step->node = *slot - 1;
+        path->nodes[level] = *slot - 1;
     }
-    return path->steps[path->depth - 1].node;
+    path->placed = path->depth;
+    return path->nodes[path->depth - 1];
 }
 
-uint32_t stack_tree_add(struct stack_tree *tree, const struct journal_entry *sample)
+static void find_nodes(struct stack_tree *tree, struct hashed_stack *stacks, size_t count)
 {
-    struct stack_path *path = path_of(tree, sample->cpu);
-    struct stack_change change;
-    if (!stack_decode(sample, SAMPLE_STACK, &change) || change.shared > path->depth)
-        return NO_REFERENCE;
-    apply_change(path, &change);
+    struct stack_path *path = g_new(struct stack_path, 1);
+    path->depth = path->placed = 0;
+    size_t followed = 0; /* the path is brought up to date only for a stack that is new */
     if (tree->recent.used >= RECENT_MAX)
         pair_map_clear(&tree->recent);
-    const struct path_step *leaf = &path->steps[path->depth - 1];
-    uint32_t *known = pair_map_claim(&tree->recent, leaf->hash, (uint32_t)leaf->frame.address);
-    if (!*known)
-        *known = place(tree, path) + 1;
-    return *known - 1;
+    for (size_t i = 0; i < count; i++) {
+        pair_map_prefetch(&tree->recent, stacks[MIN(i + PREFETCH_AHEAD, count - 1)].hash, 0);
+        if (!stacks[i].change.fields)
+            continue;
+        uint32_t *known = pair_map_claim(&tree->recent, stacks[i].hash, 0);
+        if (!*known) {
+            for (; followed <= i; followed++)
+                if (stacks[followed].change.fields)
+                    follow(path, &stacks[followed].change);
+            *known = place(tree, path) + 1;
+        }
+        stacks[i].node = *known - 1;
+        __builtin_prefetch(stack_tree_node(tree, stacks[i].node));
+    }
+    g_free(path);
 }
 
-bool stack_tree_in_interrupt(const struct stack_tree *tree, uint32_t node)
+static bool is_in_interrupt(const struct stack_tree *tree, uint32_t node)
 {
     while (node != NO_REFERENCE && !frames_enters_interrupt(tree->frames, stack_tree_node(tree, node)->frame))
         node = stack_tree_node(tree, node)->parent;
     return node != NO_REFERENCE;
+}
+
+static uint64_t count_sample(struct stack_tree *tree, const struct journal_entry *sample, uint32_t node)
+{
+    if (node == NO_REFERENCE)
+        return DIGESTED_MALFORMED;
+    if (sample->fields[SAMPLE_TID] == TID_IDLE && !is_in_interrupt(tree, node))
+        return DIGESTED_IDLE;
+    stack_tree_node(tree, node)->samples++;
+    return DIGESTED_FIRST_NODE + (uint64_t)node;
+}
+
+void stack_tree_digest(void *context, struct journal_entry *samples, size_t count)
+{
+    struct stack_tree *tree = context;
+    struct hashed_stack *stacks = g_new(struct hashed_stack, count);
+    hash_stacks(samples, count, stacks);
+    g_mutex_lock(&tree->lock);
+    find_nodes(tree, stacks, count);
+    for (size_t i = 0; i < count; i++) {
+        if (samples[i].field_count <= SAMPLE_STACK)
+            continue;
+        ((uint64_t *)samples[i].fields)[SAMPLE_STACK] = count_sample(tree, &samples[i], stacks[i].node);
+        samples[i].field_count = SAMPLE_STACK + 1;
+    }
+    g_mutex_unlock(&tree->lock);
+    g_free(stacks);
+}
+
+void stack_tree_uncount(struct stack_tree *tree, uint32_t node)
+{
+    g_mutex_lock(&tree->lock);
+    stack_tree_node(tree, node)->samples--;
+    g_mutex_unlock(&tree->lock);
 }
 
 void stack_tree_resolve(struct stack_tree *tree)

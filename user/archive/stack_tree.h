@@ -15,19 +15,26 @@ struct stack_tree {
     GArray *nodes;
     uint32_t *contexts; /* by node, for those with samples; NULL until it is resolved */
 
+    GMutex lock;
     struct pair_map children;
-    struct pair_map recent;   /* whole stacks by their hash: one look-up in place of two for each frame */
-    struct stack_path *paths; /* each CPU's present stack */
-    uint32_t path_count;
+    struct pair_map recent; /* whole stacks by their hash: one look-up in place of two for each frame */
 };
 
 void stack_tree_init(struct stack_tree *tree, struct frames *frames);
 void stack_tree_clear(struct stack_tree *tree);
 
-/* The node of a sample; each CPU's must come in order. NO_REFERENCE when its stack is malformed. */
-uint32_t stack_tree_add(struct stack_tree *tree, const struct journal_entry *sample);
+/* What a digested sample has in its field SAMPLE_STACK. One with a malformed stack has 0, or no such field.
+ */
+enum digested_stack {
+    DIGESTED_MALFORMED,
+    DIGESTED_IDLE, /* of an idle CPU that was handling no interrupt */
+    DIGESTED_FIRST_NODE,
+};
 
-bool stack_tree_in_interrupt(const struct stack_tree *tree, uint32_t node);
+/* A block_digest: replaces each sample's stack by its node, and counts it there. */
+void stack_tree_digest(void *context, struct journal_entry *samples, size_t count);
+/* For a sample that is dropped after all. */
+void stack_tree_uncount(struct stack_tree *tree, uint32_t node);
 
 /* After the frames have been named. Nothing more can be added. */
 void stack_tree_resolve(struct stack_tree *tree);

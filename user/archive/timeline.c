@@ -187,29 +187,40 @@ static struct timeline_thread *find_or_adopt_thread(struct timeline *timeline, u
     return timeline_find_thread(timeline, tid);
 }
 
+/* False when there is no place for it. */
+static bool place_sample(struct timeline *timeline, const struct journal_entry *entry, uint32_t stack)
+{
+    struct track_event event = {timeline->now, TRACK_SAMPLE, stack, entry_field(entry, SAMPLE_PERIOD)};
+    if (entry_field(entry, SAMPLE_TID) == TID_IDLE) {
+        struct timeline_cpu *cpu = timeline_find_cpu(timeline, entry->cpu);
+        states_saw_idle(timeline, cpu);
+        if (cpu->context == NO_REFERENCE)
+            track_add(timeline->store, &cpu->track, event);
+        return cpu->context == NO_REFERENCE;
+    }
+    struct timeline_thread *thread = find_or_adopt_thread(timeline, entry_field(entry, SAMPLE_TID));
+    if (!thread || !thread->process) {
+        session_add_orphan(timeline->session, timeline->now);
+        return false;
+    }
+    states_saw_running(timeline, thread, entry->cpu);
+    states_add_event(timeline, thread, event);
+    return true;
+}
+
 static void read_sample(struct timeline *timeline, const struct journal_entry *entry)
 {
-    struct timeline_cpu *cpu = timeline_find_cpu(timeline, entry->cpu);
-    uint32_t stack = stack_tree_add(&timeline->stacks, entry);
-    struct track_event event = {timeline->now, TRACK_SAMPLE, stack, entry_field(entry, SAMPLE_PERIOD)};
-    struct timeline_thread *thread = find_or_adopt_thread(timeline, entry_field(entry, SAMPLE_TID));
-    bool idle = entry_field(entry, SAMPLE_TID) == TID_IDLE;
-    if (stack == NO_REFERENCE || (!idle && !(thread && thread->process))) {
-        session_add_orphan(timeline->session, timeline->now);
-        return;
-    }
-    if (idle) {
-        states_saw_idle(timeline, cpu);
-        if (cpu->context != NO_REFERENCE || !stack_tree_in_interrupt(&timeline->stacks, stack))
-            return;
-        track_add(timeline->store, &cpu->track, event);
-    } else {
-        states_saw_running(timeline, thread, entry->cpu);
-        states_add_event(timeline, thread, event);
-    }
+    uint64_t digested = entry_field(entry, SAMPLE_STACK);
     uint64_t outcome = entry_field(entry, SAMPLE_OUTCOME);
-    timeline->outcomes[outcome < STACK_OUTCOMES ? outcome : STACK_BAD_RULE]++;
-    stack_tree_node(&timeline->stacks, stack)->samples++;
+    uint32_t stack = (uint32_t)(digested - DIGESTED_FIRST_NODE);
+    if (digested == DIGESTED_MALFORMED)
+        session_add_orphan(timeline->session, timeline->now);
+    else if (digested == DIGESTED_IDLE)
+        states_saw_idle(timeline, timeline_find_cpu(timeline, entry->cpu));
+    else if (place_sample(timeline, entry, stack))
+        timeline->outcomes[outcome < STACK_OUTCOMES ? outcome : STACK_BAD_RULE]++;
+    else
+        stack_tree_uncount(&timeline->stacks, stack);
 }
 
 void timeline_read(struct timeline *timeline, const struct journal_entry *entry)
@@ -226,7 +237,9 @@ void timeline_read(struct timeline *timeline, const struct journal_entry *entry)
         states_read_wake(timeline, entry);
         break;
     case ENTRY_SAMPLE:
-        read_sample(timeline, entry);
+        /* In any other stream it has not been digested. */
+        if (entry->stream == STREAM_SAMPLES)
+            read_sample(timeline, entry);
         break;
     case ENTRY_THREAD:
         begin_thread(timeline, entry);

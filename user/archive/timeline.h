@@ -69,7 +69,7 @@ void timeline_init(struct timeline *timeline, struct session *session, struct ca
                    struct frames *frames, struct track_store *store);
 void timeline_clear(struct timeline *timeline);
 
-/* Entries of tasks, scheduling and samples, in time order. */
+/* Entries of tasks, scheduling and samples, in time order; samples as stack_tree_digest() leaves them. */
 void timeline_read(struct timeline *timeline, const struct journal_entry *entry);
 
 /* Ends everything that is still open, once the session's end is known. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,7 +17,8 @@ enum {
     EVENT_MAX_BYTES = 1 + 3 * VARINT_MAX,
     CHUNK_LEAST_BYTES = 128,
     CHUNK_MOST_BYTES = 64 * 1024,
-    HAS_DETAIL = 0x80
+    HAS_DETAIL = 0x80,
+    PREFETCH_BYTES = 128
 };
 
 struct chunk {
@@ -28,14 +30,13 @@ struct chunk {
 struct track_store {
     char *folder;
     int file;
-    int error;
+    atomic_int error;
     GArray *chunks;
     uint64_t written; /* to the file; the buffer holds what follows */
-    uint64_t replayed;
+    _Atomic uint64_t replayed;
     uint64_t in_tracks;
     size_t buffered;
     uint8_t buffer[BUFFER_BYTES];
-    uint8_t replay[CHUNK_MOST_BYTES];
 };
 
 struct track_store *track_store_new(const char *folder)
@@ -113,6 +114,7 @@ void track_add(struct track_store *store, struct track *track, struct track_even
             set_aside(store, track);
     }
     uint8_t *at = track->bytes + track->used;
+    __builtin_prefetch(at + PREFETCH_BYTES, 1);
     *at++ = (uint8_t)(event.kind | (event.detail ? HAS_DETAIL : 0));
     at = varint_put(at, event.time - track->last_time);
     at = varint_put(at, event.subject);
@@ -128,35 +130,44 @@ void track_close(struct track_store *store, struct track *track)
     resize(store, track, 0);
 }
 
-static const uint8_t *load_chunk(struct track_store *store, const struct chunk *chunk)
+static const uint8_t *load_chunk(struct track_store *store, const struct chunk *chunk, uint8_t *room)
 {
     store->replayed += chunk->size;
     if (chunk->offset >= store->written)
         return store->buffer + (chunk->offset - store->written);
-    if (!store->error && !io_read_at(store->file, store->replay, chunk->size, chunk->offset))
+    if (!store->error && !io_read_at(store->file, room, chunk->size, chunk->offset))
         store->error = errno;
-    return store->error ? NULL : store->replay;
+    return store->error ? NULL : room;
+}
+
+static struct track_event decode_event(const uint8_t **at, const uint8_t *end, uint64_t *time)
+{
+    uint8_t head = *(*at)++;
+    uint64_t step = 0;
+    uint64_t subject = 0;
+    uint64_t detail = 0;
+    varint_get(at, end, &step);
+    varint_get(at, end, &subject);
+    if (head & HAS_DETAIL)
+        varint_get(at, end, &detail);
+    return (struct track_event){*time += step, head & ~HAS_DETAIL, (uint32_t)subject, detail};
 }
 
 void track_replay(struct track_store *store, const struct track *track, track_visitor visit, void *context)
 {
+    uint8_t room[CHUNK_MOST_BYTES];
+    struct track_event batch[TRACK_BATCH_MAX];
     uint64_t time = 0;
     for (uint32_t number = track->first_chunk; number;) {
         const struct chunk *chunk = &g_array_index(store->chunks, struct chunk, number - 1);
-        const uint8_t *at = load_chunk(store, chunk);
+        const uint8_t *at = load_chunk(store, chunk, room);
         if (!at)
             return;
         for (const uint8_t *end = at + chunk->size; at < end;) {
-            uint8_t head = *at++;
-            uint64_t step = 0;
-            uint64_t subject = 0;
-            uint64_t detail = 0;
-            varint_get(&at, end, &step);
-            varint_get(&at, end, &subject);
-            if (head & HAS_DETAIL)
-                varint_get(&at, end, &detail);
-            time += step;
-            visit(context, &(struct track_event){time, head & ~HAS_DETAIL, (uint32_t)subject, detail});
+            size_t count = 0;
+            while (at < end && count < TRACK_BATCH_MAX)
+                batch[count++] = decode_event(&at, end, &time);
+            visit(context, batch, count);
         }
         number = chunk->next;
     }

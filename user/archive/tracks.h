@@ -48,7 +48,13 @@ void track_add(struct track_store *store, struct track *track, struct track_even
 /* Frees the track's memory. Required before it is replayed. */
 void track_close(struct track_store *store, struct track *track);
 
-typedef void (*track_visitor)(void *context, const struct track_event *event);
+enum {
+    TRACK_BATCH_MAX = 64
+};
+
+typedef void (*track_visitor)(void *context, const struct track_event *events, size_t count);
+
+/* Threads may replay at once, when nothing is being added. */
 void track_replay(struct track_store *store, const struct track *track, track_visitor visit, void *context);
 
 /* How much of all tracks has been replayed, from 0 to 1. */

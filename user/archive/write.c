@@ -1,33 +1,46 @@
 #include "archive/write.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <setjmp.h>
+#include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/message.h"
+#include "base/tree.h"
 #include "base/varint.h"
+#include "base/workers.h"
+#include "journal/file.h"
 
 enum {
     ARCHIVE_FORMAT = 1,
     RECORD_OVERHEAD_BYTES = 65536
 };
 
-struct escape {
-    jmp_buf place;
-    OTF2_ErrorCode failure;
+/* What the threads that write one archive share. */
+struct job {
+    const char *folder;
+    const struct timeline *timeline;
+    struct layout layout;
+    atomic_uint next_location;
+    atomic_uint next_part;
+    _Atomic(const char *) failure;
 };
+
+static _Thread_local jmp_buf escape;
 
 /*
  * OTF2 reports some failures, a full disk among them, only here. After a failed write it frees its buffer
  * and goes on using it, so we never return into it, and leak the archive.
  */
-static OTF2_ErrorCode escape_on_error(void *escape, G_GNUC_UNUSED const char *file,
-                                      G_GNUC_UNUSED uint64_t line, G_GNUC_UNUSED const char *function,
-                                      OTF2_ErrorCode code, G_GNUC_UNUSED const char *format,
-                                      G_GNUC_UNUSED va_list arguments)
+static OTF2_ErrorCode escape_on_error(void *job, G_GNUC_UNUSED const char *file, G_GNUC_UNUSED uint64_t line,
+                                      G_GNUC_UNUSED const char *function, OTF2_ErrorCode code,
+                                      G_GNUC_UNUSED const char *format, G_GNUC_UNUSED va_list arguments)
 {
     if (code > OTF2_SUCCESS) {
-        ((struct escape *)escape)->failure = code;
-        longjmp(((struct escape *)escape)->place, 1);
+        ((struct job *)job)->failure = OTF2_Error_GetDescription(code);
+        longjmp(escape, 1);
     }
     return code;
 }
@@ -89,43 +102,85 @@ static OTF2_Archive *open_archive(const char *folder, const struct timeline *tim
     return archive;
 }
 
-static void write_contents(OTF2_Archive *archive, const struct timeline *timeline, struct layout *layout)
+static void write_location(OTF2_Archive *archive, const struct job *job, guint number)
 {
+    struct layout_location *location = &g_array_index(job->layout.locations, struct layout_location, number);
+    OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, number);
+    write_location_events(writer, job->timeline, location);
+    OTF2_EvtWriter_GetNumberOfEvents(writer, &location->event_count);
+    OTF2_Archive_CloseEvtWriter(archive, writer);
+    /* Readers expect the file, though all our definitions are global. */
+    OTF2_Archive_CloseDefWriter(archive, OTF2_Archive_GetDefWriter(archive, number));
+}
+
+static void move_file(struct job *job, const char *part, guint location, const char *suffix)
+{
+    g_autofree char *from = g_strdup_printf("%s/" ARCHIVE_EVENTS "/%u.%s", part, location, suffix);
+    g_autofree char *to = g_strdup_printf("%s/" ARCHIVE_EVENTS "/%u.%s", job->folder, location, suffix);
+    if (rename(from, to) != 0)
+        job->failure = g_strerror(errno);
+    file_start_sync(to);
+}
+
+/* Each thread has an archive of its own, so that one can fail without holding a lock. A location's files
+ * stand alone. */
+static void *write_part(void *context)
+{
+    struct job *job = context;
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s/part-%u", job->folder, job->next_part++);
+    if (setjmp(escape) != 0)
+        return NULL;
+    OTF2_Archive *archive = open_archive(folder, job->timeline, &job->layout);
     OTF2_Archive_OpenEvtFiles(archive);
     OTF2_Archive_OpenDefFiles(archive);
-    for (guint i = 0; i < layout->locations->len; i++) {
-        struct layout_location *location = &g_array_index(layout->locations, struct layout_location, i);
-        message_status("converting: writing events, %.0f%%", 100 * track_store_progress(timeline->store));
-        OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, i);
-        write_location_events(writer, timeline, location);
-        OTF2_EvtWriter_GetNumberOfEvents(writer, &location->event_count);
-        OTF2_Archive_CloseEvtWriter(archive, writer);
-        /* Readers expect the file, though all our definitions are global. */
-        OTF2_Archive_CloseDefWriter(archive, OTF2_Archive_GetDefWriter(archive, i));
+    for (guint number; !job->failure && (number = job->next_location++) < job->layout.locations->len;) {
+        write_location(archive, job, number);
+        move_file(job, folder, number, "evt");
+        move_file(job, folder, number, "def");
     }
     OTF2_Archive_CloseEvtFiles(archive);
     OTF2_Archive_CloseDefFiles(archive);
-    write_definitions(OTF2_Archive_GetGlobalDefWriter(archive), timeline, layout);
+    OTF2_Archive_Close(archive);
+    tree_remove(folder);
+    return NULL;
 }
 
-static void write_until_failure(const char *folder, const struct timeline *timeline, struct layout *layout,
-                                struct escape *escape)
+static void write_all_parts(struct job *job)
 {
-    if (setjmp(escape->place) != 0)
+    pthread_t threads[WORKERS_MAX];
+    unsigned count = 0;
+    while (count < MIN(workers_count(), job->layout.locations->len) &&
+           pthread_create(&threads[count], NULL, write_part, job) == 0)
+        count++;
+    if (count == 0)
+        job->failure = g_strerror(EAGAIN);
+    while (count > 0) {
+        message_status("converting: writing events, %.0f%%",
+                       100 * track_store_progress(job->timeline->store));
+        if (pthread_timedjoin_np(threads[count - 1], NULL, &(struct timespec){.tv_sec = time(NULL) + 1}) == 0)
+            count--;
+    }
+}
+
+static void write_until_failure(struct job *job)
+{
+    if (setjmp(escape) != 0)
         return;
-    OTF2_Archive *archive = open_archive(folder, timeline, layout);
-    write_contents(archive, timeline, layout);
+    OTF2_Archive *archive = open_archive(job->folder, job->timeline, &job->layout);
+    write_all_parts(job);
+    if (!job->failure)
+        write_definitions(OTF2_Archive_GetGlobalDefWriter(archive), job->timeline, &job->layout);
     OTF2_Archive_Close(archive);
 }
 
 bool write_archive(const char *folder, const struct timeline *timeline, GError **error)
 {
-    struct escape escape = {.failure = OTF2_SUCCESS};
-    OTF2_Error_RegisterCallback(escape_on_error, &escape);
-    struct layout layout;
-    layout_init(&layout, timeline);
-    write_until_failure(folder, timeline, &layout, &escape);
+    struct job job = {.folder = folder, .timeline = timeline};
+    OTF2_Error_RegisterCallback(escape_on_error, &job);
+    layout_init(&job.layout, timeline);
+    write_until_failure(&job);
     OTF2_Error_RegisterCallback(NULL, NULL);
-    layout_clear(&layout);
-    return !escape.failure || fail(error, "%s.", OTF2_Error_GetDescription(escape.failure));
+    layout_clear(&job.layout);
+    return !job.failure || fail(error, "%s.", (const char *)job.failure);
 }

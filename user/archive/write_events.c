@@ -1,8 +1,7 @@
 #include "archive/write.h"
-#include "base/message.h"
 
 enum {
-    EVENTS_PER_STATUS = 1 << 20
+    PREFETCHED_LEVELS = 6
 };
 
 struct location_writer {
@@ -14,7 +13,6 @@ struct location_writer {
     const struct gap *gap; /* the next one, or the one that we are in */
     const struct gap *gaps_end;
     bool in_gap;
-    uint64_t events;
 };
 
 /* Gaps with no event between them share one bracket. */
@@ -43,17 +41,13 @@ static void write_sample(struct location_writer *out, uint64_t time, uint32_t co
                                         SAMPLING_GENERATOR);
 }
 
-static void write_event(void *context, const struct track_event *event)
+static void write_event(struct location_writer *out, const struct track_event *event)
 {
-    struct location_writer *out = context;
     OTF2_EvtWriter *writer = out->writer;
     const struct catalog *catalog = out->timeline->catalog;
     OTF2_AttributeList *attributes = event->detail ? out->attributes : NULL;
     uint64_t time = event->time + out->offset;
     mark_gaps(out, event->time);
-    if (++out->events % EVENTS_PER_STATUS == 0)
-        message_status("converting: writing events, %.0f%%",
-                       100 * track_store_progress(out->timeline->store));
     switch (event->kind) {
     case TRACK_SAMPLE:
         write_sample(out, time, out->timeline->stacks.contexts[event->subject], event->detail);
@@ -83,6 +77,31 @@ static void write_event(void *context, const struct track_event *event)
     }
 }
 
+/* One walk up the tree waits for memory at every step. Side by side, a batch's walks wait together. */
+static void prefetch_contexts(const struct timeline *timeline, const struct track_event *events, size_t count)
+{
+    uint32_t contexts[TRACK_BATCH_MAX];
+    size_t samples = 0;
+    for (size_t i = 0; i < count; i++)
+        if (events[i].kind == TRACK_SAMPLE)
+            contexts[samples++] = timeline->stacks.contexts[events[i].subject];
+    for (int level = 0; level < PREFETCHED_LEVELS; level++) {
+        for (size_t i = 0; i < samples; i++) {
+            uint32_t parent = catalog_context_at(timeline->catalog, contexts[i])->parent;
+            contexts[i] = parent == NO_REFERENCE ? contexts[i] : parent;
+            __builtin_prefetch(catalog_context_at(timeline->catalog, contexts[i]));
+        }
+    }
+}
+
+static void write_batch(void *context, const struct track_event *events, size_t count)
+{
+    struct location_writer *out = context;
+    prefetch_contexts(out->timeline, events, count);
+    for (size_t i = 0; i < count; i++)
+        write_event(out, &events[i]);
+}
+
 static void write_track(struct location_writer *out, const struct track *track, uint64_t begin, uint64_t end)
 {
     while (out->gap < out->gaps_end && out->gap->to < begin)
@@ -90,7 +109,7 @@ static void write_track(struct location_writer *out, const struct track *track, 
     out->in_gap = out->gap < out->gaps_end && out->gap->from <= begin;
     if (out->in_gap)
         OTF2_EvtWriter_MeasurementOnOff(out->writer, NULL, begin + out->offset, OTF2_MEASUREMENT_OFF);
-    track_replay(out->timeline->store, track, write_event, out);
+    track_replay(out->timeline->store, track, write_batch, out);
     mark_gaps(out, end);
     if (out->in_gap)
         OTF2_EvtWriter_MeasurementOnOff(out->writer, NULL, end + out->offset, OTF2_MEASUREMENT_ON);

@@ -29,3 +29,10 @@ static inline uint64_t pair_hash(uint64_t wide, uint32_t narrow)
     uint64_t hash = (wide + narrow * UINT64_C(0xc2b2ae3d27d4eb4f)) * UINT64_C(0x9e3779b97f4a7c15);
     return hash ^ (hash >> 32);
 }
+
+/* Some look-ups ahead of the claim, this hides the wait for memory. */
+static inline void pair_map_prefetch(const struct pair_map *map, uint64_t wide, uint32_t narrow)
+{
+    if (map->capacity)
+        __builtin_prefetch(&map->slots[pair_hash(wide, narrow) & (map->capacity - 1)]);
+}

@@ -40,7 +40,10 @@ static inline void tournament_set(struct tournament *tournament, size_t index, u
         uint64_t loses = 0 - (uint64_t)((rival.key < key) | ((rival.key == key) & node & 1));
         key ^= (key ^ rival.key) & loses;
         index ^= (index ^ rival.index) & loses;
-        tournament->winners[node / 2] = (struct contestant){key, index};
+        tournament->winners[node / 2].key = key;
+        /* Keeps gcc from moving both through a vector register, which triples the time. */
+        __asm__("" : "+r"(key) : : "memory");
+        tournament->winners[node / 2].index = index;
     }
 }
 

@@ -31,13 +31,18 @@ void tree_remove(const char *path)
     walk(path, remove_entry, NULL);
 }
 
+void file_start_sync(const char *path)
+{
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC);
+    sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 static bool start_writing(const FTSENT *entry, uint64_t *size)
 {
     if (entry->fts_info != FTS_F)
         return true;
     *size += (uint64_t)entry->fts_statp->st_size;
-    AUTO_CLOSE int file = open(entry->fts_accpath, O_RDONLY | O_CLOEXEC);
-    sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+    file_start_sync(entry->fts_accpath);
     return true;
 }
 

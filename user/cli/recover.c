@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -18,6 +19,10 @@
 enum {
     OPTION_DESCRIPTOR = OPTION_LONG_ONLY,
     OPTION_VERBOSITY
+};
+
+enum {
+    REUSED_BYTES = 8 << 20
 };
 
 static const struct option_spec options[] = {
@@ -80,6 +85,10 @@ static int run(int argc, char **argv)
     if (for_recorder)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGXFSZ, SIG_IGN);
+    /* Each block and each location takes megabytes for a moment. Returned to the kernel, they would fault in
+     * anew. */
+    mallopt(M_MMAP_THRESHOLD, REUSED_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * REUSED_BYTES);
     return finish_folder(folder, operands[0], &error) ? EXIT_SUCCESS : command_failed(error, EXIT_FAILED);
 }
 

@@ -1,9 +1,6 @@
 /*
  * A journal is a series of blocks, each a header and one zstd frame of entries. No block depends on another,
  * so damage costs only the blocks that it touches.
- *
- * An entry is varints: kind * 4 + number of texts, number of fields, time less the previous entry's (zigzag)
- * and the fields. Its texts follow, each ending in a zero byte.
  */
 #pragma once
 
@@ -18,8 +15,6 @@ enum {
     JOURNAL_VERSION = 1,
     BLOCK_TARGET_BYTES = 64 * 1024,
     BLOCK_MAX_BYTES = 512 * 1024,
-    TEXT_MAX_BYTES = 16 * 1024,
-    TEXT_COUNT_BITS = 2,
 };
 
 /* Little-endian. */

@@ -152,6 +152,7 @@ struct journal_entry {
     const char *texts[ENTRY_TEXTS_MAX]; /* the writer takes NULL; the reader gives "" */
     uint64_t offset;                    /* of its block; set by the reader */
     uint32_t cpu;                       /* of its stream; set by the reader */
+    enum stream_class stream;           /* likewise */
 };
 
 /* For initialising an entry: ENTRY_FIELDS([SCHED_FROM] = 1, [SCHED_TO] = 2). */

@@ -1,162 +1,69 @@
 #include "journal/reader.h"
 
-#include <string.h>
-#include <sys/stat.h>
-#include <zstd.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 
-#include "base/io.h"
-#include "base/message.h"
 #include "base/tournament.h"
-#include "base/varint.h"
-#include "journal/block.h"
+#include "base/workers.h"
+#include "journal/codec.h"
+#include "journal/index.h"
 
+/* Too many streams are read at once for the processor to see that each is read in order. */
 enum {
-    SEARCH_BYTES = 4096,
-    STREAMS_MAX = 65536
-};
-
-#define STORED_MAX_BYTES ZSTD_COMPRESSBOUND(BLOCK_MAX_BYTES)
-
-struct stream {
-    uint32_t id;
-    GArray *block_offsets;
+    PREFETCH_BYTES = 128
 };
 
 struct journal_reader {
-    int file;
-    GHashTable *streams;
-    uint64_t damaged_bytes;
-    GArray *damaged_offsets;
+    struct journal_index index;
+    _Atomic uint64_t undecodable_bytes;
     uint64_t blocks_to_merge;
     uint64_t blocks_merged;
-    ZSTD_DCtx *decompressor;
-    uint8_t stored[STORED_MAX_BYTES];
+    block_digest digest;
+    void *digest_context;
+    GThreadPool *loaders;
     uint64_t fields[ENTRY_FIELDS_MAX];
 };
 
-/* A place in one stream. The next entry is decoded as far as its time. */
-struct cursor {
-    const struct stream *stream;
-    guint next_block;
+struct block {
+    uint64_t offset;
     uint8_t *bytes;
-    const uint8_t *at;
-    const uint8_t *end;
-    uint64_t head;
-    uint64_t field_count;
-    uint64_t time;
+    size_t size;
 };
 
-static void free_stream(void *pointer)
-{
-    struct stream *stream = pointer;
-    g_array_unref(stream->block_offsets);
-    g_free(stream);
-}
-
-static bool read_header(const struct journal_reader *reader, uint64_t offset, struct block_header *header)
-{
-    return io_read_at(reader->file, header, sizeof *header, offset) &&
-           memcmp(header->magic, BLOCK_MAGIC, sizeof header->magic) == 0 &&
-           header->header_checksum == block_header_checksum(header) &&
-           header->stored_bytes <= STORED_MAX_BYTES;
-}
-
-static bool read_payload(struct journal_reader *reader, uint64_t offset, const struct block_header *header)
-{
-    return io_read_at(reader->file, reader->stored, header->stored_bytes, offset + sizeof *header) &&
-           header->payload_checksum == block_checksum(reader->stored, header->stored_bytes);
-}
-
-static uint64_t find_magic(const struct journal_reader *reader, uint64_t offset, uint64_t size)
-{
-    const size_t magic_bytes = strlen(BLOCK_MAGIC);
-    char bytes[SEARCH_BYTES];
-    for (; offset + magic_bytes <= size; offset += SEARCH_BYTES - magic_bytes) {
-        size_t length = MIN(SEARCH_BYTES, size - offset);
-        const char *found = io_read_at(reader->file, bytes, length, offset)
-                                ? memmem(bytes, length, BLOCK_MAGIC, magic_bytes)
-                                : NULL;
-        if (found)
-            return offset + (uint64_t)(found - bytes);
-    }
-    return size;
-}
-
-static bool index_block(struct journal_reader *reader, uint32_t id, uint64_t offset)
-{
-    struct stream *stream = g_hash_table_lookup(reader->streams, GUINT_TO_POINTER(id));
-    if (!stream) {
-        if (g_hash_table_size(reader->streams) == STREAMS_MAX)
-            return false;
-        stream = g_new(struct stream, 1);
-        *stream = (struct stream){id, g_array_new(FALSE, FALSE, sizeof(uint64_t))};
-        g_hash_table_insert(reader->streams, GUINT_TO_POINTER(id), stream);
-    }
-    g_array_append_val(stream->block_offsets, offset);
-    return true;
-}
-
-static void note_damage(struct journal_reader *reader, uint64_t start, uint64_t end)
-{
-    reader->damaged_bytes += end - start;
-    g_array_append_val(reader->damaged_offsets, start);
-}
-
-static bool index_blocks(struct journal_reader *reader, uint64_t size, GError **error)
-{
-    struct block_header header;
-    for (uint64_t offset = 0; offset + sizeof header <= size;) {
-        uint64_t next = 0;
-        if (read_header(reader, offset, &header)) {
-            if (header.version > JOURNAL_VERSION)
-                return fail(error,
-                            "it has format %u, and this program reads up to %d.\nUse a newer " PROGRAM_NAME
-                            ".",
-                            header.version, JOURNAL_VERSION);
-            next = offset + sizeof header + header.stored_bytes;
-            if (next <= size &&
-                !(read_payload(reader, offset, &header) && index_block(reader, header.stream, offset)))
-                note_damage(reader, offset, next);
-        } else {
-            next = find_magic(reader, offset + 1, size);
-            note_damage(reader, offset, next);
-        }
-        offset = next;
-    }
-    return true;
-}
+/* A place in one stream, whose next block is being loaded meanwhile. */
+struct cursor {
+    struct entry_decoder decoder;
+    uint32_t id;
+    guint blocks_requested;
+    struct block block;
+    const GArray *block_offsets;
+    bool loading;
+    struct block next;
+    sem_t loaded;
+};
 
 struct journal_reader *journal_reader_new(int file, GError **error)
 {
     struct journal_reader *reader = g_new0(struct journal_reader, 1);
-    reader->file = file;
-    reader->streams = g_hash_table_new_full(NULL, NULL, NULL, free_stream);
-    reader->damaged_offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t));
-    reader->decompressor = ZSTD_createDCtx();
-    struct stat status = {0};
-    fstat(file, &status);
-    if (index_blocks(reader, (uint64_t)status.st_size, error))
-        return reader;
-    journal_reader_free(reader);
-    return NULL;
+    if (!journal_index_build(&reader->index, file, error))
+        g_clear_pointer(&reader, journal_reader_free);
+    return reader;
 }
 
 void journal_reader_free(struct journal_reader *reader)
 {
-    ZSTD_freeDCtx(reader->decompressor);
-    g_array_unref(reader->damaged_offsets);
-    g_hash_table_unref(reader->streams);
+    journal_index_clear(&reader->index);
     g_free(reader);
 }
 
 uint64_t journal_reader_damaged_bytes(const struct journal_reader *reader)
 {
-    return reader->damaged_bytes;
+    return reader->index.damaged_bytes + reader->undecodable_bytes;
 }
 
 const GArray *journal_reader_damaged_offsets(const struct journal_reader *reader)
 {
-    return reader->damaged_offsets;
+    return reader->index.damaged_offsets;
 }
 
 double journal_reader_progress(const struct journal_reader *reader)
@@ -164,89 +71,101 @@ double journal_reader_progress(const struct journal_reader *reader)
     return (double)reader->blocks_merged / (double)MAX(reader->blocks_to_merge, 1);
 }
 
-static void load_block(struct journal_reader *reader, struct cursor *cursor)
+void journal_reader_digest_samples(struct journal_reader *reader, block_digest digest, void *context)
 {
-    uint64_t offset = g_array_index(cursor->stream->block_offsets, uint64_t, cursor->next_block++);
+    reader->digest = digest;
+    reader->digest_context = context;
+}
+
+static void abandon_block(struct journal_reader *reader, struct entry_decoder *decoder)
+{
+    reader->undecodable_bytes += (uint64_t)(decoder->end - decoder->at) + 1;
+    decoder->at = decoder->end;
+}
+
+static void digest_block(struct journal_reader *reader, struct block *block)
+{
+    struct journal_entry *entries = g_new(struct journal_entry, block->size / ENTRY_HEAD_VARINTS + 1);
+    uint64_t *all_fields = g_new(uint64_t, block->size);
+    struct entry_decoder decoder = {.at = block->bytes, .end = block->bytes + block->size};
+    size_t count = 0;
+    for (uint64_t *fields = all_fields; decoder.at < decoder.end;) {
+        if (!entry_decode_head(&decoder) || !entry_decode_rest(&decoder, fields, &entries[count]))
+            abandon_block(reader, &decoder);
+        else if (entries[count].kind == ENTRY_SAMPLE)
+            fields += entries[count++].field_count;
+    }
+    reader->digest(reader->digest_context, entries, count);
+
+    size_t most = 1;
+    for (size_t i = 0; i < count; i++) {
+        entries[i].texts[0] = entries[i].texts[1] = NULL;
+        most += entry_most_bytes(&entries[i]);
+    }
+    uint8_t *bytes = g_malloc(most);
+    uint8_t *at = bytes;
+    for (size_t i = 0; i < count; i++)
+        at = entry_encode(at, &entries[i], i ? entries[i - 1].time : 0);
+    g_free(block->bytes);
+    block->size = (size_t)(at - bytes);
+    block->bytes = g_realloc(bytes, block->size + 1);
+    g_free(all_fields);
+    g_free(entries);
+}
+
+static void load_next_block(void *item, void *context)
+{
+    struct cursor *cursor = item;
+    struct journal_reader *reader = context;
+    struct block *block = &cursor->next;
+    block->bytes = journal_index_load(&reader->index, block->offset, &block->size);
+    if (!block->bytes)
+        reader->undecodable_bytes += block->size;
+    else if (reader->digest && cursor->id >> STREAM_CPU_BITS == STREAM_SAMPLES)
+        digest_block(reader, block);
+    sem_post(&cursor->loaded);
+}
+
+static void request_block(struct journal_reader *reader, struct cursor *cursor)
+{
+    cursor->loading = cursor->blocks_requested < cursor->block_offsets->len;
+    cursor->next = (struct block){0};
+    if (!cursor->loading)
+        return;
+    cursor->next.offset = g_array_index(cursor->block_offsets, uint64_t, cursor->blocks_requested++);
+    g_thread_pool_push(reader->loaders, cursor, NULL);
+}
+
+static void enter_next_block(struct journal_reader *reader, struct cursor *cursor)
+{
+    while (sem_wait(&cursor->loaded) != 0)
+        continue;
+    g_free(cursor->block.bytes);
+    cursor->block = cursor->next;
+    uint8_t *bytes = cursor->block.bytes;
+    cursor->decoder = (struct entry_decoder){.at = bytes, .end = bytes ? bytes + cursor->block.size : NULL};
     reader->blocks_merged++;
-    cursor->at = cursor->end = NULL;
-    cursor->time = 0;
-    struct block_header header = {0};
-    if (read_header(reader, offset, &header) && read_payload(reader, offset, &header)) {
-        size_t size = ZSTD_getFrameContentSize(reader->stored, header.stored_bytes);
-        if (size > 0 && size <= BLOCK_MAX_BYTES) {
-            cursor->bytes = g_realloc(cursor->bytes, size);
-            if (ZSTD_decompressDCtx(reader->decompressor, cursor->bytes, size, reader->stored,
-                                    header.stored_bytes) == size) {
-                cursor->at = cursor->bytes;
-                cursor->end = cursor->bytes + size;
-                return;
-            }
-        }
-    }
-    reader->damaged_bytes += sizeof header + header.stored_bytes;
+    request_block(reader, cursor);
 }
 
-static void abandon_block(struct journal_reader *reader, struct cursor *cursor)
+static uint64_t next_time(struct journal_reader *reader, struct cursor *cursor)
 {
-    reader->damaged_bytes += (uint64_t)(cursor->end - cursor->at) + 1;
-    cursor->at = cursor->end;
-}
-
-/* False at the end of the stream. */
-static bool decode_head(struct journal_reader *reader, struct cursor *cursor)
-{
-    for (;;) {
-        while (cursor->at == cursor->end) {
-            if (cursor->next_block == cursor->stream->block_offsets->len)
-                return false;
-            load_block(reader, cursor);
+    for (struct entry_decoder *decoder = &cursor->decoder;; abandon_block(reader, decoder)) {
+        while (decoder->at == decoder->end) {
+            if (!cursor->loading)
+                return TOURNAMENT_OUT;
+            enter_next_block(reader, cursor);
         }
-        uint64_t step = 0;
-        if (varint_get(&cursor->at, cursor->end, &cursor->head) &&
-            varint_get(&cursor->at, cursor->end, &cursor->field_count) &&
-            varint_get(&cursor->at, cursor->end, &step)) {
-            cursor->time += zigzag_decode(step);
-            return true;
-        }
-        abandon_block(reader, cursor);
+        __builtin_prefetch(decoder->at + PREFETCH_BYTES);
+        if (entry_decode_head(decoder))
+            return MIN(decoder->time, TOURNAMENT_OUT - 1);
     }
-}
-
-static bool decode_rest(struct journal_reader *reader, struct cursor *cursor, struct journal_entry *entry)
-{
-    uint64_t text_count = cursor->head & ((1U << TEXT_COUNT_BITS) - 1);
-    if (cursor->field_count > ENTRY_FIELDS_MAX || text_count > ENTRY_TEXTS_MAX)
-        return false;
-    *entry = (struct journal_entry){
-        .kind = (uint32_t)MIN(cursor->head >> TEXT_COUNT_BITS, ENTRY_KINDS),
-        .field_count = (uint32_t)cursor->field_count,
-        .time = cursor->time,
-        .fields = reader->fields,
-        .texts = {"", ""},
-        .offset = g_array_index(cursor->stream->block_offsets, uint64_t, cursor->next_block - 1),
-        .cpu = cursor->stream->id & ((1U << STREAM_CPU_BITS) - 1),
-    };
-    /* In locals, because the compiler must assume that each field overwrites the cursor. */
-    const uint8_t *at = cursor->at;
-    const uint8_t *end = cursor->end;
-    for (uint64_t *field = reader->fields, *last = field + cursor->field_count; field < last; field++)
-        if (!varint_get(&at, end, field))
-            return false;
-    cursor->at = at;
-    for (size_t i = 0; i < text_count; i++) {
-        const uint8_t *zero = memchr(cursor->at, 0, (size_t)(cursor->end - cursor->at));
-        if (!zero)
-            return false;
-        entry->texts[i] = (const char *)cursor->at;
-        cursor->at = zero + 1;
-    }
-    return true;
 }
 
 /* By id, so that on a tie a thread is introduced before it acts. */
 static int compare_cursors(const void *one, const void *other)
 {
-    return ((const struct cursor *)one)->stream->id < ((const struct cursor *)other)->stream->id ? -1 : 1;
+    return ((const struct cursor *)one)->id < ((const struct cursor *)other)->id ? -1 : 1;
 }
 
 static GArray *open_cursors(struct journal_reader *reader, unsigned classes)
@@ -254,27 +173,40 @@ static GArray *open_cursors(struct journal_reader *reader, unsigned classes)
     GArray *cursors = g_array_new(FALSE, FALSE, sizeof(struct cursor));
     reader->blocks_to_merge = reader->blocks_merged = 0;
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, reader->streams);
+    g_hash_table_iter_init(&iterator, reader->index.streams);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
-        struct cursor cursor = {.stream = value};
-        uint32_t class = cursor.stream->id >> STREAM_CPU_BITS;
+        const struct indexed_stream *stream = value;
+        uint32_t class = stream->id >> STREAM_CPU_BITS;
         if (class < sizeof classes * CHAR_BIT && (classes & STREAMS_OF(class))) {
-            reader->blocks_to_merge += cursor.stream->block_offsets->len;
-            g_array_append_val(cursors, cursor);
+            reader->blocks_to_merge += stream->block_offsets->len;
+            g_array_append_val(cursors,
+                               ((struct cursor){.id = stream->id, .block_offsets = stream->block_offsets}));
         }
     }
     g_array_sort(cursors, compare_cursors);
+    reader->loaders = g_thread_pool_new(load_next_block, reader, (int)workers_count(), TRUE, NULL);
+    for (guint i = 0; i < cursors->len; i++) {
+        sem_init(&g_array_index(cursors, struct cursor, i).loaded, 0, 0);
+        request_block(reader, &g_array_index(cursors, struct cursor, i));
+    }
     return cursors;
 }
 
-static uint64_t next_time(struct journal_reader *reader, struct cursor *cursor)
+static void close_cursors(struct journal_reader *reader, GArray *cursors)
 {
-    return decode_head(reader, cursor) ? MIN(cursor->time, TOURNAMENT_OUT - 1) : TOURNAMENT_OUT;
+    g_thread_pool_free(g_steal_pointer(&reader->loaders), FALSE, TRUE);
+    for (guint i = 0; i < cursors->len; i++) {
+        struct cursor *cursor = &g_array_index(cursors, struct cursor, i);
+        g_free(cursor->block.bytes);
+        g_free(cursor->next.bytes);
+        sem_destroy(&cursor->loaded);
+    }
+    g_array_unref(cursors);
 }
 
 bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry_visitor visit, void *context)
 {
-    g_autoptr(GArray) cursors = open_cursors(reader, classes);
+    GArray *cursors = open_cursors(reader, classes);
     struct tournament earliest;
     tournament_init(&earliest, cursors->len);
     for (guint i = 0; i < cursors->len; i++)
@@ -284,14 +216,17 @@ bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry
     for (struct contestant next; wanted && (next = tournament_winner(&earliest)).key != TOURNAMENT_OUT;) {
         struct cursor *cursor = &g_array_index(cursors, struct cursor, next.index);
         struct journal_entry entry;
-        if (!decode_rest(reader, cursor, &entry))
-            abandon_block(reader, cursor);
-        else if (entry.kind < ENTRY_KINDS)
+        if (!entry_decode_rest(&cursor->decoder, reader->fields, &entry)) {
+            abandon_block(reader, &cursor->decoder);
+        } else if (entry.kind < ENTRY_KINDS) {
+            entry.offset = cursor->block.offset;
+            entry.stream = cursor->id >> STREAM_CPU_BITS;
+            entry.cpu = cursor->id & ((1U << STREAM_CPU_BITS) - 1);
             wanted = visit(context, &entry);
+        }
         tournament_set(&earliest, next.index, next_time(reader, cursor));
     }
-    for (guint i = 0; i < cursors->len; i++)
-        g_free(g_array_index(cursors, struct cursor, i).bytes);
     tournament_clear(&earliest);
+    close_cursors(reader, cursors);
     return wanted;
 }

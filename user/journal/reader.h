@@ -21,6 +21,13 @@ const GArray *journal_reader_damaged_offsets(const struct journal_reader *reader
 /* The entry lasts only for the call. Return false to stop. */
 typedef bool (*entry_visitor)(void *context, const struct journal_entry *entry);
 
+/* May overwrite and shorten the fields of one block's samples. Runs on several threads, ahead of the merge.
+ */
+typedef void (*block_digest)(void *context, struct journal_entry *samples, size_t count);
+
+/* From now on, the streams of samples give only their samples, as the digest leaves them. */
+void journal_reader_digest_samples(struct journal_reader *reader, block_digest digest, void *context);
+
 #define STREAMS_OF(class) (1U << (class))
 
 /* Visits the entries of the chosen classes of streams, merged by time. False when the visitor stopped it. */

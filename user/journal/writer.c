@@ -8,8 +8,8 @@
 #include <zstd.h>
 
 #include "base/io.h"
-#include "base/varint.h"
 #include "journal/block.h"
+#include "journal/codec.h"
 
 enum {
     COMPRESSION_LEVEL = 1,
@@ -17,7 +17,7 @@ enum {
     COPY_SPACING_FACTOR = 4,
 };
 
-_Static_assert(BLOCK_TARGET_BYTES + (ENTRY_FIELDS_MAX + 3) * VARINT_MAX +
+_Static_assert(BLOCK_TARGET_BYTES + (ENTRY_FIELDS_MAX + ENTRY_HEAD_VARINTS) * VARINT_MAX +
                        ENTRY_TEXTS_MAX * (TEXT_MAX_BYTES + 1) <=
                    BLOCK_MAX_BYTES,
                "the largest entry must fit a block that is nearly full");
@@ -103,22 +103,12 @@ bool journal_stream_is_fresh(const struct journal_stream *stream)
 
 void journal_append(struct journal_stream *stream, const struct journal_entry *entry)
 {
-    size_t text_count = entry->texts[1] ? 2 : entry->texts[0] ? 1 : 0;
-    size_t most =
-        stream->used + (size_t)(entry->field_count + 3) * VARINT_MAX + text_count * (TEXT_MAX_BYTES + 1);
+    size_t most = stream->used + entry_most_bytes(entry);
     if (most > stream->capacity) {
         stream->capacity = MIN(2 * most, most + BLOCK_TARGET_BYTES / 4);
         stream->bytes = g_realloc(stream->bytes, stream->capacity);
     }
-    uint8_t *at = varint_put(stream->bytes + stream->used, entry->kind << TEXT_COUNT_BITS | text_count);
-    at = varint_put(at, entry->field_count);
-    at = varint_put(at, zigzag_encode(entry->time - stream->previous_time));
-    for (uint32_t i = 0; i < entry->field_count; i++)
-        at = varint_put(at, entry->fields[i]);
-    for (size_t i = 0; i < text_count; i++) {
-        at = mempcpy(at, entry->texts[i], strnlen(entry->texts[i], TEXT_MAX_BYTES));
-        *at++ = 0;
-    }
+    const uint8_t *at = entry_encode(stream->bytes + stream->used, entry, stream->previous_time);
     stream->previous_time = entry->time;
     stream->used = (size_t)(at - stream->bytes);
     if (stream->used >= BLOCK_TARGET_BYTES)

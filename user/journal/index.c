@@ -1,0 +1,132 @@
+#include "journal/index.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+#include "base/io.h"
+#include "base/message.h"
+#include "journal/block.h"
+
+enum {
+    SEARCH_BYTES = 4096,
+    STREAMS_MAX = 65536
+};
+
+#define STORED_MAX_BYTES ZSTD_COMPRESSBOUND(BLOCK_MAX_BYTES)
+
+static void free_stream(void *pointer)
+{
+    struct indexed_stream *stream = pointer;
+    g_array_unref(stream->block_offsets);
+    g_free(stream);
+}
+
+static bool read_header(const struct journal_index *index, uint64_t offset, struct block_header *header)
+{
+    return io_read_at(index->file, header, sizeof *header, offset) &&
+           memcmp(header->magic, BLOCK_MAGIC, sizeof header->magic) == 0 &&
+           header->header_checksum == block_header_checksum(header) &&
+           header->stored_bytes <= STORED_MAX_BYTES;
+}
+
+/* NULL when it is damaged. */
+static uint8_t *read_payload(const struct journal_index *index, uint64_t offset,
+                             const struct block_header *header)
+{
+    uint8_t *stored = g_malloc(header->stored_bytes + 1);
+    if (!io_read_at(index->file, stored, header->stored_bytes, offset + sizeof *header) ||
+        header->payload_checksum != block_checksum(stored, header->stored_bytes))
+        g_clear_pointer(&stored, g_free);
+    return stored;
+}
+
+static uint64_t find_magic(const struct journal_index *index, uint64_t offset, uint64_t size)
+{
+    const size_t magic_bytes = strlen(BLOCK_MAGIC);
+    char bytes[SEARCH_BYTES];
+    for (; offset + magic_bytes <= size; offset += SEARCH_BYTES - magic_bytes) {
+        size_t length = MIN(SEARCH_BYTES, size - offset);
+        const char *found = io_read_at(index->file, bytes, length, offset)
+                                ? memmem(bytes, length, BLOCK_MAGIC, magic_bytes)
+                                : NULL;
+        if (found)
+            return offset + (uint64_t)(found - bytes);
+    }
+    return size;
+}
+
+static bool index_block(struct journal_index *index, uint32_t id, uint64_t offset)
+{
+    struct indexed_stream *stream = g_hash_table_lookup(index->streams, GUINT_TO_POINTER(id));
+    if (!stream) {
+        if (g_hash_table_size(index->streams) == STREAMS_MAX)
+            return false;
+        stream = g_new(struct indexed_stream, 1);
+        *stream = (struct indexed_stream){id, g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+        g_hash_table_insert(index->streams, GUINT_TO_POINTER(id), stream);
+    }
+    g_array_append_val(stream->block_offsets, offset);
+    return true;
+}
+
+static void note_damage(struct journal_index *index, uint64_t start, uint64_t end)
+{
+    index->damaged_bytes += end - start;
+    g_array_append_val(index->damaged_offsets, start);
+}
+
+static bool index_blocks(struct journal_index *index, uint64_t size, GError **error)
+{
+    struct block_header header;
+    for (uint64_t offset = 0; offset + sizeof header <= size;) {
+        uint64_t next = 0;
+        if (read_header(index, offset, &header)) {
+            if (header.version > JOURNAL_VERSION)
+                return fail(error,
+                            "it has format %u, and this program reads up to %d.\nUse a newer " PROGRAM_NAME
+                            ".",
+                            header.version, JOURNAL_VERSION);
+            next = offset + sizeof header + header.stored_bytes;
+            g_autofree uint8_t *stored = read_payload(index, offset, &header);
+            if (next <= size && !(stored && index_block(index, header.stream, offset)))
+                note_damage(index, offset, next);
+        } else {
+            next = find_magic(index, offset + 1, size);
+            note_damage(index, offset, next);
+        }
+        offset = next;
+    }
+    return true;
+}
+
+bool journal_index_build(struct journal_index *index, int file, GError **error)
+{
+    *index = (struct journal_index){
+        .file = file,
+        .streams = g_hash_table_new_full(NULL, NULL, NULL, free_stream),
+        .damaged_offsets = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
+    };
+    struct stat status = {0};
+    fstat(file, &status);
+    return index_blocks(index, (uint64_t)status.st_size, error);
+}
+
+void journal_index_clear(struct journal_index *index)
+{
+    g_array_unref(index->damaged_offsets);
+    g_hash_table_unref(index->streams);
+}
+
+uint8_t *journal_index_load(const struct journal_index *index, uint64_t offset, size_t *size)
+{
+    struct block_header header = {0};
+    g_autofree uint8_t *stored =
+        read_header(index, offset, &header) ? read_payload(index, offset, &header) : NULL;
+    *size = stored ? ZSTD_getFrameContentSize(stored, header.stored_bytes) : 0;
+    g_autofree uint8_t *bytes = *size <= BLOCK_MAX_BYTES ? g_malloc(*size) : NULL;
+    if (bytes && ZSTD_decompress(bytes, *size, stored, header.stored_bytes) == *size)
+        return g_steal_pointer(&bytes);
+    *size = sizeof header + header.stored_bytes;
+    return NULL;
+}
