@@ -225,6 +225,13 @@ static void close_journal(struct engine *engine, uint64_t end_time)
 bool engine_begin_journal(struct engine *engine, int file, GError **error)
 {
     const struct sampling_config *sampling = &engine->config->sampling;
+    struct journal *journal = journal_new(file);
+    struct saver *saver = saver_start(journal, sampling->enabled && !sampling->event.attr.exclude_kernel,
+                                      engine->descriptor_budget);
+    /* The kernel's symbols take a tenth of a second of CPU time, which is better spent before the target is
+     * measured. */
+    if (!engine->journal && !engine->config->delay_ns)
+        saver_await_kernel(saver);
     uint64_t start_time = clock_now();
     if (engine->journal) {
         close_journal(engine, start_time);
@@ -233,12 +240,11 @@ bool engine_begin_journal(struct engine *engine, int file, GError **error)
         tracer_set_recording(&engine->tracer, true);
         advance(engine, start_time);
     }
-    engine->journal = journal_new(file);
+    engine->journal = journal;
+    engine->saver = saver;
     engine->gaps.stream = journal_stream_new(engine->journal, STREAM_SESSION, 0);
     engine->checkpoint_time = start_time;
     describe_session(engine, engine->gaps.stream, start_time);
-    engine->saver = saver_start(engine->journal, sampling->enabled && !sampling->event.attr.exclude_kernel,
-                                engine->descriptor_budget);
     binaries_next_generation(engine->binaries);
     tasks_set_journal(engine->tasks, engine->journal);
     consumers_set_journal(engine->consumers, engine->journal);
@@ -267,8 +273,8 @@ int engine_end_journal(struct engine *engine)
     close_journal(engine, clock_now());
     finish_closing(engine);
     uint64_t records = 0;
-    for (int class = 0; class < RING_CLASSES; class ++)
-        records += consumers_record_count(engine->consumers, class);
+    for (int ring = 0; ring < RING_CLASSES; ring++)
+        records += consumers_record_count(engine->consumers, ring);
     message_detail("the loader used %.3f s of CPU time for %" G_GUINT64_FORMAT " records while recording",
                    (double)(clock_cpu_time() - engine->cpu_time_at_start) / 1e9, records);
     return engine->journal_error;

@@ -81,11 +81,11 @@ static bool begin(struct recorder *recorder, GError **error)
 {
     int journal = recorder->journal;
     recorder->journal = -1;
+    if (!engine_begin_journal(recorder->engine, journal, error))
+        return false;
     recorder->started_at = clock_now();
     if (recorder->config->rotate_ns)
         recorder->next_rotation = recorder->started_at + recorder->config->rotate_ns;
-    if (!engine_begin_journal(recorder->engine, journal, error))
-        return false;
     if (!recorder->config->command)
         message_notice("recording to %s; Ctrl-C stops.", recorder->output.root.path);
     return true;

@@ -34,6 +34,7 @@ struct saver {
     GThread *thread;
     GAsyncQueue *jobs;
     sem_t queue_room;
+    sem_t kernel_saved;
     atomic_bool checkpoint_queued;
     atomic_bool finished;
     unsigned perf_maps_max;
@@ -151,6 +152,7 @@ static void run_job(struct saver *saver, struct job *job)
     switch (job->kind) {
     case JOB_KERNEL:
         save_kernel_symbols(saver);
+        sem_post(&saver->kernel_saved);
         break;
     case JOB_BINARY:
         save_binary(saver, job);
@@ -198,10 +200,16 @@ struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned
     saver->perf_maps_max = descriptor_budget / 2;
     saver->perf_maps = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)perf_map_file_free);
     sem_init(&saver->queue_room, 0, MAX(descriptor_budget / 2, 1));
+    sem_init(&saver->kernel_saved, 0, !kernel_symbols);
     if (kernel_symbols)
         enqueue(saver, (struct job){.kind = JOB_KERNEL});
     saver->thread = g_thread_new("saver", run, saver);
     return saver;
+}
+
+void saver_await_kernel(struct saver *saver)
+{
+    sem_wait(&saver->kernel_saved);
 }
 
 void saver_finish(struct saver *saver)
@@ -221,6 +229,7 @@ void saver_free(struct saver *saver)
     g_async_queue_unref(saver->jobs);
     g_hash_table_unref(saver->perf_maps);
     sem_destroy(&saver->queue_room);
+    sem_destroy(&saver->kernel_saved);
     g_free(saver->modules);
     g_free(saver);
 }

@@ -8,6 +8,8 @@ struct saver;
 
 /* It holds at most `descriptor_budget` files open. */
 struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget);
+/* Call at most once. */
+void saver_await_kernel(struct saver *saver);
 /* Nothing may be added after this; it goes on to finish what is queued. */
 void saver_finish(struct saver *saver);
 bool saver_has_finished(const struct saver *saver);

@@ -7,7 +7,7 @@
 enum {
     BLOCK_BYTES = 256,
     SETS = 1 << 14,
-    WAYS = 8
+    WAYS = 6 /* three cache lines: with four, all first ways would share a quarter of the processor's cache */
 };
 
 struct way {

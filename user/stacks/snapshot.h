@@ -16,6 +16,18 @@ struct snapshot {
     uint64_t lacked;       /* the last address that was asked for and is not here */
 };
 
+/* Another CPU wrote the bytes, and each frame's place depends on the last. Most frames lie near either end.
+ */
+static inline void snapshot_prefetch(const struct snapshot *snapshot)
+{
+    const uint64_t line = 64;
+    const uint64_t reach = 1536;
+    for (uint64_t offset = 0; offset < reach && 2 * offset < snapshot->size; offset += line) {
+        __builtin_prefetch(snapshot->bytes + offset);
+        __builtin_prefetch(snapshot->bytes + snapshot->size - 1 - offset);
+    }
+}
+
 static inline bool snapshot_read(struct snapshot *snapshot, uint64_t address, uint64_t *value)
 {
     uint64_t offset = address - snapshot->start;

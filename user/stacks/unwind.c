@@ -159,6 +159,7 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
         unwind_leaf(locator, sampled->rip, stack);
         return STACK_32_BIT;
     }
+    snapshot_prefetch(snapshot);
     struct walk walk = {registers_from_kernel(sampled), snapshot, true, BINARY_ID_UNKNOWN};
     struct location location = locate_leaf(locator, sampled);
 
