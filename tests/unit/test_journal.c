@@ -10,6 +10,7 @@
 #include "base/io.h"
 #include "drafts.h"
 #include "journal/block.h"
+#include "journal/codec.h"
 
 enum {
     SEEDS = 40,
