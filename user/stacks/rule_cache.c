@@ -6,6 +6,7 @@
 /* All rows that touch one block of code compete for one set. */
 enum {
     BLOCK_BYTES = 256,
+    RECENT_SLOTS = 1 << 11,
     SETS = 1 << 14,
     WAYS = 6 /* three cache lines: with four, all first ways would share a quarter of the processor's cache */
 };
@@ -18,7 +19,15 @@ struct way {
     struct rule rule;
 };
 
+struct recent_rule {
+    uint64_t address;
+    uint32_t binary;
+    struct rule rule;
+};
+
 struct rule_cache {
+    struct recent_rule
+        recent[RECENT_SLOTS];    /* callers repeat from sample to sample, and here need no search */
     struct way sets[SETS][WAYS]; /* the most recently used first */
 };
 
@@ -39,8 +48,8 @@ static const struct rule *put_first(struct way *set, size_t replaced, struct way
     return &set[0].rule;
 }
 
-const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, struct rule_table *table,
-                                   uint64_t address)
+static const struct rule *find_in_ranges(struct rule_cache *cache, uint32_t binary, struct rule_table *table,
+                                         uint64_t address)
 {
     uint64_t block = address / BLOCK_BYTES;
     uint8_t offset = address % BLOCK_BYTES;
@@ -58,4 +67,13 @@ const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, st
                                     set[replaced].first > offset && set[replaced].last <= found.last))
         replaced++;
     return put_first(set, replaced, found);
+}
+
+const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, struct rule_table *table,
+                                   uint64_t address)
+{
+    struct recent_rule *recent = &cache->recent[pair_hash(address, binary) % RECENT_SLOTS];
+    if (recent->address != address || recent->binary != binary)
+        *recent = (struct recent_rule){address, binary, *find_in_ranges(cache, binary, table, address)};
+    return &recent->rule;
 }

@@ -7,6 +7,36 @@ struct walk {
     uint32_t runtime; /* the binary that was seen to call generated code without unwind data */
 };
 
+/*
+ * Which registers a function saves cannot be predicted, so this has no branch for each. It changes nothing,
+ * and returns false, unless all are in the snapshot's main part.
+ */
+static bool restore_at_once(struct walk *walk, const struct rule *rule, uint64_t frame_address)
+{
+    const struct snapshot *snapshot = walk->snapshot;
+    uint64_t frame = frame_address - snapshot->start;
+    uint64_t last = snapshot->size - WORD_BYTES;
+    bool outside = snapshot->size < WORD_BYTES;
+#pragma GCC unroll 8
+    for (int i = 0; i < SAVED_COUNT; i++)
+        outside |= frame + (uint64_t)((int64_t)rule->saved_at[i] * WORD_BYTES) > last;
+    if (outside)
+        return false;
+    uint32_t restored = 0;
+#pragma GCC unroll 8
+    for (int i = 0; i < SAVED_COUNT; i++) {
+        uint64_t word;
+        memcpy(&word, snapshot->bytes + (frame + (uint64_t)((int64_t)rule->saved_at[i] * WORD_BYTES)),
+               WORD_BYTES);
+        uint64_t saved = 0 - (uint64_t)(rule->saved_at[i] != 0);
+        uint64_t *value = &walk->registers.values[saved_registers[i]];
+        *value = (word & saved) | (*value & ~saved);
+        restored |= REGISTER_BIT(saved_registers[i]) & (uint32_t)saved;
+    }
+    walk->registers.known |= restored;
+    return true;
+}
+
 static bool step_simple(struct walk *walk, const struct rule *rule)
 {
     struct registers *registers = &walk->registers;
@@ -17,7 +47,8 @@ static bool step_simple(struct walk *walk, const struct rule *rule)
     if (frame_address <= registers->values[REGISTER_SP])
         return false;
     registers->known &= PRESERVED_REGISTERS;
-    for (int i = 0; i < SAVED_COUNT; i++) {
+    bool restored = restore_at_once(walk, rule, frame_address);
+    for (int i = 0; i < SAVED_COUNT && !restored; i++) {
         if (!rule->saved_at[i])
             continue;
         unsigned number = saved_registers[i];
