@@ -5,7 +5,20 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from harness import BIN, PROGRAM, SCRATCH, Command, Settings, Timing, execute, read_timing, remove, stopwatch
+import workloads
+from harness import (
+    BIN,
+    PROGRAM,
+    SCRATCH,
+    Command,
+    Settings,
+    Timing,
+    execute,
+    read_timing,
+    remove,
+    stopwatch,
+    two_cpus,
+)
 from page import MIB, Page, median, paired, spread
 from tools import OUTPUT, take_census
 
@@ -32,6 +45,14 @@ def recover(journal: Path, known_events: dict[Path, int]) -> Conversion:
     return Conversion(timing, known_events[journal])
 
 
+def record_journal(journal: Path, command: Command) -> None:
+    """A recorder that is killed leaves its journal."""
+    remove(OUTPUT)
+    then_kill = ["sh", "-c", '"$@"; sleep 1; kill -KILL $PPID', "sh", *command]
+    execute(["sh", "-c", '"$@" || true', "sh", PROGRAM, "-o", OUTPUT, "--", *then_kill])
+    (OUTPUT / "journal").rename(journal)
+
+
 def write_alone(events: int) -> Conversion:
     remove(OUTPUT)
     return Conversion(timed([BIN / "writer_alone", OUTPUT, events]), events)
@@ -43,10 +64,13 @@ def conversion(page: Page, settings: Settings) -> None:
     small, large = SCRATCH / "small.journal", SCRATCH / "large.journal"
     execute([BIN / "make_journal", small, events // 10])
     execute([BIN / "make_journal", large, events])
+    recorded = SCRATCH / "recorded.journal"
+    record_journal(recorded, ["taskset", "-c", two_cpus()[1], *workloads.pingpong(settings.count(1_000_000))])
     known_events: dict[Path, int] = {}
     contestants = {
         "`recover`, 1x": partial(recover, small, known_events),
         "`recover`, 10x": partial(recover, large, known_events),
+        "`recover`, recorded ping-pong": partial(recover, recorded, known_events),
         "OTF2's writer alone": partial(write_alone, events),
     }
     results = page.in_turn(settings.rounds(2), contestants)
@@ -68,7 +92,8 @@ def conversion(page: Page, settings: Settings) -> None:
             for name, *row in zip(contestants, counts, times, cpu, rates, memory, strict=True)
         ),
     )
-    page.target("conversion, M events/s", median(rates[1]), "≥", 5)
+    page.target("conversion of the generated journal, M events/s", median(rates[1]), "≥", 5)
+    page.target("conversion of the recorded one, M events/s", median(rates[2]), "≥", 5)
     page.target(f"MiB converting {events / 1e6:g} M events", median(memory[1]), "<", 256)
     page.target("growth of conversion time at 10x", median(paired(times[1], times[0])), "≤", 10)
     page.target("growth of conversion memory at 10x", median(paired(memory[1], memory[0])), "≤", 10)

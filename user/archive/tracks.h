@@ -1,6 +1,6 @@
 /*
  * The events of each thread and CPU, set aside until all are known. OTF2 takes megabytes and a descriptor for
- * each location that is being written; through tracks, they are written one at a time.
+ * each location that is being written; through tracks, they are written a few at a time.
  */
 #pragma once
 
