@@ -160,9 +160,8 @@ struct balance {
     uint64_t samples;
 };
 
-static void check_balance(void *context, const struct track_event *event)
+static void check_event(struct balance *balance, const struct track_event *event)
 {
-    struct balance *balance = context;
     assert_true(event->time >= balance->time);
     balance->time = event->time;
     balance->samples += event->kind == TRACK_SAMPLE;
@@ -170,6 +169,12 @@ static void check_balance(void *context, const struct track_event *event)
         return;
     assert_int_equal(balance->entered, event->kind == TRACK_LEAVE ? event->subject : NO_REFERENCE);
     balance->entered = event->kind == TRACK_ENTER ? event->subject : NO_REFERENCE;
+}
+
+static void check_balance(void *balance, const struct track_event *events, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        check_event(balance, &events[i]);
 }
 
 static uint64_t assert_balanced(struct conversion *conversion, const struct track *track, uint64_t from,
