@@ -1,5 +1,6 @@
 """However a recording ends, `recover` makes an archive of it, and nothing else stays behind."""
 
+import contextlib
 import os
 import pwd
 import random
@@ -256,7 +257,11 @@ def test_a_journal_of_format_1_opens_whole(tracer):
 
 def bpf_objects(pid):
     """{(kind, id)}, with the rings that only a map of maps holds."""
-    text = "".join(path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir())
+    text = ""
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        # It opens and closes other files all the time.
+        with contextlib.suppress(FileNotFoundError):
+            text += path.read_text()
     found = set(re.findall(r"(?m)^(prog|map|link)_id:\s+(\d+)", text))
     for outer in re.findall(r"(?s)map_type:\s+12\n.*?map_id:\s+(\d+)", text):
         dump = subprocess.run(["bpftool", "map", "dump", "id", outer], capture_output=True, text=True).stdout

@@ -66,8 +66,9 @@ def generated_frames(result):
     return {stack[-1] for stack in stacks}
 
 
-def test_a_perf_map_names_generated_code(tracer):
-    assert generated_frames(record_jit(tracer, "valid")) == {"Script::run hot.js:7"}
+@pytest.mark.parametrize("kind", ["valid", "unterminated", "rewritten", "forked", "inherited"])
+def test_a_perf_map_names_generated_code(tracer, kind):
+    assert generated_frames(record_jit(tracer, kind)) == {"Script::run hot.js:7"}
 
 
 def test_a_containers_perf_map_has_the_containers_pid(tracer):
@@ -76,7 +77,7 @@ def test_a_containers_perf_map_has_the_containers_pid(tracer):
     assert generated_frames(result) == {"Script::run hot.js:7"}
 
 
-@pytest.mark.parametrize("kind", ["absent", "stale", "symlink", "malformed"])
+@pytest.mark.parametrize("kind", ["absent", "stale", "symlink", "foreign", "malformed"])
 def test_without_a_usable_map_the_unknown_frame_keeps_its_place(tracer, kind):
     result = record_jit(tracer, kind)
     assert generated_frames(result) == {"[unknown]"}

@@ -25,6 +25,7 @@ enum {
     BUDGET_MOST = 1024,
     STRAGGLERS_US = 1000,
     READY_MAX = 64,
+    DRAINING_NICENESS = -10,
 };
 
 /* Its saver may wait for the disk, and the rings must not wait with it. */
@@ -38,6 +39,7 @@ struct closing_journal {
 struct engine {
     const struct record_config *config;
     unsigned descriptor_budget; /* for mapped files, and as much again for the saver */
+    int niceness;               /* as we were started */
     int poller;
     struct binaries *binaries;
     struct processes *processes;
@@ -120,6 +122,9 @@ struct engine *engine_new(const struct record_config *config, const struct trace
     g_autoptr(GArray) present = cpu_list_present();
     struct engine *engine = g_new0(struct engine, 1);
     engine->config = config;
+    engine->niceness = getpriority(PRIO_PROCESS, 0);
+    /* A target with many threads must not starve this thread, or the consumers that inherit from it. */
+    setpriority(PRIO_PROCESS, 0, MIN(engine->niceness, DRAINING_NICENESS));
     engine->descriptor_budget = claim_descriptors(present->len);
     engine->poller = epoll_create1(EPOLL_CLOEXEC);
     engine->binaries = binaries_new(&(struct binary_observer){save_binary, forget_binary, engine},
@@ -190,7 +195,6 @@ static void describe_session(const struct engine *engine, struct journal_stream 
          active < engine->tracer.sources + engine->tracer.source_count; active++)
         if (active->source->describe)
             active->source->describe(active->state, session);
-    journal_flush_vital(session);
 }
 
 static void finish_closing(struct engine *engine)
@@ -226,8 +230,12 @@ bool engine_begin_journal(struct engine *engine, int file, GError **error)
 {
     const struct sampling_config *sampling = &engine->config->sampling;
     struct journal *journal = journal_new(file);
+    struct journal_stream *session = journal_stream_new(journal, STREAM_SESSION, 0);
+    /* Written again below. This one stands before the symbols, in case those fill the disk. */
+    describe_session(engine, session, clock_now());
+    journal_flush(session);
     struct saver *saver = saver_start(journal, sampling->enabled && !sampling->event.attr.exclude_kernel,
-                                      engine->descriptor_budget);
+                                      engine->descriptor_budget, engine->niceness);
     /* The kernel's symbols take a tenth of a second of CPU time, which is better spent before the target is
      * measured. */
     if (!engine->journal && !engine->config->delay_ns)
@@ -242,9 +250,10 @@ bool engine_begin_journal(struct engine *engine, int file, GError **error)
     }
     engine->journal = journal;
     engine->saver = saver;
-    engine->gaps.stream = journal_stream_new(engine->journal, STREAM_SESSION, 0);
+    engine->gaps.stream = session;
     engine->checkpoint_time = start_time;
-    describe_session(engine, engine->gaps.stream, start_time);
+    describe_session(engine, session, start_time);
+    journal_flush_vital(session);
     binaries_next_generation(engine->binaries);
     tasks_set_journal(engine->tasks, engine->journal);
     consumers_set_journal(engine->consumers, engine->journal);

@@ -1,6 +1,7 @@
 #include "sources/saver.h"
 
 #include <semaphore.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -23,7 +24,7 @@ struct job {
     enum binary_kind binary_kind;
     char *path;
     struct file_identity identity;
-    uint32_t own_pid;
+    struct jit_process jit;
     uint64_t wall_ns;
     int file;
 };
@@ -38,6 +39,9 @@ struct saver {
     atomic_bool checkpoint_queued;
     atomic_bool finished;
     unsigned perf_maps_max;
+    unsigned perf_maps_unfollowed;
+    int niceness;
+    bool maps_are_final;
     GHashTable *perf_maps; /* by binary */
     char *modules;         /* as last saved; NULL when kernel symbols are not wanted */
     uint32_t current_binary;
@@ -95,6 +99,20 @@ static void save_kernel_symbols(struct saver *saver)
                        "That takes CAP_SYSLOG, and kernel.kptr_restrict below 2.");
 }
 
+static void start_perf_map(struct saver *saver, uint32_t id, struct perf_map_file *map)
+{
+    if (g_hash_table_size(saver->perf_maps) < saver->perf_maps_max) {
+        g_hash_table_insert(saver->perf_maps, GUINT_TO_POINTER(id), map);
+        return;
+    }
+    perf_map_file_read(map, false, save_symbol, saver);
+    perf_map_file_free(map);
+    if (saver->perf_maps_unfollowed++ == 0)
+        message_warning("more than %u processes run JIT code, so the later ones' perf maps are read only "
+                        "once.\nRaise ulimit -n.",
+                        saver->perf_maps_max);
+}
+
 static void save_binary(struct saver *saver, struct job *job)
 {
     uint64_t fields[BINARY_BUILD_ID + 3] = {
@@ -113,15 +131,12 @@ static void save_binary(struct saver *saver, struct job *job)
     AUTO_CLOSE int file = job->file;
     if (file < 0)
         return;
+    saver->current_binary = job->id;
     if (job->binary_kind == BINARY_JIT) {
-        if (g_hash_table_size(saver->perf_maps) < saver->perf_maps_max) {
-            g_hash_table_insert(saver->perf_maps, GUINT_TO_POINTER(job->id),
-                                perf_map_file_new(file, job->own_pid, job->wall_ns));
-            file = -1;
-        }
+        start_perf_map(saver, job->id, perf_map_file_new(file, &job->jit, job->wall_ns));
+        file = -1;
         return;
     }
-    saver->current_binary = job->id;
     elf_symbols_read(file, save_symbol, saver);
     struct file_identity now;
     file_identity_read(file, &now);
@@ -135,7 +150,7 @@ static void follow_perf_map(void *id, void *map, void *context)
 {
     struct saver *saver = context;
     saver->current_binary = GPOINTER_TO_UINT(id);
-    perf_map_file_read(map, save_symbol, saver);
+    perf_map_file_read(map, saver->maps_are_final, save_symbol, saver);
 }
 
 static void catch_up(struct saver *saver)
@@ -149,6 +164,7 @@ static void catch_up(struct saver *saver)
 static void run_job(struct saver *saver, struct job *job)
 {
     void *map = g_hash_table_lookup(saver->perf_maps, GUINT_TO_POINTER(job->id));
+    saver->maps_are_final = job->kind == JOB_FORGET || job->kind == JOB_STOP;
     switch (job->kind) {
     case JOB_KERNEL:
         save_kernel_symbols(saver);
@@ -178,6 +194,7 @@ static void run_job(struct saver *saver, struct job *job)
 static void *run(void *context)
 {
     struct saver *saver = context;
+    setpriority(PRIO_PROCESS, 0, saver->niceness);
     while (!saver->finished) {
         g_autofree struct job *job = g_async_queue_pop(saver->jobs);
         run_job(saver, job);
@@ -191,10 +208,12 @@ static void enqueue(struct saver *saver, struct job job)
     g_async_queue_push(saver->jobs, g_memdup2(&job, sizeof job));
 }
 
-struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget)
+struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget,
+                          int niceness)
 {
     struct saver *saver = g_new0(struct saver, 1);
     saver->journal = journal;
+    saver->niceness = niceness;
     saver->stream = journal_stream_new(journal, STREAM_SYMBOLS, 0);
     saver->jobs = g_async_queue_new();
     saver->perf_maps_max = descriptor_budget / 2;
@@ -240,7 +259,7 @@ void saver_add_binary(struct saver *saver, const struct binary *binary, int file
     struct file_identity identity = binary->rules ? binary->identity : (struct file_identity){0};
     sem_wait(&saver->queue_room);
     enqueue(saver, (struct job){JOB_BINARY, binary->id, binary->kind, g_strdup(binary->path), identity,
-                                binary->own_pid, binary->wall_ns, file});
+                                binary->jit, binary->wall_ns, file});
 }
 
 void saver_forget_binary(struct saver *saver, const struct binary *binary)

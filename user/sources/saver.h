@@ -7,7 +7,8 @@
 struct saver;
 
 /* It holds at most `descriptor_budget` files open. */
-struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget);
+struct saver *saver_start(struct journal *journal, bool kernel_symbols, unsigned descriptor_budget,
+                          int niceness);
 /* Call at most once. */
 void saver_await_kernel(struct saver *saver);
 /* Nothing may be added after this; it goes on to finish what is queued. */

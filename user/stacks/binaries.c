@@ -192,11 +192,11 @@ struct binary *binaries_get_mapped(struct binaries *binaries, const struct mappi
 }
 
 struct binary *binaries_new_jit(struct binaries *binaries, const struct binary_origin *origin,
-                                uint32_t own_pid, uint64_t since)
+                                const struct jit_process *process, uint64_t since)
 {
     struct binary *binary =
         create(binaries, BINARY_JIT, "[jit]", since ? since + clock_offset(CLOCK_REALTIME) : 0);
-    binary->own_pid = own_pid;
+    binary->jit = *process;
     hold_file(binaries, binary, binary_open(binary, origin));
     return binary;
 }

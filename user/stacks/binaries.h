@@ -23,7 +23,7 @@ struct binary *binaries_get_mapped(struct binaries *binaries, const struct mappi
 struct binary *binaries_get_found(struct binaries *binaries, const struct mapping_report *report,
                                   const struct binary_origin *origin);
 struct binary *binaries_new_jit(struct binaries *binaries, const struct binary_origin *origin,
-                                uint32_t own_pid, uint64_t since);
+                                const struct jit_process *process, uint64_t since);
 
 struct binary *binary_retain(struct binary *binary);
 void binaries_release(struct binaries *binaries, struct binary *binary);

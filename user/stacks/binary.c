@@ -13,9 +13,6 @@
 #include "base/units.h"
 #include "stacks/proc.h"
 
-/* File times lag the clock by up to a tick. */
-#define FILE_TIME_LAG (10 * NS_PER_MS)
-
 /* A container's absolute symbolic links must not lead to our files. */
 static int open_in_root(int process, const char *path)
 {

@@ -15,12 +15,19 @@ struct binary_origin {
     uint64_t end;
 };
 
+/* What finds a process's perf map. Pids are those of its own namespace. */
+struct jit_process {
+    uint32_t own_pid;
+    uint32_t forked_from; /* the process whose generated code it inherited, or 0 */
+    uint32_t uid;
+};
+
 struct binary {
     uint32_t id; /* never reused */
     enum binary_kind kind;
     char *path;
     struct file_identity identity;
-    uint32_t own_pid; /* JIT: the number in its perf map's name */
+    struct jit_process jit;
     uint64_t wall_ns; /* when it was mapped; JIT: when its process began, or 0 */
 
     struct rule_table *rules;     /* NULL until it is sampled, or when its file is lost */

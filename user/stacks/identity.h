@@ -5,9 +5,14 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/units.h"
+
 enum {
     BUILD_ID_MAX = 20
 };
+
+/* File times lag the clock by up to a tick. */
+#define FILE_TIME_LAG (10 * NS_PER_MS)
 
 struct file_identity {
     uint8_t build_id[BUILD_ID_MAX];

@@ -82,6 +82,16 @@ char *proc_read(uint32_t pid, const char *name)
     return kernel_file_read("/proc/self/fd/%d/%u/%s", proc_root, pid, name);
 }
 
+void proc_read_uid(uint32_t pid, uint32_t *uid)
+{
+    g_autofree char *status = proc_read(pid, "status");
+    char *line = status ? strstr(status, "\nUid:") : NULL;
+    if (line && strchr(line + 1, '\n')) {
+        *strchr(line + 1, '\n') = '\0';
+        *uid = (uint32_t)strtoul(strrchr(line, '\t'), NULL, 10);
+    }
+}
+
 /* start-end perms offset major:minor inode path */
 static bool parse_executable_mapping(char *line, struct mapping_report *report)
 {

@@ -17,6 +17,9 @@ GStrv proc_list(void);
 /* NULL when it cannot be read. */
 char *proc_read(uint32_t pid, const char *name);
 
+/* The owner of the files that it makes. Leaves `uid` alone when the process is gone. */
+void proc_read_uid(uint32_t pid, uint32_t *uid);
+
 /* One executable mapping, as the kernel reports it. */
 struct mapping_report {
     uint64_t start;

@@ -71,6 +71,39 @@ static bool is_generated_code(const char *path)
     return path[0] == '\0';
 }
 
+/* `inherited` is the generated code of the process that forked it, or NULL. */
+static struct binary *retain_jit(struct processes *processes, struct process *process,
+                                 const struct binary *inherited)
+{
+    if (!process->jit) {
+        struct jit_process jit = {.own_pid = process->ids.own_pid};
+        if (inherited) {
+            jit.forked_from =
+                inherited->jit.forked_from ? inherited->jit.forked_from : inherited->jit.own_pid;
+            jit.uid = inherited->jit.uid;
+        }
+        proc_read_uid(process->ids.visible_pid, &jit.uid);
+        struct binary_origin origin = {.pid = process->ids.visible_pid,
+                                       .parent_pid = process->visible_parent_pid};
+        process->jit = binaries_new_jit(processes->binaries, &origin, &jit, process->born_at);
+    }
+    return binary_retain(process->jit);
+}
+
+/* A child may compile other code into the memory that it inherited, and names that in a map of its own. */
+static void inherit_mappings(struct processes *processes, struct process *child, const struct process *parent)
+{
+    address_space_inherit(&child->space, &parent->space, child->born_at);
+    for (guint i = 0; i < child->space.current->len; i++) {
+        struct mapping *mapping = &g_array_index(child->space.current, struct mapping, i);
+        struct binary *inherited = mapping->binary;
+        if (inherited->kind == BINARY_JIT) {
+            mapping->binary = retain_jit(processes, child, inherited);
+            binaries_release(processes->binaries, inherited);
+        }
+    }
+}
+
 static void add_mapping(struct processes *processes, struct process *process,
                         const struct mapping_report *report, uint64_t time, bool just_mapped)
 {
@@ -80,10 +113,7 @@ static void add_mapping(struct processes *processes, struct process *process,
                                    report->end};
     struct mapping mapping = {report->start, report->end, report->file_offset, .since = time};
     if (is_generated_code(report->path)) {
-        if (!process->jit)
-            process->jit =
-                binaries_new_jit(processes->binaries, &origin, process->ids.own_pid, process->born_at);
-        mapping.binary = binary_retain(process->jit);
+        mapping.binary = retain_jit(processes, process, NULL);
         mapping.file_offset = report->start;
     } else if (just_mapped) {
         mapping.binary = binaries_get_mapped(processes->binaries, report, &origin, time);
@@ -150,7 +180,7 @@ void processes_add_thread(struct processes *processes, const struct process_ids 
     g_hash_table_insert(processes->by_visible_pid, GUINT_TO_POINTER(ids->visible_pid), process);
     unmap_all(processes, process, time);
     if (process->born_at)
-        address_space_inherit(&process->space, &copied->space, time);
+        inherit_mappings(processes, process, copied);
     else
         read_from_proc(processes, process, time);
 }
