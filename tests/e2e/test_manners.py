@@ -12,7 +12,7 @@ import pytest
 
 import contract
 from expectations import assert_whole
-from recording import WORKLOADS
+from recording import WORKLOADS, wait_until
 from traces import the
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -164,3 +164,69 @@ def test_under_sudo_the_output_is_the_invoking_users_alone(tracer, public_folder
     as_nobody = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
     report = tracer.run("report", output, program="./bpftrace-otf2", cwd=public_folder, **as_nobody)
     assert report.status == 0, report.stderr
+
+
+COUNT_SIGNALS = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGUSR2])
+print("waiting", flush=True)
+count = 0
+while signal.sigwait([signal.SIGUSR1, signal.SIGUSR2]) == signal.SIGUSR1:
+    count += 1
+    print(f"got {count}.", flush=True)
+"""
+
+
+def test_a_signal_arrives_once_whether_sent_to_us_or_to_the_group(tracer):
+    recording = tracer.start("--", "/usr/bin/python3", "-c", COUNT_SIGNALS).wait_for_output("waiting")
+    senders = [os.killpg, os.kill] * 4
+    for count, send in enumerate(senders, 1):
+        send(recording.process.pid, signal.SIGUSR1)
+        recording.wait_for_output(f"got {count}.")
+        # Two that are pending at once would count as one.
+        wait_until(
+            lambda: "ShdPnd:\t0000000000000000" in Path(f"/proc/{recording.process.pid}/status").read_text(),
+            "it to be read",
+        )
+        time.sleep(0.3)
+
+    assert recording.stop(signal.SIGUSR2).stdout.count("got") == len(senders)
+
+
+def test_a_script_that_signals_its_group_on_exit_does_not_cost_the_archive(tracer):
+    recording = tracer.start("--", "bash", "-c", "trap 'kill 0' EXIT; echo waiting; while :; do :; done")
+    os.killpg(recording.wait_for_output("waiting").process.pid, signal.SIGINT)
+
+    assert recording.wait().status in (130, 143)
+    assert_whole(contract.load(recording.output))
+
+
+def test_a_stopped_command_is_woken_for_the_signal(tracer):
+    recording = tracer.start("--", "sh", "-c", "echo $$; kill -STOP $$").wait_for_output("\n")
+    state = Path(f"/proc/{int(recording.stdout)}/stat")
+    wait_until(lambda: " T " in state.read_text(), "it to stop")
+
+    assert_whole(recording.stop(signal.SIGTERM, status=143).trace)
+
+
+def test_processes_that_outlive_the_command_are_mentioned(tracer):
+    assert "left processes running" in tracer.record("--", "sh", "-c", "sleep 2 &").stderr
+    assert "left processes" not in tracer.record("--", "true").stderr
+
+
+def test_beside_a_pid_a_command_only_says_when_to_end(tracer):
+    target = tracer.workload("split", 600)
+    target.go()
+
+    assert [
+        process.pid for process in tracer.record("-p", target.pid, "--", "sleep", 0.2).trace.processes
+    ] == [target.pid]
+
+
+def test_an_output_that_moves_or_goes_is_explained(tracer):
+    moved = tracer.run("-o", "before", "--", "mv", "before", "after")
+    removed = tracer.run("-o", "doomed", "--", "rm", "-r", "doomed")
+
+    assert moved.status == 0 and f"report {tracer.folder}/after" in moved.stderr
+    assert_whole(contract.load(tracer.folder / "after"))
+    assert removed.status == 1 and "was removed" in removed.stderr

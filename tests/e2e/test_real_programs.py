@@ -46,7 +46,9 @@ def assert_cpu_times_agree(tracer, trace, accounted, uncharged):
         family = with_descendants(trace, process)
         charged, traced = entry["cpu_ns"] / 1e9, sum(member.cpu_s for member in family)
         tolerance = max(0.03 * charged, SLACK_S)
-        assert sum(reported[member.pid] for member in family) == pytest.approx(charged, abs=tolerance), process
+        assert sum(reported[member.pid] for member in family) == pytest.approx(charged, abs=tolerance), (
+            process
+        )
         assert traced >= charged - tolerance, process
         if traced > charged + tolerance:
             excess[process] = traced - charged - tolerance

@@ -104,11 +104,23 @@ def test_a_restart_recovers_what_a_killed_run_left(tracer):
 
 
 def test_the_series_belongs_to_the_user_of_sudo(tracer, public_folder):
-    rotate(tracer, 1, "--keep", 1, "--", "sleep", 1.5, cwd=public_folder, env={"SUDO_UID": "4711", "SUDO_GID": "4712"})
+    rotate(
+        tracer,
+        1,
+        "--keep",
+        1,
+        "--",
+        "sleep",
+        1.5,
+        cwd=public_folder,
+        env={"SUDO_UID": "4711", "SUDO_GID": "4712"},
+    )
     series = public_folder / "series"
 
     assert len(intervals(series)) == 1
-    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in [series, *series.rglob("*")]} == {(4711, 4712)}
+    assert {(path.lstat().st_uid, path.lstat().st_gid) for path in [series, *series.rglob("*")]} == {
+        (4711, 4712)
+    }
 
 
 def test_a_link_is_not_followed_and_a_failure_leaves_nothing(tracer):
@@ -123,7 +135,11 @@ def test_a_link_is_not_followed_and_a_failure_leaves_nothing(tracer):
 
 @pytest.mark.parametrize(
     ("arguments", "word"),
-    [(["--keep", 3], "--rotate"), (["--rotate", "10ms"], "at least 1s"), (["--rotate", 5, "--keep", 0], "at least 1")],
+    [
+        (["--keep", 3], "--rotate"),
+        (["--rotate", "10ms"], "at least 1s"),
+        (["--rotate", 5, "--keep", 0], "at least 1"),
+    ],
 )
 def test_bad_rotations_are_refused(tracer, arguments, word):
     assert_refusal(tracer.run(*arguments, "--", "true"), 2, word)
@@ -165,3 +181,20 @@ def test_a_long_run_stays_flat(tracer):
     assert max(descriptors) <= min(descriptors) + 16
     assert max(folders) <= keep + 3
     assert len(intervals(running.output)) == keep
+
+
+def test_a_stuck_conversion_does_not_let_intervals_pile_up(tracer):
+    target = tracer.workload("split", 0)
+    running = tracer.attach("--rotate", 1, "--keep", 1, "-p", target.pid)
+    children = Path(f"/proc/{running.process.pid}/task/{running.process.pid}/children")
+    converter = int(wait_until(children.read_text, "a conversion"))
+    os.kill(converter, signal.SIGSTOP)
+    running.wait_for(
+        lambda: running.stderr.count("before it could be converted") >= 2, "it dropped intervals"
+    )
+    count = len(intervals(running.output))
+    os.kill(converter, signal.SIGCONT)
+    running.process.terminate()
+
+    assert running.wait().status == 0
+    assert count <= 5 and len(intervals(running.output)) == 1

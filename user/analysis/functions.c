@@ -148,8 +148,10 @@ static char *describe(const struct trace *trace, const struct cost *all)
     if (!profile_knows_time(trace))
         return g_strdup_printf("%" PRIu64 " %s of %s. " NO_CPU_TIME, all->samples,
                                all->samples == 1 ? "sample" : "samples", generator->event);
-    return g_strdup_printf("%.3f s of CPU time in %" PRIu64 " %s of %s", all->seconds, all->samples,
-                           all->samples == 1 ? "sample" : "samples", generator->event);
+    return g_strdup_printf(
+        "%.3f s of CPU time in %" PRIu64 " %s of %s%s", all->seconds, all->samples,
+        all->samples == 1 ? "sample" : "samples", generator->event,
+        generator->counts_time ? "" : ". Times are shared out by these samples, and so only estimates.");
 }
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)

@@ -78,7 +78,9 @@ static char *find_anchor(const char *path, GError **error)
              "If the recorder is no longer running, run: " PROGRAM_NAME " recover %s",
              path, quoted);
     else
-        fail(error, "cannot read %s: it holds no " ANCHOR_NAME ".\nName the folder that a recording made.",
+        fail(error,
+             "cannot read %s: it holds no " ANCHOR_NAME
+             ".\nName the folder that a recording made; after --rotate, one of the numbered ones in it.",
              path);
     return NULL;
 }

@@ -71,7 +71,7 @@ static void append_top_functions(GString *text, const struct timeline *timeline,
         const char *name = timeline->catalog->strings->pdata[region->name];
         g_autofree char *shown = g_utf8_substring(name, 0, MIN(g_utf8_strlen(name, -1), NAME_COLUMNS));
         g_autofree char *binary = g_path_get_basename(timeline->catalog->strings->pdata[region->group]);
-        g_string_append_printf(text, "\n  %5.1f%%  %s%s  (%s)", 100.0 * (double)left[best] / (double)samples,
+        g_string_append_printf(text, "\n  %5.1f%%  %s%s  in %s", 100.0 * (double)left[best] / (double)samples,
                                shown, g_str_equal(shown, name) ? "" : "...", binary);
         left[best] = 0;
     }

@@ -1,12 +1,7 @@
 #include "archive/timeline.h"
 
-#include <sys/wait.h>
-
 #include "archive/timeline_states.h"
-
-enum {
-    SIGNAL_STATUS_BASE = 128
-};
+#include "base/exit_status.h"
 
 static void free_thread(void *pointer)
 {
@@ -170,8 +165,7 @@ static void read_end(struct timeline *timeline, const struct journal_entry *entr
     int status = (int)entry_field(entry, END_WAIT_STATUS);
     thread->cpu_time = entry_field(entry, END_CPU_TIME);
     if (entry_field(entry, END_EXITED))
-        thread->exit_status =
-            WIFSIGNALED(status) ? SIGNAL_STATUS_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+        thread->exit_status = shell_status(status);
     end_thread(timeline, thread);
 }
 

@@ -1,5 +1,6 @@
 #include "base/message.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -10,11 +11,13 @@
 
 #define SAVE_CURSOR "\0337"
 #define RESTORE_CURSOR "\0338"
+#define LINE_DOWN "\033D"
+#define LINE_UP "\033M"
 #define ERASE_TO_END "\033[K"
 
 static enum verbosity verbosity = VERBOSITY_NORMAL;
 static bool terminal_shared;
-static int status_column; /* 0 while no status is drawn */
+static atomic_bool status_drawn;
 
 void message_set_verbosity(enum verbosity level)
 {
@@ -99,6 +102,14 @@ static int usable_width(void)
     return size.ws_col ? size.ws_col : 80;
 }
 
+/* A command's output ends on the cursor's line, so the one below is free. Going down and up makes sure there
+ * is one. */
+static void draw_status(int column, const char *text, int length)
+{
+    fprintf(stderr, "%s" SAVE_CURSOR "%s\033[1G" ERASE_TO_END "\033[%dG%.*s" RESTORE_CURSOR,
+            terminal_shared ? LINE_DOWN LINE_UP : "", terminal_shared ? LINE_DOWN : "", column, length, text);
+}
+
 void message_status(const char *format, ...)
 {
     int width = verbosity == VERBOSITY_QUIET ? 0 : usable_width();
@@ -111,17 +122,15 @@ void message_status(const char *format, ...)
 
     int length = MIN((int)strlen(text), width - 1);
     int column = terminal_shared ? width - length : 1;
-    int erase_from = status_column ? MIN(status_column, column) : column;
-    fprintf(stderr, SAVE_CURSOR "\033[%dG" ERASE_TO_END "\033[%dG%.*s" RESTORE_CURSOR, erase_from, column,
-            length, text);
-    status_column = column;
+    draw_status(column, text, length);
+    status_drawn = true;
 }
 
 void message_status_clear(void)
 {
-    if (status_column && usable_width())
-        fprintf(stderr, SAVE_CURSOR "\033[%dG" ERASE_TO_END RESTORE_CURSOR, status_column);
-    status_column = 0;
+    if (status_drawn && usable_width())
+        draw_status(1, "", 0);
+    status_drawn = false;
 }
 
 void message_share_terminal(bool shared)

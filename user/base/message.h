@@ -35,5 +35,5 @@ void message_detail(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void message_status(const char *format, ...) G_GNUC_PRINTF(1, 2);
 void message_status_clear(void);
 
-/* While a command shares the terminal, the status keeps to the right margin and leaves the cursor alone. */
+/* While a command shares the terminal, the status keeps to the right of the line below the cursor. */
 void message_share_terminal(bool shared);

@@ -150,6 +150,22 @@ void folder_discard(struct folder *folder)
     folder_close(folder);
 }
 
+bool folder_follow_move(struct folder *folder)
+{
+    struct stat held;
+    struct stat named;
+    if (fstat(folder->descriptor, &held) != 0 ||
+        (stat(folder->path, &named) == 0 ? named.st_ino == held.st_ino : is_refusal(errno)))
+        return true;
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", folder->descriptor);
+    char *path = held.st_nlink ? g_file_read_link(link, NULL) : NULL;
+    if (path) {
+        g_free(folder->path);
+        folder->path = path;
+    }
+    return held.st_nlink;
+}
+
 static int create_linked_journal(const struct folder *folder, const char *elsewhere)
 {
     g_autofree char *absolute = g_canonicalize_filename(elsewhere, NULL);

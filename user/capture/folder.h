@@ -24,6 +24,9 @@ void folder_close(struct folder *folder);
 /* Closes it, and removes it with its journal if we created it. */
 void folder_discard(struct folder *folder);
 
+/* Corrects its path if it has been renamed. False when it has been removed. */
+bool folder_follow_move(struct folder *folder);
+
 /* The empty, locked journal: in the folder, or in `elsewhere` behind a link. -1 on failure. */
 int folder_create_journal(struct folder *folder, const char *elsewhere, GError **error);
 

@@ -13,11 +13,6 @@ struct start_failure {
     int error_number;
 };
 
-int shell_status(int wait_status)
-{
-    return WIFSIGNALED(wait_status) ? EXIT_SIGNAL_BASE + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
-}
-
 static _Noreturn void run_child(int channel, char **command, const struct account *user,
                                 const struct signals *signals)
 {
@@ -64,6 +59,24 @@ static void reap(struct launch *launch)
     launch->pid = 0;
 }
 
+static bool explain_not_found(const char *program, GError **error)
+{
+    g_autofree char *found = g_find_program_in_path(program);
+    if (found)
+        return fail(error,
+                    "cannot run '%s': its interpreter or dynamic linker was not found.\nCheck its #! line, "
+                    "also for Windows line ends.",
+                    program);
+    const char *remedy = "Check the name, or give its path. A subcommand must be the first word.";
+    if (strchr(program, '='))
+        remedy = "To set a variable, put 'env' before it.";
+    else if (strchr(program, ' '))
+        remedy = "Leave out the quotes, or put 'sh -c' before them.";
+    else if (g_getenv("SUDO_UID"))
+        remedy = "Check the name, or give its path: sudo replaces your PATH.";
+    return fail(error, "cannot run '%s': command not found.\n%s", program, remedy);
+}
+
 bool launch_release(struct launch *launch, GError **error)
 {
     struct start_failure failure;
@@ -82,8 +95,7 @@ bool launch_release(struct launch *launch, GError **error)
     if (failure.error_number != ENOENT)
         return fail(error, "cannot run '%s': %s.\nCheck that it is a program and may be executed.",
                     launch->program, reason);
-    return fail(error, "cannot run '%s': command not found.\nCheck the name, or give its path%s.",
-                launch->program, g_getenv("SUDO_UID") ? ": sudo replaces your PATH" : "");
+    return explain_not_found(launch->program, error);
 }
 
 void launch_cancel(struct launch *launch)

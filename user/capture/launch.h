@@ -2,18 +2,14 @@
 #pragma once
 
 #include "base/account.h"
+#include "base/exit_status.h"
 #include "capture/signals.h"
-
-enum {
-    EXIT_NOT_EXECUTABLE = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNAL_BASE = 128
-};
 
 struct launch {
     pid_t pid;   /* 0 once it has been reaped */
     int channel; /* -1 once it has been released */
     const char *program;
+    bool stopped;
     int exit_status; /* as a shell would give it */
 };
 
@@ -26,5 +22,3 @@ bool launch_release(struct launch *launch, GError **error);
 
 /* Ends a command that was never released. */
 void launch_cancel(struct launch *launch);
-
-int shell_status(int wait_status);

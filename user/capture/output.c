@@ -90,13 +90,16 @@ static void prune(const struct output *output, GArray *finished)
     for (guint i = 0; i < finished->len; i++)
         archives += g_array_index(finished, struct interval, i).has_archive;
     while (keep && (archives > keep || finished->len > keep + BACKLOG_MAX)) {
-        const struct interval *oldest = &g_array_index(finished, struct interval, 0);
+        /* The one being converted is spared. */
+        guint index = output->converting.path &&
+                      g_array_index(finished, struct interval, 0).number == output->converted;
+        const struct interval *oldest = &g_array_index(finished, struct interval, index);
         if (!oldest->has_archive)
             message_warning("removing %s/%s before it could be converted.\nRaise --keep, or record less.",
                             output->root.path, oldest->name);
         series_remove(&output->root, oldest->name);
         archives -= oldest->has_archive;
-        g_array_remove_index(finished, 0);
+        g_array_remove_index(finished, index);
     }
 }
 
@@ -127,9 +130,7 @@ static void end_interval_conversion(struct output *output, int status)
 
 void output_tend(struct output *output)
 {
-    if (output->supervisor->converter)
-        return;
-    if (output->converting.path)
+    if (output->converting.path && !output->supervisor->converter)
         end_interval_conversion(output,
                                 supervisor_finish_conversion(output->supervisor, &output->converting));
     if (output->changed)
@@ -139,8 +140,16 @@ void output_tend(struct output *output)
 
 void output_start_finishing(struct output *output)
 {
-    if (!output->config->rotate_ns)
+    if (output->config->rotate_ns)
+        return;
+    if (folder_follow_move(&output->root)) {
         start_conversion(output, &output->root, false);
+    } else {
+        message_warning("the output '%s' was removed during the recording, and the journal with it.\nGive -o "
+                        "a folder that the command leaves alone.",
+                        output->root.path);
+        output->supervisor->converter_status = EXIT_FAILED;
+    }
 }
 
 int output_finish(struct output *output)

@@ -1,5 +1,6 @@
 #include "capture/recorder.h"
 
+#include <errno.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -11,17 +12,14 @@
 #include "capture/output.h"
 #include "capture/preflight.h"
 #include "capture/targets.h"
+#include "capture/witness.h"
 #include "sources/sample_events.h"
 
 #define STATUS_INTERVAL (500 * NS_PER_MS)
 /* A signalled command gets this long to exit on the record. */
 #define EXIT_GRACE (250 * NS_PER_MS)
+#define LAST_SWITCH_US 20000
 #define NEVER UINT64_MAX
-
-/* A target with many threads must not starve us into losing its records. */
-enum {
-    RECORDING_NICENESS = -10
-};
 
 struct recorder {
     const struct record_config *config;
@@ -51,6 +49,7 @@ static bool prepare_command(struct recorder *recorder, GError **error)
     bool prepared = launch_prepare(&recorder->supervisor.launch, config->command, user,
                                    &recorder->supervisor.signals, error);
     account_clear(&named);
+    recorder->supervisor.witness = witness_start();
     return prepared;
 }
 
@@ -71,7 +70,7 @@ static bool prepare(struct recorder *recorder, GError **error)
         !create_output(recorder, error))
         return false;
     recorder->targets.scope.launched_pid = (uint32_t)recorder->supervisor.launch.pid;
-    if (config->command)
+    if (config->command && config->pids->len == 0)
         g_array_append_val(recorder->targets.roots, recorder->targets.scope.launched_pid);
     recorder->engine = engine_new(config, &recorder->targets.scope, error);
     return recorder->engine;
@@ -113,9 +112,10 @@ static void show_status(struct recorder *recorder, uint64_t now)
     }
     struct engine_progress progress = engine_progress(recorder->engine);
     g_autofree char *size = g_format_size_full(progress.journal_bytes, G_FORMAT_SIZE_IEC_UNITS);
-    message_status(
-        "recording %.0f s: %u threads, %" G_GUINT64_FORMAT " samples, %" G_GUINT64_FORMAT " lost, %s",
-        (double)(now - recorder->started_at) / 1e9, progress.threads, progress.samples, progress.lost, size);
+    message_status("recording %.0f s: %u thread%s, %" G_GUINT64_FORMAT " samples, %" G_GUINT64_FORMAT
+                   " lost, journal %s",
+                   (double)(now - recorder->started_at) / 1e9, progress.threads,
+                   progress.threads == 1 ? "" : "s", progress.samples, progress.lost, size);
 }
 
 /* When the recording is to end, as far as is known now. */
@@ -165,15 +165,32 @@ static bool record(struct recorder *recorder, GError **error)
            fail(error, "nothing was recorded: the run ended before --delay had passed.\nShorten the delay.");
 }
 
+static void notice_survivors(struct recorder *recorder)
+{
+    const struct record_config *config = recorder->config;
+    if (!config->command || recorder->supervisor.launch.pid || config->pids->len ||
+        config_scope(config) != SCOPE_TREE || engine_progress(recorder->engine).threads == 0)
+        return;
+    /* The command's own last switch may come after we have reaped it. */
+    g_usleep(LAST_SWITCH_US);
+    engine_round(recorder->engine);
+    if (engine_progress(recorder->engine).threads)
+        message_notice("'%s' has exited, but left processes running. They are no longer recorded; attach to "
+                       "them with -p.",
+                       config->command[0]);
+}
+
 static bool stop(struct recorder *recorder)
 {
     int failure = engine_end_journal(recorder->engine);
     message_share_terminal(false);
+    notice_survivors(recorder);
     if (failure)
-        message_warning(
-            "the recording stopped early, because the journal cannot be written: %s.\n"
-            "What was written is kept. Free some space, or use -o or --journal-dir on another disk.",
-            g_strerror(failure));
+        message_warning("the recording stopped early, because the journal cannot be written: %s.\n"
+                        "What was written is kept. %s",
+                        g_strerror(failure),
+                        failure == EFBIG ? "Raise ulimit -f."
+                                         : "Free some space, or use -o or --journal-dir on another disk.");
     return !failure && !recorder->failed;
 }
 
@@ -197,8 +214,11 @@ static int wait_for_command(struct supervisor *supervisor, int own_status)
 
 int recorder_run(const struct record_config *config)
 {
-    struct recorder recorder = {
-        .config = config, .journal = -1, .next_rotation = NEVER, .targets = {.exits = -1, .cgroup = -1}};
+    struct recorder recorder = {.config = config,
+                                .journal = -1,
+                                .supervisor.witness = -1,
+                                .next_rotation = NEVER,
+                                .targets = {.exits = -1, .cgroup = -1}};
     recorder.under_sudo = account_from_sudo(&recorder.invoker);
     signals_capture(&recorder.supervisor.signals);
 
@@ -207,7 +227,6 @@ int recorder_run(const struct record_config *config)
     recorder.supervisor.converter_niceness = getpriority(PRIO_PROCESS, 0);
     bool recorded = prepare(&recorder, &error);
     if (recorded) {
-        setpriority(PRIO_PROCESS, 0, RECORDING_NICENESS);
         recorded = record(&recorder, &error);
         bool whole = stop(&recorder);
         status = recorded ? convert(&recorder) : EXIT_FAILED;

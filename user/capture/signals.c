@@ -41,12 +41,10 @@ bool signals_read(const struct signals *signals, struct received_signal *receive
     if (read(signals->descriptor, &info, sizeof info) != sizeof info)
         return false;
     int number = (int)info.ssi_signo;
-    /* A terminal that hangs up tells only the session's leader. */
-    bool hangup_for_leader = number == SIGHUP && getsid(0) == getpid();
     *received = (struct received_signal){
         .number = number,
         .asks_to_stop = number == SIGINT || number == SIGTERM || number == SIGHUP,
-        .sent_to_us_alone = number != SIGCHLD && (info.ssi_code != SI_KERNEL || hangup_for_leader),
+        .from_terminal = info.ssi_code == SI_KERNEL,
     };
     return true;
 }

@@ -18,7 +18,7 @@ void signals_restore(const struct signals *signals);
 struct received_signal {
     int number;
     bool asks_to_stop;
-    bool sent_to_us_alone; /* a terminal signals the whole foreground group, and so the command too */
+    bool from_terminal;
 };
 
 /* False when none is pending. */

@@ -10,16 +10,28 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "capture/witness.h"
 
 /* timeout(1) and sudo may deliver one request twice. */
 #define ECHO_TIME (50 * NS_PER_MS)
+
+/* The shell watches only us, and we must go on recording. */
+static void note_stop(struct launch *launch, bool stopped)
+{
+    launch->stopped = stopped;
+    if (stopped && isatty(STDERR_FILENO))
+        message_notice("'%s' is stopped; kill -CONT %d resumes it.", launch->program, launch->pid);
+}
 
 /* As PID 1 of a container we are also given every orphan. */
 static void reap_children(struct supervisor *supervisor)
 {
     int wait_status = 0;
-    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
-        if (pid == supervisor->launch.pid) {
+    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+        if (WIFSTOPPED(wait_status) || WIFCONTINUED(wait_status)) {
+            if (pid == supervisor->launch.pid)
+                note_stop(&supervisor->launch, WIFSTOPPED(wait_status));
+        } else if (pid == supervisor->launch.pid) {
             supervisor->launch.exit_status = shell_status(wait_status);
             supervisor->launch.pid = 0;
         } else if (pid == supervisor->converter) {
@@ -35,16 +47,25 @@ static void handle_signal(struct supervisor *supervisor, const struct received_s
         reap_children(supervisor);
         return;
     }
+    uint64_t now = clock_now();
+    struct launch *launch = &supervisor->launch;
+    bool to_group = launch->pid && witness_also_received(supervisor->witness, received->number);
     if (received->asks_to_stop) {
-        uint64_t now = clock_now();
         if (received->number == supervisor->stop_signal && now < supervisor->stop_requested_at + ECHO_TIME)
             return;
-        supervisor->stop_requests++;
-        supervisor->stop_signal = received->number;
-        supervisor->stop_requested_at = now;
+        /* A script may answer the first request with `kill 0`, which is no second one. */
+        if (supervisor->stop_requests == 0 || !to_group || received->from_terminal) {
+            supervisor->stop_requests++;
+            supervisor->stop_signal = received->number;
+            supervisor->stop_requested_at = now;
+        }
     }
-    if (supervisor->launch.pid && received->sent_to_us_alone)
-        kill(supervisor->launch.pid, received->number);
+    /* A terminal signals its foreground group, but on a hangup only the session's leader. */
+    bool has_it = to_group || (received->from_terminal && received->number != SIGHUP);
+    if (launch->pid && !has_it)
+        kill(launch->pid, received->number);
+    if (launch->pid && launch->stopped && received->asks_to_stop)
+        kill(launch->pid, SIGCONT);
 }
 
 void supervisor_wait(struct supervisor *supervisor, int first, int second, uint64_t timeout_ns)

@@ -9,6 +9,7 @@
 struct supervisor {
     struct signals signals;
     struct launch launch;
+    int witness;
     pid_t converter; /* 0 when none runs */
     int converter_status;
     int converter_niceness;

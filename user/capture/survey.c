@@ -1,7 +1,6 @@
 #include "capture/survey.h"
 
 #include <inttypes.h>
-#include <mntent.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,13 +9,11 @@
 #include "base/kernel_files.h"
 #include "capture/findings.h"
 #include "capture/privileges.h"
+#include "capture/visibility.h"
 #include "sources/events.h"
 #include "sources/tracefs.h"
 
-#define HOST_PID_NAMESPACE_INODE 0xeffffffcU
-
 enum {
-    DEFAULT_SAMPLE_RATE = 997,
     SYMBOLS_TO_INSPECT = 4096, /* the first ones can be per-CPU offsets, which start at zero */
 };
 
@@ -67,7 +64,7 @@ static void check_sample_rate(GArray *findings)
     uint64_t limit = event_max_sample_rate();
     if (limit == 0)
         findings_add(findings, subject, VERDICT_UNKNOWN, "kernel.perf_event_max_sample_rate is not readable");
-    else if (limit >= DEFAULT_SAMPLE_RATE)
+    else if (limit >= DEFAULT_FREQUENCY)
         findings_add(findings, subject, VERDICT_OK, "up to %" PRIu64 " Hz", limit);
     else
         findings_add(findings, subject, VERDICT_LIMITED,
@@ -136,13 +133,7 @@ static void check_extra_capabilities(GArray *findings)
 
 static void check_cgroups(GArray *findings)
 {
-    g_autofree char *mount_point = NULL;
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
-    for (const struct mntent *mount; mounts && !mount_point && (mount = getmntent(mounts));)
-        if (strcmp(mount->mnt_type, "cgroup2") == 0)
-            mount_point = g_strdup(mount->mnt_dir);
-    if (mounts)
-        endmntent(mounts);
+    g_autofree char *mount_point = find_cgroup_mount();
     if (mount_point)
         findings_add(findings, "cgroup v2", VERDICT_OK, "mounted on %s", mount_point);
     else
@@ -153,8 +144,7 @@ static void check_cgroups(GArray *findings)
 
 static void check_pid_namespace(GArray *findings)
 {
-    struct stat status;
-    if (stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == HOST_PID_NAMESPACE_INODE)
+    if (in_host_pid_namespace())
         findings_add(findings, "PID namespace", VERDICT_OK, "the host's");
     else
         findings_add(findings, "PID namespace", VERDICT_LIMITED,

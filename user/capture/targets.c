@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <mntent.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -58,18 +57,6 @@ static bool watch_process(struct targets *targets, uint32_t pid, GError **error)
     targets->alive++;
     g_array_append_val(targets->roots, pid);
     return true;
-}
-
-static char *find_cgroup_mount(void)
-{
-    FILE *table = setmntent("/proc/self/mounts", "re");
-    char *path = NULL;
-    for (const struct mntent *mount; table && !path && (mount = getmntent(table));)
-        if (g_str_equal(mount->mnt_type, "cgroup2"))
-            path = g_strdup(mount->mnt_dir);
-    if (table)
-        endmntent(table);
-    return path;
 }
 
 static int open_cgroup_folder(const char *path)

@@ -1,5 +1,6 @@
 #include "capture/visibility.h"
 
+#include <mntent.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +15,18 @@ bool in_host_pid_namespace(void)
 {
     struct stat status;
     return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == HOST_PID_NAMESPACE_INODE;
+}
+
+char *find_cgroup_mount(void)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    char *path = NULL;
+    for (const struct mntent *mount; table && !path && (mount = getmntent(table));)
+        if (g_str_equal(mount->mnt_type, "cgroup2"))
+            path = g_strdup(mount->mnt_dir);
+    if (table)
+        endmntent(table);
+    return path;
 }
 
 static bool is_alone(void)

@@ -7,3 +7,6 @@
 bool visibility_check(const struct record_config *config, int cgroup, GError **error);
 
 bool in_host_pid_namespace(void);
+
+/* Where cgroup v2 is mounted, or NULL. */
+char *find_cgroup_mount(void);

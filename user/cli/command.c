@@ -68,9 +68,10 @@ static const char *take_spaced_choice(const struct command *command, int id, cha
         spec++;
     if (!spec->value || !argv[optind])
         return NULL;
+    g_autofree char *word = g_strndup(argv[optind], strcspn(argv[optind], ","));
     g_auto(GStrv) choices = g_strsplit_set(spec->value, "[=|]", -1);
     for (char **choice = choices; *choice; choice++)
-        if (**choice && g_ascii_strcasecmp(*choice, argv[optind]) == 0)
+        if (**choice && g_ascii_strcasecmp(*choice, word) == 0)
             return argv[optind++];
     return NULL;
 }
@@ -87,7 +88,8 @@ char **command_parse(const struct command *command, int argc, char **argv, optio
     GError *error = NULL;
     optind = 0;
     while (!error) {
-        int id = getopt_long(argc, argv, letters->str, (struct option *)(void *)names->data, NULL);
+        int index = -1;
+        int id = getopt_long(argc, argv, letters->str, (struct option *)(void *)names->data, &index);
         if (id == -1)
             return argv + optind;
         if (id == 'h') {
@@ -99,7 +101,9 @@ char **command_parse(const struct command *command, int argc, char **argv, optio
         else if (id == ':')
             fail(&error, "--%s needs a value.\n%s", long_name(names, optopt), see_help);
         else if (!handler(config, id, optarg ? optarg : take_spaced_choice(command, id, argv), &error))
-            g_prefix_error(&error, "--%s: ", long_name(names, id));
+            g_prefix_error(
+                &error,
+                "--%s: ", index < 0 ? long_name(names, id) : g_array_index(names, struct option, index).name);
     }
     exit(command_failed(error, EXIT_USAGE));
 }

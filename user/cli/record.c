@@ -7,7 +7,6 @@
 #include "cli/record_options.h"
 
 enum {
-    DEFAULT_FREQUENCY = 997,
     CLOCK_PERIOD_LEAST_NS = 10000
 };
 
@@ -21,11 +20,9 @@ static bool check_target(const struct record_config *config, GError **error)
         return fail(error, "more than one of --cgroup, --container, --sidecar and -a is given.\nChoose one.");
     if (config->keep && !config->rotate_ns)
         return fail(error, "--keep counts the archives of --rotate, which is not given.\nAdd --rotate TIME.");
-    if (config->command && config->pids->len)
-        return fail(error,
-                    "both -p and the command '%s' are given.\nSeparate PIDs with commas; to attach for a "
-                    "while, use -d.",
-                    config->command[0]);
+    if (config->command && config->pids->len &&
+        g_ascii_string_to_unsigned(config->command[0], 10, 1, TID_LIMIT, NULL, NULL))
+        return fail(error, "'%s' would be run as a command.\nSeparate PIDs with commas.", config->command[0]);
     if (!config->command && (config->drop_root || config->user))
         return fail(error, "-u and -U choose a command's user, and there is no command.\nLeave them out.");
     return true;
@@ -52,6 +49,10 @@ static bool complete_sampling(struct record_arguments *arguments, GError **error
     if (!sampling->period && !sampling->frequency)
         sampling->frequency = DEFAULT_FREQUENCY;
     sampling->event.attr.exclude_kernel |= arguments->no_kernel;
+    if (sampling->event.attr.exclude_kernel && sampling->event.attr.exclude_user)
+        return fail(error,
+                    "'%s' occurs only in the kernel, which --no-kernel leaves out.\nDrop one of the two.",
+                    sampling->event.name);
     return true;
 }
 

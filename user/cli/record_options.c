@@ -38,6 +38,8 @@ enum {
     OPTION_LIST_TRACEPOINTS,
     OPTION_LIST_CLOCKS,
     OPTION_VERSION,
+    OPTION_NO_CALL_GRAPH,
+    OPTION_UNAVAILABLE,
     OPTION_MANUAL,
     OPTION_COMPLETION,
 };
@@ -60,8 +62,9 @@ const struct option_spec record_options[] = {
     {'F', "frequency", "HZ", "samples per second on each CPU (default: 997)"},
     {'c', "count", "N", "one sample every N events instead"},
     {OPTION_CALL_GRAPH, "call-graph", "[=dwarf|fp|none]",
-     "how user stacks are found: by unwind tables (the default, and -g), by frame pointers, or not at all"},
-    {'g', "call-stacks", NULL, NULL},
+     "how user stacks are found: by unwind tables (the default), by frame pointers, or not at all"},
+    {'g', "call-stacks", NULL, "record call stacks, which is the default"},
+    {OPTION_NO_CALL_GRAPH, "no-call-graph", NULL, NULL},
     {OPTION_STACK_SIZE, "stack-size", "SIZE",
      "most stack bytes copied with a sample (default: 64K; at most 512K)"},
     {OPTION_STACK_CHANGES, "stack-changes", NULL,
@@ -98,6 +101,20 @@ const struct option_spec record_options[] = {
     {OPTION_LIST_TRACEPOINTS, "list-tracepoints", NULL, "the tracepoints for -e"},
     {OPTION_LIST_CLOCKS, "list-clockids", NULL, "the clocks for -k"},
     {OPTION_VERSION, "version", NULL, "the version"},
+    /* lo2s has these, so they are refused as missing and not as misspelt. */
+    {'E', "metric-event", "EVENT", NULL},
+    {'t', "tracepoint", "NAME", NULL},
+    {'s', "syscall", "NAME", NULL},
+    {'X', "x86-energy", NULL, NULL},
+    {'S', "sensors", NULL, NULL},
+    {'i', "readout-interval", "TIME", NULL},
+    {OPTION_UNAVAILABLE, "standard-metrics", NULL, NULL},
+    {OPTION_UNAVAILABLE, "userspace-metric-event", "EVENT", NULL},
+    {OPTION_UNAVAILABLE, "metric-frequency", "HZ", NULL},
+    {OPTION_UNAVAILABLE, "metric-leader", "EVENT", NULL},
+    {OPTION_UNAVAILABLE, "metric-count", "N", NULL},
+    {OPTION_UNAVAILABLE, "block-io", NULL, NULL},
+    {OPTION_UNAVAILABLE, "posix-io", NULL, NULL},
     {OPTION_MANUAL, "generate-manual", NULL, NULL},
     {OPTION_COMPLETION, "generate-completion", NULL, NULL},
     {0},
@@ -151,16 +168,38 @@ static bool within(uint64_t value, uint64_t least, uint64_t most, const char *te
     return (value >= least && value <= most) || fail(error, "'%s' is out of range.\nGive %s.", text, range);
 }
 
+static bool parse_stack_size(const char *text, struct sampling_config *sampling, GError **error)
+{
+    uint64_t bytes = 0;
+    if (!units_parse_size(text, 1, &bytes, error) ||
+        !within(bytes, KIB, STACK_BYTES_MOST, text, "1K to 512K", error))
+        return false;
+    sampling->stack_bytes = (uint32_t)(bytes / sizeof(uint64_t) * sizeof(uint64_t));
+    return true;
+}
+
+/* Also perf's "dwarf,SIZE". */
+static bool parse_call_graph(const char *text, struct sampling_config *sampling, GError **error)
+{
+    const char *comma = strchr(text, ',');
+    g_autofree char *mode = g_strndup(text, strcspn(text, ","));
+    int choice = 0;
+    if (!units_parse_choice(mode, call_graph_names, &choice, error))
+        return false;
+    sampling->call_graph = choice;
+    if (comma && choice != CALL_GRAPH_DWARF)
+        return fail(error, "only dwarf takes a size.\nLeave out '%s'.", comma);
+    return !comma || parse_stack_size(comma + 1, sampling, error);
+}
+
 static bool take_sampling_option(struct record_arguments *arguments, int id, const char *value,
                                  GError **error)
 {
     struct sampling_config *sampling = &arguments->config.sampling;
-    uint64_t bytes = 0;
-    int choice = CALL_GRAPH_DWARF;
     switch (id) {
     case 'e':
-        if (arguments->event)
-            return fail(error, "only one event can drive sampling.\nGive -e once.");
+        if (arguments->event || (strchr(value, ',') && !strchr(value, '/')))
+            return fail(error, "only one event can drive sampling.\nGive -e once, with one event.");
         arguments->event = value;
         return true;
     case 'F':
@@ -170,16 +209,12 @@ static bool take_sampling_option(struct record_arguments *arguments, int id, con
         return units_parse_count(value, &sampling->period, error) &&
                within(sampling->period, 1, UINT64_MAX, value, "at least 1", error);
     case OPTION_CALL_GRAPH:
-        if (value && !units_parse_choice(value, call_graph_names, &choice, error))
-            return false;
-        sampling->call_graph = choice;
+        return parse_call_graph(value ? value : "dwarf", sampling, error);
+    case OPTION_NO_CALL_GRAPH:
+        sampling->call_graph = CALL_GRAPH_NONE;
         return true;
     case OPTION_STACK_SIZE:
-        if (!units_parse_size(value, 1, &bytes, error) ||
-            !within(bytes, KIB, STACK_BYTES_MOST, value, "1K to 512K", error))
-            return false;
-        sampling->stack_bytes = (uint32_t)(bytes / sizeof(uint64_t) * sizeof(uint64_t));
-        return true;
+        return parse_stack_size(value, sampling, error);
     case OPTION_STACK_CHANGES:
         sampling->stack_changes = true;
         return true;
@@ -264,6 +299,15 @@ bool record_option_take(void *context, int id, const char *value, GError **error
     case 'm':
         return units_parse_size(value, PAGE_BYTES, &config->ring_bytes, error) &&
                within(config->ring_bytes, PAGE_BYTES, RING_BYTES_MOST, value, "1 page to 1G", error);
+    case 'E':
+    case 't':
+    case 's':
+    case 'X':
+    case 'S':
+    case 'i':
+    case OPTION_UNAVAILABLE:
+        return fail(error, "this version records only samples and scheduling.\nTo sample on a counter or a "
+                           "tracepoint, use -e, as in -e syscalls:sys_enter_read.");
     case 'q':
         arguments->quiet = true;
         return true;

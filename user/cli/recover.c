@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <pwd.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -56,14 +57,13 @@ static bool become_owner(int folder, const char *path, GError **error)
     if (geteuid() != 0 || status.st_uid == 0)
         return true;
     struct account owner;
-    account_from_ids(status.st_uid, status.st_gid, &owner);
+    const struct passwd *entry = getpwuid(status.st_uid);
+    account_from_ids(status.st_uid, entry ? entry->pw_gid : status.st_gid, &owner);
     bool changed = account_become(&owner);
     if (!changed)
         fail(error, "cannot become the owner of '%s': %s.\nRun recover as that user.", path,
              g_strerror(errno));
     account_clear(&owner);
-    /* A change of user closes /proc/self/fd to us. */
-    prctl(PR_SET_DUMPABLE, 1);
     return changed;
 }
 

@@ -7,6 +7,10 @@
 #include "sources/events.h"
 #include "stacks/naming.h"
 
+enum {
+    DEFAULT_FREQUENCY = 997
+};
+
 struct sampling_config {
     bool enabled;
     struct event event;

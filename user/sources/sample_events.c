@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/sysinfo.h>
 
 #include "base/io.h"
 #include "base/message.h"
@@ -42,13 +43,22 @@ static struct event sampling_event(const struct sampling_config *config)
     return event;
 }
 
+/* After a failure to open it. On a hybrid machine, each kind of core has its own events. */
+static bool is_other_cpus_event(const struct event *event)
+{
+    return errno == ENOENT && event->attr.type != PERF_TYPE_SOFTWARE &&
+           event->attr.type != PERF_TYPE_TRACEPOINT;
+}
+
 bool sample_events_check(const struct sampling_config *config, GError **error)
 {
     struct event event = sampling_event(config);
     AUTO_CLOSE int descriptor = event_open(&event.attr, -1, sched_getcpu());
-    /* On a hybrid machine, other CPUs may have the event. */
-    return descriptor >= 0 || (errno == ENOENT && event.attr.type >= PERF_TYPE_MAX) ||
-           event_explain_failure(&event, errno, error);
+    int failure = errno;
+    bool elsewhere = descriptor < 0 && is_other_cpus_event(&event);
+    for (int cpu = 0; elsewhere && descriptor < 0 && cpu < get_nprocs_conf(); cpu++)
+        descriptor = event_open(&event.attr, -1, cpu);
+    return descriptor >= 0 || event_explain_failure(&event, failure, error);
 }
 
 struct sample_events *sample_events_new(const struct sampling_config *config,
@@ -79,6 +89,10 @@ bool sample_events_open(struct sample_events *events, unsigned cpu, int side_ban
     if (*slot >= 0)
         return true;
     *slot = event_open(&events->event.attr, -1, (int)cpu);
+    if (*slot < 0 && is_other_cpus_event(&events->event)) {
+        message_notice("CPU %u is not sampled: it has no event '%s'.", cpu, events->event.name);
+        return true;
+    }
     if (*slot < 0)
         return event_explain_failure(&events->event, errno, error);
     if (ioctl(*slot, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(events->program)) != 0 ||
