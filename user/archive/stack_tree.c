@@ -83,8 +83,7 @@ static uint32_t place(struct stack_tree *tree, struct stack_path *path)
 
 static void find_nodes(struct stack_tree *tree, struct hashed_stack *stacks, size_t count)
 {
-    struct stack_path *path = g_new(struct stack_path, 1);
-    path->depth = path->placed = 0;
+    struct stack_path *path = g_new0(struct stack_path, 1);
     size_t followed = 0; /* the path is brought up to date only for a stack that is new */
     if (tree->recent.used >= RECENT_MAX)
         pair_map_clear(&tree->recent);

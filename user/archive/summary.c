@@ -54,7 +54,7 @@ static void append_top_functions(GString *text, const struct timeline *timeline,
     guint count = catalog->regions->len;
     if (samples == 0)
         return;
-    g_autofree uint64_t *left = g_new0(uint64_t, count);
+    uint64_t *left = g_new0(uint64_t, count);
     const struct stack_tree *stacks = &timeline->stacks;
     for (guint node = 0; node < stacks->nodes->len; node++)
         if (stacks->contexts[node] != NO_REFERENCE)
@@ -66,7 +66,7 @@ static void append_top_functions(GString *text, const struct timeline *timeline,
         for (guint region = 1; region < count; region++)
             best = left[region] > left[best] ? region : best;
         if (left[best] == 0)
-            return;
+            break;
         const struct catalog_region *region = catalog_region_at(timeline->catalog, best);
         const char *name = timeline->catalog->strings->pdata[region->name];
         g_autofree char *shown = g_utf8_substring(name, 0, MIN(g_utf8_strlen(name, -1), NAME_COLUMNS));
@@ -75,6 +75,7 @@ static void append_top_functions(GString *text, const struct timeline *timeline,
                                shown, g_str_equal(shown, name) ? "" : "...", binary);
         left[best] = 0;
     }
+    g_free(left);
 }
 
 static void warn_of_gaps(const struct session *session)

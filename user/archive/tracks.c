@@ -135,9 +135,10 @@ static const uint8_t *load_chunk(struct track_store *store, const struct chunk *
     store->replayed += chunk->size;
     if (chunk->offset >= store->written)
         return store->buffer + (chunk->offset - store->written);
-    if (!store->error && !io_read_at(store->file, room, chunk->size, chunk->offset))
-        store->error = errno;
-    return store->error ? NULL : room;
+    if (io_read_at(store->file, room, chunk->size, chunk->offset))
+        return room;
+    store->error = errno;
+    return NULL;
 }
 
 static struct track_event decode_event(const uint8_t **at, const uint8_t *end, uint64_t *time)
