@@ -7,6 +7,7 @@
 
 #include "binaries.h"
 #include "stacks/demangle.h"
+#include "symbol_tables.h"
 
 static void assert_shown(struct symbol_table *neighbours, const char *name, const char *expected)
 {
@@ -82,18 +83,6 @@ static void a_name_that_doubles_at_every_step_is_cut(void **state)
     assert_int_equal(strlen(shown), SYMBOL_NAME_MAX);
     assert_true(g_str_has_prefix(shown, "f(A<int, int>, A<A<int, int>, A<int, int> >"));
     assert_true(g_str_has_suffix(shown, "..."));
-}
-
-static int create_table(void **state)
-{
-    *state = symbol_table_new();
-    return 0;
-}
-
-static int free_table(void **state)
-{
-    symbol_table_free(*state);
-    return 0;
 }
 
 int main(void)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "binaries.h"
+#include "symbol_tables.h"
 
 static bool read_text(struct symbol_table *table, const char *text)
 {
@@ -75,18 +76,6 @@ static void code_that_was_replaced_has_no_name(void **state)
     read_text(*state, "8000 t bpf_prog_old\t[bpf]\n");
     symbol_table_add(*state, &(struct symbol){0x8000, 0x40, "bpf_prog_new", "bpf"});
     assert_string_equal(name_at(*state, 0x8010), "none");
-}
-
-static int create_table(void **state)
-{
-    *state = symbol_table_new();
-    return 0;
-}
-
-static int free_table(void **state)
-{
-    symbol_table_free(*state);
-    return 0;
 }
 
 int main(void)

@@ -5,6 +5,7 @@
 #include <cmocka.h>
 
 #include "binaries.h"
+#include "symbol_tables.h"
 
 static void add(struct symbol_table *table, uint64_t start, uint64_t size, const char *name)
 {
@@ -76,18 +77,6 @@ static void overlaps_are_judged_as_a_full_scan_would(void **state G_GNUC_UNUSED)
                                 name_by_scanning(symbols, G_N_ELEMENTS(symbols), address));
         symbol_table_free(table);
     }
-}
-
-static int create_table(void **state)
-{
-    *state = symbol_table_new();
-    return 0;
-}
-
-static int free_table(void **state)
-{
-    symbol_table_free(*state);
-    return 0;
 }
 
 int main(void)

@@ -26,8 +26,7 @@ enum written_attribute {
 
 enum written_parameter {
     PARAMETER_COMM,
-    PARAMETER_EXEC,
-    PARAMETER_COUNT
+    PARAMETER_EXEC
 };
 enum {
     THREADS_COMM,
