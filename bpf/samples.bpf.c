@@ -5,6 +5,9 @@
 #include "calls.h"
 #include "counters.h"
 
+/* The kernel's call chain of a precise event begins with PERF_CONTEXT_KERNEL, which is no frame. */
+const volatile bool event_is_precise;
+
 /* `ip` is 0 where the kernel stack must supply the leaf. */
 static __always_inline void take_sample(void *context, struct task_struct *task, __u64 ip, __u64 period,
                                         bool is_perf_event)
@@ -28,7 +31,8 @@ static __always_inline void take_sample(void *context, struct task_struct *task,
     /* The leaf is left out of the chain, as it differs from sample to sample while its callers do not. */
     if (in_kernel && (settings.call_graph != CALL_GRAPH_NONE || !ip)) {
         __u64 caller = is_perf_event ? overlooked_caller(context) : 0;
-        size += add_kernel_frames(context, task, scratch, ip && !caller ? 1 : 0, caller);
+        __u64 skipped = (ip && !caller) + (is_perf_event && event_is_precise);
+        size += add_kernel_frames(context, task, scratch, skipped, caller);
     }
     if (!in_kernel || settings.call_graph != CALL_GRAPH_NONE)
         size += add_user_half(scratch, task, size, NULL);

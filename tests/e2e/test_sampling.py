@@ -69,11 +69,13 @@ def test_a_launched_split_on_other_kernels(guest):
     assert_split(guest.trace().samples, tolerance=0.1)
 
 
-def test_kernel_frames_continue_the_user_stack(tracer):
-    samples = tracer.record("--", *READ_ZEROS).trace.samples
+@pytest.mark.parametrize("event", ["cpu-clock", "cpu-clock:p"])
+def test_kernel_frames_continue_the_user_stack(tracer, event):
+    samples = tracer.record("-e", event, "--", *READ_ZEROS).trace.samples
     reads = [sample for sample in samples if "vfs_read" in sample.stack]
     assert len(reads) > len(samples) / 4
     for sample in reads:
+        assert sample.stack.count(sample.leaf) == 1
         assert sample.frames[sample.stack.index("vfs_read")].binary == "[kernel]"
         assert sample.frames[0].binary.endswith("/dd")
         assert "libc.so" in [frame for frame in sample.frames if not frame.in_kernel][-1].binary

@@ -40,6 +40,9 @@ static struct event sampling_event(const struct sampling_config *config)
     event.attr.clockid = CLOCK_MONOTONIC;
     event.attr.sample_id_all = true;
     event.attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    /* The kernel cannot unwind from a precise event's registers, so it gives BPF perf's own call chain. */
+    if (event.attr.precise_ip)
+        event.attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     /* The BPF program counts a tracepoint's hits itself. */
     if (event.attr.type == PERF_TYPE_TRACEPOINT)
         event.attr.sample_period = 0;

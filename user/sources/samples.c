@@ -53,6 +53,7 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
                                                                   : bpf->progs.sample_event;
         bpf_program__set_autoload(program, true);
         bpf->rodata->settings.tracepoint_period = config->period;
+        bpf->rodata->event_is_precise = config->event.attr.precise_ip;
     }
 
     struct samples *samples = g_malloc0(sizeof *samples + setup->cpu_count * sizeof(struct cpu_samples));
