@@ -99,6 +99,13 @@ static __always_inline bool in_cgroup(struct task_struct *task)
     return false;
 }
 
+/* RHEL 9's kernels keep it in the task, as Linux did before 5.16, beside a thread_info.cpu that stays 0. */
+static __always_inline __u32 cpu_of(struct task_struct *task)
+{
+    struct task_struct___cpu *older = (void *)task;
+    return bpf_core_field_exists(older->cpu) ? older->cpu : task->thread_info.cpu;
+}
+
 static __always_inline struct task_record *task_record_begin(struct task_struct *task, enum record_kind kind,
                                                              __u32 value, const __u64 size)
 {
@@ -116,7 +123,7 @@ static __always_inline struct task_record *task_record_begin(struct task_struct 
     record->tid = task->pid;
     record->pid = task->tgid;
     record->value = value;
-    record->cpu = task->thread_info.cpu;
+    record->cpu = cpu_of(task);
     record->cpu_time = task->se.sum_exec_runtime;
     record->address = (__u64)task;
     __builtin_memcpy(record->comm, task->comm, COMM_BYTES);

@@ -106,6 +106,10 @@ struct task_struct {
     struct thread_struct thread;
 };
 
+struct task_struct___cpu {
+    unsigned int cpu;
+};
+
 struct bpf_iter__task {
     struct task_struct *task;
 };
