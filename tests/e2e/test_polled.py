@@ -42,12 +42,15 @@ def with_folder(source, target):
     return ("unshare", "--mount", "sh", "-c", f'mount --bind {source} {target} && exec "$@"', "sh")
 
 
-def powercap(tracer, zones=ZONES):
+def powercap(tracer, zones=ZONES, vendor="GenuineIntel"):
+    cpuinfo = re.sub(r"(?m)^vendor_id.*", f"vendor_id\t: {vendor}", Path("/proc/cpuinfo").read_text())
+    write(tracer.folder / "cpuinfo", cpuinfo)
     (tracer.folder / "class").mkdir()
     for zone, name in zones.items():
         for file, text in (("name", name), ("energy_uj", START_UJ), ("max_energy_range_uj", RANGE_UJ)):
             write(tracer.folder / "class/powercap" / zone / file, text)
-    return with_folder(tracer.folder / "class", "/sys/class")
+    processor = with_folder(tracer.folder / "cpuinfo", "/proc/cpuinfo")
+    return (*processor, *with_folder(tracer.folder / "class", "/sys/class"))
 
 
 def spend(steps, pause):
@@ -72,6 +75,12 @@ def test_each_domain_has_energy_and_power_in_its_scope(energy):
     assert (joules.unit, joules.exponent, joules.metric_mode) == ("J", -6, otf2.MetricMode.ACCUMULATED_START)
     assert (watts.unit, watts.exponent, watts.metric_mode) == ("W", 0, otf2.MetricMode.ABSOLUTE_LAST)
     assert re.search(r"(?m)^.*-X leaves out .*intel-rapl:3\.$", energy.stderr)
+
+
+def test_one_amd_core_is_not_shown_as_all_cores_of_its_package(tracer):
+    zones = {"intel-rapl:0": "package-0", "intel-rapl:0:0": "core"}
+    trace = tracer.record("-X", "true", prefix=powercap(tracer, zones, "AuthenticAMD")).trace
+    assert {name for name, _ in series_of(trace) if name.startswith("energy")} == {"energy::package"}
 
 
 def test_energy_counts_from_zero_through_a_wrap(energy):

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "base/processor.h"
 #include "sources/polled.h"
 
 #define POWERCAP "/sys/class/powercap"
@@ -97,6 +98,13 @@ static char *identify(const char *zone, struct series_subject *subject)
     return g_strconcat(inner ? own : "package", die, NULL);
 }
 
+/* AMD's register counts for a single core, and the kernel shows that of one core as the package's zone. */
+static bool covers_one_core(const char *path)
+{
+    g_autofree char *name = kernel_file_read("%s/name", path);
+    return g_strcmp0(name, "core") == 0 && processor_of_this_machine().vendor == VENDOR_AMD;
+}
+
 static struct domain *domain_new(struct series_log *log, const char *zone)
 {
     struct series_subject subject = {.scope = SERIES_OF_HOST};
@@ -150,7 +158,7 @@ static void *create(struct poller_setup *setup, GError **error)
     g_autoptr(GString) unreadable = g_string_new(NULL);
     for (char **zone = zones; *zone; zone++) {
         g_autofree char *path = g_build_filename(POWERCAP, *zone, NULL);
-        if (!g_str_has_prefix(*zone, ZONE_PREFIX))
+        if (!g_str_has_prefix(*zone, ZONE_PREFIX) || covers_one_core(path))
             continue;
         if (read_number(path, "energy_uj", &(uint64_t){0}))
             g_ptr_array_add(reader->domains, domain_new(setup->log, *zone));
