@@ -257,3 +257,21 @@ def test_infiniband_and_lustre_wrap_reset_and_appear(tracer):
         r["filesystem"]: (r["read_bytes"], r["write_bytes"]) for r in view(result.trace.directory, "lustre")
     }
     assert mounts == {"scratch-ffff9a0c41e2d000": (1000, 10), "later": (77, 0)}
+
+
+def test_lustre_latency_is_empty_where_the_client_has_none(tracer):
+    llite = tracer.folder / "sys/kernel/debug/lustre/llite"
+    (tracer.folder / "sys/class").mkdir(parents=True)
+    counted = "read_bytes 2 samples [bytes] 1 9 10\\n"
+    lines = {"old": counted, "new": counted + "read 2 samples [usecs] 1000 5000 6000\\n"}
+    for name in lines:
+        (llite / name).mkdir(parents=True)
+        (llite / name / "stats").write_text("snapshot_time 1.5 secs.nsecs\n")
+    script = "; ".join(f"printf '{text}' >next; mv next {llite}/{name}/stats" for name, text in lines.items())
+    prefix = ("unshare", "--mount", "sh", "-c", ON_FIXTURE, "sh")
+    trace = tracer.record("--sysstat=lustre", "sh", "-c", script, prefix=prefix).trace
+    rows = tracer.report(trace, "--view", "lustre")
+    waits = {
+        row["filesystem"]: (int(row["reads"]), row["r_await_ms"] and float(row["r_await_ms"])) for row in rows
+    }
+    assert waits == {"old": (2, ""), "new": (2, 3)}

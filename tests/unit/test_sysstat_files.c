@@ -222,7 +222,7 @@ static void lustre_clients_old_and_new(void **state)
                         "scratch-ffff9a0c41e2d000: 30 20971520 45000 0 0 0 12 11 40 0 0 0 5 0 5000 120\n");
     put(*state, "proc/fs/lustre/llite/old-1/stats",
         "snapshot_time 1.5 secs.usecs\nwrite_bytes 2 samples [bytes] 1 9 10\nopen 3 samples [regs]\n");
-    assert_string_equal(story(*state, &lustre_table), "old-1: 0 0 0 2 10 0 3 0 0 0 0 0 0 0 0 0\n");
+    assert_string_equal(story(*state, &lustre_table), "old-1: 0 0 - 2 10 - 3 0 0 0 0 0 0 0 0 0\n");
 }
 
 static void absent_and_garbled_files_do_no_harm(void **state)

@@ -1,4 +1,6 @@
 /* Mounted Lustre file systems, from the client's llite statistics. */
+#include <string.h>
+
 #include "base/kernel_files.h"
 #include "sysstat/tables.h"
 
@@ -56,6 +58,9 @@ static bool read_mount(struct stat_reading *reading, const char *home, const cha
         return false;
     /* A line is left out until it has counted something. */
     struct stat_item item = {.name = name, .present = STAT_BIT(LUSTRE_MEMBERS) - 1};
+    /* A client that times its reads and writes gives every operation in microseconds. */
+    if (!strstr(text, "[usec"))
+        item.present &= ~(STAT_BIT(LUSTRE_READ_TIME) | STAT_BIT(LUSTRE_WRITE_TIME));
     stat_take_lines(&item, text, call_fields);
     stat_take_lines(&item, stat_file(reading, "%s/%s/read_ahead_stats", home, name), read_ahead_fields);
     stat_emit(reading, &item);

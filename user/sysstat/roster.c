@@ -106,7 +106,7 @@ static bool began_at_zero(const struct roster *roster, const struct entry *entry
     if (entry && !entry->series && entry->pass + 1 == roster->pass)
         return true;
     return roster->table->starts_at_zero && item->age_s <= (roster->now - roster->previous) / NS_PER_S &&
-           (!entry || entry->present == item->present);
+           (!entry || !entry->count || entry->present == item->present);
 }
 
 static void take_item(void *context, const struct stat_item *item)
