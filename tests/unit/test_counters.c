@@ -13,7 +13,6 @@
 #include "drafts.h"
 #include "journal/counters.h"
 #include "sources/counter_set.h"
-#include "sources/flop_events.h"
 #include "sources/multiplexing.h"
 
 #define PMUS SOURCE_DIR "/tests/fixtures/hybrid_pmus"
@@ -78,22 +77,6 @@ static void spaces_part_events_and_patterns_point_to_tracepoints(void **state G_
     g_ptr_array_unref(config.of_threads);
 }
 
-static void floating_point_events_cover_every_width(void **state G_GNUC_UNUSED)
-{
-    g_auto(GStrv) names = flop_events_of_this_cpu();
-    assert_int_equal(g_strv_length(names), 5);
-    const uint64_t masks[] = {0x03, 0x04, 0x18, 0x60, 0x80}; /* of Intel's event 0xc7 */
-    for (unsigned i = 0; names[i]; i++) {
-        struct counter *counter = counter_parse(PMUS, names[i], NULL);
-        assert_int_equal(counter_part_at(counter, 0)->attr.config, masks[i] << 8 | 0xc7);
-        assert_int_equal(flop_event_weight(names[i]), 1U << i);
-        counter_free(counter);
-    }
-    assert_int_equal(flop_event_weight("skx::fp_arith_inst_retired.256b_packed_double:u"), 4);
-    assert_int_equal(flop_event_weight("FP_ARITH:SCALAR_DOUBLE:128B_PACKED_DOUBLE"), 0);
-    assert_int_equal(flop_event_weight(""), 0);
-}
-
 /* The event has the hardware for 4 ms in 12, and the program's rate changes tenfold halfway. */
 static void scaling_follows_phases_and_never_falls(void **state G_GNUC_UNUSED)
 {
@@ -134,7 +117,7 @@ static struct table *view_of(const char *folder, const char *by)
 static void write_multiplexed_archive(const char *folder)
 {
     const char *const names[] = {"instructions", "cpu-cycles", "L1-dcache-load-misses:u", "l1d-loads:u",
-                                 "FP_ARITH:256B_PACKED_DOUBLE"};
+                                 "RETIRED_SSE_AVX_FLOPS:ANY"};
     const uint64_t ms = NS_PER_MS;
     struct draft draft;
     draft_begin(&draft, false);
@@ -144,7 +127,7 @@ static void write_multiplexed_archive(const char *folder)
     draft_thread(&draft, DRAFT_START, 7, 7, 0);
     draft_thread(&draft, DRAFT_START, 8, 7, 0);
     DRAFT_ADD(&draft, STREAM_COUNTERS, 0, .kind = ENTRY_COUNTS, .time = 3 * ms,
-              ENTRY_FIELDS(7, 2 * ms, 3000, 4000, 5, 100, 1500000, ms));
+              ENTRY_FIELDS(7, 2 * ms, 3000, 4000, 5, 100, 6000000, ms));
     draft_sample(&draft, 3 * ms + 1, 0, 7, 0);
     DRAFT_ADD(&draft, STREAM_COUNTERS, 1, .kind = ENTRY_COUNTS, .time = 4 * ms,
               ENTRY_FIELDS(8, 2 * ms, 0, 2000, 5, 100, 0, 2 * ms));
@@ -183,6 +166,55 @@ static void multiplexed_counts_are_scaled_marked_and_related(void **state G_GNUC
     tree_remove(folder);
 }
 
+/* A thread counts 10^9 of every event in a millisecond, but event number `starved` never has a turn. */
+static struct table *totals_of(const char *const *names, guint starved)
+{
+    guint count = g_strv_length((char **)names);
+    uint64_t fields[COUNTS_WORDS + 2 * COUNTERS_MAX] = {[COUNTS_TID] = 7, [COUNTS_ELAPSED] = NS_PER_MS};
+    struct draft draft;
+    draft_begin(&draft, false);
+    for (uint64_t i = 0; i < count; i++) {
+        DRAFT_ADD(&draft, STREAM_SESSION, 0, .kind = ENTRY_COUNTER, ENTRY_FIELDS(i),
+                  .texts = {names[i], "#"});
+        fields[COUNTS_WORDS + (i == starved ? count + i : i)] = i == starved ? NS_PER_MS : 1000000000;
+    }
+    draft_thread(&draft, DRAFT_START, 7, 7, 0);
+    DRAFT_ADD(&draft, STREAM_COUNTERS, 0, .kind = ENTRY_COUNTS, .time = 2 * NS_PER_MS, .fields = fields,
+              .field_count = COUNTS_WORDS + 2 * count);
+    struct conversion conversion;
+    draft_convert(&draft, DRAFT_START + 5 * NS_PER_MS, &conversion);
+    g_autofree char *folder = g_dir_make_tmp("counters-XXXXXX", NULL);
+    assert_true(conversion_write(&conversion, folder, NULL));
+    conversion_clear(&conversion);
+    struct table *table = view_of(folder, "totals");
+    tree_remove(folder);
+    return table;
+}
+
+static void a_total_of_operations_has_every_part(void **state G_GNUC_UNUSED)
+{
+    const char *const names[] = {"FP_ARITH:SCALAR",
+                                 "FP_ARITH:4_FLOPS",
+                                 "FP_ARITH:8_FLOPS",
+                                 "FP_ARITH:128B_PACKED_DOUBLE",
+                                 "FP_ARITH:512B_PACKED_SINGLE",
+                                 NULL};
+    struct table *table = totals_of(names, G_MAXUINT);
+    assert_string_equal(cell_at(table, 5, "event")->text, "gflop");
+    assert_float_equal(cell_at(table, 5, "value")->real, 1 + 4 + 8 + 2 + 16, 0);
+    table_free(table);
+
+    table = totals_of(names + 3, G_MAXUINT);
+    assert_int_equal(table->rows->len, 2);
+    assert_non_null(strstr(table->caption, "without SCALAR_DOUBLE, SCALAR_SINGLE, 128B_PACKED_SINGLE"));
+    table_free(table);
+
+    table = totals_of(names, 2);
+    assert_false(cell_at(table, 2, "value")->filled);
+    assert_false(cell_at(table, 5, "value")->filled);
+    table_free(table);
+}
+
 int main(void)
 {
     setenv("LIBPFM_FORCE_PMU", "skx", 1); /* the same vendor events on every machine */
@@ -191,9 +223,9 @@ int main(void)
         cmocka_unit_test(a_unit_stands_for_its_boxes),
         cmocka_unit_test(commas_part_events_but_not_terms),
         cmocka_unit_test(spaces_part_events_and_patterns_point_to_tracepoints),
-        cmocka_unit_test(floating_point_events_cover_every_width),
         cmocka_unit_test(scaling_follows_phases_and_never_falls),
         cmocka_unit_test(multiplexed_counts_are_scaled_marked_and_related),
+        cmocka_unit_test(a_total_of_operations_has_every_part),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

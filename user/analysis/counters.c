@@ -11,11 +11,15 @@ static const char *const groupings[] = {
     [BY_TOTALS] = "totals",     [BY_THREAD] = "thread", [BY_PROCESS] = "process",
     [BY_FUNCTION] = "function", [BY_CPU] = "cpu",       NULL};
 
+/* Of a sum of seconds, which has rounding errors. */
+#define ALMOST_ALL (1 - 1e-9)
+
 struct counters {
     struct counter_sums sums;
     enum counter_grouping grouping;
     GArray *ratios;
-    GArray *flop_weights; /* by event */
+    struct flop_term *flop_terms; /* by event */
+    GString *missing_flops;       /* the unit masks without which there is no total */
     bool has_flops;
 };
 
@@ -39,21 +43,41 @@ static struct cell lower(struct cell one, struct cell other)
     return !one.filled || (other.filled && other.real < one.real) ? other : one;
 }
 
-static struct cell ratio_value(const struct counter_ratio *ratio, const struct counter_row *row)
+/* Not a number for an event that never had a turn at the hardware, in any thread. */
+static double value_of(const struct counter_sum *sum)
 {
-    return quotient((ratio->is_percent ? 100 : 1) * row->sums[ratio->numerator].value,
-                    row->sums[ratio->denominator].value);
+    return sum->value == 0 && sum->missed_s > 0 && sum->missed_s >= sum->covered_s * ALMOST_ALL ? NAN
+                                                                                                : sum->value;
 }
 
-/* With the times of its least counted event. */
+static struct cell ratio_value(const struct counter_ratio *ratio, const struct counter_row *row)
+{
+    return quotient((ratio->is_percent ? 100 : 1) * value_of(&row->sums[ratio->numerator]),
+                    value_of(&row->sums[ratio->denominator]));
+}
+
+/*
+ * With the times of its least counted event. The value is not a number unless the terms cover all of the
+ * row's time, which they may not in an archive that was merged from unlike hosts.
+ */
 static struct counter_sum sum_flops(const struct counters *counters, const struct counter_row *row)
 {
     struct counter_sum flops = {.covered_s = row->covered_s};
-    for (guint i = 0; i < counters->flop_weights->len; i++) {
-        unsigned weight = g_array_index(counters->flop_weights, unsigned, i);
-        flops.value += weight * row->sums[i].value;
-        flops.missed_s = MAX(flops.missed_s, weight ? row->sums[i].missed_s : 0);
+    double covered_s = 0;
+    for (unsigned family = 0; family < FLOP_FAMILIES; family++) {
+        double least_s = INFINITY;
+        for (guint i = 0; i < counters->sums.events->len; i++) {
+            const struct flop_term *term = &counters->flop_terms[i];
+            if (!term->weight || term->family != family)
+                continue;
+            flops.value += term->weight * value_of(&row->sums[i]);
+            flops.missed_s = MAX(flops.missed_s, row->sums[i].missed_s);
+            least_s = MIN(least_s, row->sums[i].covered_s);
+        }
+        covered_s += isinf(least_s) ? 0 : least_s;
     }
+    if (covered_s < row->covered_s * ALMOST_ALL)
+        flops.value = NAN;
     return flops;
 }
 
@@ -79,7 +103,7 @@ static void add_event_totals(struct table *table, const struct counter_sums *sum
     const struct counter_row *row = sums->rows->pdata[0];
     for (guint i = 0; i < sums->events->len; i++) {
         const struct counted_event *event = counter_sums_event(sums, i);
-        double value = row->sums[i].value * (counts_seconds(event) ? 1e3 : 1);
+        double value = value_of(&row->sums[i]) * (counts_seconds(event) ? 1e3 : 1);
         const char *unit = event->is_tracepoint ? "hits" : counts_seconds(event) ? "ms" : event->unit;
         if (event->is_tracepoint == tracepoints)
             table_add_row(table, (struct cell[]){CELL_TEXT(event->name), quotient(value, 1), CELL_TEXT(unit),
@@ -182,7 +206,7 @@ static void put_values(struct line *line, const struct counters *counters, const
     struct cell share = CELL_EMPTY;
     for (guint i = 0; i < counters->sums.events->len; i++) {
         const struct counted_event *event = counter_sums_event(&counters->sums, i);
-        double value = row->sums[i].value;
+        double value = value_of(&row->sums[i]);
         if (g_str_equal(event->unit, "#"))
             put(line, event->name, event->is_tracepoint ? "hits" : "", COLUMN_INTEGER,
                 isfinite(value) ? CELL_INTEGER(round(CLAMP(value, -0x1p62, 0x1p62))) : CELL_EMPTY);
@@ -253,22 +277,28 @@ static char *describe(const struct counters *counters, double seconds)
                         " Each sample's function gets what its thread counted since the sample before.");
     if (is_multiplexed(sums))
         g_string_append(text, " Multiplexed: values with counted_pct below 100 are scaled estimates.");
+    if (counters->missing_flops->len)
+        g_string_append_printf(text, " There is no total of floating-point operations without %s.",
+                               counters->missing_flops->str);
     if (sums->events_left_out)
         g_string_append_printf(text, " %u more events are left out.", sums->events_left_out);
     return g_string_free(text, FALSE);
 }
 
-static void find_derived(struct counters *counters)
+static void find_derived(struct counters *counters, const struct reader *reader)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
-    counters->flop_weights = g_array_new(FALSE, FALSE, sizeof(unsigned));
     for (guint i = 0; i < counters->sums.events->len; i++) {
         const struct counted_event *event = counter_sums_event(&counters->sums, i);
         g_ptr_array_add(names, event->scope || event->is_tracepoint ? "" : event->name);
-        unsigned weight = flop_event_weight(names->pdata[i]);
-        g_array_append_val(counters->flop_weights, weight);
-        counters->has_flops |= weight > 0;
     }
+    bool has_avx512 = g_strcmp0(reader_property(reader, "BPFTRACE_OTF2::" AVX512_PROPERTY), "false") != 0;
+    counters->flop_terms = g_new(struct flop_term, names->len + 1);
+    counters->missing_flops = g_string_new(NULL);
+    flop_terms_find((const char *const *)names->pdata, names->len, has_avx512, counters->flop_terms,
+                    counters->missing_flops);
+    for (guint i = 0; i < names->len; i++)
+        counters->has_flops |= counters->flop_terms[i].weight > 0;
     counters->ratios = counter_ratios_find((const char *const *)names->pdata, names->len);
 }
 
@@ -277,14 +307,15 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     struct counters counters = {.grouping = options->grouping};
     struct table *table = NULL;
     if (counter_sums_collect(&counters.sums, reader, options->range, counters.grouping, error)) {
-        find_derived(&counters);
+        find_derived(&counters, reader);
         uint64_t end = MIN(options->range.to, reader_trace(reader)->length_ns);
         double seconds = (double)(end - MIN(options->range.from, end)) / NS_PER_S;
         table =
             counters.grouping == BY_TOTALS ? tabulate_totals(&counters, seconds) : tabulate_rows(&counters);
         table->caption = describe(&counters, seconds);
         g_array_unref(counters.ratios);
-        g_array_unref(counters.flop_weights);
+        g_free(counters.flop_terms);
+        g_string_free(counters.missing_flops, TRUE);
     }
     counter_sums_clear(&counters.sums);
     return table;

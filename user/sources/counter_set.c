@@ -156,11 +156,11 @@ bool counter_set_add(struct counter_config *config, const char *pmu_root, const 
     return any || fail(error, "no event is named.\nSee --list-events.");
 }
 
-static bool add_if_present(struct counter_config *config, const char *name)
+static bool add_if_present(struct counter_config *config, const char *name, GEqualFunc is_repeat)
 {
     struct counter *counter = counter_parse(PMU_ROOT, name, NULL);
     if (counter && event_probe(&counter_part_at(counter, 0)->attr) != EVENT_ABSENT)
-        return add(config, counter, counts_the_same);
+        return add(config, counter, is_repeat);
     g_clear_pointer(&counter, counter_free);
     return false;
 }
@@ -172,13 +172,14 @@ void counter_set_add_standard(struct counter_config *config)
         "branch-misses", "task-clock", "page-faults",      "context-switches", "cpu-migrations"};
     g_autoptr(GString) lacking = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
-        if (!add_if_present(config, names[i]))
+        if (!add_if_present(config, names[i], counts_the_same))
             g_string_append_printf(lacking, ", %s", names[i]);
     bool has_hardware = event_probe_cycles() != EVENT_ABSENT;
-    g_auto(GStrv) flops = has_hardware ? flop_events_of_this_cpu() : NULL;
+    g_auto(GStrv) flops = has_hardware ? flop_model_events(flop_model_of_this_cpu()) : NULL;
     bool has_flops = flops && flops[0];
+    /* The view knows them by name, so the same event under a raw code does not replace one. */
     for (char **name = flops; name && *name; name++)
-        has_flops &= add_if_present(config, *name);
+        has_flops &= add_if_present(config, *name, has_same_name);
     if (!has_flops)
         g_string_append(lacking, ", floating-point operations");
     if (lacking->len)

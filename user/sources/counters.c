@@ -8,6 +8,7 @@
 #include "base/message.h"
 #include "journal/counters.h"
 #include "sources/counter_set.h"
+#include "sources/flop_events.h"
 #include "sources/sample_events.h"
 #include "sources/source.h"
 
@@ -193,6 +194,9 @@ static void describe(void *state, struct journal_stream *session)
                 .texts = {counter->name, counter->unit},
             });
     }
+    if (flop_model_lacks_avx512(flop_model_of_this_cpu()))
+        journal_append(session,
+                       &(struct journal_entry){.kind = ENTRY_PROPERTY, .texts = {AVX512_PROPERTY, "false"}});
 }
 
 static void consume(G_GNUC_UNUSED void *state, const struct record_header *header,

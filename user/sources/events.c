@@ -5,6 +5,7 @@
 
 #include "base/message.h"
 #include "base/text.h"
+#include "sources/flop_events.h"
 #include "sources/generic_events.h"
 #include "sources/pmu.h"
 #include "sources/tracefs.h"
@@ -60,6 +61,11 @@ static bool find_raw(const char *name, struct perf_event_attr *attr)
     attr->type = PERF_TYPE_RAW;
     attr->config = config;
     return true;
+}
+
+static bool find_vendor_event(const char *name, struct perf_event_attr *attr)
+{
+    return flop_model_encode(flop_model_of_this_cpu(), name, attr) || vendor_event_find(name, attr);
 }
 
 /* Without a match, adds the tracepoints to `known`, or sets `error` when they cannot be read. */
@@ -118,7 +124,7 @@ static bool encode_pair(const char *pmu_root, const char *name, struct perf_even
 
     g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GError) tracefs_error = NULL;
-    if (find_tracepoint(name, attr, known, &tracefs_error) || vendor_event_find(name, attr))
+    if (find_tracepoint(name, attr, known, &tracefs_error) || find_vendor_event(name, attr))
         return true;
     if (tracefs_error)
         return fail(error, "%s", tracefs_error->message);
@@ -137,7 +143,7 @@ static bool encode(const char *pmu_root, const char *name, struct perf_event_att
     if (pmu)
         return pmu_encode(pmu_root, pmu, name, attr, error);
     g_autoptr(GPtrArray) known = g_ptr_array_new_with_free_func(g_free);
-    return vendor_event_find(name, attr) || fail_unknown(pmu_root, name, known, error);
+    return find_vendor_event(name, attr) || fail_unknown(pmu_root, name, known, error);
 }
 
 bool event_parse_below(const char *pmu_root, const char *text, struct event *event, GError **error)
