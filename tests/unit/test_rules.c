@@ -120,16 +120,19 @@ static void test_damaged_tables_give_no_row_or_one_around_the_address(G_GNUC_UNU
     struct elf_sections sections;
     struct elf_section text = {0};
     assert_true(elf_sections_open(&sections, file) && elf_sections_find(&sections, ".text", &text));
-    Elf_Data index;
     Elf_Data frames;
-    struct plain_rules rules = {copy_section(&sections, ".eh_frame_hdr", &index),
-                                copy_section(&sections, ".eh_frame", &frames)};
+    struct plain_rules rules = {.frames = copy_section(&sections, ".eh_frame", &frames)};
+    rules.index = frame_index_build(&rules.frames);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     unsigned found = 0;
     for (int round = 0; round < 100; round++) {
         /* All would be lost with the first bytes, so those come late. */
-        damage(random, &index, round < 90 ? 32 : 0);
         damage(random, &frames, round < 90 ? 32 : 0);
+        /* Most damage cuts an index short, so most rounds keep that of the whole section. */
+        if (round >= 80) {
+            g_bytes_unref(rules.index);
+            rules.index = frame_index_build(&rules.frames);
+        }
         for (int i = 0; i < 2000; i++) {
             uint64_t address =
                 text.header.sh_addr + (uint64_t)g_rand_int_range(random, 0, (int)text.header.sh_size);
@@ -143,7 +146,7 @@ static void test_damaged_tables_give_no_row_or_one_around_the_address(G_GNUC_UNU
         }
     }
     assert_true(found > 1000);
-    g_free(index.d_buf);
+    g_bytes_unref(rules.index);
     g_free(frames.d_buf);
     elf_sections_close(&sections);
 }

@@ -222,6 +222,8 @@ uint32_t binaries_generation(const struct binaries *binaries)
 static void load_rules(struct binary *binary, int *file)
 {
     binary->rules = rule_table_load(*file);
+    if (binary->rules && binary->path[0] == '/')
+        rule_table_add_debug_file(binary->rules, *file, binary->path);
     struct file_identity now;
     file_identity_read(*file, &now);
     if (binary->identified && !file_identity_is_same(&binary->identity, &now)) {

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <zlib.h>
+
+#include "stacks/section_bytes.h"
 
 static struct debug_file *adopt(int descriptor, const char *path)
 {
@@ -17,6 +18,7 @@ static struct debug_file *adopt(int descriptor, const char *path)
     struct debug_file *file = g_new0(struct debug_file, 1);
     file->descriptor = descriptor;
     file->path = g_strdup(path);
+    file->inflated = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     elf_version(EV_CURRENT);
     file->elf = elf_begin(descriptor, ELF_C_READ_MMAP, NULL);
     GElf_Shdr header;
@@ -32,6 +34,8 @@ void debug_file_free(struct debug_file *file)
         dwarf_end(file->dwarf);
         elf_end(file->elf);
         close(file->descriptor);
+        g_ptr_array_unref(file->inflated);
+        g_free(file->problem);
         g_free(file->path);
         g_free(file);
         file = supplement;
@@ -55,18 +59,6 @@ static struct debug_file *open_path(const char *path)
     return adopt(file_open_regular(AT_FDCWD, path), path);
 }
 
-char *debug_file_path_by_build_id(const struct file_identity *identity, const char *directory)
-{
-    if (identity->build_id_size < 2)
-        return NULL;
-    GString *path = g_string_new(directory);
-    g_string_append_printf(path, "/.build-id/%02x/", identity->build_id[0]);
-    for (size_t i = 1; i < identity->build_id_size; i++)
-        g_string_append_printf(path, "%02x", identity->build_id[i]);
-    g_string_append(path, ".debug");
-    return g_string_free(path, FALSE);
-}
-
 static struct debug_file *open_by_build_id(const struct file_identity *identity, const char *directory)
 {
     g_autofree char *path = debug_file_path_by_build_id(identity, directory);
@@ -86,61 +78,59 @@ static struct debug_file *download(const struct file_identity *identity, const s
     return keep_if_matching(file, identity);
 }
 
-static struct debug_file *keep_if_checksum(struct debug_file *file, uint32_t expected)
+static struct debug_file *open_separate(const struct debug_file *original, const char *binary,
+                                        const struct file_identity *identity, const char *directory)
 {
-    size_t size = 0;
-    const char *bytes = file ? elf_rawfile(file->elf, &size) : NULL;
-    if (bytes && crc32_z(0, (const Bytef *)bytes, size) == expected)
-        return file;
-    debug_file_free(file);
-    return NULL;
+    g_autofree char *path = NULL;
+    int descriptor = debug_link_open(
+        &(struct debug_link_request){original ? original->descriptor : -1, binary, identity, directory, NULL},
+        &path);
+    return adopt(descriptor, path);
 }
 
-static struct debug_file *open_by_link(const struct debug_file *binary, const struct file_identity *identity,
-                                       const char *debug_directory)
+/* libdw then finds a section that is not compressed. */
+static void inflate_section(struct debug_file *file, Elf_Scn *section, GElf_Shdr *header, const char *name)
 {
-    GElf_Word checksum = 0;
-    const char *name = binary && binary->elf ? dwelf_elf_gnu_debuglink(binary->elf, &checksum) : NULL;
-    if (!name)
-        return NULL;
-    g_autofree char *directory = g_path_get_dirname(binary->path);
-    g_autofree char *beside = g_build_filename(directory, name, NULL);
-    g_autofree char *below = g_build_filename(directory, ".debug", name, NULL);
-    g_autofree char *mirrored = g_build_filename(debug_directory, directory, name, NULL);
-    const char *paths[] = {beside, below, mirrored};
-    struct debug_file *file = NULL;
-    for (size_t i = 0; !file && i < G_N_ELEMENTS(paths); i++) {
-        if (strcmp(paths[i], binary->path) == 0)
-            continue;
-        file = open_path(paths[i]);
-        file = identity->build_id_size ? keep_if_matching(file, identity) : keep_if_checksum(file, checksum);
+    g_autoptr(GError) error = NULL;
+    GBytes *bytes = section_bytes_read(section, SIZE_MAX, &error);
+    Elf_Data *data = bytes ? elf_getdata(section, NULL) : NULL;
+    if (bytes)
+        g_ptr_array_add(file->inflated, bytes);
+    if (data) {
+        data->d_buf = (void *)g_bytes_get_data(bytes, &data->d_size);
+        header->sh_flags &= ~(GElf_Xword)SHF_COMPRESSED;
+    } else {
+        header->sh_type = SHT_NOBITS;
     }
-    return file;
+    if (error && !file->problem)
+        file->problem = g_strdup_printf("the section %s of %s %s", name, file->path, error->message);
 }
 
-/* libdw inflates every section that it knows as it opens a file, and these large ones describe no code. */
-static void hide_unused_sections(Elf *elf)
+/* False without a .debug_info. libdw would read the unused sections too, which are large and describe no
+ * code. */
+static bool prepare_sections(struct debug_file *file)
 {
-    static const char *const unused[] = {
-        ".debug_loc",     ".debug_loclists", ".debug_macro",    ".debug_frame",
-        ".debug_macinfo", ".debug_aranges",  ".debug_pubnames", NULL};
+    static const char *const unused[] = {".debug_loc",          ".debug_loclists",     ".debug_macro",
+                                         ".debug_frame",        ".debug_macinfo",      ".debug_aranges",
+                                         ".debug_pubnames",     ".debug_pubtypes",     ".debug_names",
+                                         ".debug_gnu_pubnames", ".debug_gnu_pubtypes", NULL};
     size_t names = 0;
-    if (elf_getshdrstrndx(elf, &names) != 0)
-        return;
-    for (Elf_Scn *section = elf_nextscn(elf, NULL); section; section = elf_nextscn(elf, section)) {
+    bool has_units = false;
+    elf_getshdrstrndx(file->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
         GElf_Shdr header;
-        const char *name = gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        if (name && g_strv_contains(unused, name)) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
+        if (!name || header.sh_type == SHT_NOBITS)
+            continue;
+        has_units |= g_str_equal(name, ".debug_info") || g_str_equal(name, ".zdebug_info");
+        if (g_strv_contains(unused, name))
             header.sh_type = SHT_NOBITS;
-            gelf_update_shdr(section, &header);
-        }
+        else if ((header.sh_flags & SHF_COMPRESSED) && g_str_has_prefix(name, ".debug_"))
+            inflate_section(file, section, &header, name);
+        gelf_update_shdr(section, &header);
     }
-}
-
-static Dwarf *begin_dwarf(Elf *elf)
-{
-    hide_unused_sections(elf);
-    return dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    return has_units;
 }
 
 static struct debug_file *open_supplement(const struct debug_file *file, const char *name,
@@ -168,24 +158,33 @@ static bool attach_supplement(struct debug_file *file, const struct debug_search
         return size == 0;
     struct file_identity identity = {.build_id_size = (uint8_t)size};
     memcpy(identity.build_id, build_id, (size_t)size);
-    file->supplement = open_supplement(file, name, &identity, search);
-    if (!file->supplement)
-        return false;
-    file->supplement->dwarf = begin_dwarf(file->supplement->elf);
-    dwarf_setalt(file->dwarf, file->supplement->dwarf);
-    return file->supplement->dwarf != NULL;
+    struct debug_file *supplement = file->supplement = open_supplement(file, name, &identity, search);
+    if (supplement) {
+        prepare_sections(supplement);
+        supplement->dwarf = dwarf_begin_elf(supplement->elf, DWARF_C_READ, NULL);
+        dwarf_setalt(file->dwarf, supplement->dwarf);
+    }
+    if (supplement && supplement->dwarf && !supplement->problem)
+        return true;
+    if (!file->problem)
+        file->problem = g_strdup_printf("%s, which dwz moved a part of it to, is %s", name,
+                                        supplement ? "damaged" : "missing or from another build");
+    return false;
 }
 
 static bool load_dwarf(struct debug_file *file, const struct debug_search *search)
 {
-    if (!file)
+    if (!file || !prepare_sections(file))
         return false;
-    file->dwarf = begin_dwarf(file->elf);
+    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     Dwarf_CU *first = NULL;
-    if (file->dwarf && (!attach_supplement(file, search) ||
-                        dwarf_get_units(file->dwarf, NULL, &first, NULL, NULL, NULL, NULL) != 0))
-        g_clear_pointer(&file->dwarf, dwarf_end);
-    return file->dwarf != NULL;
+    if (file->dwarf && attach_supplement(file, search) &&
+        dwarf_get_units(file->dwarf, NULL, &first, NULL, NULL, NULL, NULL) == 0)
+        return true;
+    g_clear_pointer(&file->dwarf, dwarf_end);
+    if (!file->problem)
+        file->problem = g_strdup_printf("the DWARF in %s is damaged, or of an unknown version", file->path);
+    return false;
 }
 
 struct debug_file *debug_file_find(const char *binary, const struct file_identity *identity,
@@ -195,9 +194,7 @@ struct debug_file *debug_file_find(const char *binary, const struct file_identit
     struct debug_file *original = binary[0] == '[' ? NULL : keep_if_matching(open_path(binary), identity);
     if (load_dwarf(original, search))
         return original;
-    struct debug_file *separate = open_by_build_id(identity, search->directory);
-    if (!separate)
-        separate = open_by_link(original, identity, search->directory);
+    struct debug_file *separate = open_separate(original, binary, identity, search->directory);
     if (!separate)
         separate = download(identity, search);
     if (!separate)

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <elfutils/libdw.h>
+#include <glib.h>
 
-#include "stacks/identity.h"
-
-#define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
+#include "stacks/debug_link.h"
 
 struct debug_search {
     const char *directory; /* holds .build-id/, and a mirror of the binaries' directories */
@@ -19,6 +18,8 @@ struct debug_file {
     bool has_symtab;
     Dwarf *dwarf;                  /* NULL when the file has only symbols */
     struct debug_file *supplement; /* what dwz moved into a shared file */
+    GPtrArray *inflated;           /* the GBytes of compressed sections */
+    char *problem;                 /* why DWARF that the file has cannot be read; or NULL */
 };
 
 /*
@@ -29,6 +30,3 @@ struct debug_file *debug_file_find(const char *binary, const struct file_identit
                                    const struct debug_search *search);
 
 void debug_file_free(struct debug_file *file);
-
-/* Where a debug package would put it; NULL without a build ID. Opens nothing, so it needs no isolation. */
-char *debug_file_path_by_build_id(const struct file_identity *identity, const char *directory);

@@ -5,6 +5,7 @@
 
 enum {
     MOST_ENTRIES = 4 * 1024 * 1024,
+    TERMINATOR_BYTES = 4,
     FORMAT_MASK = 0x0f,
     WIDTH_MASK = 0x07,
 };
@@ -76,27 +77,68 @@ const uint8_t *frame_range_decode(const struct frame_section *section, const Dwa
                                                        : NULL;
 }
 
-static void collect_ranges(const struct frame_section *section, GArray *ranges)
+typedef void (*entry_visitor)(GArray *result, struct frame_range range, uint64_t description);
+
+static void visit_entries(const struct frame_section *section, entry_visitor visit, GArray *result)
 {
     /* By the offset of the CIE, which precedes its FDEs. */
     g_autoptr(GHashTable) encodings = g_hash_table_new(NULL, NULL);
     Dwarf_Off offset = 0;
-    for (size_t i = 0; i < MOST_ENTRIES; i++) {
-        Dwarf_Off next = 0;
+    for (size_t i = 0; i < MOST_ENTRIES && offset < section->data->d_size; i++) {
+        Dwarf_Off next = offset;
         Dwarf_CFI_Entry entry;
-        if (dwarf_next_cfi(section->elf_ident, section->data, true, offset, &next, &entry) != 0)
-            return;
+        int status = dwarf_next_cfi(section->elf_ident, section->data, true, offset, &next, &entry);
         void *encoding = NULL;
         struct frame_range range;
-        if (dwarf_cfi_cie_p(&entry))
+        /* Entries may follow a terminator, where objects were linked after crtend.o. */
+        if (status > 0)
+            next = offset + TERMINATOR_BYTES;
+        else if (status == 0 && dwarf_cfi_cie_p(&entry))
             g_hash_table_insert(encodings, GSIZE_TO_POINTER(offset),
                                 GUINT_TO_POINTER(address_encoding(section, &entry.cie)));
-        else if (g_hash_table_lookup_extended(encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer), NULL,
+        else if (status == 0 &&
+                 g_hash_table_lookup_extended(encodings, GSIZE_TO_POINTER(entry.fde.CIE_pointer), NULL,
                                               &encoding) &&
                  decode_range(section, &entry.fde, (uint8_t)GPOINTER_TO_UINT(encoding), &range))
-            g_array_append_val(ranges, range);
+            visit(result, range, section->address + offset);
+        if (next <= offset)
+            return;
         offset = next;
     }
+}
+
+static void add_range(GArray *ranges, struct frame_range range, G_GNUC_UNUSED uint64_t description)
+{
+    g_array_append_val(ranges, range);
+}
+
+static void add_description(GArray *rows, struct frame_range range, uint64_t description)
+{
+    g_array_append_val(rows, ((struct frame_description){range.start, description}));
+}
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct frame_description *a = left;
+    const struct frame_description *b = right;
+    return (a->function > b->function) - (a->function < b->function);
+}
+
+GBytes *frame_index_build(const struct frame_section *section)
+{
+    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct frame_description));
+    visit_entries(section, add_description, rows);
+    g_array_sort(rows, compare_functions);
+    /* The version, and how the address of .eh_frame, the count and the rows are encoded. */
+    const uint8_t formats[] = {1, DW_EH_PE_udata8, DW_EH_PE_udata8, DW_EH_PE_udata8};
+    const uint64_t numbers[] = {section->address, rows->len};
+    G_STATIC_ASSERT(sizeof formats + sizeof numbers == FRAME_INDEX_HEADER_BYTES);
+    guint rows_size = rows->len * (guint)sizeof(struct frame_description);
+    GByteArray *index = g_byte_array_sized_new(FRAME_INDEX_HEADER_BYTES + rows_size);
+    g_byte_array_append(index, formats, sizeof formats);
+    g_byte_array_append(index, (const guint8 *)numbers, sizeof numbers);
+    g_byte_array_append(index, (const guint8 *)rows->data, rows_size);
+    return g_byte_array_free_to_bytes(index);
 }
 
 static int compare_starts(const void *left, const void *right)
@@ -118,7 +160,7 @@ GArray *frame_ranges_read(struct elf_sections *sections)
         .address = found.header.sh_addr,
     };
     if (section.data)
-        collect_ranges(&section, array);
+        visit_entries(&section, add_range, array);
 
     g_array_sort(array, compare_starts);
     struct frame_range *ranges = (struct frame_range *)array->data;

@@ -21,6 +21,22 @@ struct frame_section {
 const uint8_t *frame_range_decode(const struct frame_section *section, const Dwarf_CIE *cie,
                                   const Dwarf_FDE *fde, struct frame_range *range);
 
+/* A row of an index. */
+struct frame_description {
+    uint64_t function;
+    uint64_t description; /* the address of its entry in .eh_frame */
+};
+
+enum {
+    FRAME_INDEX_HEADER_BYTES = 20
+};
+
+/*
+ * What .eh_frame_hdr should be, in its format: a header, then each struct frame_description in order. The
+ * linker's own may be unsorted, incomplete or missing.
+ */
+GBytes *frame_index_build(const struct frame_section *section);
+
 /* An array of struct frame_range, sorted and disjoint. */
 GArray *frame_ranges_read(struct elf_sections *sections);
 

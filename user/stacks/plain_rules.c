@@ -5,14 +5,8 @@
 #include "base/varint.h"
 
 enum {
-    INDEX_HEADER_BYTES = 12,
     REMEMBERED_MAX = 4,
     OPERAND_MASK = 0x3f, /* of the instructions that hold their first operand */
-};
-
-struct index_entry {
-    int32_t function; /* both from the start of the index */
-    int32_t description;
 };
 
 struct machine {
@@ -27,30 +21,24 @@ struct machine {
     unsigned remembered_count;
 };
 
-static struct index_entry index_entry(const Elf_Data *index, size_t number)
+static struct frame_description index_row(const uint8_t *index, size_t number)
 {
-    struct index_entry entry;
-    memcpy(&entry, (const uint8_t *)index->d_buf + INDEX_HEADER_BYTES + number * sizeof entry, sizeof entry);
-    return entry;
+    struct frame_description row;
+    memcpy(&row, index + FRAME_INDEX_HEADER_BYTES + number * sizeof row, sizeof row);
+    return row;
 }
 
-/* The address of the last description that starts at or before the code; 0 without a usable index. */
-static uint64_t find_description(const struct frame_section *index, uint64_t address)
+/* The address of the last description that starts at or before the code; 0 when the index is empty. */
+static uint64_t find_description(GBytes *index, uint64_t address)
 {
-    static const uint8_t usual_header[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                           DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    const Elf_Data *data = index->data;
-    if (data->d_size < INDEX_HEADER_BYTES || memcmp(data->d_buf, usual_header, sizeof usual_header) != 0)
-        return 0;
-    uint32_t count = 0;
-    memcpy(&count, (const uint8_t *)data->d_buf + INDEX_HEADER_BYTES - sizeof count, sizeof count);
-    if (count == 0 || count > (data->d_size - INDEX_HEADER_BYTES) / sizeof(struct index_entry))
-        return 0;
+    size_t size = 0;
+    const uint8_t *bytes = g_bytes_get_data(index, &size);
+    size_t count = (size - FRAME_INDEX_HEADER_BYTES) / sizeof(struct frame_description);
     size_t first = 0;
     for (; count > 1; count -= count / 2)
-        if (index_entry(data, first + count / 2).function <= (int64_t)(address - index->address))
+        if (index_row(bytes, first + count / 2).function <= address)
             first += count / 2;
-    return index->address + (uint64_t)index_entry(data, first).description;
+    return count ? index_row(bytes, first).description : 0;
 }
 
 static bool read_number(struct machine *machine, uint64_t most, uint64_t *number)
@@ -193,7 +181,7 @@ bool plain_rules_find(const struct plain_rules *rules, uint64_t address, struct 
                       struct frame_range *row)
 {
     const struct frame_section *frames = &rules->frames;
-    uint64_t description = rules->index.data && frames->data ? find_description(&rules->index, address) : 0;
+    uint64_t description = rules->index ? find_description(rules->index, address) : 0;
     Dwarf_CFI_Entry own;
     Dwarf_CFI_Entry common;
     if (!description || !read_entry(frames, description - frames->address, &own) || dwarf_cfi_cie_p(&own) ||

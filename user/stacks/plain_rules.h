@@ -7,9 +7,8 @@
 #include "stacks/frame_ranges.h"
 #include "stacks/rules.h"
 
-/* Either section may have no data. */
 struct plain_rules {
-    struct frame_section index; /* .eh_frame_hdr */
+    GBytes *index; /* from frame_index_build(); NULL without an .eh_frame */
     struct frame_section frames;
 };
 

@@ -4,11 +4,14 @@
 #include <gelf.h>
 #include <glib.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
+#include "base/io.h"
 #include "base/units.h"
+#include "stacks/debug_link.h"
 #include "stacks/elf_sections.h"
 #include "stacks/plain_rules.h"
+#include "stacks/section_bytes.h"
+#include "stacks/section_image.h"
 #include "stacks/stubs.h"
 
 #define TABLE_MAX_BYTES (256 * MIB)
@@ -25,10 +28,9 @@ enum {
 
 struct rule_table {
     Elf *elf;
-    Elf *whole_file; /* only where no section header leads to .eh_frame */
-    bool has_eh_frame_section;
+    Elf_Data eh_frame;
     struct plain_rules plain;
-    Dwarf *dwarf;
+    struct section_image *images[2];
     Dwarf_CFI *tables[2];
     GArray *segments; /* executable GElf_Phdr */
     GArray *stubs;
@@ -38,36 +40,12 @@ struct rule_table {
     GPtrArray *allocations;
 };
 
-static bool read_segments(struct rule_table *table)
+static void read_segments(struct rule_table *table)
 {
-    size_t count = 0;
-    bool tables_fit = true;
-    elf_getphdrnum(table->elf, &count);
-    for (size_t i = 0; i < MIN(count, HEADERS_MAX); i++) {
-        GElf_Phdr header;
-        if (!gelf_getphdr(table->elf, (int)i, &header))
-            break;
+    GElf_Phdr header;
+    for (int i = 0; i < HEADERS_MAX && gelf_getphdr(table->elf, i, &header); i++)
         if (header.p_type == PT_LOAD && (header.p_flags & PF_X) && table->segments->len < SEGMENTS_MAX)
             g_array_append_val(table->segments, header);
-        if (header.p_type == PT_GNU_EH_FRAME && header.p_filesz > TABLE_MAX_BYTES)
-            tables_fit = false;
-    }
-    return tables_fit;
-}
-
-static uint64_t expanded_size(Elf_Scn *section, const GElf_Shdr *header)
-{
-    GElf_Chdr compressed;
-    if (header->sh_size <= TABLE_MAX_BYTES && (header->sh_flags & SHF_COMPRESSED) &&
-        gelf_getchdr(section, &compressed))
-        return compressed.ch_size;
-    return header->sh_size;
-}
-
-static void hide(Elf_Scn *section, GElf_Shdr *header)
-{
-    header->sh_type = SHT_NOBITS;
-    gelf_update_shdr(section, header);
 }
 
 /* To look up one name, libelf would inflate a table of any size. */
@@ -78,62 +56,102 @@ static void hide_unfit_names(Elf *elf)
     Elf_Scn *names = elf_getscn(elf, index);
     GElf_Shdr header;
     if (gelf_getshdr(names, &header) &&
-        ((header.sh_flags & SHF_COMPRESSED) || header.sh_size > NAMES_MAX_BYTES))
-        hide(names, &header);
+        ((header.sh_flags & SHF_COMPRESSED) || header.sh_size > NAMES_MAX_BYTES)) {
+        header.sh_type = SHT_NOBITS;
+        gelf_update_shdr(names, &header);
+    }
 }
 
-/* Only the first of its name, whose bytes libdw shares. */
-static void read_frame_section(Elf *elf, Elf_Scn *section, const GElf_Shdr *header,
-                               struct frame_section *result)
+/* Takes over the bytes, which may be NULL. */
+static void use_eh_frame(struct rule_table *table, GBytes *bytes, uint64_t address)
 {
-    const unsigned char *ident = (const unsigned char *)elf_getident(elf, NULL);
-    if (!result->data && ident[EI_DATA] == ELFDATA2LSB && header->sh_type != SHT_NOBITS &&
-        !(header->sh_flags & SHF_COMPRESSED))
-        *result = (struct frame_section){ident, elf_rawdata(section, NULL), header->sh_addr};
+    if (!bytes)
+        return;
+    table->eh_frame.d_buf = (void *)g_bytes_get_data(bytes, &table->eh_frame.d_size);
+    table->plain.frames = (struct frame_section){(const unsigned char *)elf_getident(table->elf, NULL),
+                                                 &table->eh_frame, address};
+    table->plain.index = frame_index_build(&table->plain.frames);
+    /* libdw uses an index only if it comes first. */
+    const struct image_section sections[] = {{".eh_frame_hdr", table->plain.index, 0},
+                                             {".eh_frame", bytes, address}};
+    table->images[EH_FRAME] = section_image_new(NATIVE_MACHINE, sections, G_N_ELEMENTS(sections));
+    table->tables[EH_FRAME] = section_image_eh_frame(table->images[EH_FRAME]);
+    g_bytes_unref(bytes);
 }
 
-/* libdw reads every debug section that it can see, so this hides all but the wanted one from it. */
-static bool survey_sections(struct rule_table *table, int file)
+/* Likewise. */
+static void use_debug_frame(struct rule_table *table, GBytes *bytes)
+{
+    if (!bytes)
+        return;
+    table->images[DEBUG_FRAME] =
+        section_image_new(NATIVE_MACHINE, &(struct image_section){".debug_frame", bytes, 0}, 1);
+    table->tables[DEBUG_FRAME] = dwarf_getcfi(section_image_dwarf(table->images[DEBUG_FRAME]));
+    g_bytes_unref(bytes);
+}
+
+/* Of several sections with one name, only the first is read. */
+static void survey_sections(struct rule_table *table, int file)
 {
     size_t names = 0;
-    bool has_debug_frame = false;
+    Elf_Scn *found[2] = {NULL, NULL};
     elf_getshdrstrndx(table->elf, &names);
     hide_unfit_names(table->elf);
+    GElf_Shdr header;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(table->elf, section));) {
-        GElf_Shdr header;
         const char *name =
             gelf_getshdr(section, &header) ? elf_strptr(table->elf, names, header.sh_name) : NULL;
-        if (!name || elf_ndxscn(section) == names)
+        if (!name)
             continue;
         stubs_add_section(table->stubs, file, table->segments, name, &header);
         table->is_go |= g_str_equal(name, ".go.buildinfo");
-        table->has_eh_frame_section |= g_str_equal(name, ".eh_frame");
-        bool is_debug_frame = g_str_equal(name, ".debug_frame");
-        if ((is_debug_frame || g_str_has_prefix(name, ".eh_frame")) &&
-            expanded_size(section, &header) <= TABLE_MAX_BYTES) {
-            has_debug_frame |= is_debug_frame;
-            if (g_str_equal(name, ".eh_frame"))
-                read_frame_section(table->elf, section, &header, &table->plain.frames);
-            else if (g_str_equal(name, ".eh_frame_hdr"))
-                read_frame_section(table->elf, section, &header, &table->plain.index);
-        } else {
-            hide(section, &header);
-        }
+        if (!found[EH_FRAME] && g_str_equal(name, ".eh_frame"))
+            found[EH_FRAME] = section;
+        if (!found[DEBUG_FRAME] && g_str_equal(name, ".debug_frame"))
+            found[DEBUG_FRAME] = section;
     }
-    return has_debug_frame;
+    if (gelf_getshdr(found[EH_FRAME], &header))
+        use_eh_frame(table, section_bytes_read(found[EH_FRAME], TABLE_MAX_BYTES, NULL), header.sh_addr);
+    use_debug_frame(table, section_bytes_read(found[DEBUG_FRAME], TABLE_MAX_BYTES, NULL));
 }
 
-/* For this libdw reads the whole file, whatever its size, and libelf then leaks the sections read before. */
-static Dwarf_CFI *eh_frame_by_segment(struct rule_table *table, int file)
+/* From the start of .eh_frame_hdr, which the program headers lead to. 0 when it is not known. */
+static uint64_t eh_frame_address(Elf *elf, int file)
 {
-    struct stat status;
-    if (fstat(file, &status) != 0 || (uint64_t)status.st_size > TABLE_MAX_BYTES)
-        return NULL;
-    Elf *elf = table->whole_file = elf_open_untrusted(file);
-    if (!elf_rawfile(elf, NULL))
-        return NULL;
-    hide_unfit_names(elf);
-    return dwarf_getcfi_elf(elf);
+    GElf_Phdr segment;
+    struct {
+        uint8_t version, encoding, table_encodings[2];
+        int32_t distance;
+    } index;
+    for (int i = 0; i < HEADERS_MAX && gelf_getphdr(elf, i, &segment); i++)
+        if (segment.p_type == PT_GNU_EH_FRAME && io_read_at(file, &index, sizeof index, segment.p_offset) &&
+            index.encoding == (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+            return segment.p_vaddr + (sizeof index - sizeof index.distance) + (uint64_t)index.distance;
+    return 0;
+}
+
+/* Without a section header, it is taken to reach to the end of its segment. */
+static void find_eh_frame_by_segment(struct rule_table *table, int file)
+{
+    uint64_t address = eh_frame_address(table->elf, file);
+    GElf_Phdr segment;
+    for (int i = 0; address && i < HEADERS_MAX && gelf_getphdr(table->elf, i, &segment); i++) {
+        uint64_t skipped = address - segment.p_vaddr;
+        if (segment.p_type != PT_LOAD || skipped >= segment.p_filesz)
+            continue;
+        size_t size = MIN(segment.p_filesz - skipped, TABLE_MAX_BYTES);
+        g_autofree void *bytes = g_malloc(size);
+        if (io_read_at(file, bytes, size, segment.p_offset + skipped))
+            use_eh_frame(table, g_bytes_new_take(g_steal_pointer(&bytes), size), address);
+        return;
+    }
+}
+
+static bool is_native(Elf *elf)
+{
+    GElf_Ehdr header;
+    return gelf_getehdr(elf, &header) && header.e_machine == NATIVE_MACHINE &&
+           header.e_ident[EI_DATA] == ELFDATA2LSB;
 }
 
 struct rule_table *rule_table_load(int file)
@@ -151,22 +169,42 @@ struct rule_table *rule_table_load(int file)
     table->general_rules = g_hash_table_new(NULL, NULL);
     table->allocations = g_ptr_array_new_with_free_func(g_free);
     g_mutex_init(&table->lock);
-    if (read_segments(table) && header.e_machine == NATIVE_MACHINE) {
-        if (survey_sections(table, file) && (table->dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL)))
-            table->tables[DEBUG_FRAME] = dwarf_getcfi(table->dwarf);
-        table->tables[EH_FRAME] =
-            table->has_eh_frame_section ? dwarf_getcfi_elf(elf) : eh_frame_by_segment(table, file);
+    read_segments(table);
+    if (is_native(elf)) {
+        survey_sections(table, file);
+        if (!table->images[EH_FRAME])
+            find_eh_frame_by_segment(table, file);
     }
     elf_cntl(elf, ELF_C_FDDONE);
     return table;
 }
 
+void rule_table_add_debug_file(struct rule_table *table, int file, const char *path)
+{
+    if (table->images[DEBUG_FRAME] || !is_native(table->elf))
+        return;
+    struct file_identity identity;
+    file_identity_read(file, &identity);
+    g_autofree char *debug_path = NULL;
+    AUTO_CLOSE int debug_file = debug_link_open(
+        &(struct debug_link_request){file, path, &identity, SYSTEM_DEBUG_DIRECTORY, ".debug_frame"},
+        &debug_path);
+    struct elf_sections sections;
+    struct elf_section section;
+    if (elf_sections_open(&sections, debug_file) && elf_sections_find(&sections, ".debug_frame", &section)) {
+        g_autoptr(GBytes) bytes = section_bytes_read(section.handle, TABLE_MAX_BYTES, NULL);
+        if (bytes)
+            use_debug_frame(table, g_bytes_new(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)));
+    }
+    elf_sections_close(&sections);
+}
+
 void rule_table_free(struct rule_table *table)
 {
-    dwarf_cfi_end(table->tables[EH_FRAME]);
-    dwarf_end(table->dwarf);
+    section_image_free(table->images[EH_FRAME]);
+    section_image_free(table->images[DEBUG_FRAME]);
+    g_bytes_unref(table->plain.index);
     elf_end(table->elf);
-    elf_end(table->whole_file);
     g_array_unref(table->segments);
     g_array_unref(table->stubs);
     g_hash_table_unref(table->general_rules);

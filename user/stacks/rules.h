@@ -35,6 +35,8 @@ struct rule_table;
 
 /* Reads all that it needs at once, so the file may then be closed or changed. NULL when it is not ELF. */
 struct rule_table *rule_table_load(int file);
+/* Adds the .debug_frame of the binary's separate debug file, unless it has its own. Before any look-up. */
+void rule_table_add_debug_file(struct rule_table *table, int file, const char *path);
 void rule_table_free(struct rule_table *table);
 
 /* The address that the file's own tables use for the code at a file offset. */
