@@ -11,7 +11,7 @@ import pytest
 import contract
 from call_checks import CALLING, assert_mix, call_counts, calls, tallies
 from expectations import assert_refusal, assert_whole
-from recording import CHECKOUT, wait_until
+from recording import CHECKOUT, WORKLOADS, wait_until
 from traces import the
 
 COUNT = 500
@@ -93,6 +93,18 @@ def test_calls_by_number_without_stacks_or_scheduling(tracer):
     flags = ("--no-filter", "--no-call-stacks", "--no-process-recording", "--no-instruction-sampling")
     trace = tracer.record("-s", "110", *flags, "--", CALLING, "mix", 10).trace
     assert [call.stack for call in calls(trace)] == [("getppid",)] * 30
+
+
+def test_the_kernels_way_into_a_probe_is_no_call_of_the_program(tracer):
+    program = shutil.copy(WORKLOADS / "probed", tracer.folder)
+    probes = ("--uprobe", f"{program}:branch", "--uprobe", f"{program}:nap")
+    result = tracer.record("-s", "all", *probes, "--no-filter", "--", program)
+    counts = call_counts(result.trace)
+    assert counts["branch"] == sum(facts["branch"] for facts in result.facts.values())
+    assert not {"syscall_335", "syscall_336", "uretprobe", "uprobe"} & set(counts)
+    assert all(set(call.attributes) == {"result"} for call in calls(result.trace, "branch", "nap"))
+    inside = [sample for sample in result.trace.samples if "spin_inside" in sample.stack]
+    assert inside and not any("nap" in sample.stack for sample in inside)
 
 
 def test_a_full_ring_costs_calls_but_not_counts(tracer):
@@ -190,6 +202,7 @@ def test_a_32_bit_program_has_its_own_numbers(tracer):
         (("-s", "opnat"), ["opnat", "openat"]),
         (("-s", "read,,wirte"), ["wirte", "write"]),
         (("-s", "99999"), ["99999", "511"]),
+        (("-s", "335"), ["335", "--uprobe"]),
         (("-s", " "), ["no system call"]),
         (("--min-duration", "soon"), ["soon"]),
         (("--off-cpu", "--no-process-recording"), ["--off-cpu"]),

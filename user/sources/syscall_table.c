@@ -13,6 +13,11 @@ static const char *const compat_names[SYSCALL_NUMBERS] = {
 #include <syscalls_compat.inc>
 };
 
+enum {
+    SYSCALL_URETPROBE = 335,
+    SYSCALL_UPROBE = 336,
+};
+
 /* Later than Debian 12's headers. Every architecture has the same numbers for these. */
 enum {
     FIRST_RECENT = 451
@@ -74,11 +79,21 @@ struct syscall_plan syscall_plan_of(uint32_t function, bool posix_io)
     return (struct syscall_plan){0};
 }
 
+/*
+ * On x86-64 the kernel's trampolines enter a probe through the system calls uretprobe and uprobe. The program
+ * makes neither, and a probed function would seem to return inside one. arm64 leaves both numbers unused.
+ */
+static bool belongs_to_probes(uint64_t function)
+{
+    return function == SYSCALL_URETPROBE || function == SYSCALL_UPROBE;
+}
+
 static bool select_pattern(const char *pattern, GArray *functions)
 {
     guint before = functions->len;
     for (uint32_t function = 0; function < FIRST_PROBED_FUNCTION; function++)
-        if (fnmatch(pattern, syscall_name(function) ? syscall_name(function) : "", 0) == 0)
+        if (!belongs_to_probes(function) &&
+            fnmatch(pattern, syscall_name(function) ? syscall_name(function) : "", 0) == 0)
             g_array_append_val(functions, function);
     return functions->len > before;
 }
@@ -87,7 +102,7 @@ static bool explain_unknown(const char *word, GError **error)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (uint32_t function = 0; function < SYSCALL_NUMBERS; function++)
-        if (syscall_name(function))
+        if (syscall_name(function) && !belongs_to_probes(function))
             g_ptr_array_add(names, (char *)syscall_name(function));
     g_autofree char *nearest = text_nearest(word, (const char *const *)names->pdata, names->len);
     if (nearest)
@@ -103,6 +118,11 @@ static bool select_word(const char *word, GArray *functions, GError **error)
         if (!g_ascii_string_to_unsigned(word, 10, 0, SYSCALL_NUMBERS - 1, &number, NULL))
             return fail(error, "'%s' is no system call's number.\nGive 0 to %u, or a name.", word,
                         SYSCALL_NUMBERS - 1);
+        if (belongs_to_probes(number))
+            return fail(error,
+                        "system call %s is the kernel's own way into a probe, and no program makes it.\n"
+                        "Record the probed function with --uprobe.",
+                        word);
         g_array_append_val(functions, (uint32_t){(uint32_t)number});
         return true;
     }
