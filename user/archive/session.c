@@ -187,6 +187,7 @@ void session_read(struct session *session, const struct journal_entry *entry)
         break;
     case ENTRY_FINISHED:
         session->finished = true;
+        session->is_continued = entry_field(entry, FINISHED_IS_CONTINUED);
         session->end = MAX(time, session->start);
         break;
     case ENTRY_GAP:

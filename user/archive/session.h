@@ -19,6 +19,7 @@ struct session {
     uint64_t start;
     uint64_t end; /* until the session is closed, only of a finished journal */
     bool finished;
+    bool is_continued; /* by the next archive of a rotation */
     uint64_t realtime_offset;
     uint64_t clock_offset;
     char *clock_name;

@@ -102,7 +102,8 @@ enum sampling_field {
     SAMPLING_PERIOD
 };
 enum finished_field {
-    FINISHED_IS_DUMP /* of a recording that went on, so later entries do not belong to it */
+    FINISHED_IS_DUMP,     /* of a recording that went on, so later entries do not belong to it */
+    FINISHED_IS_CONTINUED /* by the next journal of a rotation */
 };
 enum slowed_field {
     SLOWED_HALVINGS /* of the first rate, in all */
