@@ -80,6 +80,7 @@ enum entry_kind {
     ENTRY_MPI,
     ENTRY_MPI_PROCESS,
     ENTRY_MPI_EVENT,
+    ENTRY_CPU_TIME, /* of a thread that outlives the journal, just before its end */
     ENTRY_KINDS,
 };
 
@@ -99,7 +100,8 @@ enum cpu_field {
 };
 enum sampling_field {
     SAMPLING_COUNTS_TIME,
-    SAMPLING_PERIOD
+    SAMPLING_PERIOD,
+    SAMPLING_SEES_ALL, /* the event fires in user code and in the kernel alike */
 };
 enum finished_field {
     FINISHED_IS_DUMP,     /* of a recording that went on, so later entries do not belong to it */
@@ -154,6 +156,10 @@ enum end_field {
     END_WAIT_STATUS,
     END_CPU_TIME, /* within this journal; 0 when unknown */
 };
+enum cpu_time_field {
+    CPU_TIME_TID,
+    CPU_TIME_NS, /* like END_CPU_TIME */
+};
 enum offline_field {
     OFFLINE_CPU,
     OFFLINE_LAST_TID
@@ -161,7 +167,8 @@ enum offline_field {
 enum sched_field {
     SCHED_FROM,
     SCHED_TO,
-    SCHED_STATE
+    SCHED_STATE,
+    SCHED_WAS_MISSED, /* the kernel did not report this switch; its time is from the scheduler's books */
 };
 /* The stack takes all further fields: see journal/stack.h. */
 enum sample_field {
