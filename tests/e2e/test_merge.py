@@ -6,10 +6,11 @@ from collections import Counter
 
 import otf2
 import pytest
-from otf2 import CollectiveOp
+from otf2 import CollectiveOp, events
 
 import contract
-from known_archives import CPU_CLOCK, CYCLES, archive
+import known_jobs
+from known_archives import CPU_CLOCK, CYCLES, START, archive
 from merging import flights, host_of, host_properties, load_partial, merge, ranks
 from node_archives import DATE, HALVES, LATENCY, MS, SECOND, US, Host, Job, exchange, write_job, write_node
 from puppets import Puppet
@@ -351,3 +352,75 @@ def test_samples_of_different_events_do_not_add_up(tracer):
     assert shares() == {"in_clock": 60, "in_cycles": 20, "in_misses": 20}
     assert shares("--weight", "misses") == {"in_clock": 0, "in_cycles": 0, "in_misses": 100}
     assert "samples of cpu-clock and cycles and misses" in tracer.run("report", "merged").stdout
+
+
+def write_flawed(folder, flaw, **properties):
+    with archive(folder, **properties) as written, written.location().thread(0, 100, 7, "work") as thread:
+        thread.samples(0, 50, "main")
+        if flaw == "nested thread":
+            thread.write(events.ThreadBegin(START + 50 * MS, written.comm, 9))
+        thread.samples(50, 50, "main")
+    file = folder / "traces/0.evt"
+    data = file.read_bytes()
+    if flaw == "cut":
+        file.write_bytes(data[: len(data) // 2])
+    elif flaw == "time beyond the end":
+        last = (START + 100 * MS).to_bytes(8, "little")
+        file.write_bytes(data.replace(last, (START + 900 * MS).to_bytes(8, "little")))
+    elif flaw == "unknown record":
+        time = (START + 60 * MS).to_bytes(8, "little")
+        at = data.index(time) + len(time)
+        file.write_bytes(data[:at] + b"\xf0" + data[at + 1 :])
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("flaw", "properties", "words"),
+    [
+        (None, {"DAMAGED_BYTES": 512}, "damaged bytes"),
+        (None, {"THROTTLED": 2}, "throttled sampling"),
+        (None, {"LOST_RECORDS": 2}, "lost"),
+        (None, {"COMPLETE": "false"}, "recorder was killed"),
+        (None, {"NOTICES": "sampling was slowed"}, "sampling was slowed"),
+        *(
+            (flaw, {}, "could not be read to their end")
+            for flaw in ("cut", "nested thread", "time beyond the end", "unknown record")
+        ),
+    ],
+)
+def test_an_inputs_warning_survives_two_merges(tracer, nodes, flaw, properties, words):
+    flawed = write_flawed(tracer.folder / "flawed", flaw, **properties)
+    assert words in tracer.run("report", flawed).stderr
+    for inputs, output in (((nodes[0], flawed), "once"), ((nodes[1], "once"), "twice")):
+        assert words in merge(tracer, *inputs, output=output, load=contract.check_with_otf2_print).stderr
+        assert words in tracer.run("report", output).stderr
+
+
+def test_a_flood_of_notices_does_not_displace_a_warning_of_damage(tracer):
+    notices = "\n".join(f"notice {i} {'.' * 60}" for i in range(1000))
+    flawed = write_flawed(tracer.folder / "flawed", "cut", NOTICES=notices)
+    assert "could not be read" in merge(tracer, flawed, load=contract.check_with_otf2_print).stderr
+    assert "could not be read" in tracer.run("report", "merged").stderr
+
+
+def test_short_processes_keep_their_own_metrics(tracer):
+    with archive(tracer.folder / "short") as written:
+        with written.location("[short processes] (shared 1)", "[short processes]").thread(
+            0, 9, 7, "a"
+        ) as own:
+            pass
+        place = written.location("processes", "[metrics]")
+        member = written.define.metric_member("faults", metric_mode=otf2.MetricMode.ACCUMULATED_START)
+        counter = written.define.metric_class([member])
+        for pid, faults in ((7, 100), (8, 30)):
+            # metric_instance() would give the same one twice.
+            instance = {"_type": otf2.definitions.MetricInstance, "scope": own.definition.group}
+            metric = written.define._metrics.create(counter, place.definition, **instance)
+            for time, value in ((pid, 0), (pid + 1, faults)):
+                place.write(events.Metric(START + time * MS, metric, [value], place.attributes(pid=pid)))
+    merge(tracer, "short", load=contract.check_with_otf2_print)
+    rows = known_jobs.report(tracer.folder / "merged", "metrics")
+    assert [(row["scope"], float(row["total"])) for row in rows] == [
+        ("[short process] (7)", 100),
+        ("[short process] (8)", 30),
+    ]

@@ -13,14 +13,10 @@
 #include "capture/output_name.h"
 #include "journal/file.h"
 
-/* A link to its folder's name, so a copy under another name is not ours. A link takes no block of a full
- * disk. */
-#define STAMP ".rotated"
-
 static bool is_stamped(int folder, const char *name)
 {
     char target[NAME_MAX + 1] = "";
-    return readlinkat(folder, STAMP, target, NAME_MAX) > 0 && g_str_equal(target, name);
+    return readlinkat(folder, INTERVAL_STAMP, target, NAME_MAX) > 0 && g_str_equal(target, name);
 }
 
 bool series_open(const struct folder *series, const char *name, struct folder *interval)
@@ -82,7 +78,7 @@ bool series_add(const struct folder *series, uint64_t number, struct folder *int
     if (!folder_create_in(interval, series, name, error))
         return false;
     account_borrow_for_files(series->owner);
-    bool stamped = symlinkat(name, interval->descriptor, STAMP) == 0;
+    bool stamped = symlinkat(name, interval->descriptor, INTERVAL_STAMP) == 0;
     account_borrow_for_files(NULL);
     if (!stamped) {
         fail(error, "cannot write to '%s': %s.\nGive -o a folder on a disk with room and symbolic links.",
@@ -96,7 +92,7 @@ void series_remove(const struct folder *series, const char *name)
 {
     /* The anchor goes first, so that no reader takes the rest for an archive. */
     static const char *const parts[] = {ARCHIVE_ANCHOR, ARCHIVE_DEFINITIONS, ARCHIVE_EVENTS, ARCHIVE_STAGING,
-                                        STAMP};
+                                        INTERVAL_STAMP};
     struct folder interval;
     if (!series_open(series, name, &interval))
         return;

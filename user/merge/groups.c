@@ -56,6 +56,12 @@ uint64_t groups_map_group(struct mapping *mapping, const struct definition *grou
         take_seats(mapping);
         return id;
     }
+    /* A rotation lists its threads at its end, each once. */
+    if (mapping->interval && gathers && paradigm == OTF2_PARADIGM_PTHREAD &&
+        type != OTF2_GROUP_TYPE_REGIONS) {
+        mapping->interval->rotation->thread_groups[type == OTF2_GROUP_TYPE_COMM_GROUP] = id;
+        return id;
+    }
     if (type == OTF2_GROUP_TYPE_COMM_LOCATIONS)
         mapping->first_member[paradigm] = merged->len - GROUP_MEMBERS;
     if (!gathers && merged->len > GROUP_MEMBERS)
@@ -88,7 +94,7 @@ uint64_t groups_map_mpi_comm(struct mapping *mapping, const struct definition *c
     bool is_new = false;
     uint64_t id = unifier_claim(unifier, OTF2_TYPE_COMM, digest, &is_new);
     if (is_new)
-        unifier_hold(unifier, DEFINE_COMM, id, words, comm->word_count);
+        held_definitions_add(unifier->held, DEFINE_COMM, id, words, comm->word_count);
     return id;
 }
 

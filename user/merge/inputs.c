@@ -80,6 +80,13 @@ void inputs_clear(struct inputs *inputs)
     g_strfreev(inputs->absent);
 }
 
+bool inputs_are_of_one_series(const char *one, const char *other)
+{
+    g_autofree char *above_one = g_build_filename(one, "..", NULL);
+    g_autofree char *above_other = g_build_filename(other, "..", NULL);
+    return holds(one, INTERVAL_STAMP) && holds(other, INTERVAL_STAMP) && is_same_file(above_one, above_other);
+}
+
 /* In a process of its own, which may become the folder's owner. */
 static bool recover(const char *folder, struct notes *notes)
 {

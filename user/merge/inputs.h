@@ -12,5 +12,8 @@ struct inputs {
 void inputs_list(struct inputs *inputs, char *const *operands, const char *output);
 void inputs_clear(struct inputs *inputs);
 
+/* Whether both folders are intervals that --rotate wrote side by side. */
+bool inputs_are_of_one_series(const char *one, const char *other);
+
 /* Recovers an unfinished recording. False, with a note, when the folder has no archive in the end. */
 bool input_make_ready(const char *folder, struct notes *notes);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -46,6 +47,7 @@ static void survey_all(struct merge *merge, const GPtrArray *fatal)
         if (merge->survey.inputs->len > merge->surveyed->len)
             g_ptr_array_add(merge->surveyed, (char *)folder);
     }
+    survey_join_intervals(&merge->survey);
     notes_add_lines(&merge->notes, NULL, request->notices);
     for (char *const *what = request->absent; what && *what; what++)
         notes_add_absent(&merge->notes, *what);
@@ -53,34 +55,87 @@ static void survey_all(struct merge *merge, const GPtrArray *fatal)
         notes_host_is_present(&merge->notes, g_array_index(merge->survey.owners, struct clock_owner, i).host);
 }
 
-static bool copy_input(struct merge *merge, struct unifier *unifier, guint number, struct copy_totals *totals,
-                       GError **error)
+static void note_reading(void *self, uint32_t input)
 {
-    const struct input *input = &g_array_index(merge->survey.inputs, struct input, number);
+    struct merge *merge = self;
+    merge->progress->reading = merge->surveyed->pdata[input];
+}
+
+/* `interval` is NULL unless the input is one. */
+static bool copy_input(struct merge *merge, struct unifier *unifier, guint number,
+                       const struct rotated_interval *interval, struct copy_totals *totals, GError **error)
+{
+    const struct input *input = survey_input(&merge->survey, number);
     message_status("merging: writing archive %u of %u", number + 1, merge->survey.inputs->len);
-    merge->progress->reading = merge->surveyed->pdata[number];
-    struct source *source = source_open(input->folder, NULL);
-    bool is_unchanged = source && source_content(source) == input->content;
-    if (is_unchanged) {
+    note_reading(merge, number);
+    struct source *source = input_reopen(input, error);
+    bool is_open = source;
+    if (is_open) {
         struct mapping mapping;
-        mapping_init(&mapping, unifier, input, source);
+        mapping_init(&mapping, unifier, input, source, interval);
+        /* Copying an interval adds contexts to its own. Any other input's locations need their events
+         * counted. */
+        if (interval)
+            mapping_write(&mapping);
         copy_events(&mapping, source, totals);
-        mapping_finish(&mapping);
+        if (!interval)
+            mapping_write(&mapping);
+        mapping_clear(&mapping);
+        source_close(source);
     }
-    g_clear_pointer(&source, source_close);
     merge->progress->reading = NULL;
-    return is_unchanged ||
-           fail(error, "cannot merge '%s': it has changed meanwhile.\nMerge again.", input->folder);
+    return is_open;
+}
+
+static bool copy_rotation(struct merge *merge, struct unifier *unifier, guint first,
+                          struct copy_totals *totals, GError **error)
+{
+    /* A location's file stays open for as long as its thread goes on. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    struct rotation *rotation = rotation_read(&merge->survey, first, note_reading, merge, error);
+    merge->progress->reading = NULL;
+    if (!rotation)
+        return false;
+    rotation_begin(rotation, unifier);
+    bool is_copied = true;
+    for (guint i = 0; is_copied && i < rotation->intervals->len; i++) {
+        const struct rotated_interval *interval = rotation->intervals->pdata[i];
+        is_copied = copy_input(merge, unifier, interval->input, interval, totals, error);
+    }
+    if (is_copied)
+        totals->events += rotation_finish(rotation, unifier);
+    rotation_free(rotation);
+    return is_copied;
+}
+
+static bool copy_all(struct merge *merge, struct unifier *unifier, struct copy_totals *totals, GError **error)
+{
+    for (guint i = 0; i < merge->survey.inputs->len; i++) {
+        const struct input *input = survey_input(&merge->survey, i);
+        if (input->previous != NO_INPUT)
+            continue;
+        if (!(input->next == NO_INPUT ? copy_input(merge, unifier, i, NULL, totals, error)
+                                      : copy_rotation(merge, unifier, i, totals, error)))
+            return false;
+    }
+    return true;
 }
 
 static void write_clock(struct merge *merge, struct sink *sink)
 {
     int64_t first = INT64_MAX;
     int64_t last = 0;
-    for (guint i = 0; i < merge->survey.clocks->len; i++) {
-        const struct host_clock *clock = &g_array_index(merge->survey.clocks, struct host_clock, i);
-        first = MIN(first, MAX(clock_corrected(clock, clock->first), 0));
-        last = MAX(last, clock_corrected(clock, clock->last));
+    for (guint i = 0; i < merge->survey.inputs->len; i++) {
+        const struct input *input = survey_input(&merge->survey, i);
+        for (guint k = 0; k < input->hosts->len; k++) {
+            const struct input_host *host = &g_array_index(input->hosts, struct input_host, k);
+            const struct host_clock *clock =
+                &g_array_index(merge->survey.clocks, struct host_clock, host->clock);
+            first = MIN(first, MAX(clock_corrected(clock, host->start), 0));
+            last = MAX(last, clock_corrected(clock, host->start + input->length_ns));
+        }
     }
     merge->summary.length_ns = last - first;
     OTF2_GlobalDefWriter_WriteClockProperties(sink->definitions, NS_PER_S, first, last - first, first);
@@ -98,9 +153,8 @@ static bool write_all(struct merge *merge, GError **error)
     struct unifier unifier;
     struct copy_totals totals = {0};
     unifier_init(&unifier, &sink, survey);
-    for (guint i = 0; i < survey->inputs->len; i++)
-        if (!copy_input(merge, &unifier, i, &totals, error))
-            return false;
+    if (!copy_all(merge, &unifier, &totals, error))
+        return false;
     unifier_finish(&unifier);
     summary_add_notes(&merge->summary, survey);
     notes_write(&merge->notes, sink.archive);

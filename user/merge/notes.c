@@ -68,6 +68,15 @@ void notes_add(struct notes *notes, const char *host, const char *format, ...)
         g_string_append_printf(line->hosts, "%s%s", line->hosts->len ? ", " : "", host);
 }
 
+void notes_add_loss(struct notes *notes, const char *host, const char *text)
+{
+    guint known = notes->lines->len;
+    notes_add(notes, host, "%s", text);
+    if (notes->lines->len > known)
+        g_ptr_array_insert(notes->lines, (int)notes->loss_count++,
+                           g_ptr_array_steal_index(notes->lines, known));
+}
+
 void notes_add_passing(struct notes *notes, const char *format, ...)
 {
     va_list arguments;
@@ -102,7 +111,9 @@ void notes_add_lines(struct notes *notes, const char *host, const char *lines)
 {
     g_auto(GStrv) split = g_strsplit(lines ? lines : "", "\n", -1);
     for (char **line = split; *line; line++)
-        if (**line && (host || !g_str_has_prefix(*line, PASSING_PREFIX)))
+        if (g_str_has_prefix(*line, MISSING_EVENTS))
+            notes_add_loss(notes, host, *line);
+        else if (**line && (host || !g_str_has_prefix(*line, PASSING_PREFIX)))
             notes_add(notes, host, "%s", *line);
 }
 
@@ -128,16 +139,27 @@ static void combine_property(void *name, void *value, void *notes)
 
 void notes_take_from(struct notes *notes, const struct source *source, const char *host)
 {
+    static const struct {
+        const char *property;
+        const char *text;
+    } losses[] = {
+        {PROPERTY("LOST_RECORDS"), "records were lost."},
+        {PROPERTY("THROTTLED"), "the kernel throttled sampling, so sampled times are too low."},
+        {PROPERTY("DAMAGED_BYTES"), "damaged bytes of the journal were skipped, so events are missing."},
+    };
     g_hash_table_foreach(source->properties, combine_property, notes);
-    notes->has_foreign_input |= !g_hash_table_contains(source->properties, PROPERTY("FORMAT"));
+    notes->has_foreign_input |= !source_is_ours(source);
     if (!notes->description && source->description)
         notes->description = g_strndup(source->description, NOTICES_BYTES);
     const char *complete = g_hash_table_lookup(source->properties, PROPERTY("COMPLETE"));
-    const char *lost = g_hash_table_lookup(source->properties, PROPERTY("LOST_RECORDS"));
     if (host && complete && g_ascii_strcasecmp(complete, "false") == 0)
-        notes_add(notes, host, "the recording ends early: the recorder was killed or the disk filled up.");
-    if (host && lost && strcmp(lost, "0") != 0)
-        notes_add(notes, host, "records were lost.");
+        notes_add_loss(notes, host,
+                       "the recording ends early: the recorder was killed or the disk filled up.");
+    for (size_t i = 0; host && i < G_N_ELEMENTS(losses); i++) {
+        const char *count = g_hash_table_lookup(source->properties, losses[i].property);
+        if (count && strcmp(count, "0") != 0)
+            notes_add_loss(notes, host, losses[i].text);
+    }
     notes_add_lines(notes, host, g_hash_table_lookup(source->properties, PROPERTY("NOTICES")));
 }
 

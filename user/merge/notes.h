@@ -3,9 +3,12 @@
 
 #include "merge/source.h"
 
+#define MISSING_EVENTS "events are missing: "
+
 struct notes {
     GHashTable *properties;
     GPtrArray *lines;       /* in the order of their first mention */
+    guint loss_count;       /* of the first lines */
     GHashTable *lines_seen; /* by text */
     char *description;
     bool has_foreign_input;
@@ -16,6 +19,8 @@ void notes_clear(struct notes *notes);
 
 /* `host` may be NULL. The same text from many hosts becomes one line. */
 void notes_add(struct notes *notes, const char *host, const char *format, ...) G_GNUC_PRINTF(3, 4);
+/* The same for missing events, which come first so that no limit on the notices leaves them out. */
+void notes_add_loss(struct notes *notes, const char *host, const char *text);
 /* For what a later merge will find out anew. */
 void notes_add_passing(struct notes *notes, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* "node n3", or "ranks 4-7". */

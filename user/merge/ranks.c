@@ -131,11 +131,21 @@ GArray *merged_jobs_new(void)
     return jobs;
 }
 
-static bool can_join(const struct merged_job *merged, const struct seating *seating, uint32_t job)
+struct continued_jobs {
+    const uint32_t *numbers;
+    uint32_t count;
+};
+
+static bool can_join(const GArray *jobs, uint32_t number, const struct seating *seating, uint32_t job,
+                     struct continued_jobs continued)
 {
+    const struct merged_job *merged = &g_array_index(jobs, struct merged_job, number);
     const struct seated_job *own = &g_array_index(seating->jobs, struct seated_job, job);
     if (merged->size != own->size || strcmp(merged->name, own->name) != 0)
         return false;
+    for (uint32_t i = 0; i < continued.count; i++)
+        if (continued.numbers[i] == number)
+            return true;
     for (guint i = 0; i < seating->seats->len; i++) {
         const struct seat *seat = &g_array_index(seating->seats, struct seat, i);
         if (seat->job == job && seat->location != UNDEFINED && merged->is_recorded[seat->rank])
@@ -144,12 +154,12 @@ static bool can_join(const struct merged_job *merged, const struct seating *seat
     return true;
 }
 
-static uint32_t admit_job(GArray *jobs, const struct seating *seating, uint32_t job)
+static uint32_t admit_job(GArray *jobs, const struct seating *seating, uint32_t job,
+                          struct continued_jobs continued)
 {
     uint32_t number = 0;
     uint32_t first_seat = 0;
-    for (; number < jobs->len && !can_join(&g_array_index(jobs, struct merged_job, number), seating, job);
-         number++)
+    for (; number < jobs->len && !can_join(jobs, number, seating, job, continued); number++)
         first_seat += g_array_index(jobs, struct merged_job, number).size;
     if (number == jobs->len) {
         const struct seated_job *own = &g_array_index(seating->jobs, struct seated_job, job);
@@ -164,11 +174,12 @@ static uint32_t admit_job(GArray *jobs, const struct seating *seating, uint32_t 
     return number;
 }
 
-uint32_t *merged_jobs_admit(GArray *jobs, const struct seating *seating)
+uint32_t *merged_jobs_admit(GArray *jobs, const struct seating *seating, const uint32_t *continued,
+                            uint32_t continued_count)
 {
     uint32_t *numbers = g_new(uint32_t, seating->jobs->len + 1);
     for (uint32_t job = 0; job < seating->jobs->len; job++)
-        numbers[job] = admit_job(jobs, seating, job);
+        numbers[job] = admit_job(jobs, seating, job, (struct continued_jobs){continued, continued_count});
     return numbers;
 }
 

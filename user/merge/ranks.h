@@ -47,8 +47,12 @@ struct merged_job {
 
 GArray *merged_jobs_new(void);
 
-/* Gives the merged job of each of its jobs: the first of that name and size that lacks its ranks. */
-uint32_t *merged_jobs_admit(GArray *jobs, const struct seating *seating);
+/*
+ * Gives the merged job of each of its jobs: the first of that name and size that lacks its ranks, or that
+ * is among `continued`, the jobs of the interval next to it.
+ */
+uint32_t *merged_jobs_admit(GArray *jobs, const struct seating *seating, const uint32_t *continued,
+                            uint32_t continued_count);
 
 /* By communicator: a number that is the same in every archive, or 0 where comm_seats() gives NULL. */
 uint64_t *comm_identities(const struct source *source, const struct seating *seating, const uint32_t *jobs);

@@ -101,6 +101,22 @@ uint64_t source_find_named(const struct source *source, uint8_t space, const cha
     return UNDEFINED;
 }
 
+uint64_t source_attribute_id(const struct source *source, const char *name)
+{
+    uint64_t index = source_find_named(source, OTF2_TYPE_ATTRIBUTE, name);
+    return index == UNDEFINED ? UNDEFINED : source_at(source, OTF2_TYPE_ATTRIBUTE, index)->id;
+}
+
+uint64_t source_attribute(const OTF2_AttributeList *list, uint64_t id)
+{
+    OTF2_Type type;
+    OTF2_AttributeValue value;
+    if (id == UNDEFINED || !OTF2_AttributeList_TestAttributeByID(list, id) ||
+        OTF2_AttributeList_GetAttributeByID(list, id, &type, &value) != OTF2_SUCCESS)
+        return UNDEFINED;
+    return source_value_bits(type, value);
+}
+
 uint64_t source_elapsed(const struct source *source, uint64_t tick)
 {
     uint64_t ticks = MIN(tick - MIN(tick, source->first_tick), source->length_ticks);
@@ -128,7 +144,7 @@ static bool read_local_definitions(struct source *source, uint64_t id)
     g_autofree char *path = g_strdup_printf("%s/%" PRIu64 ".def", source->stem, id);
     uint64_t size = 0;
     uint64_t count = 0;
-    if (g_hash_table_contains(source->properties, PROPERTY("FORMAT")) || reader_check_file(path, &size))
+    if (source_is_ours(source) || reader_check_file(path, &size))
         return true;
     OTF2_DefReader *file = OTF2_Reader_GetDefReader(source->otf2, id);
     if (!file)
@@ -154,6 +170,14 @@ static bool read_file(struct source *source, uint64_t id, uint64_t expected,
         guard_renew();
         sound = OTF2_Reader_ReadLocalEvents(source->otf2, file, wanted, &count) == OTF2_SUCCESS &&
                 count == wanted;
+    }
+    /* One record too many shows that damage has turned some bytes into others. */
+    if (sound && source_is_ours(source)) {
+        OTF2_EvtReaderCallbacks *none = OTF2_EvtReaderCallbacks_New();
+        uint64_t surplus = 0;
+        OTF2_Reader_RegisterEvtCallbacks(source->otf2, file, none, NULL);
+        sound = OTF2_Reader_ReadLocalEvents(source->otf2, file, 1, &surplus) == OTF2_SUCCESS && !surplus;
+        OTF2_EvtReaderCallbacks_Delete(none);
     }
     OTF2_Reader_CloseEvtReader(source->otf2, file);
     return sound;

@@ -95,6 +95,31 @@ static inline bool id_is_undefined(uint8_t space, uint64_t id)
 /* The first of that name, or UNDEFINED. */
 uint64_t source_find_named(const struct source *source, uint8_t space, const char *name);
 
+/* The id of the attribute of that name, or UNDEFINED. */
+uint64_t source_attribute_id(const struct source *source, const char *name);
+
+/* A number or a reference from an event's attributes; UNDEFINED when the event lacks it. */
+uint64_t source_attribute(const OTF2_AttributeList *list, uint64_t id);
+
+/* An attribute's value without the bits that its type does not use. */
+uint64_t source_value_bits(OTF2_Type type, OTF2_AttributeValue value);
+
+static inline const char *source_name(const struct source *source, uint8_t space, uint64_t index)
+{
+    return source_string(source, source_word(source, space, index, WORD_NAME));
+}
+
+/* Whether this program wrote it, so that it must keep to docs/archive.md. */
+static inline bool source_is_ours(const struct source *source)
+{
+    return g_hash_table_contains(source->properties, PROPERTY("FORMAT"));
+}
+
+static inline uint64_t source_last_tick(const struct source *source)
+{
+    return source->first_tick + source->length_ticks;
+}
+
 /* Nanoseconds since the archive's start. */
 uint64_t source_elapsed(const struct source *source, uint64_t tick);
 

@@ -28,10 +28,10 @@ struct field {
     {                  \
         SPACE_NODE, id \
     }
-#define TYPED(type, value)                        \
-    PLAIN(type),                                  \
-    {                                             \
-        space_of_type(type), bits_of(type, value) \
+#define TYPED(type, value)                                  \
+    PLAIN(type),                                            \
+    {                                                       \
+        space_of_type(type), source_value_bits(type, value) \
     }
 
 #define ADD(...) \
@@ -40,7 +40,7 @@ struct field {
 #define DESCRIBE(kind, ...) DEFINE(kind, SPACE_PLAIN, 0, __VA_ARGS__)
 
 /* libotf2 leaves the rest of the union as it finds it. */
-static uint64_t bits_of(OTF2_Type type, OTF2_AttributeValue value)
+uint64_t source_value_bits(OTF2_Type type, OTF2_AttributeValue value)
 {
     switch (type) {
     case OTF2_TYPE_UINT8:
@@ -253,7 +253,7 @@ static OTF2_CallbackCode on_CallingContextProperty(void *data, OTF2_CallingConte
                                                    OTF2_AttributeValue value)
 {
     if (space_of_type(type) == SPACE_PLAIN)
-        add_salt(data, OTF2_TYPE_CALLING_CONTEXT, context, name, bits_of(type, value));
+        add_salt(data, OTF2_TYPE_CALLING_CONTEXT, context, name, source_value_bits(type, value));
     return DESCRIBE(CONTEXT_PROPERTY, REF(CALLING_CONTEXT, context), TEXT(name), TYPED(type, value));
 }
 

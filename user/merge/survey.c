@@ -222,6 +222,72 @@ static void count_definitions(struct survey *survey, const struct source *source
     }
 }
 
+/* The dates serve where the ticks do not: the recorder relates a clock of -k to its own anew each time. */
+static bool follows(const struct input *later, const struct input *earlier)
+{
+    return later->date_ns > earlier->date_ns &&
+           (later->first_tick == earlier->first_tick + (uint64_t)earlier->length_ns ||
+            ABS(later->date_ns - earlier->date_ns - earlier->length_ns) <=
+                MIN(SAME_CLOCK_NS, earlier->length_ns / 100));
+}
+
+/* Gives one of the intervals next to it, or NULL. */
+static const struct input *link_intervals(struct survey *survey, const struct source *source,
+                                          struct input *input)
+{
+    if (input->hosts->len != 1 || !source_is_ours(source) || !source->description || !source->date_ns ||
+        source->ticks_per_second != NS_PER_S)
+        return NULL;
+    struct digest digest = {0};
+    digest_add_text(&digest, host_name(source, (const void *)input->hosts->data));
+    digest_add_text(&digest, source->description);
+    input->recorder = digest.wide | 1;
+    const struct input *neighbour = NULL;
+    for (uint32_t i = 0; i < survey->inputs->len; i++) {
+        struct input *other = survey_input(survey, i);
+        if (other->recorder != input->recorder)
+            continue;
+        if (other->next == NO_INPUT && input->previous == NO_INPUT && follows(input, other)) {
+            other->next = survey->inputs->len;
+            input->previous = i;
+            neighbour = other;
+        } else if (other->previous == NO_INPUT && input->next == NO_INPUT && follows(other, input)) {
+            other->previous = survey->inputs->len;
+            input->next = i;
+            neighbour = other;
+        }
+    }
+    return neighbour;
+}
+
+void survey_join_intervals(struct survey *survey)
+{
+    for (uint32_t first = 0; first < survey->inputs->len; first++) {
+        const struct input *input = survey_input(survey, first);
+        if (input->previous != NO_INPUT)
+            continue;
+        for (; input->next != NO_INPUT; input = survey_input(survey, input->next)) {
+            const struct input *next = survey_input(survey, input->next);
+            const struct input_host *earlier = (const void *)input->hosts->data;
+            struct input_host *later = (void *)next->hosts->data;
+            later->clock = earlier->clock;
+            later->start = earlier->start + input->length_ns;
+            struct host_clock *clock = &g_array_index(survey->clocks, struct host_clock, later->clock);
+            clock->last = MAX(clock->last, later->start + next->length_ns);
+        }
+    }
+}
+
+struct source *input_reopen(const struct input *input, GError **error)
+{
+    struct source *source = source_open(input->folder, NULL);
+    if (source && source_content(source) == input->content)
+        return source;
+    g_clear_pointer(&source, source_close);
+    fail(error, "cannot merge '%s': it has changed meanwhile.\nMerge again.", input->folder);
+    return NULL;
+}
+
 static void admit(struct survey *survey, struct source *source, struct input *input)
 {
     struct input_host *hosts = (void *)input->hosts->data;
@@ -237,7 +303,10 @@ static void admit(struct survey *survey, struct source *source, struct input *in
     count_definitions(survey, source);
     struct seating seating;
     seating_read(&seating, source);
-    input->jobs = merged_jobs_admit(survey->jobs, &seating);
+    const struct input *neighbour = link_intervals(survey, source, input);
+    input->jobs = merged_jobs_admit(survey->jobs, &seating, neighbour ? neighbour->jobs : NULL,
+                                    neighbour ? neighbour->job_count : 0);
+    input->job_count = seating.jobs->len;
     survey_traffic(survey->meetings, input, source, &seating);
     seating_clear(&seating);
     g_array_append_vals(survey->inputs, input, 1);
@@ -251,8 +320,14 @@ void survey_add(struct survey *survey, const char *folder)
         notes_add(survey->notes, NULL, "'%s' is left out: %s", folder, error->message);
         return;
     }
-    struct input input = {g_strdup(folder), source_content(source),
-                          .hosts = g_array_new(FALSE, FALSE, sizeof(struct input_host))};
+    struct input input = {g_strdup(folder),
+                          source_content(source),
+                          .hosts = g_array_new(FALSE, FALSE, sizeof(struct input_host)),
+                          .length_ns = (int64_t)source_elapsed(source, UINT64_MAX),
+                          .first_tick = source->first_tick,
+                          .date_ns = (int64_t)source->date_ns,
+                          .previous = NO_INPUT,
+                          .next = NO_INPUT};
     for (uint32_t node = 0; node < source_count(source, SPACE_NODE); node++) {
         input.is_merged |= source_node_is_root_of(source, node, CLUSTER_CLASS);
         if (is_host(source, node))

@@ -11,6 +11,8 @@
 #define OFFSET_PROPERTY "clock_offset_ns"
 #define DRIFT_PROPERTY "clock_drift_ppm"
 
+#define NO_INPUT UINT32_MAX
+
 /* Who owns the clock of the same number. A host has another after a reboot, and in each merged input. */
 struct clock_owner {
     char *host;
@@ -32,6 +34,16 @@ struct input {
     bool is_merged;
     GArray *hosts;
     uint32_t *jobs; /* the merged job of each of its own */
+    uint32_t job_count;
+    int64_t length_ns;
+
+    /* For the intervals of --rotate: */
+    uint64_t recorder; /* a digest of its host and command line; 0 when it cannot be an interval */
+    uint64_t first_tick;
+    int64_t date_ns;
+    uint32_t
+        previous; /* these two: the inputs that end where it begins and begin where it ends, or NO_INPUT */
+    uint32_t next;
 };
 
 struct survey {
@@ -52,6 +64,17 @@ void survey_clear(struct survey *survey);
 
 /* An archive that cannot be used is noted and left out. */
 void survey_add(struct survey *survey, const char *folder);
+
+/* After the last survey_add(): puts each interval of a rotation at the very end of the one before. */
+void survey_join_intervals(struct survey *survey);
+
+static inline struct input *survey_input(const struct survey *survey, uint32_t number)
+{
+    return &g_array_index(survey->inputs, struct input, number);
+}
+
+/* Fails if it is no longer what was surveyed. */
+struct source *input_reopen(const struct input *input, GError **error);
 
 uint64_t source_content(const struct source *source);
 bool source_node_is_root_of(const struct source *source, uint64_t node, const char *class);

@@ -116,13 +116,22 @@ static bool climb(const struct job *job, const char *parts, struct merge_request
     }
 }
 
+/* The intervals of a rotation go to one task, since only neighbours in one merge are joined. */
+static guint start_of_share(const GPtrArray *folders, const struct job *job, unsigned rank)
+{
+    guint start = (uint64_t)folders->len * rank / job->size;
+    while (start > 0 && start < folders->len &&
+           inputs_are_of_one_series(folders->pdata[start - 1], folders->pdata[start]))
+        start++;
+    return start;
+}
+
 bool teamwork_merge(const struct job *job, const struct inputs *inputs, bool takes_all, const char *output)
 {
     g_autofree char *parts_name = g_strconcat("parts-", job->name, NULL);
     g_autofree char *parts = g_build_filename(output, parts_name, NULL);
-    uint64_t total = inputs->folders->len;
-    guint first = takes_all ? 0 : total * job->rank / job->size;
-    guint end = takes_all ? total : total * (job->rank + 1) / job->size;
+    guint first = takes_all ? 0 : start_of_share(inputs->folders, job, job->rank);
+    guint end = takes_all ? inputs->folders->len : start_of_share(inputs->folders, job, job->rank + 1);
     struct merge_request share = {.folders = (char *const *)inputs->folders->pdata + first,
                                   .folder_count = end - first};
     return join(output, parts_name, parts) && run_step(parts, (struct step){0, job->rank}, share) &&

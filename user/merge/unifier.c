@@ -53,11 +53,33 @@ uint64_t unifier_define(struct unifier *unifier, enum definition_kind kind, uint
     return id;
 }
 
-void unifier_hold(struct unifier *unifier, enum definition_kind kind, uint64_t id, const uint64_t *words,
-                  uint32_t count)
+static void clear_held(void *held)
+{
+    g_free(((struct held_definition *)held)->words);
+}
+
+GArray *held_definitions_new(void)
+{
+    GArray *all = g_array_new(FALSE, FALSE, sizeof(struct held_definition));
+    g_array_set_clear_func(all, clear_held);
+    return all;
+}
+
+void held_definitions_add(GArray *all, enum definition_kind kind, uint64_t id, const uint64_t *words,
+                          uint32_t count)
 {
     struct held_definition held = {kind, id, g_memdup2(words, count * sizeof *words), count};
-    g_array_append_val(unifier->held, held);
+    g_array_append_val(all, held);
+}
+
+void held_definitions_write(const GArray *all, struct sink *sink, enum definition_kind first,
+                            enum definition_kind last)
+{
+    for (guint i = 0; i < all->len; i++) {
+        const struct held_definition *held = &g_array_index(all, struct held_definition, i);
+        if (held->kind >= first && held->kind <= last)
+            definition_write(sink->definitions, held->kind, held->id, held->words, held->count);
+    }
 }
 
 void unifier_init(struct unifier *unifier, struct sink *sink, const struct survey *survey)
@@ -67,7 +89,7 @@ void unifier_init(struct unifier *unifier, struct sink *sink, const struct surve
         .survey = survey,
         .words = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .groups = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
-        .held = g_array_new(FALSE, FALSE, sizeof(struct held_definition)),
+        .held = held_definitions_new(),
         .seats_group = UNDEFINED,
     };
     for (guint i = 0; i < survey->jobs->len; i++)
@@ -83,11 +105,7 @@ void unifier_init(struct unifier *unifier, struct sink *sink, const struct surve
 void unifier_finish(struct unifier *unifier)
 {
     groups_write(unifier);
-    for (guint i = 0; i < unifier->held->len; i++) {
-        struct held_definition *held = &g_array_index(unifier->held, struct held_definition, i);
-        definition_write(unifier->sink->definitions, held->kind, held->id, held->words, held->count);
-        g_free(held->words);
-    }
+    held_definitions_write(unifier->held, unifier->sink, DEFINE_STRING, DEFINE_HANDLE_STATE);
     for (int space = 0; space < SPACE_COUNT; space++)
         pair_map_clear(&unifier->known[space]);
     g_array_unref(unifier->words);
@@ -183,6 +201,7 @@ static uint64_t salt_of(const struct mapping *mapping, const struct definition *
     switch (definition->kind) {
     case DEFINE_LOCATION_GROUP:
     case DEFINE_LOCATION:
+    case DEFINE_METRIC_INSTANCE: /* those of short processes have the same words */
     case DEFINE_HANDLE:
         return digest_of_pair(mapping->input->content, definition->index);
     case DEFINE_ATTRIBUTE:
@@ -190,6 +209,13 @@ static uint64_t salt_of(const struct mapping *mapping, const struct definition *
     default:
         return definition->salt;
     }
+}
+
+/* These refer to locations or their groups, or share their ids with what does. */
+static bool goes_with_locations(const struct definition *definition)
+{
+    return (definition->kind >= DEFINE_LOCATION_GROUP && definition->kind <= DEFINE_LOCATION_PROPERTY) ||
+           (definition->kind >= DEFINE_METRIC_CLASS && definition->kind <= DEFINE_METRIC_RECORDER);
 }
 
 static uint64_t map_definition(struct mapping *mapping, const struct definition *definition, uint8_t *fate)
@@ -205,24 +231,30 @@ static uint64_t map_definition(struct mapping *mapping, const struct definition 
         return groups_map_group(mapping, definition, words);
     if (definition->kind == DEFINE_COMM && mapping->identities[definition->index])
         return groups_map_mpi_comm(mapping, definition, words);
+    uint64_t salt = salt_of(mapping, definition, words);
+    uint64_t id = mapping->interval ? rotation_map(mapping, definition, words, &salt) : UNDEFINED;
+    if (id != UNDEFINED)
+        return id;
     bool is_new = false;
-    uint64_t id = unifier_claim(
-        mapping->unifier, definition->space,
-        digest_of(definition->kind, salt_of(mapping, definition, words), words, key_length(definition)),
-        &is_new);
+    id = unifier_claim(mapping->unifier, definition->space,
+                       digest_of(definition->kind, salt, words, key_length(definition)), &is_new);
     if (is_new && *fate & FATE_HELD)
-        unifier_hold(mapping->unifier, definition->kind, id, words, definition->word_count);
+        held_definitions_add(mapping->unifier->held, definition->kind, id, words, definition->word_count);
+    else if (is_new && mapping->interval && goes_with_locations(definition))
+        held_definitions_add(mapping->interval->rotation->deferred, definition->kind, id, words,
+                             definition->word_count);
     else if (is_new)
         *fate = FATE_NEW;
     return id;
 }
 
 void mapping_init(struct mapping *mapping, struct unifier *unifier, const struct input *input,
-                  const struct source *source)
+                  const struct source *source, const struct rotated_interval *interval)
 {
     *mapping = (struct mapping){.unifier = unifier,
                                 .input = input,
                                 .source = source,
+                                .interval = interval,
                                 .fates = g_new0(uint8_t, source->definitions->len + 1)};
     seating_read(&mapping->seating, source);
     mapping->identities = comm_identities(source, &mapping->seating, input->jobs);
@@ -260,7 +292,7 @@ static void describe_host(struct mapping *mapping, const struct input_host *host
                    OTF2_TYPE_DOUBLE, drift.uint64);
 }
 
-void mapping_finish(struct mapping *mapping)
+void mapping_write(struct mapping *mapping)
 {
     const struct source *source = mapping->source;
     for (guint i = 0; i < source->definitions->len; i++) {
@@ -272,6 +304,34 @@ void mapping_finish(struct mapping *mapping)
     }
     for (guint i = 0; i < mapping->input->hosts->len; i++)
         describe_host(mapping, &g_array_index(mapping->input->hosts, struct input_host, i));
+}
+
+uint64_t mapping_move_context(struct mapping *mapping, uint64_t index, uint64_t parent)
+{
+    const GArray *all = mapping->source->definitions;
+    const struct definition *context = source_at(mapping->source, OTF2_TYPE_CALLING_CONTEXT, index);
+    uint64_t *words = map_words(mapping, context);
+    words[CONTEXT_PARENT] = parent;
+    struct unifier *unifier = mapping->unifier;
+    uint64_t known = unifier->counts[OTF2_TYPE_CALLING_CONTEXT];
+    uint64_t id = unifier_define(unifier, DEFINE_CONTEXT, OTF2_TYPE_CALLING_CONTEXT, context->salt, words,
+                                 context->word_count);
+    /* In our archives, a context's offset comes right after it. */
+    const struct definition *offset = context + 1;
+    if (id >= known && offset < &g_array_index(all, struct definition, all->len) &&
+        offset->kind == DEFINE_CONTEXT_PROPERTY &&
+        source_words(mapping->source, offset)[WORD_OWNER] == index) {
+        words = map_words(mapping, offset);
+        words[WORD_OWNER] = id;
+        bool is_new = false;
+        unifier_claim(unifier, SPACE_PLAIN, digest_of(offset->kind, 0, words, key_length(offset)), &is_new);
+        definition_write(unifier->sink->definitions, offset->kind, 0, words, offset->word_count);
+    }
+    return id;
+}
+
+void mapping_clear(struct mapping *mapping)
+{
     for (int space = 0; space < SPACE_COUNT; space++)
         g_free(mapping->ids[space]);
     seating_clear(&mapping->seating);

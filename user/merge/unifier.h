@@ -3,7 +3,7 @@
 
 #include "archive/sink.h"
 #include "merge/digest.h"
-#include "merge/survey.h"
+#include "merge/rotation.h"
 
 struct unifier {
     struct sink *sink;
@@ -26,6 +26,7 @@ struct mapping {
     struct unifier *unifier;
     const struct input *input;
     const struct source *source;
+    const struct rotated_interval *interval; /* NULL unless the input is one of a rotation */
     struct seating seating;
     uint64_t *identities;
     uint64_t *ids[SPACE_COUNT]; /* UNDEFINED for what is dropped, and for a string that is not yet used */
@@ -47,13 +48,30 @@ uint64_t unifier_define(struct unifier *unifier, enum definition_kind kind, uint
                    G_N_ELEMENTS(((uint64_t[]){__VA_ARGS__})))
 /* The id that the digest has in that space. */
 uint64_t unifier_claim(struct unifier *unifier, uint8_t space, struct digest digest, bool *is_new);
-void unifier_hold(struct unifier *unifier, enum definition_kind kind, uint64_t id, const uint64_t *words,
-                  uint32_t count);
+
+/* Definitions that are written later than they are met. */
+GArray *held_definitions_new(void);
+void held_definitions_add(GArray *all, enum definition_kind kind, uint64_t id, const uint64_t *words,
+                          uint32_t count);
+/* Those of the kinds from `first` to `last`, in the order in which they were added. */
+void held_definitions_write(const GArray *all, struct sink *sink, enum definition_kind first,
+                            enum definition_kind last);
 
 void mapping_init(struct mapping *mapping, struct unifier *unifier, const struct input *input,
-                  const struct source *source);
-/* Writes its new definitions, with the numbers of events that its locations have by now, and frees all. */
-void mapping_finish(struct mapping *mapping);
+                  const struct source *source, const struct rotated_interval *interval);
+/* Writes its new definitions, with the numbers of events that its locations have by now. */
+void mapping_write(struct mapping *mapping);
+void mapping_clear(struct mapping *mapping);
+
+/* Around the copying of its intervals. The second gives the number of their events. */
+void rotation_begin(struct rotation *rotation, struct unifier *unifier);
+uint64_t rotation_finish(struct rotation *rotation, struct unifier *unifier);
+/*
+ * For a definition of an interval, with its words mapped: its id, or UNDEFINED where its words and `salt`
+ * decide as for any input. It may change both.
+ */
+uint64_t rotation_map(struct mapping *mapping, const struct definition *definition, uint64_t *words,
+                      uint64_t *salt);
 
 static inline uint64_t mapping_id(struct mapping *mapping, uint8_t space, uint64_t index)
 {
@@ -64,6 +82,9 @@ static inline uint64_t mapping_id(struct mapping *mapping, uint8_t space, uint64
         *id = unifier_string(mapping->unifier, source_string(mapping->source, index));
     return *id;
 }
+
+/* The id of a context like the input's with that index, but below another parent. After mapping_write(). */
+uint64_t mapping_move_context(struct mapping *mapping, uint64_t index, uint64_t parent);
 
 /* Both are given the definition's words, already mapped, and give its id. */
 uint64_t groups_map_group(struct mapping *mapping, const struct definition *group, uint64_t *words);
