@@ -1,4 +1,4 @@
-/* What the recording costs its target, source by source, and keeping that within --max-overhead. */
+/* What the recording costs its target, source by source. */
 #pragma once
 
 #include "capture/tracer.h"

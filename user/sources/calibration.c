@@ -1,5 +1,7 @@
 #include "sources/calibration.h"
 
+#include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -7,13 +9,13 @@
 #include "base/units.h"
 #include "sources/events.h"
 
-#define INTERRUPT_PERIOD (400 * NS_PER_US)
-#define SPIN (3 * NS_PER_MS)
+#define INTERRUPT_PERIOD (200 * NS_PER_US)
+#define SPIN_MOST (10 * NS_PER_MS)
 
 enum {
     READINGS = 64,
     TRIES = 4,
-    PAUSE_IN_READINGS = 20, /* a longer step between two is an interruption */
+    INTERRUPTS = 15,
 };
 
 static double time_least(uint64_t (*step)(void))
@@ -44,30 +46,47 @@ double calibrate_syscall(void)
     return time_least(call_kernel);
 }
 
-static int compare_falling(const void *one, const void *other)
+static int compare_pauses(const void *one, const void *other)
 {
     uint64_t first = *(const uint64_t *)one;
     uint64_t second = *(const uint64_t *)other;
-    return (first < second) - (first > second);
+    return (first > second) - (first < second);
+}
+
+/* Only the pauses in which the timer wrote to its ring: on a busy machine, most others are longer. */
+static unsigned time_interrupts(const volatile struct perf_event_mmap_page *ring, uint64_t *pauses)
+{
+    unsigned count = 0;
+    uint64_t head = ring->data_head;
+    uint64_t last = clock_now();
+    for (uint64_t before_last = last, ran = 0; count < INTERRUPTS && ran < SPIN_MOST;) {
+        uint64_t new_head = ring->data_head;
+        uint64_t now = clock_now();
+        if (new_head != head)
+            pauses[count++] = now - before_last;
+        ran += MIN(now - last, INTERRUPT_PERIOD);
+        head = new_head;
+        before_last = last;
+        last = now;
+    }
+    return count;
 }
 
 uint64_t calibrate_interrupt(void)
 {
-    uint64_t pause = (uint64_t)(PAUSE_IN_READINGS * calibrate_clock());
     struct perf_event_attr timer = {.size = sizeof timer,
                                     .type = PERF_TYPE_SOFTWARE,
                                     .config = PERF_COUNT_SW_CPU_CLOCK,
                                     .sample_period = INTERRUPT_PERIOD};
     AUTO_CLOSE int event = event_open(&timer, 0, -1);
-    g_autoptr(GArray) pauses = g_array_sized_new(FALSE, FALSE, sizeof(uint64_t), READINGS);
-    for (uint64_t last = clock_now(), ran = 0; event >= 0 && ran < SPIN;) {
-        uint64_t step = clock_now() - last;
-        last += step;
-        ran += MIN(step, INTERRUPT_PERIOD / 4);
-        if (step > pause && step < INTERRUPT_PERIOD)
-            g_array_append_val(pauses, step);
-    }
-    /* The middle one of as many as the timer made. Other pauses are either rare or shorter. */
-    g_array_sort(pauses, compare_falling);
-    return pauses->len ? g_array_index(pauses, uint64_t, MIN(SPIN / INTERRUPT_PERIOD, pauses->len) / 2) : 0;
+    size_t bytes = 2 * (size_t)getpagesize();
+    void *ring = mmap(NULL, bytes, PROT_READ, MAP_SHARED, event, 0);
+    if (ring == MAP_FAILED)
+        return 0;
+    uint64_t pauses[INTERRUPTS];
+    unsigned count = time_interrupts(ring, pauses);
+    munmap(ring, bytes);
+    qsort(pauses, count, sizeof *pauses, compare_pauses);
+    /* The first ones find the caches cold, and others end in a switch. */
+    return count ? pauses[count / 3] : 0;
 }

@@ -209,26 +209,34 @@ static bool is_essential(void *state, uint32_t function)
     return false;
 }
 
-static bool detach_function(void *state, uint32_t hot)
+static const char *name_of(const struct probes *probes, uint32_t function)
+{
+    const char *name = NULL;
+    for (int kind = 0; !name && kind <= FUNCTION_OPENMP; kind++)
+        name = ledger_find_name(probes->ledger, function, kind);
+    return name;
+}
+
+static const char *detach_function(void *state, uint32_t hot)
 {
     struct probes *probes = state;
     struct traps traps;
     uint32_t function = resolve(probes, hot, &traps);
     if (!function || !ledger_find_traps(probes->ledger, function, &traps))
-        return false;
+        return NULL;
     const char *construct = ledger_find_name(probes->ledger, function, FUNCTION_OPENMP);
     if (construct)
         ledger_add_notice(probes->ledger, "'%s' was detached in every region, as they all share its probes.",
                           construct);
     if (is_in_kernel(&traps)) {
         kernel_probes_drop_function(probes->kernel, probes->closer, function);
-        return true;
+        return name_of(probes, function);
     }
     /* At once, so that functions which go together do. */
     probes->bpf->bss->link_generations[function] = DETACHED_GENERATION;
     FOR_USER_PROBES(i, probes)
     user_probes_drop_function(probes->user[i], function);
-    return true;
+    return name_of(probes, function);
 }
 
 static void describe(void *state, struct journal_stream *session)

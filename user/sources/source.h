@@ -63,8 +63,9 @@ struct source {
     uint64_t (*call_cost)(void *state, uint32_t function);
     /* Whether the function is one of those that make sense only together, such as sends and receives. */
     bool (*is_essential)(void *state, uint32_t function);
-    /* Takes that function's probes off for good, without waiting for the kernel. False when it cannot. */
-    bool (*detach_function)(void *state, uint32_t function);
+    /* Takes that function's probes off for good, without waiting for the kernel. Returns its name, or NULL.
+     */
+    const char *(*detach_function)(void *state, uint32_t function);
 
     /* What conversion must know about it, at the start of each journal. It may be read several times. */
     void (*describe)(void *state, struct journal_stream *session);
