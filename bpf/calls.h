@@ -220,8 +220,8 @@ static __always_inline __u64 user_stack_pointer(struct task_struct *task)
     return SP_OF((struct pt_regs *)bpf_task_pt_regs(task));
 }
 
-/* Just before the current task is sampled or switched out. What this sends is stamped before that. */
-static __always_inline void calls_interrupt(void *context, struct task_struct *task, bool exits)
+/* The current task is sampled or switched out at `now`. What this sends is stamped before that. */
+static __always_inline void calls_interrupt(void *context, struct task_struct *task, bool exits, __u64 now)
 {
     if (!call_settings.enabled)
         return;
@@ -230,7 +230,7 @@ static __always_inline void calls_interrupt(void *context, struct task_struct *t
         return;
     bool in_scope = mark_of(task->pid) == MARK_RECORDED;
     if (in_scope && control.recording) {
-        __u64 time = bpf_ktime_get_ns() - 1;
+        __u64 time = now - 1;
         calls_drop_left(task, calls, user_stack_pointer(task), time);
         calls_announce(context, task, calls, calls->depth, time);
         if (exits)

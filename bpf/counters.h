@@ -98,8 +98,9 @@ static __always_inline __u64 counter_gain(__u64 *last, __u64 value)
     return gain & ~(gain >> 63);
 }
 
-/* Returns its time. Sends nothing for TID_OTHER. */
-static __always_inline __u64 counters_read(struct cpu_counters *cpu, __u32 tid, __u64 switches, bool casts)
+/* Returns `now`. Sends nothing for TID_OTHER. */
+static __always_inline __u64 counters_read(struct cpu_counters *cpu, __u32 tid, __u64 switches, __u64 now,
+                                           bool casts)
 {
     struct counts_record *record = &cpu->record;
     __u32 count = counter_count;
@@ -109,7 +110,6 @@ static __always_inline __u64 counters_read(struct cpu_counters *cpu, __u32 tid, 
     barrier();
     if (cpu->generation != counters_generation)
         counters_locate(cpu, first_slot);
-    __u64 now = bpf_ktime_get_ns();
     record->elapsed = counter_gain(&cpu->read_at, now);
     for (__u64 i = 0; i < count && i < COUNTERS_MAX; i++) {
         enum counter_kind kind = counter_kinds[i];
@@ -145,13 +145,14 @@ static __always_inline __u64 counters_read(struct cpu_counters *cpu, __u32 tid, 
 
 SUBPROGRAM __u64 counters_read_at_sample(struct cpu_counters *cpu, __u32 tid)
 {
-    return counters_read(cpu, tid, 0, false);
+    return counters_read(cpu, tid, 0, bpf_ktime_get_ns(), false);
 }
 
 /* No SUBPROGRAM, which would be in every object: bpftool links a kernel function's name from only one. */
-static __noinline __u64 counters_read_at_switch(struct cpu_counters *cpu, __u32 tid, __u64 switches)
+static __noinline __u64 counters_read_at_switch(struct cpu_counters *cpu, __u32 tid, __u64 switches,
+                                                __u64 now)
 {
-    return counters_read(cpu, tid, switches, true);
+    return counters_read(cpu, tid, switches, now, true);
 }
 
 static __always_inline struct cpu_counters *counters_here(void)
@@ -181,7 +182,8 @@ static __always_inline void counters_at_sample(struct task_struct *task)
 }
 
 /* At every switch, after scope_of() for both tasks and before an exit is reported. */
-static __always_inline void counters_at_switch(struct task_struct *previous, struct task_struct *next)
+static __always_inline void counters_at_switch(struct task_struct *previous, struct task_struct *next,
+                                               __u64 now)
 {
     struct cpu_counters *cpu = counters_here();
     if (!cpu)
@@ -190,7 +192,7 @@ static __always_inline void counters_at_switch(struct task_struct *previous, str
     bool goes_on = is_counted(next);
     if (charges || goes_on) {
         __u64 time = counters_read_at_switch(cpu, charges ? previous->pid : TID_OTHER,
-                                             !(previous->__state & TASK_DEAD));
+                                             !(previous->__state & TASK_DEAD), now);
         barrier_var(time); /* a result must be read: see SUBPROGRAM */
     }
     cpu->owner = goes_on ? (__u64)next : 0;

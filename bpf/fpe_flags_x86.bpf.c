@@ -112,7 +112,7 @@ int BPF_PROG(fpe_switched, bool preempted, struct task_struct *previous)
                      previous->tgid != (int)control.launching_pid;
     struct thread_calls *calls = is_wanted ? calls_find(previous->pid) : NULL;
     if (calls && calls->depth)
-        calls_interrupt(ctx, previous, false);
+        calls_interrupt(ctx, previous, false, bpf_ktime_get_ns());
     __u64 now = bpf_ktime_get_ns();
     departure->ran_ns = departure->time ? now - departure->time : 0;
     departure->time = now;

@@ -71,6 +71,7 @@ struct settings {
 enum visit_purpose {
     VISIT_SELECT, /* find the tasks in scope */
     VISIT_STATES, /* say what each of them is doing */
+    VISIT_CPU_TIMES,
 };
 
 struct control {
@@ -92,14 +93,16 @@ struct control {
 struct ring_counters {
     __u32 lost;
     __u32 unsignalled_bytes;
-    __u64 occurrences;   /* of a sampled tracepoint */
+    __u64 occurrences;   /* of what the ring's programs count: a sampled tracepoint, system calls, sleeps */
     __u32 hotplug_steps; /* of this CPU; in its first ring only */
     __u32 visited;       /* by a task in scope; likewise */
     __u32 occupant;      /* as last reported; likewise */
     __u32 sent;
     __u64
         spent_ns; /* from the records' time stamps until they were in the ring; estimated from some of them */
-    __u32 padding[6];
+    __u64 timed_until;     /* the end of the last of those, since several records may share a stamp */
+    __u64 compared_at;     /* in its first ring only: the time of a switch, */
+    __u64 scheduler_clock; /* and what the scheduler's clock said then */
 };
 
 /* Of the rings of tasks, scheduling and samples. Each other source numbers its own. */
@@ -107,6 +110,7 @@ enum record_kind {
     RECORD_TASK_BORN,
     RECORD_TASK_FOUND, /* it ran before it came into scope */
     RECORD_TASK_STATE,
+    RECORD_TASK_CPU_TIME, /* of one that outlives a journal */
     RECORD_TASK_RENAMED,
     RECORD_TASK_EXEC,
     RECORD_TASK_EXITED,
@@ -114,6 +118,7 @@ enum record_kind {
     RECORD_TASK_CGROUP,
     RECORD_CPU_OFFLINE, /* a task record, with the CPU's last occupant as its tid */
     RECORD_SWITCH,
+    RECORD_MISSED_SWITCH,
     RECORD_WAKE,
     RECORD_SAMPLE,
 };
@@ -170,6 +175,13 @@ struct sched_record {
     struct record_header header;
     __u32 from;
     __u32 to;
+};
+
+/* The kernel did not report the switch to this task, which is on the CPU. */
+struct missed_switch_record {
+    struct record_header header;
+    __u64 switched_at;
+    __u64 to;
 };
 
 enum sample_flag {

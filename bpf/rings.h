@@ -52,13 +52,15 @@ enum {
     PREEMPTED_NS = 100000,
 };
 
-static __always_inline void time_sending(struct ring_counters *counters, __u64 stamp, __u64 size)
+static __always_inline void time_sending(struct ring_counters *counters, __u64 stamp, bool is_costly)
 {
-    if (++counters->sent % TIMED_ONE_IN && size < ALWAYS_TIMED_BYTES)
+    if (++counters->sent % TIMED_ONE_IN && !is_costly)
         return;
-    __u64 spent = bpf_ktime_get_ns() - stamp;
+    __u64 now = bpf_ktime_get_ns();
+    __u64 spent = now - (stamp > counters->timed_until ? stamp : counters->timed_until);
+    counters->timed_until = now;
     if (spent < PREEMPTED_NS)
-        counters->spent_ns += size < ALWAYS_TIMED_BYTES ? spent * TIMED_ONE_IN : spent;
+        counters->spent_ns += is_costly ? spent : spent * TIMED_ONE_IN;
 }
 
 static __always_inline bool ring_send(enum ring_class class, struct record_header *record, __u64 size)
@@ -82,7 +84,7 @@ static __always_inline bool ring_send(enum ring_class class, struct record_heade
         return false;
     }
     counters->unsignalled_bytes = unsignalled;
-    time_sending(counters, record->time, size);
+    time_sending(counters, record->time, class == RING_SAMPLES || size >= ALWAYS_TIMED_BYTES);
     return true;
 }
 

@@ -12,7 +12,7 @@ const volatile bool event_is_precise;
 static __always_inline void take_sample(void *context, struct task_struct *task, __u64 ip, __u64 period,
                                         bool is_perf_event)
 {
-    calls_interrupt(context, task, false);
+    calls_interrupt(context, task, false, call_settings.enabled ? bpf_ktime_get_ns() : 0);
     counters_at_sample(task);
     struct sample_scratch *scratch = scratch_at(0);
     if (!scratch)

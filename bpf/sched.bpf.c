@@ -2,11 +2,12 @@
 /* Context switches and wake-ups. */
 #include "calls.h"
 #include "counters.h"
+#include "sched_clock.h"
 
-static __always_inline void send(enum record_kind kind, __u16 detail, __u32 from, __u32 to)
+static __always_inline void send(enum record_kind kind, __u16 detail, __u32 from, __u32 to, __u64 time)
 {
     struct sched_record record = {
-        .header = {.time = bpf_ktime_get_ns(), .kind = kind, .detail = detail},
+        .header = {.time = time, .kind = kind, .detail = detail},
         .from = from,
         .to = to,
     };
@@ -21,39 +22,77 @@ static __always_inline __u32 disclosed_tid(struct task_struct *task)
 }
 
 /* How long the wait will be is not known yet, and by then the task's memory is out of reach. */
-static __always_inline void send_wait_stack(void *context, struct task_struct *task)
+static __always_inline void send_wait_stack(void *context, struct task_struct *task, __u64 time)
 {
     if (task->tgid == (int)control.launching_pid || !calls_are_wanted(task))
         return;
-    struct call_record record = {.header = {.time = bpf_ktime_get_ns() - 1, .kind = RECORD_WAIT_STACK},
-                                 .call.tid = task->pid};
+    struct call_record record = {.header = {.time = time, .kind = RECORD_WAIT_STACK}, .call.tid = task->pid};
     send_with_stack(context, task, &record, NULL);
 }
 
+static __always_inline struct ring_counters *this_cpu(void)
+{
+    return counters_of(ring_index(bpf_get_smp_processor_id(), RING_SCHED));
+}
+
+/*
+ * Some kernels skip this program at some switches. The scheduler knows when the current task came, and the
+ * record of that must precede any other in this ring to be replayed in its place.
+ */
+static __always_inline void report_missed_switch(struct ring_counters *cpu, struct task_struct *task,
+                                                 __u64 now)
+{
+    if (cpu->occupant == (__u32)task->pid || mark_of(task->pid) != MARK_RECORDED)
+        return;
+    cpu->occupant = task->pid;
+    __u64 elapsed = time_since_arrival(cpu, task, now);
+    struct missed_switch_record record = {
+        .header = {.time = now, .kind = RECORD_MISSED_SWITCH}, .switched_at = now - elapsed, .to = task->pid};
+    if (elapsed && settings.scheduling && control.recording)
+        ring_send(RING_SCHED, &record.header, sizeof record);
+}
+
+/* What belongs to the task's last moment on the CPU, which is just before `now`. */
+static __always_inline void take_leave(void *context, struct task_struct *previous, struct task_struct *next,
+                                       bool exits, __u64 now)
+{
+    calls_interrupt(context, previous, exits, now);
+    if (call_settings.off_cpu && !exits)
+        send_wait_stack(context, previous, now - 1);
+    counters_at_switch(previous, next, now);
+}
+
+/*
+ * The switch is stamped before any stack is copied. The kernel has closed the task's account by now, and what
+ * this program takes would show as running time that the task was never charged.
+ */
 SEC("tp_btf/sched_switch")
 int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct task_struct *next)
 {
     enum task_state state = preempted ? STATE_RUNNABLE : waiting_state(previous->__state);
-    calls_interrupt(ctx, previous, state == STATE_EXITED);
-    if (call_settings.off_cpu && state != STATE_EXITED)
-        send_wait_stack(ctx, previous);
+    bool exits = state == STATE_EXITED;
     __u32 from = disclosed_tid(previous);
     __u32 to = disclosed_tid(next);
-    counters_at_switch(previous, next);
-    if (from == TID_OTHER && to == TID_OTHER)
-        return 0;
-    struct ring_counters *counters = counters_of(ring_index(bpf_get_smp_processor_id(), 0));
-    if (counters) {
-        counters->visited |= to != TID_OTHER && to != TID_IDLE;
-        counters->occupant = to;
+    struct ring_counters *cpu = from == TID_OTHER && to == TID_OTHER ? NULL : this_cpu();
+    bool is_reported = cpu && settings.scheduling && control.recording;
+    __u64 now = cpu ? bpf_ktime_get_ns() : 0;
+    if (cpu) {
+        report_missed_switch(cpu, previous, now);
+        compare_clocks(cpu, previous, now);
+        cpu->visited |= to != TID_OTHER && to != TID_IDLE;
+        cpu->occupant = to;
+        cpu->occurrences += state == STATE_SLEEPING && from != TID_OTHER;
     }
+    if (is_reported && !exits)
+        send(RECORD_SWITCH, from == TID_OTHER ? STATE_RUNNABLE : state, from, to, now);
+    take_leave(ctx, previous, next, exits, now);
     /* A task ends here and not at sched_process_exit, after which it may still spend milliseconds. */
-    if (state == STATE_EXITED && from != TID_OTHER) {
+    if (exits && from != TID_OTHER) {
         scope_forget(previous);
         task_report(previous, RECORD_TASK_EXITED, previous->exit_code);
     }
-    if (settings.scheduling && control.recording)
-        send(RECORD_SWITCH, from == TID_OTHER ? STATE_RUNNABLE : state, from, to);
+    if (is_reported && exits)
+        send(RECORD_SWITCH, from == TID_OTHER ? STATE_RUNNABLE : state, from, to, bpf_ktime_get_ns());
     return 0;
 }
 
@@ -70,6 +109,10 @@ int BPF_PROG(task_woken, struct task_struct *task)
         kind = WAKER_INTERRUPT;
     else if (call_settings.off_cpu && (waker->flags & PF_KTHREAD))
         kind = WAKER_KERNEL_THREAD;
-    send(RECORD_WAKE, kind, recorded && kind != WAKER_INTERRUPT ? waker->pid : TID_OTHER, task->pid);
+    __u64 now = bpf_ktime_get_ns();
+    struct ring_counters *cpu = recorded ? this_cpu() : NULL;
+    if (cpu)
+        report_missed_switch(cpu, waker, now);
+    send(RECORD_WAKE, kind, recorded && kind != WAKER_INTERRUPT ? waker->pid : TID_OTHER, task->pid, now);
     return 0;
 }

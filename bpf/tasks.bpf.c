@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only)
 /* The lives of tasks: finding those in scope, fork, exec and rename. Exits are seen at the last switch. */
+#include "sched_clock.h"
 #include "scope.h"
 
 enum {
@@ -56,6 +57,16 @@ static __always_inline void report_state(struct task_struct *task, enum mark mar
         return;
     if (mark == MARK_NONE)
         record->tid = TID_OTHER;
+    record->cpu_time += unbooked_cpu_time(task);
+    task_record_send(record, false);
+}
+
+static __always_inline void report_cpu_time(struct task_struct *task)
+{
+    struct task_record *record = task_record_begin(task, RECORD_TASK_CPU_TIME, 0, sizeof *record);
+    if (!record)
+        return;
+    record->cpu_time += unbooked_cpu_time(task);
     task_record_send(record, false);
 }
 
@@ -79,6 +90,8 @@ int visit_task(struct bpf_iter__task *visit)
     enum mark mark = scope_of(task);
     if (control.visit_purpose == VISIT_STATES)
         report_state(task, mark);
+    if (control.visit_purpose == VISIT_CPU_TIMES && mark == MARK_RECORDED)
+        report_cpu_time(task);
     return 0;
 }
 

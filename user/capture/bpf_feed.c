@@ -67,6 +67,12 @@ static bool report_states(void *state, GError **error)
     return tracer_visit_tasks(((struct bpf_rings *)state)->setup.tracer, VISIT_STATES, error);
 }
 
+/* Without the kernel's counts, the time between switches stands for them. */
+static void report_cpu_times(void *state)
+{
+    tracer_visit_tasks(((struct bpf_rings *)state)->setup.tracer, VISIT_CPU_TIMES, NULL);
+}
+
 static void flush(void *state)
 {
     consumers_flush(((struct bpf_rings *)state)->consumers);
@@ -89,6 +95,7 @@ const struct feed bpf_feed = {
     .set_journal = set_journal,
     .describe = describe,
     .report_states = report_states,
+    .report_cpu_times = report_cpu_times,
     .flush = flush,
     .count = count,
 };

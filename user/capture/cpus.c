@@ -22,6 +22,7 @@ struct cpu {
     bool online;
     bool wanted; /* by the sources; the side band is needed everywhere */
     uint32_t hotplug_steps;
+    uint64_t sleeps;
     uint64_t checked_at;
 };
 
@@ -193,6 +194,14 @@ static bool follow_cpu(const struct cpus *cpus, struct cpu *cpu, const struct si
     return cpu->online;
 }
 
+static void report_sleeps(const struct cpus *cpus, struct cpu *cpu)
+{
+    uint64_t sleeps = tracer_counters(cpus->tracer, cpu->number, RING_SCHED)->occurrences;
+    FOR_SOURCES_WITH (threads_slept, active, cpus->tracer)
+        active->source->threads_slept(active->state, cpu->number, sleeps - cpu->sleeps);
+    cpu->sleeps = sleeps;
+}
+
 bool cpus_read(struct cpus *cpus, const struct side_band_listener *listener)
 {
     bool one_came = false;
@@ -204,6 +213,7 @@ bool cpus_read(struct cpus *cpus, const struct side_band_listener *listener)
             gap_log_add(listener->gaps, GAP_NEW_CPU, cpu->checked_at, clock_now(), 0);
             one_came = true;
         }
+        report_sleeps(cpus, cpu);
         cpu->checked_at = now;
     }
     return one_came;

@@ -15,12 +15,13 @@
 #include "capture/preflight.h"
 #include "plain/limits.h"
 #include "sources/idle.h"
+#include "sources/sample_timers.h"
 #include "sources/saver.h"
 #include "sources/skeleton.h"
 
 enum {
     DESCRIPTORS_RESERVED = 64,
-    DESCRIPTORS_PER_CPU = 2,
+    DESCRIPTORS_PER_CPU = 1 + SAMPLE_TIMERS,
     BUDGET_LEAST = 4,
     BUDGET_MOST = 1024,
     STRAGGLERS_US = 1000,
@@ -271,6 +272,13 @@ static void set_journal(struct engine *engine, struct journal *journal)
         active->source->set_journal(active->state, journal);
 }
 
+static uint64_t prepare_to_close(struct engine *engine)
+{
+    if (engine->feed->report_cpu_times)
+        engine->feed->report_cpu_times(engine->feed_state);
+    return clock_now();
+}
+
 static void close_journal(struct engine *engine, uint64_t end_time)
 {
     finish_closing(engine);
@@ -303,7 +311,7 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
      * measured. */
     if (!engine->journal && !engine->config->delay_ns)
         saver_await_kernel(saver);
-    uint64_t start_time = clock_now();
+    uint64_t start_time = engine->journal ? prepare_to_close(engine) : clock_now();
     if (engine->journal) {
         close_journal(engine, start_time);
     } else {
@@ -391,7 +399,7 @@ int engine_end_journal(struct engine *engine)
     if (!engine->journal)
         return 0;
     set_recording(engine, false);
-    close_journal(engine, clock_now());
+    close_journal(engine, prepare_to_close(engine));
     g_clear_pointer(&engine->confinement, confinement_end);
     finish_closing(engine);
     message_detail("the loader used %.3f s of CPU time for %" G_GUINT64_FORMAT " records while recording",

@@ -36,6 +36,8 @@ struct feed {
     void (*describe)(void *state, struct journal_stream *session);
     /* Has a later round say what each thread is doing. */
     bool (*report_states)(void *state, GError **error);
+    /* Optional. Likewise, for the CPU time that each thread has used. */
+    void (*report_cpu_times)(void *state);
     void (*flush)(void *state);
     struct feed_counts (*count)(const void *state);
 };

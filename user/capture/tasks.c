@@ -165,19 +165,25 @@ static struct task_record *find_thread(const struct tasks *tasks, uint32_t tid)
     return g_hash_table_lookup(tasks->threads, GUINT_TO_POINTER(tid));
 }
 
+/* Since this journal began; 0 when that is not known. */
+static uint64_t cpu_time_until(const struct task_record *thread, const struct task_record *last)
+{
+    bool is_known = last && last->address == thread->address && last->cpu_time >= thread->cpu_time;
+    return is_known ? last->cpu_time - thread->cpu_time : 0;
+}
+
 /* `exit` is NULL unless it was seen to exit. */
 static void end_thread(struct tasks *tasks, uint32_t tid, uint64_t time, const struct task_record *exit)
 {
     const struct task_record *thread = find_thread(tasks, tid);
     if (!thread)
         return;
-    bool counted = exit && exit->address == thread->address && exit->cpu_time >= thread->cpu_time;
     append(tasks, &(struct journal_entry){
                       .kind = ENTRY_THREAD_END,
                       .time = time,
                       ENTRY_FIELDS([END_TID] = tid, [END_EXITED] = exit != NULL,
                                    [END_WAIT_STATUS] = exit ? exit->value : 0,
-                                   [END_CPU_TIME] = counted ? exit->cpu_time - thread->cpu_time : 0),
+                                   [END_CPU_TIME] = cpu_time_until(thread, exit)),
                   });
     if (!(thread->header.detail & TASK_IS_KERNEL))
         processes_remove_thread(tasks->processes, thread->pid, time);
@@ -251,6 +257,23 @@ static void note_state(struct tasks *tasks, const struct task_record *record)
         });
 }
 
+/* The next journal counts on from the same reading, so no time falls between the two. */
+static void close_account(struct tasks *tasks, const struct task_record *record)
+{
+    struct task_record *thread = find_thread(tasks, record->tid);
+    if (!thread)
+        return;
+    append(tasks,
+           &(struct journal_entry){
+               .kind = ENTRY_CPU_TIME,
+               .time = record->header.time,
+               ENTRY_FIELDS([CPU_TIME_TID] = record->tid, [CPU_TIME_NS] = cpu_time_until(thread, record)),
+           });
+    thread->header.kind = RECORD_TASK_CPU_TIME;
+    thread->address = record->address;
+    thread->cpu_time = record->cpu_time;
+}
+
 static void apply_task_record(struct tasks *tasks, struct task_record *record)
 {
     uint64_t time = record->header.time;
@@ -262,6 +285,9 @@ static void apply_task_record(struct tasks *tasks, struct task_record *record)
         break;
     case RECORD_TASK_STATE:
         note_state(tasks, record);
+        break;
+    case RECORD_TASK_CPU_TIME:
+        close_account(tasks, record);
         break;
     case RECORD_CPU_OFFLINE:
         append(tasks, &(struct journal_entry){
@@ -373,7 +399,9 @@ void tasks_set_journal(struct tasks *tasks, struct journal *journal)
     /* Time 0 puts them before everything that they do. */
     for (const GList *link = threads; link; link = link->next) {
         struct task_record *thread = link->data;
-        thread->cpu_time = UNKNOWN_CPU_TIME; /* until its state is reported */
+        if (thread->header.kind != RECORD_TASK_CPU_TIME)
+            thread->cpu_time = UNKNOWN_CPU_TIME; /* until its state is reported */
+        thread->header.kind = RECORD_TASK_FOUND;
         append_thread(tasks, thread, 0, false);
         append_container(tasks, thread->tid, 0);
     }

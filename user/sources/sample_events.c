@@ -6,19 +6,29 @@
 #include <sys/ioctl.h>
 #include <sys/sysinfo.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "sources/sample_timers.h"
 
 /* Leaves the kernel's periods, which are signed, far from their end. */
 #define PERIOD_MOST (UINT64_C(1) << 40)
 
+struct cpu_events {
+    int descriptors[SAMPLE_TIMERS]; /* all but the first only for a clock, and once they are needed */
+    int side_band;                  /* not ours */
+    struct sample_timers timers;
+    bool stays_regular; /* as more events could not be had */
+};
+
 struct sample_events {
     struct event event;
     const struct bpf_program *program;
+    GRand *random;
     bool enabled;
     unsigned cpu_count;
-    int descriptors[];
+    struct cpu_events cpus[];
 };
 
 uint64_t sample_events_period(const struct sampling_config *config)
@@ -79,28 +89,73 @@ bool sample_events_check(const struct sampling_config *config, GError **error)
 struct sample_events *sample_events_new(const struct sampling_config *config,
                                         const struct bpf_program *program, unsigned cpu_count, bool on_idle)
 {
-    struct sample_events *events = g_malloc0(sizeof *events + cpu_count * sizeof(int));
+    struct sample_events *events = g_malloc0(sizeof *events + cpu_count * sizeof(struct cpu_events));
     events->event = sampling_event(config);
-    events->event.attr.exclude_idle = !on_idle && event_counts_time(&config->event);
+    if (event_counts_time(&config->event)) {
+        events->event.attr.exclude_idle = !on_idle;
+        events->event.attr.freq = false;
+        events->event.attr.sample_period = sample_events_period(config);
+    }
     events->program = program;
+    events->random = g_rand_new();
     events->cpu_count = cpu_count;
     for (unsigned cpu = 0; cpu < cpu_count; cpu++)
-        events->descriptors[cpu] = -1;
+        for (unsigned timer = 0; timer < SAMPLE_TIMERS; timer++)
+            events->cpus[cpu].descriptors[timer] = -1;
     return events;
+}
+
+static void close_cpu(struct cpu_events *cpu)
+{
+    for (unsigned timer = 0; timer < SAMPLE_TIMERS; timer++)
+        io_close(&cpu->descriptors[timer]);
 }
 
 void sample_events_free(struct sample_events *events)
 {
     for (unsigned cpu = 0; cpu < events->cpu_count; cpu++)
-        io_close(&events->descriptors[cpu]);
+        close_cpu(&events->cpus[cpu]);
+    g_rand_free(events->random);
     g_free(events);
+}
+
+static bool is_tracepoint(const struct sample_events *events)
+{
+    return events->event.attr.type == PERF_TYPE_TRACEPOINT;
+}
+
+static bool connect_event(const struct sample_events *events, int event, int side_band)
+{
+    return ioctl(event, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(events->program)) == 0 &&
+           (is_tracepoint(events) || ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, side_band) == 0);
+}
+
+/* Gives the chosen events their periods anew, or stops them. */
+static void set_periods(const struct sample_events *events, const struct cpu_events *cpu, unsigned chosen)
+{
+    for (unsigned timer = 0; timer < SAMPLE_TIMERS; timer++) {
+        int event = cpu->descriptors[timer];
+        const uint64_t *period = &cpu->timers.periods[timer];
+        if (event < 0 || !(chosen & 1U << timer))
+            continue;
+        if (*period && !is_tracepoint(events))
+            ioctl(event, PERF_EVENT_IOC_PERIOD, period);
+        bool runs = events->enabled && (*period || timer == 0);
+        ioctl(event, runs ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
+}
+
+static void start_anew(const struct sample_events *events, struct cpu_events *cpu)
+{
+    sample_timers_init(&cpu->timers, events->event.attr.sample_period, clock_now());
+    set_periods(events, cpu, ALL_SAMPLE_TIMERS);
 }
 
 bool sample_events_open(struct sample_events *events, unsigned cpu, int side_band, GError **error)
 {
     /* A tracepoint's program runs on every CPU, once it is attached on one. */
-    bool is_tracepoint = events->event.attr.type == PERF_TYPE_TRACEPOINT;
-    int *slot = &events->descriptors[is_tracepoint ? 0 : cpu];
+    struct cpu_events *own = &events->cpus[is_tracepoint(events) ? 0 : cpu];
+    int *slot = &own->descriptors[0];
     if (*slot >= 0)
         return true;
     *slot = event_open(&events->event.attr, -1, (int)cpu);
@@ -110,8 +165,9 @@ bool sample_events_open(struct sample_events *events, unsigned cpu, int side_ban
     }
     if (*slot < 0)
         return event_explain_failure(&events->event, errno, error);
-    if (ioctl(*slot, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(events->program)) != 0 ||
-        (!is_tracepoint && ioctl(*slot, PERF_EVENT_IOC_SET_OUTPUT, side_band) != 0) ||
+    own->side_band = side_band;
+    sample_timers_init(&own->timers, events->event.attr.sample_period, clock_now());
+    if (!connect_event(events, *slot, side_band) ||
         (events->enabled && ioctl(*slot, PERF_EVENT_IOC_ENABLE, 0) != 0)) {
         io_close(slot);
         return fail(error, "cannot sample '%s' with BPF: %s.\nTry another event; --list-events shows them.",
@@ -122,33 +178,62 @@ bool sample_events_open(struct sample_events *events, unsigned cpu, int side_ban
 
 void sample_events_close(struct sample_events *events, unsigned cpu)
 {
-    if (events->event.attr.type != PERF_TYPE_TRACEPOINT)
-        io_close(&events->descriptors[cpu]);
+    if (!is_tracepoint(events))
+        close_cpu(&events->cpus[cpu]);
 }
 
 void sample_events_set_enabled(struct sample_events *events, bool enabled)
 {
     events->enabled = enabled;
     for (unsigned cpu = 0; cpu < events->cpu_count; cpu++)
-        if (events->descriptors[cpu] >= 0)
-            ioctl(events->descriptors[cpu], enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+        start_anew(events, &events->cpus[cpu]);
+}
+
+/* False with errno. */
+static bool open_other_timers(struct sample_events *events, unsigned cpu)
+{
+    struct cpu_events *own = &events->cpus[cpu];
+    for (int *slot = &own->descriptors[1]; slot < own->descriptors + SAMPLE_TIMERS; slot++) {
+        if (*slot >= 0)
+            continue;
+        *slot = event_open(&events->event.attr, -1, (int)cpu);
+        if (*slot < 0 || !connect_event(events, *slot, own->side_band)) {
+            io_close(slot);
+            return false;
+        }
+    }
+    return true;
+}
+
+void sample_events_follow_sleeps(struct sample_events *events, unsigned cpu, uint64_t sleeps)
+{
+    struct cpu_events *own = &events->cpus[cpu];
+    if (!events->enabled || !event_counts_time(&events->event) || own->descriptors[0] < 0 ||
+        own->stays_regular)
+        return;
+    struct sample_timers timers = own->timers;
+    unsigned changed = sample_timers_update(&timers, sleeps, clock_now(), events->random);
+    if (changed && !open_other_timers(events, cpu)) {
+        /* A CPU that has gone offline is about to be closed. */
+        own->stays_regular = errno != ENODEV;
+        if (own->stays_regular)
+            message_warning("CPU %u keeps one regular timer, which may miss short bursts of work: %s.", cpu,
+                            g_strerror(errno));
+        return;
+    }
+    own->timers = timers;
+    set_periods(events, own, changed);
 }
 
 bool sample_events_slow_down(struct sample_events *events)
 {
     struct perf_event_attr *attr = &events->event.attr;
-    if (attr->type == PERF_TYPE_TRACEPOINT)
+    if (is_tracepoint(events))
         return true;
-    /* The kernel has made a period of a clock's frequency, and takes only periods from then on. */
-    if (attr->freq && event_counts_time(&events->event)) {
-        attr->freq = false;
-        attr->sample_period = NS_PER_S / attr->sample_freq;
-    }
     if (attr->freq ? attr->sample_freq < 2 : attr->sample_period > PERIOD_MOST)
         return false;
     attr->sample_period = attr->freq ? attr->sample_freq / 2 : 2 * attr->sample_period;
     for (unsigned cpu = 0; cpu < events->cpu_count; cpu++)
-        if (events->descriptors[cpu] >= 0)
-            ioctl(events->descriptors[cpu], PERF_EVENT_IOC_PERIOD, &attr->sample_period);
+        start_anew(events, &events->cpus[cpu]);
     return true;
 }

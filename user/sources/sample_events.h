@@ -1,4 +1,4 @@
-/* The perf events that drive sampling: one on each CPU, with a BPF program in place of a sample buffer. */
+/* The perf events that drive sampling: on each CPU, with a BPF program in place of a sample buffer. */
 #pragma once
 
 #include "sources/config.h"
@@ -14,6 +14,8 @@ void sample_events_free(struct sample_events *events);
 bool sample_events_open(struct sample_events *events, unsigned cpu, int side_band, GError **error);
 void sample_events_close(struct sample_events *events, unsigned cpu);
 void sample_events_set_enabled(struct sample_events *events, bool enabled);
+/* Once a round, with the times that recorded threads fell asleep there: see sample_timers.h. */
+void sample_events_follow_sleeps(struct sample_events *events, unsigned cpu, uint64_t sleeps);
 /* Halves the rate, also for CPUs that come later. A tracepoint's is left to its program. */
 bool sample_events_slow_down(struct sample_events *events);
 

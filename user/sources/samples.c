@@ -97,6 +97,11 @@ static void detach_cpu(void *state, unsigned cpu)
     sample_events_close(((struct samples *)state)->events, cpu);
 }
 
+static void threads_slept(void *state, unsigned cpu, uint64_t sleeps)
+{
+    sample_events_follow_sleeps(((struct samples *)state)->events, cpu, sleeps);
+}
+
 static void set_enabled(void *state, bool enabled)
 {
     sample_events_set_enabled(((struct samples *)state)->events, enabled);
@@ -214,6 +219,7 @@ const struct source samples_source = {
     .destroy = destroy,
     .attach_cpu = attach_cpu,
     .detach_cpu = detach_cpu,
+    .threads_slept = threads_slept,
     .set_enabled = set_enabled,
     .slow_down = slow_down,
     .describe = describe,

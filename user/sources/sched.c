@@ -18,9 +18,23 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     return NULL;
 }
 
+static void consume_missed_switch(const struct missed_switch_record *record, struct journal_stream *stream)
+{
+    journal_append(stream, &(struct journal_entry){
+                               .kind = ENTRY_SWITCH,
+                               .time = record->switched_at,
+                               ENTRY_FIELDS([SCHED_FROM] = TID_OTHER, [SCHED_TO] = record->to,
+                                            [SCHED_STATE] = STATE_RUNNABLE, [SCHED_WAS_MISSED] = true),
+                           });
+}
+
 static void consume(G_GNUC_UNUSED void *state, const struct record_header *header,
                     const struct delivery *delivery)
 {
+    if (header->kind == RECORD_MISSED_SWITCH) {
+        consume_missed_switch((const void *)header, delivery->stream);
+        return;
+    }
     const struct sched_record *record = (const void *)header;
     journal_append(delivery->stream, &(struct journal_entry){
                                          .kind = header->kind == RECORD_SWITCH ? ENTRY_SWITCH : ENTRY_WAKE,

@@ -49,6 +49,8 @@ struct source {
     /* Also after a CPU has come back. Perf's own reports are to go to the event `side_band`. */
     bool (*attach_cpu)(void *state, unsigned cpu, int side_band, GError **error);
     void (*detach_cpu)(void *state, unsigned cpu);
+    /* Once a round: how often recorded threads have fallen asleep on that CPU since the last. */
+    void (*threads_slept)(void *state, unsigned cpu, uint64_t sleeps);
 
     /* Each task record, in time order, after the processes have been told. */
     void (*task_changed)(void *state, const struct task_record *record);

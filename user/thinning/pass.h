@@ -168,7 +168,7 @@ void span_close(struct thinning *thinning, uint32_t *span, uint64_t began);
 bool span_stays(const struct thinning *thinning, uint32_t span, enum detail detail);
 
 /* threads.c */
-thinning_rule thin_thread, thin_thread_end, thin_rename, thin_container;
+thinning_rule thin_thread, thin_thread_end, thin_cpu_time, thin_rename, thin_container;
 struct thin_thread *threads_find(const struct thinning *thinning, uint64_t tid);
 /* Sets the tid to that of the thread's stand-in, if it has one. Never NULL. */
 struct thin_thread *threads_owner(struct thinning *thinning, uint64_t *tid);

@@ -29,6 +29,7 @@ static const struct {
     [ENTRY_GAP] = {thin_gap, DETAIL_GAPS, 100, 0},
     [ENTRY_THREAD] = {thin_thread, DETAIL_THREADS, 200, 0},
     [ENTRY_THREAD_END] = {thin_thread_end, DETAIL_THREADS, 30, 0},
+    [ENTRY_CPU_TIME] = {thin_cpu_time, DETAIL_THREADS, 10, 0},
     [ENTRY_CONTAINER] = {thin_container, DETAILS, 0, 0},
     [ENTRY_STATE] = {thin_state, DETAIL_THREADS, 0, 0},
     [ENTRY_RENAME] = {thin_rename, DETAIL_NAMES, 20, 0},

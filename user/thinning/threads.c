@@ -258,21 +258,33 @@ void thin_thread(struct thinning *thinning, const struct journal_entry *entry)
         introduce(thinning, thread, MAX(entry->time, 1));
 }
 
+/* The kernel's count of CPU time would take in what the thread ran before the window. */
+static bool is_whole(const struct thinning *thinning, const struct thin_thread *thread)
+{
+    return !thinning->is_cut || thread->life.fields[THREAD_IS_NEW];
+}
+
+void thin_cpu_time(struct thinning *thinning, const struct journal_entry *entry)
+{
+    const struct thin_thread *thread = threads_find(thinning, entry_field(entry, CPU_TIME_TID));
+    if (thread && thread->life.owner == thread && is_whole(thinning, thread))
+        emit(thinning, *entry);
+}
+
 void thin_thread_end(struct thinning *thinning, const struct journal_entry *entry)
 {
     struct thin_thread *thread = threads_find(thinning, entry_field(entry, END_TID));
     if (!thread)
         return;
-    /* The kernel's count would take in what it ran before the window. */
-    bool is_whole = !thinning->is_cut || thread->life.fields[THREAD_IS_NEW];
     if (thread->life.owner == thread)
-        emit(thinning, (struct journal_entry){
-                           .kind = ENTRY_THREAD_END,
-                           .time = entry->time,
-                           ENTRY_FIELDS([END_TID] = entry_field(entry, END_TID),
-                                        [END_EXITED] = entry_field(entry, END_EXITED),
-                                        [END_WAIT_STATUS] = entry_field(entry, END_WAIT_STATUS),
-                                        [END_CPU_TIME] = is_whole ? entry_field(entry, END_CPU_TIME) : 0)});
+        emit(thinning,
+             (struct journal_entry){
+                 .kind = ENTRY_THREAD_END,
+                 .time = entry->time,
+                 ENTRY_FIELDS(
+                     [END_TID] = entry_field(entry, END_TID), [END_EXITED] = entry_field(entry, END_EXITED),
+                     [END_WAIT_STATUS] = entry_field(entry, END_WAIT_STATUS),
+                     [END_CPU_TIME] = is_whole(thinning, thread) ? entry_field(entry, END_CPU_TIME) : 0)});
     end_thread(thinning, thread, true, entry_field(entry, END_EXITED));
 }
 
