@@ -4,6 +4,7 @@
 #include "analysis/longest.h"
 #include "analysis/view.h"
 #include "archive/kernel_names.h"
+#include "base/hints.h"
 #include "base/pair_map.h"
 #include "base/units.h"
 
@@ -254,7 +255,7 @@ static struct table *tabulate_requests(GArray *slowest)
 static char *describe(const struct survey *survey)
 {
     if (survey->requests == 0)
-        return g_strdup("no block requests; --block-io records them");
+        return g_strconcat("No block requests.", HINT_TO_RECORD(" Record them with ", "--block-io"), NULL);
     GString *caption = g_string_new(NULL);
     g_string_printf(caption, "%" PRIu64 " block request%s", survey->requests,
                     survey->requests == 1 ? "" : "s");

@@ -5,6 +5,7 @@
 #include "analysis/callers.h"
 #include "analysis/filtered.h"
 #include "analysis/rows.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 enum grouping {
@@ -287,10 +288,14 @@ static struct table *tabulate(const struct census *census)
     }
     if (!histograms)
         table_hide_empty_columns(table, LOWER_BOUND_FROM_S);
-    table->caption = all.calls ? g_strdup_printf("%" PRIu64 " calls, of which %" PRIu64
-                                                 " were filtered: counted, but not on the timeline",
-                                                 all.calls, all.filtered)
-                               : g_strdup("No calls. Record them with -s, --posix-io, --uprobe or --kprobe.");
+    table->caption =
+        all.calls
+            ? g_strdup_printf("%" PRIu64 " calls, of which %" PRIu64
+                              " were filtered: counted, but not on the timeline",
+                              all.calls, all.filtered)
+            : g_strconcat("No calls.",
+                          HINT_TO_RECORD(" Record them with ", "-s", "--posix-io", "--uprobe", "--kprobe"),
+                          NULL);
     return table;
 }
 

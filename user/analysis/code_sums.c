@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "analysis/profile_weight.h"
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/pair_map.h"
 
@@ -164,7 +165,8 @@ static char *describe(const struct profile *profile)
     if (all->samples == 0 && trace->lacks_scheduling)
         return g_strdup("No samples.");
     if (all->samples == 0)
-        return g_strdup("No samples. For CPU time from the scheduler, try --view processes.");
+        return g_strconcat("No samples.", HINT(" For CPU time from the scheduler, try ", "--view processes"),
+                           NULL);
     const struct trace_generator *generator = trace->generators->pdata[0];
     g_autofree char *events = profile_sampled_events(trace, " and ");
     bool is_mixed = !g_str_equal(events, generator->event);
@@ -178,8 +180,8 @@ static char *describe(const struct profile *profile)
     else if (profile_shares_out_time(trace))
         g_string_append(text, ". Times are shared out by these samples, and so only estimates");
     if (is_mixed && !profile->weighs_counter)
-        g_string_append_printf(text, ". Shares are of %s; --weight chooses",
-                               profile->weighs_events ? profile->event : "time");
+        g_string_append_printf(text, ". Shares are of %s%s", profile->weighs_events ? profile->event : "time",
+                               hint_applies("--weight") ? "; --weight chooses" : "");
     if (profile->weighs_counter)
         g_string_append_printf(text,
                                ". Shares are of %.*f %s; another %.*f came after a thread's last sample",

@@ -4,6 +4,7 @@
 
 #include "analysis/counter_ratios.h"
 #include "analysis/counter_sums.h"
+#include "base/hints.h"
 #include "base/units.h"
 #include "sources/flop_events.h"
 
@@ -265,11 +266,13 @@ static char *describe(const struct counters *counters, double seconds)
 {
     const struct counter_sums *sums = &counters->sums;
     if (sums->events->len == 0 && counters->grouping == BY_TOTALS)
-        return g_strdup("No counters. Record with -E, --standard-metrics or -t.");
+        return g_strconcat("No counters.", HINT_TO_RECORD(" Record with ", "-E", "--standard-metrics", "-t"),
+                           NULL);
+    if (sums->rows->len == 0 && counters->grouping == BY_CPU)
+        return g_strconcat("No counters of CPUs.", HINT_TO_RECORD(" Record them with ", "-E"),
+                           HINT(" They need ", "-a", "--cgroup"), NULL);
     if (sums->rows->len == 0)
-        return g_strdup(counters->grouping == BY_CPU
-                            ? "No counters of CPUs. Record with -E, and -a or --cgroup."
-                            : "No counters of threads. Try --by totals.");
+        return g_strconcat("No counters of threads.", HINT(" Try ", "--by totals"), NULL);
     GString *text = g_string_new(NULL);
     g_string_printf(text, "Counts over %.3f s.", seconds);
     if (counters->grouping == BY_FUNCTION)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/metric_spans.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 #define RAPL_ENERGY "energy::"
@@ -97,7 +98,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     else
         table_sort(table, ENERGY_J);
     if (histories->len == 0)
-        table->caption = g_strdup("No energy or power was recorded. Record with -X or -S.");
+        table->caption = g_strconcat("No energy or power was recorded.",
+                                     HINT_TO_RECORD(" Record with ", "-X", "-S"), NULL);
     else if (total > 0)
         table->caption =
             g_strdup_printf("%.2f J in packages and memory, for all that ran on the machine", total);

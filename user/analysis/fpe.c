@@ -3,6 +3,7 @@
 
 #include "analysis/filtered.h"
 #include "analysis/view.h"
+#include "base/hints.h"
 #include "fpe_kinds.h"
 
 enum {
@@ -187,7 +188,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     for (guint i = 0; i < rows->len; i++)
         add_row(table, rows->pdata[i]);
     if (!rows->len)
-        table->caption = g_strdup("No floating-point exceptions. They are recorded with --fpe.");
+        table->caption =
+            g_strconcat("No floating-point exceptions.", HINT_TO_RECORD(" Record them with ", "--fpe"), NULL);
     else if (is_approximate(rows->pdata[rows->len - 1]))
         table->caption = g_strdup("Approximate rows are flags that a thread had raised by the time it left "
                                   "the CPU or exited. Make an exception trap to find its cause.");

@@ -4,6 +4,7 @@
 
 #include "analysis/clusters.h"
 #include "analysis/code_sums.h"
+#include "base/hints.h"
 #include "base/message.h"
 
 static const char *const groupings[] = {"auto", "thread", "process", "rank", NULL};
@@ -228,7 +229,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
                             : trace->rank_count ? CENSUS_RANKS
                                                 : CENSUS_THREADS;
     if (unit == CENSUS_RANKS && trace->rank_count == 0) {
-        fail(error, "the archive knows of no MPI ranks.\nRecord with --mpi, or use --by process.");
+        fail(error, "the archive knows of no MPI ranks.%s",
+             HINT("\n", "record with --mpi", "use --by process"));
         return NULL;
     }
     struct profile profile;

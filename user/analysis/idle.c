@@ -3,6 +3,7 @@
 
 #include "analysis/idle_survey.h"
 #include "analysis/longest.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 static struct cell seconds(uint64_t nanoseconds)
@@ -129,7 +130,7 @@ static struct table *tabulate_periods(const struct idle_survey *survey)
 static char *describe(const struct idle_survey *survey, bool lists_periods)
 {
     if (survey->residencies->len == 0)
-        return g_strdup("no idle states; --idle records them");
+        return g_strconcat("No idle states.", HINT_TO_RECORD(" Record them with ", "--idle"), NULL);
     struct idle_residency idle = {0};
     uint64_t all_ns = 0;
     for (guint i = 0; i < survey->residencies->len; i++) {

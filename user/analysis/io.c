@@ -4,6 +4,7 @@
 
 #include "analysis/filtered.h"
 #include "analysis/rows.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 static const char *const groupings[] = {"file", "process", NULL};
@@ -213,8 +214,9 @@ static struct table *tabulate(const struct census *census)
     }
     g_autofree char *read = g_format_size_full(all[0], G_FORMAT_SIZE_IEC_UNITS);
     g_autofree char *written = g_format_size_full(all[1], G_FORMAT_SIZE_IEC_UNITS);
-    table->caption = table->rows->len ? g_strdup_printf("%s read and %s written", read, written)
-                                      : g_strdup("No I/O. Record it with --posix-io.");
+    table->caption = table->rows->len
+                         ? g_strdup_printf("%s read and %s written", read, written)
+                         : g_strconcat("No I/O.", HINT_TO_RECORD(" Record it with ", "--posix-io"), NULL);
     return table;
 }
 

@@ -3,6 +3,7 @@
 
 #include "analysis/cpu_regions.h"
 #include "archive/kernel_names.h"
+#include "base/hints.h"
 #include "base/pair_map.h"
 #include "base/units.h"
 
@@ -154,9 +155,10 @@ static struct table *tabulate(const struct survey *survey)
         total_ns += row->total_ns;
     }
     table_sort(table, TOTAL_S - first);
-    table->caption = count ? g_strdup_printf("%.3f s of CPU time in %" PRIu64 " interrupt%s",
-                                             (double)total_ns / NS_PER_S, count, count == 1 ? "" : "s")
-                           : g_strdup("no interrupts; --irq records them");
+    table->caption = count
+                         ? g_strdup_printf("%.3f s of CPU time in %" PRIu64 " interrupt%s",
+                                           (double)total_ns / NS_PER_S, count, count == 1 ? "" : "s")
+                         : g_strconcat("No interrupts.", HINT_TO_RECORD(" Record them with ", "--irq"), NULL);
     return table;
 }
 

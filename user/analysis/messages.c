@@ -3,6 +3,7 @@
 
 #include "analysis/message_matching.h"
 #include "analysis/rows.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 enum {
@@ -163,7 +164,8 @@ static struct table *tabulate(const struct census *census)
 static char *describe(const struct census *census, struct message_counts counts)
 {
     if (census->log->sends->len == 0 && census->log->receives->len == 0)
-        return g_strdup("No point-to-point messages. --mpi records them; --mpi=profile keeps only totals.");
+        return g_strconcat("No point-to-point messages.", HINT_TO_RECORD(" Record them with ", "--mpi=trace"),
+                           hint_applies("--mpi=trace") ? " --mpi=profile keeps only totals." : "", NULL);
     g_autofree char *bytes = g_format_size_full(census->bytes, G_FORMAT_SIZE_IEC_UNITS);
     GString *caption = g_string_new(NULL);
     g_string_printf(caption, "%" PRIu64 " message%s, %s", counts.sends, counts.sends == 1 ? "" : "s", bytes);

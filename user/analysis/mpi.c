@@ -3,6 +3,7 @@
 
 #include "analysis/call_sites.h"
 #include "analysis/mpi_time.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 /* A function, or one of its call sites, over all ranks. */
@@ -238,9 +239,8 @@ static char *describe(const struct mpi_time *time, struct job job, const struct 
 {
     const char *mode = reader_property(reader, "BPFTRACE_OTF2::MPI");
     if (time->usages.all->len == 0)
-        return g_strdup(mode
-                            ? "No MPI calls, although --mpi was recorded. Check the filters, --from and --to."
-                            : "No MPI calls. Record them with --mpi.");
+        return mode ? g_strdup("No MPI calls in this selection, although MPI was recorded.")
+                    : g_strconcat("No MPI calls.", HINT_TO_RECORD(" Record them with ", "--mpi"), NULL);
     GString *caption = g_string_new(NULL);
     g_string_printf(caption, "%u rank%s spent %.1f%% of %.3f s in %" PRIu64 " MPI calls", job.ranks,
                     job.ranks == 1 ? "" : "s", percent(job.totals.total_ns, job.time_ns).real,

@@ -4,6 +4,7 @@
 #include "analysis/callers.h"
 #include "analysis/rows.h"
 #include "analysis/state_clock.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 enum grouping {
@@ -175,7 +176,7 @@ static struct table *tabulate(const struct census *census)
     table_sort(table, TOTAL_S);
     table->caption =
         g_strdup_printf("%.3f s off the CPU in %" PRIu64 " waits%s", (double)all.total_ns / NS_PER_S,
-                        all.count, has_stacks ? "" : ". For their stacks, record with --off-cpu.");
+                        all.count, has_stacks ? "" : HINT(". For their stacks, record with ", "--off-cpu"));
     return table;
 }
 

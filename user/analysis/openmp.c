@@ -1,6 +1,7 @@
 /* The view `openmp`: how evenly each parallel region's work is shared, and what its threads wait for. */
 #include "analysis/openmp_sums.h"
 #include "analysis/rows.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 enum grouping {
@@ -204,7 +205,7 @@ static void add_row(struct table *table, const struct row *row, enum grouping by
 static char *describe(const struct table *table)
 {
     if (!table->rows->len)
-        return g_strdup("No OpenMP regions. Record them with --openmp.");
+        return g_strconcat("No OpenMP regions.", HINT_TO_RECORD(" Record them with ", "--openmp"), NULL);
     bool has_tasks = false;
     for (guint i = 0; i < table->rows->len; i++)
         has_tasks |= ((const struct cell *)table->rows->pdata[i])[TASKS].filled;

@@ -1,5 +1,6 @@
 /* The view `metrics`: every polled value, whichever source or tool recorded it. */
 #include "analysis/metric_spans.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 enum {
@@ -64,8 +65,10 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         histories->len
             ? g_strdup_printf("%u series. Where there is a total, mean, min and max are per second.",
                               histories->len)
-            : g_strdup(
-                  "No polled metrics. Record with -X, -S, --cpu-frequency, --msr, --sysstat or a plugin.");
+            : g_strconcat("No polled metrics.",
+                          HINT_TO_RECORD(" Record with ", "-X", "-S", "--cpu-frequency", "--msr", "--sysstat",
+                                         "a plugin"),
+                          NULL);
     return table;
 }
 

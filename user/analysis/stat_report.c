@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/hints.h"
 #include "base/message.h"
 
 #define ALL_CPUS "all"
@@ -106,10 +107,11 @@ static struct table *make_table(struct gathering *gathering, const struct trace 
     table_hide_empty_columns(table, first_figure);
     g_autofree char *when = interval_describe(trace, gathering->sums.range);
     table->caption = g_strdup_printf("%s over %s", report->title, when);
+    g_autofree char *option = g_strconcat("--sysstat=", sysstat_group_names[report->table->group], NULL);
     if (gathering->rows->len == 0)
-        message_notice("this archive has no such statistics%s.\nRecord them with --sysstat=%s.",
+        message_notice("this archive has no such statistics%s.%s",
                        report->table->hides_unused ? ", or no device was ever used" : "",
-                       sysstat_group_names[report->table->group]);
+                       HINT_TO_RECORD("\nRecord them with ", option));
     return table;
 }
 

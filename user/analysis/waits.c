@@ -1,6 +1,7 @@
 /* The view `waits`: where MPI ranks waited for each other, and what the late one was doing. */
 #include "analysis/call_sites.h"
 #include "analysis/callers.h"
+#include "base/hints.h"
 #include "base/units.h"
 #include "waits/wait_summary.h"
 
@@ -128,13 +129,14 @@ static bool lacks_name(const struct wait_summary *summary, enum activity_kind ki
 static char *describe(const struct wait_summary *summary)
 {
     if (!summary->has_records)
-        return g_strdup(
-            "No MPI messages or collectives. --mpi records them; --mpi=profile keeps only totals.");
+        return g_strconcat("No MPI messages or collectives.",
+                           HINT_TO_RECORD(" Record them with ", "--mpi=trace"),
+                           hint_applies("--mpi=trace") ? " --mpi=profile keeps only totals." : "", NULL);
     bool slept = lacks_name(summary, ACTIVITY_SLEEPING) || lacks_name(summary, ACTIVITY_BLOCKED);
-    return g_strdup_printf("%.3f s of waiting for other ranks%s%s%s", (double)summary->total_ns / NS_PER_S,
-                           summary->gaps, *summary->gaps ? ", so there may be more" : "",
-                           slept ? ". Record with --posix-io and --off-cpu to see where the late ranks slept."
-                                 : "");
+    return g_strdup_printf(
+        "%.3f s of waiting for other ranks%s%s%s", (double)summary->total_ns / NS_PER_S, summary->gaps,
+        *summary->gaps ? ", so there may be more" : "",
+        slept ? HINT(". To see where the late ranks slept, record with ", "--posix-io", "--off-cpu") : "");
 }
 
 static struct table *tabulate(const struct wait_summary *summary, struct layout layout,

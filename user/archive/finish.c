@@ -11,6 +11,7 @@
 #include "archive/fit.h"
 #include "archive/summary.h"
 #include "base/account.h"
+#include "base/hints.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -57,11 +58,15 @@ static bool publish(int folder, const char *staging, uint64_t *size, GError **er
     return true;
 }
 
+/* The recorder has shown this one already. */
 static void drop_known_notices(GPtrArray *notices)
 {
-    for (guint i = notices->len; i-- > 0;)
-        if (g_str_has_prefix(notices->pdata[i], NOTICE_WITHOUT_BPF))
+    for (guint i = notices->len; i-- > 0;) {
+        if (g_str_has_prefix(notices->pdata[i], NOTICE_WITHOUT_BPF)) {
+            hints_note_lack_of_bpf();
             g_ptr_array_remove_index(notices, i);
+        }
+    }
 }
 
 static bool convert(int folder, int journal, const char *path, GError **error)
@@ -84,6 +89,7 @@ static bool convert(int folder, int journal, const char *path, GError **error)
         /* What was skipped may yet be had from a better copy. */
         if (conversion.session.damaged_bytes == 0)
             journal_remove(folder);
+        hints_note_recording(conversion.session.command_line, NULL);
         drop_known_notices(conversion.session.notices);
         summary_print(&conversion.timeline, quoted, size);
     }

@@ -3,9 +3,6 @@
 #include <glib.h>
 #include <stdbool.h>
 
-/* How a notice begins that the recorder has already shown, and that the summary does not repeat. */
-#define NOTICE_WITHOUT_BPF "without BPF"
-
 /*
  * Replaces the folder's journal by the archive, and prints the summary. `path` is only for messages.
  * However it ends, the folder holds a whole archive or the journal, and perhaps both.

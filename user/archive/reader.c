@@ -10,6 +10,7 @@
 
 #include "archive/reader_guard.h"
 #include "archive/reader_lo2s.h"
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -159,21 +160,21 @@ static void warn_about_gaps(struct reader *reader)
     uint64_t lost = get_count(reader, PROPERTY("LOST_RECORDS"));
     uint64_t throttled = get_count(reader, PROPERTY("THROTTLED"));
     uint64_t damaged = get_count(reader, PROPERTY("DAMAGED_BYTES"));
+    g_autofree char *notices = get_property(reader, PROPERTY("NOTICES"));
+    hints_note_recording(reader->trace.description, notices);
     if (lost)
-        reader_warn(reader,
-                    "the recording lost %" PRIu64
-                    " records, so events are missing and thread states may be wrong.\n"
-                    "Record with larger buffers (-m), a lower rate (-F) or fewer sources.",
-                    lost);
+        reader_warn(
+            reader,
+            "the recording lost %" PRIu64 " records, so events are missing and thread states may be wrong.%s",
+            lost,
+            HINT("\nWhen you record again, ", "raise -m", "lower -F", "raise -c", "choose fewer sources"));
     if (throttled)
         reader_warn(reader,
-                    "the kernel throttled sampling %" PRIu64 " times, so sampled times are too low.\n"
-                    "Record at a lower rate (-F).",
-                    throttled);
+                    "the kernel throttled sampling %" PRIu64 " times, so sampled times are too low.%s",
+                    throttled, HINT("\nWhen you record again, ", "lower -F", "raise -c"));
     if (damaged)
         reader_warn(reader, "%" PRIu64 " damaged bytes of the journal were skipped, so events are missing.",
                     damaged);
-    g_autofree char *notices = get_property(reader, PROPERTY("NOTICES"));
     if (notices)
         reader_warn(reader, "%s", notices);
     if (is_false(reader, PROPERTY("COMPLETE")))

@@ -4,16 +4,24 @@
 
 #include "base/message.h"
 
+enum {
+    COMM_LENGTH = 15
+};
+
 /* Either the numbers from `first` to `last`, or the names that match. */
 struct entry {
     int64_t first;
     int64_t last;
     char *pattern;
+    char *typed;
+    bool was_tried;
+    bool has_matched;
 };
 
 static void clear_entry(void *entry)
 {
     g_free(((struct entry *)entry)->pattern);
+    g_free(((struct entry *)entry)->typed);
 }
 
 static bool parse_number(char *text, int64_t *number)
@@ -46,6 +54,7 @@ static bool add_entry(GArray *list, enum select_by by, const char *text, GError 
     } else {
         entry.pattern = fold_case(text);
     }
+    entry.typed = g_strdup(text);
     g_array_append_val(list, entry);
     return true;
 }
@@ -77,6 +86,9 @@ static bool name_matches(const char *pattern, enum select_by by, const char *nam
     g_autofree char *folded = fold_case(name);
     if (g_pattern_match_simple(pattern, folded))
         return true;
+    /* The kernel cuts a task's name. */
+    if (by != SELECT_HOST && strlen(name) == COMM_LENGTH && g_str_has_prefix(pattern, folded))
+        return true;
     /* A host also goes by its name without the domain. */
     folded[strcspn(folded, ".")] = '\0';
     return by == SELECT_HOST && g_pattern_match_simple(pattern, folded);
@@ -86,13 +98,29 @@ bool trace_selection_matches(const struct trace_selection *selection, enum selec
                              const char *name)
 {
     const GArray *list = selection ? selection->lists[by] : NULL;
+    bool any = !list;
+    for (guint i = 0; list && i < list->len; i++) {
+        struct entry *entry = &g_array_index(list, struct entry, i);
+        if (any && entry->has_matched)
+            continue;
+        bool matches = entry->pattern ? name && name_matches(entry->pattern, by, name)
+                                      : number >= entry->first && number <= entry->last;
+        entry->was_tried = true;
+        entry->has_matched |= matches;
+        any |= matches;
+    }
+    return any;
+}
+
+const char *trace_selection_find_unmatched(const struct trace_selection *selection, enum select_by by)
+{
+    const GArray *list = selection ? selection->lists[by] : NULL;
     for (guint i = 0; list && i < list->len; i++) {
         const struct entry *entry = &g_array_index(list, struct entry, i);
-        if (entry->pattern ? name && name_matches(entry->pattern, by, name)
-                           : number >= entry->first && number <= entry->last)
-            return true;
+        if (entry->was_tried && !entry->has_matched)
+            return entry->typed;
     }
-    return !list;
+    return NULL;
 }
 
 bool trace_selection_picks_threads(const struct trace_selection *selection)

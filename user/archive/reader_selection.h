@@ -27,5 +27,8 @@ void trace_selection_clear(struct trace_selection *selection);
 bool trace_selection_matches(const struct trace_selection *selection, enum select_by by, int64_t number,
                              const char *name);
 
+/* The first entry that trace_selection_matches() has tried and never found to match, as typed; or NULL. */
+const char *trace_selection_find_unmatched(const struct trace_selection *selection, enum select_by by);
+
 /* Whether it names processes, threads or ranks. */
 bool trace_selection_picks_threads(const struct trace_selection *selection);

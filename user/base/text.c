@@ -67,3 +67,9 @@ char *text_shell_word(const char *text)
     size_t plain = strspn(text, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-_./=:,+@%");
     return text[0] && !text[plain] ? g_strdup(text) : g_shell_quote(text);
 }
+
+bool text_has_ending(const char *text, const char *ending)
+{
+    size_t length = strlen(text);
+    return length >= strlen(ending) && g_ascii_strcasecmp(text + length - strlen(ending), ending) == 0;
+}

@@ -67,6 +67,15 @@ bool units_parse_time(const char *text, uint64_t *nanoseconds, GError **error)
     return true;
 }
 
+bool units_parse_short_time(const char *text, uint64_t *nanoseconds, GError **error)
+{
+    if (!units_parse_time(text, nanoseconds, error))
+        return false;
+    g_autofree char *number = g_strstrip(g_strdup(text));
+    return *nanoseconds == 0 || !units_is_bare_number(number) ||
+           fail(error, "'%s' has no unit.\nGive %sus, %sms or %ss.", number, number, number, number);
+}
+
 bool units_parse_size(const char *text, uint64_t bare_bytes, uint64_t *bytes, GError **error)
 {
     double value = 0;
@@ -98,4 +107,18 @@ bool units_parse_choice(const char *text, const char *const *choices, int *index
     }
     g_autofree char *list = g_strjoinv(", ", (char **)choices);
     return fail(error, "'%s' is not known.\nChoose one of: %s.", text, list);
+}
+
+bool units_is_bare_number(const char *text)
+{
+    char *end = NULL;
+    g_ascii_strtod(text, &end);
+    return end != text && !*end;
+}
+
+bool units_is_unit(const char *word)
+{
+    g_autofree char *lower = g_ascii_strdown(word, -1);
+    return g_str_equal(word, "%") || !isnan(unit_factor(lower, time_units)) ||
+           !isnan(unit_factor(lower, size_units)) || !isnan(unit_factor(lower, count_units));
 }

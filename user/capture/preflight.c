@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/hints.h"
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
@@ -105,6 +106,8 @@ bool preflight_permits_bpf(void)
     if (permitted < 0) {
         g_autofree char *obstacle = preflight_bpf_obstacle();
         permitted = !obstacle;
+        if (obstacle)
+            hints_note_lack_of_bpf();
     }
     return permitted;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/hints.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/units.h"
@@ -253,10 +254,10 @@ static bool stop(struct recorder *recorder)
         message_warning("the recording stopped early, because the journal cannot be written: %s.\n"
                         "What was written is kept. %s",
                         g_strerror(failure),
-                        failure == EFBIG ? "Raise ulimit -f."
-                        : failure == ENOBUFS
-                            ? "Raise --max-size, or leave out --in-memory."
-                            : "Free some space, or use -o or --journal-dir on another disk.");
+                        failure == EFBIG     ? "Raise ulimit -f."
+                        : failure == ENOBUFS ? "Raise --max-size, or leave out --in-memory."
+                                             : HINT("", "free some space", "choose another disk",
+                                                    "keep the journal on one with --journal-dir"));
     return !failure && !recorder->failed;
 }
 

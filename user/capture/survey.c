@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/hints.h"
 #include "base/kernel_files.h"
 #include "capture/findings.h"
 #include "capture/preflight.h"
@@ -95,9 +96,9 @@ static void check_user_probes(GArray *findings)
 {
     const char *subject = "uprobes";
     if (!privileges_have(CAP_SYS_ADMIN) && !links_have_multi_uprobes())
-        findings_add(
-            findings, subject, VERDICT_LIMITED,
-            "--uprobe and --usdt take more privileges on this kernel.\nRun with sudo, or add CAP_SYS_ADMIN.");
+        findings_add(findings, subject, VERDICT_LIMITED,
+                     "--uprobe and --usdt take more privileges on this kernel.%s",
+                     HINT("\n", "run with sudo", "add CAP_SYS_ADMIN"));
     else if (links_have_uprobes())
         findings_add(findings, subject, VERDICT_OK, "--uprobe and --usdt work%s",
                      links_have_multi_uprobes() ? "" : ", but many probes are slow to detach");
@@ -118,8 +119,8 @@ static void check_kernel_probes(GArray *findings)
                      "kernel with CONFIG_KPROBE_EVENTS.");
     else
         findings_add(findings, subject, VERDICT_LIMITED,
-                     "there are none, and fentry is refused, so --kprobe cannot work.\nUse --syscall or -t, "
-                     "or a kernel with CONFIG_KPROBE_EVENTS.");
+                     "there are none, and fentry is refused, so --kprobe cannot work.%s",
+                     HINT("\nUse ", "--syscall", "-t", "a kernel with CONFIG_KPROBE_EVENTS"));
 }
 
 static bool kernel_addresses_visible(void)
@@ -145,7 +146,7 @@ static void check_kernel_symbols(GArray *findings)
         findings_add(findings, subject, VERDICT_LIMITED,
                      "/proc/kallsyms hides addresses, so kernel frames have no names.\n%s",
                      g_strcmp0(restriction, "2") == 0 ? "Set the sysctl kernel.kptr_restrict to 1."
-                                                      : "Run with sudo, or add CAP_SYSLOG.");
+                                                      : HINT("", "run with sudo", "add CAP_SYSLOG"));
 }
 
 static void check_extra_capabilities(GArray *findings)
@@ -154,16 +155,16 @@ static void check_extra_capabilities(GArray *findings)
         findings_add(findings, "other users", VERDICT_OK, "their processes' mappings can be read");
     else
         findings_add(findings, "other users", VERDICT_LIMITED,
-                     "their running processes' mappings cannot be read, so those stacks have no names.\n"
-                     "Run with sudo, or add CAP_SYS_PTRACE.");
+                     "their running processes' mappings cannot be read, so those stacks have no names.%s",
+                     HINT("\n", "run with sudo", "add CAP_SYS_PTRACE"));
 
     if ((privileges_have(CAP_SYS_ADMIN) || privileges_have(CAP_CHECKPOINT_RESTORE)) &&
         !privileges_in_user_namespace())
         findings_add(findings, "deleted binaries", VERDICT_OK, "can be read through /proc/PID/map_files");
     else
         findings_add(findings, "deleted binaries", VERDICT_LIMITED,
-                     "a file that was deleted or replaced after it was mapped cannot be read.\n"
-                     "Run with sudo, or add CAP_SYS_ADMIN.");
+                     "a file that was deleted or replaced after it was mapped cannot be read.%s",
+                     HINT("\n", "run with sudo", "add CAP_SYS_ADMIN"));
 }
 
 static void check_cgroups(GArray *findings)

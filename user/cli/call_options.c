@@ -30,7 +30,7 @@ static const struct option_spec options[] = {
      "opening, reading, writing, seeking and syncing, with paths and bytes"},
     {OPTION_OFF_CPU, "off-cpu", NULL, "the stack of each long wait, and who ended it"},
     {OPTION_OFF_CPU_THRESHOLD, "off-cpu-threshold", "TIME",
-     "the same, for waits of at least this long (default: 100us)"},
+     "the same, for waits of at least this long, with a unit (default: 100us)"},
     {OPTION_MIN_DURATION, "min-duration", "TIME", "only count the calls that are shorter, such as 20us"},
     {OPTION_FILTER, "filter", "LIST",
      "of the filters short, steady, loops, blocks and values, only these (default: all)"},
@@ -84,9 +84,9 @@ static bool take(struct record_config *whole, int id, const char *value, GError 
         return true;
     case OPTION_OFF_CPU_THRESHOLD:
         config->off_cpu = true;
-        return units_parse_time(value, &config->off_cpu_threshold_ns, error);
+        return units_parse_short_time(value, &config->off_cpu_threshold_ns, error);
     case OPTION_MIN_DURATION:
-        return units_parse_time(value, &config->min_duration_ns, error);
+        return units_parse_short_time(value, &config->min_duration_ns, error);
     case OPTION_FILTER:
         return parse_filters(value, &config->filters, error);
     case OPTION_MAX_OVERHEAD:

@@ -5,9 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "cli/help.h"
+#include "cli/spelling.h"
 
 int command_failed(const GError *error, int status)
 {
@@ -60,20 +62,32 @@ static void explain_unknown(const char *typed, const GArray *names, const char *
         fail(error, "unknown option '%s'.\n%s", word, see_help);
 }
 
-/* getopt gives an optional value only after "=", but people also write "--call-graph fp". */
-static const char *take_spaced_choice(const struct command *command, int id, char **argv)
+void command_note_option(const struct command *command, int id, const char *value)
 {
-    const struct option_spec *spec = command->options();
-    while (spec->id != id)
-        spec++;
-    if (!spec->value || !argv[optind])
-        return NULL;
-    g_autofree char *word = g_strndup(argv[optind], strcspn(argv[optind], ","));
-    g_auto(GStrv) choices = g_strsplit_set(spec->value, "[=|]", -1);
-    for (char **choice = choices; *choice; choice++)
-        if (**choice && g_ascii_strcasecmp(*choice, word) == 0)
-            return argv[optind++];
-    return NULL;
+    for (const struct option_spec *spec = command->options(); spec->name || spec->help; spec++) {
+        if (spec->id != id || !spec->name)
+            continue;
+        g_autofree char *spelling = g_strconcat("--", spec->name, NULL);
+        hints_note_option(spelling, value);
+    }
+    if (id < OPTION_LONG_ONLY)
+        hints_note_option((const char[]){'-', (char)id, '\0'}, value);
+}
+
+void command_scan(const struct command *command, char **argv, void (*take)(int id, const char *value))
+{
+    g_autoptr(GString) letters = g_string_new(NULL);
+    g_autoptr(GArray) names = g_array_new(TRUE, FALSE, sizeof(struct option));
+    build_getopt_tables(command, letters, names);
+    int argc = (int)g_strv_length(argv);
+    optind = 0;
+    for (int id, index = -1;
+         (id = getopt_long(argc, argv, letters->str, (struct option *)(void *)names->data, &index)) != -1;
+         index = -1) {
+        g_autoptr(GError) ignored = NULL;
+        if (id != '?' && id != ':' && id != 'h')
+            take(id, spelling_take_value(command, id, index < 0, argv, &ignored));
+    }
 }
 
 char **command_parse(const struct command *command, int argc, char **argv, option_handler handler,
@@ -96,11 +110,17 @@ char **command_parse(const struct command *command, int argc, char **argv, optio
             help_print(command);
             exit(EXIT_SUCCESS);
         }
+        const char *value = NULL;
         if (id == '?')
             explain_unknown(argv[optind - 1], names, see_help, &error);
         else if (id == ':')
             fail(&error, "--%s needs a value.\n%s", long_name(names, optopt), see_help);
-        else if (!handler(config, id, optarg ? optarg : take_spaced_choice(command, id, argv), &error))
+        else
+            value = spelling_take_value(command, id, index < 0, argv, &error);
+        if (error)
+            break;
+        command_note_option(command, id, value);
+        if (!handler(config, id, value, &error))
             g_prefix_error(
                 &error,
                 "--%s: ", index < 0 ? long_name(names, id) : g_array_index(names, struct option, index).name);

@@ -37,5 +37,11 @@ typedef bool (*option_handler)(void *config, int id, const char *value, GError *
 char **command_parse(const struct command *command, int argc, char **argv, option_handler handler,
                      void *config);
 
+/* Hands each known option of an earlier command line to `take`, and passes over what is wrong with it. */
+void command_scan(const struct command *command, char **argv, void (*take)(int id, const char *value));
+
+/* Tells base/hints.h that the option is given, as command_parse() does. */
+void command_note_option(const struct command *command, int id, const char *value);
+
 /* Prints the error and returns `status`. */
 int command_failed(const GError *error, int status);

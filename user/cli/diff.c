@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "analysis/comparison.h"
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/units.h"
 #include "cli/scope_options.h"
@@ -178,10 +179,12 @@ static int compare(const struct diff_config *config, struct reader *const *reade
     struct growth growth = {0};
     struct table *table = comparison_compute(readers, &config->comparison, &growth, &error);
     g_autofree char *name G_GNUC_UNUSED = growth.name;
-    for (int side = 0; !table && side < SIDE_COUNT; side++) {
+    for (int side = 0; side < SIDE_COUNT; side++) {
         /* That says more than that there are no samples. */
         g_autoptr(GError) missing = NULL;
-        if (!scope_check_found(readers[side], &missing)) {
+        if ((table || reader_missed_selection(readers[side])) &&
+            !scope_check_found(readers[side], &missing)) {
+            g_clear_pointer(&table, table_free);
             g_prefix_error(&missing, side == SIDE_A ? "A: " : "B: ");
             return command_failed(missing, EXIT_FAILED);
         }
@@ -190,7 +193,8 @@ static int compare(const struct diff_config *config, struct reader *const *reade
         return command_failed(error, EXIT_FAILED);
     if (config->limit.is_time && !growth.is_time) {
         table_free(table);
-        fail(&error, "--fail-above is a time, but events are compared.\nGive a share, or add --weight time.");
+        fail(&error, "--fail-above is a time, but events are compared.%s",
+             HINT("\n", "give a share", "add --weight time"));
         return command_failed(error, EXIT_USAGE);
     }
     int status = table_options_print(&config->table, table, table_options_limit(&config->table, 0));

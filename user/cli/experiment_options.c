@@ -1,8 +1,10 @@
+#include "base/hints.h"
 #include "cli/experiments.h"
 
 #include "base/message.h"
 #include "base/units.h"
 #include "cli/option_groups.h"
+#include "cli/record.h"
 
 #define NAMES "pcsamp|usertime|hwc|hwctime|hwcsamp|io|iot|mpi|mpit|mpiotf|fpe"
 
@@ -37,6 +39,20 @@ static const struct experiment experiments[] = {
     {"fpe", EXCEPTIONS, "fpe", NULL},
 };
 
+static const struct {
+    enum ingredient ingredient;
+    const char *name;
+    const char *value;
+} spellings[] = {
+    {LEAVES_ONLY, "call-graph", "none"},
+    {SAMPLED_CYCLES, "event", "cycles"},
+    {COUNTED_HARDWARE, "metric-event", "cycles,instructions"},
+    {POSIX_IO, "posix-io", NULL},
+    {MPI, "mpi", NULL},
+    {EVERY_CALL, "filter", "values"},
+    {EXCEPTIONS, "fpe", NULL},
+};
+
 static const struct option_spec options[] = {
     {.help = "Presets"},
     {EXPERIMENT_OPTIONS, "experiment", NAMES,
@@ -67,14 +83,20 @@ static bool take(struct record_config *config, G_GNUC_UNUSED int id, const char 
 
 const struct option_group experiment_options = {.options = options, .take = take};
 
+static int find_option(const char *name)
+{
+    const struct option_spec *spec = record_options();
+    while (g_strcmp0(spec->name, name) != 0)
+        spec++;
+    return spec->id;
+}
+
 /* As if it had been typed. */
 static bool add_option(struct record_arguments *arguments, const char *name, const char *value,
                        GError **error)
 {
-    for (const struct option_spec *spec = record_options(); spec->name || spec->help; spec++)
-        if (g_strcmp0(spec->name, name) == 0)
-            return record_option_take(arguments, spec->id, value, error);
-    return fail(error, "there is no option --%s.\nChoose another experiment.", name);
+    command_note_option(&record_command, find_option(name), value);
+    return record_option_take(arguments, find_option(name), value, error);
 }
 
 /* What the user has decided already. */
@@ -93,28 +115,17 @@ static bool check_hardware(const char *name, unsigned ingredients, GError **erro
 {
     if (!(ingredients & (SAMPLED_CYCLES | COUNTED_HARDWARE)) || event_probe_cycles() != EVENT_ABSENT)
         return true;
-    return fail(error,
-                "cannot run the experiment '%s': this machine has no hardware counters (usual in a VM).\n"
-                "Try --experiment %s, or add a software event such as %s page-faults; see --list-events.",
-                name, ingredients & LEAVES_ONLY ? "pcsamp" : "usertime",
-                ingredients & SAMPLED_CYCLES ? "-e" : "-E");
+    return fail(
+        error, "cannot run the experiment '%s': this machine has no hardware counters (usual in a VM).%s",
+        name,
+        HINT("\n", ingredients & LEAVES_ONLY ? "try --experiment pcsamp" : "try --experiment usertime",
+             ingredients & SAMPLED_CYCLES ? "add a software event such as -e page-faults"
+                                          : "add a software event such as -E page-faults",
+             "see --list-events"));
 }
 
 bool experiment_apply(struct record_arguments *arguments, GError **error)
 {
-    static const struct {
-        enum ingredient ingredient;
-        const char *name;
-        const char *value;
-    } spellings[] = {
-        {LEAVES_ONLY, "call-graph", "none"},
-        {SAMPLED_CYCLES, "event", "cycles"},
-        {COUNTED_HARDWARE, "metric-event", "cycles,instructions"},
-        {POSIX_IO, "posix-io", NULL},
-        {MPI, "mpi", NULL},
-        {EVERY_CALL, "filter", "values"},
-        {EXCEPTIONS, "fpe", NULL},
-    };
     const struct experiment *experiment = find_experiment(arguments->config.experiment);
     if (!experiment)
         return true;
@@ -126,6 +137,15 @@ bool experiment_apply(struct record_arguments *arguments, GError **error)
             !add_option(arguments, spellings[i].name, spellings[i].value, error))
             return false;
     return true;
+}
+
+void experiment_note_options(const char *name)
+{
+    g_autofree char *lower = g_strstrip(g_ascii_strdown(name, -1));
+    const struct experiment *experiment = find_experiment(lower);
+    for (size_t i = 0; experiment && i < G_N_ELEMENTS(spellings); i++)
+        if (experiment->ingredients & spellings[i].ingredient)
+            command_note_option(&record_command, find_option(spellings[i].name), spellings[i].value);
 }
 
 const char *experiment_view(const char *experiment, const char **by)

@@ -8,3 +8,6 @@ bool experiment_apply(struct record_arguments *arguments, GError **error);
 
 /* The name of its default view, and that view's --by or NULL. NULL for no experiment, or an unknown one. */
 const char *experiment_view(const char *experiment, const char **by);
+
+/* Tells base/hints.h the options that the experiment stands for. */
+void experiment_note_options(const char *name);

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "cli/scope_options.h"
 #include "export/export.h"
+#include "output/destination.h"
 
 enum {
     OPTION_FORMAT = OPTION_LONG_ONLY,
@@ -19,7 +20,8 @@ static const struct option_spec options[] = {
     {OPTION_FORMAT, "format", "chrome|folded|paraver|otf2-regions",
      "For Perfetto, flame graphs, Paraver, or ViTE and Pipit."},
     {'o', "output", "PATH",
-     "The file (default: standard output); NAME.prv for paraver; a new folder for otf2-regions."},
+     "The file (default: standard output), compressed if it ends in .gz; NAME.prv for paraver; a new folder "
+     "for otf2-regions."},
     {OPTION_BY, "by", "process|thread|rank|host", "With folded: begin each stack with a frame of that name."},
     {.help = "Of what"},
     SCOPE_OPTIONS(OPTION_SCOPE),
@@ -80,6 +82,10 @@ static bool check_usage(const struct export_config *config, char **operands, GEr
                     "export needs a format.\nAdd --format with chrome, folded, paraver or otf2-regions.");
     if (config->format->needs_output && (!config->output || g_str_equal(config->output, "-")))
         return fail(error, "cannot write to standard output: %s", config->format->needs_output);
+    bool is_folder = config->format->write == export_regions;
+    if (config->output &&
+        !(is_folder ? destination_check_folder : destination_check_file)(config->output, error))
+        return false;
     if (config->root != ROOT_NONE && config->format->write != export_folded)
         return fail(error,
                     "--by is for --format folded; the others have a row for each thread.\nLeave it out.");

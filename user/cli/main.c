@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/hints.h"
 #include "capture/privileges.h"
 #include "cli/command.h"
 #include "cli/diff.h"
@@ -46,6 +47,7 @@ static int run_subcommand(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     occupy_closed_standard_descriptors();
+    hints_set_parser(record_note_options);
     if (argc > 1 && strcmp(argv[1], PLUGIN_HOST_WORD) == 0)
         return plugin_host_run(argc - 2, argv + 2);
     if (argc > 1 && strcmp(argv[1], PLANNER_WORD) == 0)

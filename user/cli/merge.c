@@ -7,6 +7,7 @@
 #include "capture/folder.h"
 #include "capture/output_name.h"
 #include "merge/teamwork.h"
+#include "output/destination.h"
 
 enum {
     OPTION_LOCAL = OPTION_LONG_ONLY,
@@ -65,7 +66,7 @@ static char *check_usage(const struct merge_config *config, char **operands, boo
         fail(error,
              "the tasks would not agree on the name '%s'.\nGive -o a name without {DATE} and {HOSTNAME}.",
              config->output);
-    else
+    else if (destination_check_folder(config->output, error))
         return output_name_expand(config->output, error);
     return NULL;
 }

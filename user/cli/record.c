@@ -1,21 +1,32 @@
 /* Recording: from the command line to a checked configuration. */
 #include "cli/record.h"
 
+#include <string.h>
+
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/text.h"
+#include "capture/preflight.h"
 #include "cli/experiments.h"
 #include "cli/option_groups.h"
 #include "cluster/rank.h"
+#include "sources/syscall_table.h"
 
 enum {
     CLOCK_PERIOD_LEAST_NS = 10000
 };
 
+const char *record_hint_targets(void)
+{
+    if (!preflight_permits_bpf())
+        hints_note_lack_of_bpf();
+    return HINT("\nGive ", "a command", "-p PID", "--cgroup PATH", "--container ID", "--sidecar", "-a");
+}
+
 static bool check_target(const struct record_config *config, GError **error)
 {
     if (!config->command && config->pids->len == 0 && config_scope(config) == SCOPE_TREE)
-        return fail(error, "nothing to record.\nGive a command, -p PID, --cgroup PATH, --container ID, "
-                           "--sidecar or -a. See '" PROGRAM_NAME " --help'.");
+        return fail(error, "nothing to record.%s See '" PROGRAM_NAME " --help'.", record_hint_targets());
     if ((config->cgroup != NULL) + (config->container != NULL) + config->sidecar > 1 ||
         (config->sidecar && config->all_cpus))
         return fail(error, "more than one of --cgroup, --container, --sidecar and -a is given.\nChoose one.");
@@ -38,9 +49,12 @@ static bool complete_sampling(struct record_arguments *arguments, GError **error
         return false;
     if (sampling->event.attr.type == PERF_TYPE_TRACEPOINT) {
         if (sampling->frequency || arguments->no_kernel)
-            return fail(error, "a tracepoint is sampled by count, and in the kernel.\nLeave out -F and "
-                               "--no-kernel; -c N takes every Nth hit.");
+            return fail(error, "a tracepoint is sampled by count, and in the kernel.\nLeave out %s.",
+                        !sampling->frequency   ? "--no-kernel"
+                        : arguments->no_kernel ? "--no-kernel and -F; -c N takes every Nth hit"
+                                               : "-F; -c N takes every Nth hit");
         sampling->period = MAX(sampling->period, 1);
+        hints_note_option("-c", NULL);
     }
     /* The kernel would lengthen it without a word. */
     if (event_counts_time(&sampling->event) && sampling->period && sampling->period < CLOCK_PERIOD_LEAST_NS)
@@ -85,6 +99,48 @@ static char *join_arguments(char **argv, char **end)
     return g_string_free(line, FALSE);
 }
 
+/* A tracepoint is sampled by count, as if -c were given. */
+static void note_event(const char *event)
+{
+    const char *colon = strchr(event, ':');
+    if (colon && g_ascii_islower(event[0]) && colon[strspn(colon, ":ukpUKP")])
+        hints_note_option("-c", NULL);
+}
+
+static void note_option(int id, const char *value)
+{
+    command_note_option(&record_command, id, value);
+    if (id == 'e')
+        note_event(value);
+    else if (id == EXPERIMENT_OPTIONS)
+        experiment_note_options(value);
+}
+
+void record_note_options(const char *command_line)
+{
+    g_auto(GStrv) argv = NULL;
+    if (g_shell_parse_argv(command_line, NULL, &argv, NULL))
+        command_scan(&record_command, argv, note_option);
+}
+
+/* Many system calls are also programs: "-s read write -o trace ./app" must not run write. */
+static bool check_command_is_meant(char **argv, char **command, GError **error)
+{
+    bool follows_list = command[0] && command - argv > 2 &&
+                        (g_str_equal(command[-2], "-s") || g_str_equal(command[-2], "--syscall"));
+    if (!follows_list)
+        return true;
+    const char *const *words = (const char *const *)command;
+    g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    if ((!g_strv_contains(words, "--") && !g_strv_contains(words, "-o")) ||
+        !syscall_select(command[0], functions, NULL))
+        return true;
+    return fail(error,
+                "'%s' would be run as a command, but is also a system call.\n"
+                "Write -s %s,%s to record it, or put -- before it to run it.",
+                command[0], command[-1], command[0]);
+}
+
 static int run(int argc, char **argv)
 {
     g_autofree char *command_line = join_arguments(argv, NULL);
@@ -95,8 +151,10 @@ static int run(int argc, char **argv)
 
     g_autoptr(GError) error = NULL;
     g_autofree char *options = join_arguments(argv, command);
-    int status = record_arguments_complete(&arguments, &error) ? rank_record(&arguments.config, options)
-                                                               : command_failed(error, EXIT_USAGE);
+    int status =
+        check_command_is_meant(argv, command, &error) && record_arguments_complete(&arguments, &error)
+            ? rank_record(&arguments.config, options)
+            : command_failed(error, EXIT_USAGE);
     record_arguments_clear(&arguments);
     return status;
 }

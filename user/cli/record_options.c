@@ -2,16 +2,16 @@
 
 #include <stdlib.h>
 
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/containers.h"
 #include "cli/generate.h"
 #include "cli/option_groups.h"
+#include "output/destination.h"
 
 #define STACK_BYTES_DEFAULT (64 * KIB)
-#define STACK_BYTES_MOST (512 * KIB)
-#define RING_BYTES_MOST (1024 * MIB)
 
 enum {
     PIDS_MAX = 4096
@@ -143,8 +143,8 @@ static bool parse_pids(const char *text, GArray *pids, GError **error)
             g_array_append_val(pids, (uint32_t){(uint32_t)pid});
     }
     if (pids->len > PIDS_MAX)
-        return fail(error, "more than %d processes are named.\nName their parent, or use --cgroup.",
-                    PIDS_MAX);
+        return fail(error, "more than %d processes are named.%s", PIDS_MAX,
+                    HINT("\n", "name their parent", "use --cgroup"));
     return pids->len > count_before || fail(error, "no PID is given.\nCheck that the process is running.");
 }
 
@@ -301,7 +301,7 @@ bool record_option_take(void *context, int id, const char *value, GError **error
         return true;
     case 'o':
         config->output = value;
-        return true;
+        return destination_check_folder(value, error);
     case OPTION_JOURNAL_DIR:
         config->journal_folder = value;
         return true;

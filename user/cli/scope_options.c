@@ -1,6 +1,7 @@
 #include "cli/scope_options.h"
 
 #include "archive/live.h"
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/units.h"
 
@@ -40,8 +41,9 @@ static bool check_against(const struct scope *scope, const struct reader *reader
                     "archive's start.",
                     (double)trace->length_ns / NS_PER_S);
     if (lists[SELECT_RANK] && trace->rank_count == 0)
-        return fail(error, "--rank: the archive knows of no MPI ranks.\nOnly a recording with --mpi does, "
-                           "even under a launcher. Use --process or --host.");
+        return fail(error, "--rank: the archive knows of no MPI ranks.%s%s",
+                    HINT("\nUse ", "--process", "--thread", "--host"),
+                    HINT(" ", "even under a launcher, only a recording with --mpi has ranks"));
     if ((lists[SELECT_RANK] || lists[SELECT_HOST]) && !leaves_a_location(reader))
         return fail(
             error,
@@ -52,6 +54,17 @@ static bool check_against(const struct scope *scope, const struct reader *reader
     return true;
 }
 
+/* So that an entry of --rank or --host counts as matched whichever locations a view goes on to read. */
+static void try_locations(const struct scope *scope, const struct reader *reader)
+{
+    const GPtrArray *locations = reader_trace(reader)->locations;
+    for (guint i = 0; i < locations->len; i++) {
+        const struct trace_location *location = locations->pdata[i];
+        trace_selection_matches(&scope->selection, SELECT_RANK, location->rank, NULL);
+        trace_selection_matches(&scope->selection, SELECT_HOST, TRACE_ABSENT, location->host);
+    }
+}
+
 struct reader *scope_open(const struct scope *scope, const char *path, GError **error)
 {
     g_autofree char *source = live_snapshot(path, error);
@@ -59,6 +72,7 @@ struct reader *scope_open(const struct scope *scope, const char *path, GError **
     if (!reader)
         return NULL;
     reader_select(reader, &scope->selection);
+    try_locations(scope, reader);
     if (!check_against(scope, reader, error))
         g_clear_pointer(&reader, reader_close);
     return reader;
@@ -66,7 +80,25 @@ struct reader *scope_open(const struct scope *scope, const char *path, GError **
 
 bool scope_check_found(const struct reader *reader, GError **error)
 {
-    return !reader_missed_selection(reader) ||
-           fail(error, "no thread in the archive matches the selection.\n"
-                       "--view threads lists the ids and names for --process and --thread.");
+    static const char *const options[SELECT_BY_COUNT] = {[SELECT_PROCESS] = "process",
+                                                         [SELECT_THREAD] = "thread",
+                                                         [SELECT_RANK] = "rank",
+                                                         [SELECT_HOST] = "host"};
+    if (reader_missed_selection(reader))
+        return fail(error, "no thread in the archive matches the selection.\n"
+                           "--view threads lists the ids and names for --process and --thread.");
+    const struct trace_selection *selection = reader_selection(reader);
+    for (int by = 0; by < SELECT_BY_COUNT; by++) {
+        const char *entry = trace_selection_find_unmatched(selection, by);
+        bool is_narrowed =
+            by <= SELECT_THREAD && (selection->lists[SELECT_RANK] || selection->lists[SELECT_HOST] ||
+                                    (by == SELECT_THREAD && selection->lists[SELECT_PROCESS]));
+        if (entry)
+            return fail(error,
+                        "--%s: '%s' matches no %s in the %s.\nCorrect it or leave it out; '" PROGRAM_NAME
+                        " report --view %s --format csv' lists them.",
+                        options[by], entry, options[by], is_narrowed ? "rest of the selection" : "archive",
+                        by == SELECT_THREAD ? "threads" : "processes");
+    }
+    return true;
 }

@@ -39,5 +39,5 @@ bool scope_check(const struct scope *scope, GError **error);
 /* The archive, with the selection in force. Fails where the scope leaves nothing of it. */
 struct reader *scope_open(const struct scope *scope, const char *path, GError **error);
 
-/* After the visits: fails if processes or threads were named, and none of them was there. */
+/* After the visits: fails if an entry of a list has matched nothing, in any archive that shares the list. */
 bool scope_check_found(const struct reader *reader, GError **error);

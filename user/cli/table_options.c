@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/message.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "output/destination.h"
 #include "output/table_order.h"
@@ -23,8 +24,10 @@ static bool parse_format(const char *text, const char *also, const struct table_
 
 static const struct table_format *format_of_file(const char *path, const char *also)
 {
-    const char *dot = strrchr(path, '.');
-    const char *ending = dot ? dot + 1 : "";
+    g_autofree char *name =
+        g_strndup(path, strlen(path) - (text_has_ending(path, GZIP_ENDING) ? strlen(GZIP_ENDING) : 0));
+    const char *dot = strrchr(name, '.');
+    const char *ending = text_has_ending(name, ".htm") ? "html" : dot ? dot + 1 : "";
     for (size_t i = 0; table_formats[i]; i++)
         if (g_ascii_strcasecmp(ending, table_formats[i]->name) == 0)
             return table_formats[i];
@@ -54,7 +57,7 @@ bool table_options_take(struct table_options *options, int id, const char *value
         options->output = value;
         if (!options->has_format)
             options->format = format_of_file(value, also);
-        return true;
+        return destination_check_file(value, error);
     }
 }
 

@@ -16,7 +16,7 @@ enum {
     {OPTION_FORMAT, "format", formats, "How to print it (default: by the ending of -o, or text)."},          \
     {OPTION_SORT, "sort", "COLUMNS", "Order the rows by these columns, each with :asc or :desc if wanted."}, \
     {OPTION_LIMIT, "limit", "N", "Print the top N rows; 0 for all (default: 25 totals as text, otherwise all)."}, \
-    {'o', "output", "FILE", "Write to this file instead of standard output."}
+    {'o', "output", "FILE", "Write to this file instead of standard output; compressed if it ends in .gz."}
 /* clang-format on */
 
 struct table_options {

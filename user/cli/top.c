@@ -93,8 +93,8 @@ static bool take_option(void *context, int id, const char *value, GError **error
 static bool check_target(const struct record_config *config, GError **error)
 {
     return config->command || config->pids->len || config_scope(config) != SCOPE_TREE ||
-           fail(error, "top has nothing to watch.\nGive a command, -p PID, --cgroup PATH, --container ID, "
-                       "--sidecar or -a. See '" PROGRAM_NAME " top --help'.");
+           fail(error, "top has nothing to watch.%s See '" PROGRAM_NAME " top --help'.",
+                record_hint_targets());
 }
 
 static int run(int argc, char **argv)

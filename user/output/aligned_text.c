@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/date.h"
+#include "base/hints.h"
 #include "base/text.h"
 #include "output/formats.h"
 
@@ -152,8 +153,8 @@ static void print_text(FILE *out, const struct table *table, size_t row_count)
     g_free(widths);
     size_t left_out = table->rows->len - row_count + table->rows_omitted;
     if (left_out)
-        fprintf(out, "\n%zu more %s left out; --limit 0 shows all.\n", left_out,
-                left_out == 1 ? "row" : "rows");
+        fprintf(out, "\n%zu more %s left out%s.\n", left_out, left_out == 1 ? "row" : "rows",
+                hint_applies("--limit 0") ? "; --limit 0 shows all" : "");
 }
 
 const struct table_format text_format = {"text", DEFAULT_ROWS, print_text};

@@ -5,7 +5,16 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* Replaces a file's contents, but never follows a symbolic link to it, and spares a recording's own files. */
+#define GZIP_ENDING ".gz"
+
+/* They refuse a name whose ending promises a format that would not be written. */
+bool destination_check_file(const char *path, GError **error);
+bool destination_check_folder(const char *path, GError **error);
+
+/*
+ * Replaces a file's contents, but never follows a symbolic link to it, and spares a recording's own files.
+ * Compresses where the name ends in GZIP_ENDING.
+ */
 FILE *destination_open(const char *path, GError **error);
 
 /* False if any write failed. */

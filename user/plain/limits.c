@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "archive/finish.h"
+#include "base/hints.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "capture/preflight.h"
@@ -72,8 +72,8 @@ static bool leave_kernel_out(struct event *event, GError **error)
         return fail(
             error,
             "cannot sample '%s': it occurs in the kernel, which kernel.perf_event_paranoid keeps from "
-            "this user.\nRun with sudo, or sample another event.",
-            event->name);
+            "this user.%s",
+            event->name, HINT("\n", "run with sudo", "sample another event"));
     event->attr.exclude_kernel = event->attr.exclude_hv = true;
     return true;
 }

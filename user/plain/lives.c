@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/hints.h"
 #include "base/message.h"
 #include "plain/census.h"
 
@@ -80,8 +81,8 @@ static bool explain_no_attach(const struct census_thread *thread, int error_numb
     if (error_number == EACCES || error_number == EPERM)
         return fail(error,
                     "cannot attach to PID %u without BPF: it is another user's, or has raised its "
-                    "privileges.\nRun with sudo.",
-                    thread->pid);
+                    "privileges.%s",
+                    thread->pid, HINT("\n", "run with sudo", "add CAP_SYS_PTRACE"));
     return fail(
         error, "cannot attach to PID %u without BPF: %s.\n%s", thread->pid, g_strerror(error_number),
         error_number == EMFILE

@@ -13,6 +13,7 @@
 
 #include "base/account.h"
 #include "base/clock.h"
+#include "base/hints.h"
 #include "base/message.h"
 #include "capture/privileges.h"
 #include "plugins/messages.h"
@@ -127,18 +128,19 @@ static bool load(const char *name, const char *path, struct scorep_plugin *plugi
     if (plugin->version == 0)
         plugin->synchronize = NULL;
     if (plugin->scope != SCOREP_PER_HOST && plugin->scope != SCOREP_ONCE)
-        return fail(
-            error,
-            "it measures the thread or process that it runs in, and we load nothing into the program.\n"
-            "Count with -E instead. " WITHOUT_IT);
+        return fail(error,
+                    "it measures the thread or process that it runs in, and we load nothing into the "
+                    "program.\n" WITHOUT_IT "%s",
+                    HINT(" Count instead with ", "-E"));
     return (plugin->initialize && plugin->get_event_info && plugin->add_counter && has_getter(plugin)) ||
            fail(error, "it lacks a function that its kind of plugin must have.\n" WITHOUT_IT);
 }
 
 static const char *remedy(void)
 {
-    return getuid() ? "See the plugin's manual; if it needs root, add --plugins-as-root."
-                    : "See the plugin's manual.";
+    return getuid() && hint_applies("--plugins-as-root")
+               ? "See the plugin's manual; if it needs root, add --plugins-as-root."
+               : "See the plugin's manual.";
 }
 
 static void announce(const struct scorep_metric *metric, enum scorep_timing timing)
@@ -300,6 +302,9 @@ int plugin_host_run(int argc, char **argv)
     setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), 0));
     setvbuf(stdout, NULL, _IOLBF, 0);
     catch_crashes();
+    /* This is still the recorder's user. */
+    if (geteuid() != 0)
+        hints_note_lack_of_bpf();
 
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
     struct host host = {.ids = ids};

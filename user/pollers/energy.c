@@ -5,6 +5,7 @@
 
 #include "base/accumulator.h"
 #include "base/clock.h"
+#include "base/hints.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
 #include "base/processor.h"
@@ -171,8 +172,9 @@ static void *create(struct poller_setup *setup, GError **error)
         return reader;
     }
     if (unreadable->len)
-        fail(error, "cannot record energy (-X): energy_uj cannot be read in " POWERCAP
-                    ".\nIt is for root only; use sudo.");
+        fail(error,
+             "cannot record energy (-X): energy_uj cannot be read in " POWERCAP ", which is for root only.%s",
+             HINT("\n", "use sudo", "leave out -X"));
     else
         fail(error, "cannot record energy (-X): " POWERCAP " has no RAPL domain (usual in a VM).\n"
                     "Run 'modprobe intel_rapl_msr', which also serves AMD, or leave out -X.");

@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <errno.h>
 
+#include "base/hints.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "probes/kernel_functions.h"
@@ -120,9 +121,9 @@ struct kernel_probes *kernel_probes_new(const GPtrArray *patterns, struct tracer
 {
     if (!links_have_kprobes() && !kernel_probes_have_fentry()) {
         fail(error,
-             "--kprobe: this kernel has no kprobes (CONFIG_KPROBES), and refuses fentry.\nUse --syscall for "
-             "system "
-             "calls, or -t for a tracepoint (see --list-tracepoints). Samples show kernel functions too.");
+             "--kprobe: this kernel has no kprobes (CONFIG_KPROBES), and refuses fentry.\nSamples show "
+             "kernel functions too.%s",
+             HINT(" ", "use --syscall for system calls", "use -t for a tracepoint (see --list-tracepoints)"));
         return NULL;
     }
     g_autoptr(GArray) functions = kernel_functions_read();
@@ -213,7 +214,7 @@ bool kernel_probes_start(struct kernel_probes *probes, struct closer *closer, GE
     g_autofree char *brief = names_in_brief(refused);
     if (refused->len == count && !probes->trampolines)
         return fail(error, "the kernel refuses kprobes on %s.\n%s", brief,
-                    links_have_kprobes() ? "Run with sudo, or probe their callers."
+                    links_have_kprobes() ? HINT("", "run with sudo", "probe their callers")
                                          : "It has only fentry, which takes up to 8 of its own functions.");
     if (refused->len)
         ledger_add_notice(probes->ledger, "%s: not recorded, because the kernel refuses kprobes there.",

@@ -1,4 +1,5 @@
 /* Opening events, and finding out why the kernel refuses one. */
+#include "base/hints.h"
 #include "sources/events.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 #include "base/kernel_files.h"
 #include "base/message.h"
 
-#define TRY_CPU_CLOCK "Try -e cpu-clock, or see --list-events."
+#define TRY_CPU_CLOCK HINT("\n", "try -e cpu-clock", "see --list-events")
 
 enum {
     PROBE_PERIOD = 1 << 20
@@ -94,15 +95,16 @@ static char *explain_unsupported(const struct perf_event_attr *attr, int error_n
                                (uint64_t)attr->sample_freq, limit);
     enum event_support support = event_probe(attr);
     if (support == EVENT_COUNTS)
-        return g_strdup("its PMU can count, but cannot interrupt to take samples.\n" TRY_CPU_CLOCK);
+        return g_strconcat("its PMU can count, but cannot interrupt to take samples.", TRY_CPU_CLOCK, NULL);
     if (support != EVENT_SAMPLES && needs_core_counter(attr) && event_probe_cycles() == EVENT_ABSENT)
-        return g_strdup("this machine has no hardware counters (usual in a VM).\n" TRY_CPU_CLOCK);
+        return g_strconcat("this machine has no hardware counters (usual in a VM).", TRY_CPU_CLOCK, NULL);
     if (support != EVENT_SAMPLES)
-        return g_strdup("this machine does not have it.\n" TRY_CPU_CLOCK);
+        return g_strconcat("this machine does not have it.", TRY_CPU_CLOCK, NULL);
     if (attr->precise_ip)
         return g_strdup("its PMU is not that precise.\nUse fewer :p modifiers.");
     if (attr->exclude_user || attr->exclude_kernel)
-        return g_strdup("its PMU cannot tell user from kernel code.\nLeave out :u, :k and --no-kernel.");
+        return g_strconcat("its PMU cannot tell user from kernel code.",
+                           HINT("\n", "leave out :u and :k", "leave out --no-kernel"), NULL);
     return g_strdup_printf("the kernel refused its settings (%s).\nTry another -F or -c.",
                            g_strerror(error_number));
 }
@@ -112,11 +114,12 @@ static char *explain_denied(void)
 {
     g_autofree char *level = kernel_file_read("/proc/sys/kernel/perf_event_paranoid");
     if (level && g_ascii_strtoll(level, NULL, 10) > 2)
-        return g_strdup(
-            "permission is denied: kernel.perf_event_paranoid is above 2, where CAP_PERFMON is not "
-            "enough.\nSet that sysctl to 2, or run with sudo or CAP_SYS_ADMIN.");
-    return g_strdup("permission is denied.\nRun with sudo, or with CAP_PERFMON; in a container, seccomp must "
-                    "allow perf_event_open(). See '" PROGRAM_NAME " doctor'.");
+        return g_strconcat(
+            "permission is denied: kernel.perf_event_paranoid is above 2, where CAP_PERFMON is not enough.",
+            HINT("\n", "set that sysctl to 2", "run with sudo", "add CAP_SYS_ADMIN"), NULL);
+    return g_strconcat(
+        "permission is denied.", HINT("\n", "run with sudo", "add CAP_PERFMON"),
+        " In a container, seccomp must allow perf_event_open(). See '" PROGRAM_NAME " doctor'.", NULL);
 }
 
 static char *explain(const struct perf_event_attr *attr, int error_number)
@@ -130,7 +133,8 @@ static char *explain(const struct perf_event_attr *attr, int error_number)
         return g_strdup(
             "there are too many open files, and each CPU needs its own.\nRaise the limit with ulimit -n.");
     case EBUSY:
-        return g_strdup("another program has sole use of its PMU.\nStop that profiler, or try -e cpu-clock.");
+        return g_strconcat("another program has sole use of its PMU.",
+                           HINT("\n", "stop that profiler", "try -e cpu-clock"), NULL);
     case ENOSYS:
         return g_strdup("perf_event_open() is missing or filtered by seccomp.\nSee '" PROGRAM_NAME
                         " doctor'.");
@@ -141,7 +145,7 @@ static char *explain(const struct perf_event_attr *attr, int error_number)
     case EOPNOTSUPP:
         return explain_unsupported(attr, error_number);
     default:
-        return g_strdup_printf("%s.\n" TRY_CPU_CLOCK, g_strerror(error_number));
+        return g_strdup_printf("%s.%s", g_strerror(error_number), TRY_CPU_CLOCK);
     }
 }
 
@@ -154,10 +158,10 @@ bool event_explain_failure(const struct event *event, int error_number, GError *
 static char *explain_uncountable(const struct perf_event_attr *attr)
 {
     if (event_probe(attr) == EVENT_ABSENT)
-        return g_strdup(needs_core_counter(attr) && event_probe_cycles() == EVENT_ABSENT
-                            ? "this machine has no hardware counters (usual in a VM).\nTry -E task-clock, or "
-                              "see --list-events."
-                            : "this machine does not have it.\nSee --list-events.");
+        return needs_core_counter(attr) && event_probe_cycles() == EVENT_ABSENT
+                   ? g_strconcat("this machine has no hardware counters (usual in a VM).",
+                                 HINT("\n", "try -E task-clock", "see --list-events"), NULL)
+                   : g_strdup("this machine does not have it.\nSee --list-events.");
     if (attr->exclude_user || attr->exclude_kernel)
         return g_strdup("its PMU cannot tell user from kernel code.\nLeave out :u and :k.");
     return g_strdup("the kernel refuses to count it for a whole CPU.\nSee --list-events for others.");

@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/hints.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
 #include "base/text.h"
@@ -135,8 +136,8 @@ static bool apply_event(struct encoding *encoding, const char *event, GError **e
 {
     g_autofree char *text = kernel_file_read("%s/%s/events/%s", encoding->root, encoding->pmu, event);
     if (!text)
-        return fail(error, "%s/%s/events/%s is not readable.\nRun with sudo.", encoding->root, encoding->pmu,
-                    event);
+        return fail(error, "%s/%s/events/%s is not readable.%s", encoding->root, encoding->pmu, event,
+                    HINT("\n", "run with sudo", "check its permissions"));
     g_auto(GStrv) settings = g_strsplit(text, ",", -1);
     for (char **setting = settings; *setting; setting++)
         if (!g_str_has_prefix(*setting, "period=") && !apply_setting(encoding, *setting, error))

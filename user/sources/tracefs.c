@@ -7,6 +7,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include "base/hints.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
 
@@ -38,9 +39,8 @@ int tracefs_open(GError **error)
     else if (root < 0)
         fail(error,
              "cannot read the tracepoints: " USUAL_MOUNT
-             " is not readable, and mounting tracefs failed (%s).\n"
-             "Run with sudo.",
-             g_strerror(errno));
+             " is not readable, and mounting tracefs failed (%s).%s",
+             g_strerror(errno), HINT("\n", "run with sudo", "add CAP_SYS_ADMIN"));
     return root;
 }
 

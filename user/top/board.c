@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/date.h"
+#include "base/hints.h"
 #include "journal/reader.h"
 #include "sources/sample_events.h"
 
@@ -126,7 +127,8 @@ static void set_notice(struct board *board, char *notice)
 static void read_gap(struct board *board, const struct journal_entry *entry)
 {
     if (entry_field(entry, GAP_CAUSE) == GAP_THROTTLED) {
-        set_notice(board, g_strdup("the kernel has throttled sampling. Lower -F, or raise -c."));
+        set_notice(board, g_strconcat("the kernel has throttled sampling.", HINT(" ", "lower -F", "raise -c"),
+                                      NULL));
         return;
     }
     board->lost += entry_field(entry, GAP_COUNT);
