@@ -28,6 +28,18 @@ static guint first_ending_after(const GArray *mappings, uint64_t address)
     return low;
 }
 
+static void retain(const struct mapping *mapping)
+{
+    binary_retain(mapping->binary);
+    moved_text_retain(mapping->moved);
+}
+
+static void release(const struct address_space *space, const struct mapping *mapping)
+{
+    binaries_release(space->binaries, mapping->binary);
+    moved_text_release(mapping->moved, space->binaries);
+}
+
 static void insert_part(GArray *mappings, guint index, const struct mapping *whole, uint64_t start,
                         uint64_t end)
 {
@@ -35,7 +47,7 @@ static void insert_part(GArray *mappings, guint index, const struct mapping *who
     part.start = start;
     part.end = end;
     part.file_offset += start - whole->start;
-    binary_retain(part.binary);
+    retain(&part);
     g_array_insert_val(mappings, index, part);
 }
 
@@ -52,9 +64,9 @@ void address_space_map(struct address_space *space, const struct mapping *mappin
     while (index < current->len && g_array_index(current, struct mapping, index).start < mapping->end) {
         struct mapping old = g_array_index(current, struct mapping, index);
         /* JIT compilers make the same pages executable again and again. */
-        if (old.binary == mapping->binary && old.start <= mapping->start && old.end >= mapping->end &&
-            old.start - old.file_offset == mapping->start - mapping->file_offset) {
-            binaries_release(space->binaries, mapping->binary);
+        if (old.binary == mapping->binary && old.moved == mapping->moved && old.start <= mapping->start &&
+            old.end >= mapping->end && old.start - old.file_offset == mapping->start - mapping->file_offset) {
+            release(space, mapping);
             return;
         }
         g_array_remove_index(current, index);
@@ -65,6 +77,17 @@ void address_space_map(struct address_space *space, const struct mapping *mappin
         retire(space, old, mapping->since);
     }
     g_array_insert_vals(current, index, mapping, 1);
+}
+
+const struct mapping *address_space_overlaps(const struct address_space *space, uint64_t start, uint64_t end,
+                                             size_t *count)
+{
+    guint first = first_ending_after(space->current, start);
+    guint last = first;
+    while (last < space->current->len && g_array_index(space->current, struct mapping, last).start < end)
+        last++;
+    *count = last - first;
+    return *count ? &g_array_index(space->current, struct mapping, first) : NULL;
 }
 
 void address_space_unmap_all(struct address_space *space, uint64_t time)
@@ -80,7 +103,7 @@ void address_space_inherit(struct address_space *child, const struct address_spa
     for (guint i = 0; i < parent->current->len; i++) {
         struct mapping copy = g_array_index(parent->current, struct mapping, i);
         copy.since = time;
-        binary_retain(copy.binary);
+        retain(&copy);
         g_array_append_val(child->current, copy);
     }
 }
@@ -88,7 +111,7 @@ void address_space_inherit(struct address_space *child, const struct address_spa
 void address_space_forget_replaced(struct address_space *space)
 {
     for (guint i = 0; i < space->replaced->len; i++)
-        binaries_release(space->binaries, g_array_index(space->replaced, struct mapping, i).binary);
+        release(space, &g_array_index(space->replaced, struct mapping, i));
     g_array_set_size(space->replaced, 0);
 }
 

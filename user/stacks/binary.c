@@ -103,3 +103,11 @@ int binary_open(struct binary *binary, const struct binary_origin *origin)
         file = keep_if_right(binary, file_open_regular(AT_FDCWD, binary->path), false);
     return file;
 }
+
+int binary_reopen(struct binary *binary, const struct binary_origin *origin)
+{
+    g_mutex_lock(&binary->lock);
+    int file = binary_open(binary, origin);
+    g_mutex_unlock(&binary->lock);
+    return file;
+}

@@ -47,3 +47,5 @@ struct binary {
 
 /* The very file that was mapped, from wherever it can still be reached; sets its identity. Otherwise -1. */
 int binary_open(struct binary *binary, const struct binary_origin *origin);
+/* Likewise, on any thread and without the binary's lock. */
+int binary_reopen(struct binary *binary, const struct binary_origin *origin);

@@ -41,17 +41,35 @@ void locator_select(struct locator *locator, const struct process *process, uint
     memset(locator->recent, 0, sizeof locator->recent);
 }
 
-static const struct mapping *find_mapping(struct locator *locator, uint64_t address)
+/* Each page of such a mapping is either the file's code or the mapping's own. */
+static void narrow_to_page(struct mapping *mapping, const struct binary_origin *origin, uint64_t address,
+                           uint64_t time)
+{
+    uint64_t page = MAX(address / PAGE_BYTES * PAGE_BYTES, mapping->start);
+    mapping->file_offset += page - mapping->start;
+    mapping->start = page;
+    mapping->end = MIN(page + PAGE_BYTES, mapping->end);
+    if (moved_text_is_at(mapping->moved, origin, address, time)) {
+        mapping->binary = moved_text_original(mapping->moved);
+        mapping->file_offset = moved_text_file_offset(mapping->moved, page);
+    }
+}
+
+static bool find_mapping(struct locator *locator, uint64_t address, struct mapping *mapping)
 {
     const struct process *process = locator->process;
-    const struct mapping *mapping =
+    const struct mapping *found =
         process ? address_space_find(&process->space, address, locator->time) : NULL;
-    if (mapping && mapping->binary->reported_in != locator->generation) {
-        struct binary_origin origin = {process->ids.visible_pid, process->visible_parent_pid, mapping->start,
-                                       mapping->end};
+    if (!found)
+        return false;
+    *mapping = *found;
+    struct binary_origin origin = {process->ids.visible_pid, process->visible_parent_pid, mapping->start,
+                                   mapping->end};
+    if (mapping->moved)
+        narrow_to_page(mapping, &origin, address, locator->time);
+    if (mapping->binary->reported_in != locator->generation)
         binaries_prepare(locator->binaries, mapping->binary, &origin);
-    }
-    return mapping;
+    return true;
 }
 
 static struct stretch stretch_around(const struct mapping *mapping, uint64_t address)
@@ -78,10 +96,10 @@ static bool find_stretch(struct locator *locator, uint64_t address)
 {
     struct stretch found = locator->recent[1];
     if (!contains(&found, address)) {
-        const struct mapping *mapping = find_mapping(locator, address);
-        if (!mapping)
+        struct mapping mapping;
+        if (!find_mapping(locator, address, &mapping))
             return false;
-        found = stretch_around(mapping, address);
+        found = stretch_around(&mapping, address);
     }
     locator->recent[1] = locator->recent[0];
     locator->recent[0] = found;

@@ -9,9 +9,15 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "base/units.h"
+
+enum {
+    START_TIME_FIELD = 22 /* of stat */
+};
 
 static int proc_root = -1;
 
@@ -92,14 +98,28 @@ void proc_read_uid(uint32_t pid, uint32_t *uid)
     }
 }
 
+uint64_t proc_read_start_time(uint32_t pid)
+{
+    g_autofree char *stat = proc_read(pid, "stat");
+    /* The second field is the name, which may hold anything. */
+    const char *at = stat ? strrchr(stat, ')') : NULL;
+    for (int field = 2; at && field < START_TIME_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    if (!at)
+        return 0;
+    return strtoull(at, NULL, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK)) -
+           clock_offset(CLOCK_BOOTTIME);
+}
+
 /* start-end perms offset major:minor inode path */
-static bool parse_executable_mapping(char *line, struct mapping_report *report)
+static bool parse_mapping(char *line, struct mapping_report *report)
 {
     char *at = line;
     *report = (struct mapping_report){.start = strtoull(at, &at, 16)};
     report->end = strtoull(at + 1, &at, 16);
-    if (strlen(at) < strlen(" r-xp ") || at[3] != 'x')
+    if (strlen(at) < strlen(" r-xp "))
         return false;
+    report->is_data = at[3] != 'x';
     report->file_offset = strtoull(at + strlen(" r-xp "), &at, 16);
     report->device = strtoull(at, &at, 16) << 32;
     report->device |= strtoull(at + 1, &at, 16);
@@ -109,7 +129,7 @@ static bool parse_executable_mapping(char *line, struct mapping_report *report)
     return true;
 }
 
-bool proc_read_mappings(uint32_t pid, mapping_sink sink, void *context)
+static bool read_mappings(uint32_t pid, bool with_data, mapping_sink sink, void *context)
 {
     AUTO_CLOSE int folder = proc_open_process(pid);
     FILE *maps = fdopen(openat(folder, "maps", O_RDONLY | O_CLOEXEC), "r");
@@ -119,9 +139,19 @@ bool proc_read_mappings(uint32_t pid, mapping_sink sink, void *context)
     size_t capacity = 0;
     struct mapping_report report;
     while (getline(&line, &capacity, maps) > 0)
-        if (parse_executable_mapping(line, &report))
+        if (parse_mapping(line, &report) && (with_data || !report.is_data))
             sink(context, &report);
     free(line);
     fclose(maps);
     return true;
+}
+
+bool proc_read_mappings(uint32_t pid, mapping_sink sink, void *context)
+{
+    return read_mappings(pid, false, sink, context);
+}
+
+bool proc_read_all_mappings(uint32_t pid, mapping_sink sink, void *context)
+{
+    return read_mappings(pid, true, sink, context);
 }

@@ -20,7 +20,10 @@ char *proc_read(uint32_t pid, const char *name);
 /* The owner of the files that it makes. Leaves `uid` alone when the process is gone. */
 void proc_read_uid(uint32_t pid, uint32_t *uid);
 
-/* One executable mapping, as the kernel reports it. */
+/* When it began, as clock_now() counts and up to a clock tick too early. 0 when the process is gone. */
+uint64_t proc_read_start_time(uint32_t pid);
+
+/* One mapping, as the kernel reports it. */
 struct mapping_report {
     uint64_t start;
     uint64_t end;
@@ -30,9 +33,11 @@ struct mapping_report {
     const uint8_t *build_id;
     uint8_t build_id_size;
     const char *path;
+    bool is_data; /* not executable */
 };
 
 typedef void (*mapping_sink)(void *context, const struct mapping_report *report);
 
-/* False when the process is gone or closed to us. */
+/* The executable ones. False when the process is gone or closed to us. */
 bool proc_read_mappings(uint32_t pid, mapping_sink sink, void *context);
+bool proc_read_all_mappings(uint32_t pid, mapping_sink sink, void *context);

@@ -1,6 +1,7 @@
 #include "stacks/processes.h"
 
 #include "base/clock.h"
+#include "stacks/former_text.h"
 
 struct processes {
     struct binaries *binaries;
@@ -15,6 +16,7 @@ struct rereading {
     struct processes *processes;
     struct process *process;
     uint64_t time;
+    GArray *copies; /* mappings that may hold moved text; the address space has their references */
 };
 
 static void drop_jit(struct process *process)
@@ -86,7 +88,8 @@ static struct binary *retain_jit(struct processes *processes, struct process *pr
         proc_read_uid(process->ids.visible_pid, &jit.uid);
         struct binary_origin origin = {.pid = process->ids.visible_pid,
                                        .parent_pid = process->visible_parent_pid};
-        process->jit = binaries_new_jit(processes->binaries, &origin, &jit, process->born_at);
+        uint64_t began = process->born_at ? process->born_at : proc_read_start_time(origin.pid);
+        process->jit = binaries_new_jit(processes->binaries, &origin, &jit, began);
     }
     return binary_retain(process->jit);
 }
@@ -105,13 +108,21 @@ static void inherit_mappings(struct processes *processes, struct process *child,
     }
 }
 
-static void add_mapping(struct processes *processes, struct process *process,
-                        const struct mapping_report *report, uint64_t time, bool just_mapped)
+static bool follows_mappings(const struct processes *processes)
 {
-    if (processes->open_losses || processes->ignores_mappings)
-        return;
-    struct binary_origin origin = {process->ids.visible_pid, process->visible_parent_pid, report->start,
-                                   report->end};
+    return !processes->open_losses && !processes->ignores_mappings;
+}
+
+static struct binary_origin origin_of(const struct process *process, const struct mapping_report *report)
+{
+    return (struct binary_origin){process->ids.visible_pid, process->visible_parent_pid, report->start,
+                                  report->end};
+}
+
+static struct mapping mapping_of(struct processes *processes, struct process *process,
+                                 const struct mapping_report *report, uint64_t time, bool just_mapped)
+{
+    struct binary_origin origin = origin_of(process, report);
     struct mapping mapping = {report->start, report->end, report->file_offset, .since = time};
     if (is_generated_code(report->path)) {
         mapping.binary = retain_jit(processes, process, NULL);
@@ -121,22 +132,84 @@ static void add_mapping(struct processes *processes, struct process *process,
     } else {
         mapping.binary = binaries_get_found(processes->binaries, report, &origin);
     }
+    return mapping;
+}
+
+/* Appends the part of `copy` that lies where `former` had a file's code, or had itself replaced some. */
+static void add_moved_part(GArray *parts, const struct mapping *copy, const struct mapping *former)
+{
+    struct mapping part = *copy;
+    part.start = MAX(copy->start, former->start);
+    part.end = MIN(copy->end, former->end);
+    part.file_offset += part.start - copy->start;
+    struct binary *original = former->moved ? moved_text_original(former->moved) : former->binary;
+    if (part.start >= part.end || original == copy->binary || original->path[0] != '/')
+        return;
+    uint64_t offset =
+        former->moved ? moved_text_file_offset(former->moved, former->start) : former->file_offset;
+    part.moved = moved_text_new(original, former->start - offset);
+    binary_retain(part.binary);
+    g_array_append_val(parts, part);
+}
+
+static void map_parts(struct process *process, const GArray *parts)
+{
+    for (guint i = 0; i < parts->len; i++)
+        address_space_map(&process->space, &g_array_index(parts, struct mapping, i));
+}
+
+static void add_mapping(struct processes *processes, struct process *process,
+                        const struct mapping_report *report, uint64_t time)
+{
+    struct mapping mapping = mapping_of(processes, process, report, time, true);
+    struct binary_origin origin = origin_of(process, report);
+    g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    size_t count = 0;
+    const struct mapping *replaced =
+        address_space_overlaps(&process->space, mapping.start, mapping.end, &count);
+    if (count && moved_text_may_be_in(mapping.binary, report->path, &origin))
+        for (size_t i = 0; i < count; i++)
+            add_moved_part(parts, &mapping, &replaced[i]);
     address_space_map(&process->space, &mapping);
+    map_parts(process, parts);
     g_hash_table_add(processes->changed, process);
 }
 
 static void add_found_mapping(void *context, const struct mapping_report *report)
 {
     const struct rereading *rereading = context;
-    add_mapping(rereading->processes, rereading->process, report, rereading->time, false);
+    struct process *process = rereading->process;
+    struct mapping mapping = mapping_of(rereading->processes, process, report, rereading->time, false);
+    struct binary_origin origin = origin_of(process, report);
+    if (moved_text_may_be_in(mapping.binary, report->path, &origin))
+        g_array_append_val(rereading->copies, mapping);
+    address_space_map(&process->space, &mapping);
+    g_hash_table_add(rereading->processes->changed, process);
+}
+
+static void add_text_moved_earlier(struct processes *processes, struct process *process, const GArray *copies)
+{
+    struct binary_origin origin = origin_of(process, &(struct mapping_report){0});
+    g_autoptr(GArray) former = former_text_find(processes->binaries, &origin, copies);
+    g_autoptr(GArray) parts = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    for (guint i = 0; i < former->len; i++) {
+        const struct mapping *code = &g_array_index(former, struct mapping, i);
+        for (guint copy = 0; copy < copies->len; copy++)
+            add_moved_part(parts, &g_array_index(copies, struct mapping, copy), code);
+        binaries_release(processes->binaries, code->binary);
+    }
+    map_parts(process, parts);
 }
 
 static void read_from_proc(struct processes *processes, struct process *process, uint64_t time)
 {
-    struct rereading rereading = {processes, process, time};
-    if (!processes->ignores_mappings)
+    g_autoptr(GArray) copies = g_array_new(FALSE, FALSE, sizeof(struct mapping));
+    struct rereading rereading = {processes, process, time, copies};
+    if (follows_mappings(processes))
         proc_read_mappings(process->ids.visible_pid, add_found_mapping, &rereading);
     process->read_at = clock_now();
+    if (copies->len)
+        add_text_moved_earlier(processes, process, copies);
 }
 
 static void unmap_all(struct processes *processes, struct process *process, uint64_t time)
@@ -228,8 +301,8 @@ void processes_map(struct processes *processes, uint32_t visible_pid, const stru
                    uint64_t time)
 {
     struct process *process = look_up(processes->by_visible_pid, visible_pid);
-    if (process && report->start < report->end)
-        add_mapping(processes, process, report, time, true);
+    if (process && report->start < report->end && follows_mappings(processes))
+        add_mapping(processes, process, report, time);
 }
 
 void processes_begin_loss(struct processes *processes, uint64_t time)

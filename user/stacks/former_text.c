@@ -1,0 +1,151 @@
+#include "stacks/former_text.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/io.h"
+#include "stacks/elf_sections.h"
+
+enum {
+    HEADERS_MAX = 64,
+    AUXILIARY_ENTRIES_MAX = 64,
+};
+
+struct search {
+    struct binaries *binaries;
+    const struct binary_origin *process;
+    const GArray *copies;
+    guint next_copy;
+    struct mapping_report last_file; /* since the last copy; owns its path, which is NULL for none */
+    bool follows_copy;
+    GArray *found;
+};
+
+/* A file and its program headers. */
+struct image {
+    struct binary *binary;
+    uint64_t entry;
+    size_t count;
+    GElf_Phdr segments[HEADERS_MAX];
+};
+
+static void read_image(const struct search *search, const struct mapping_report *report, struct image *image)
+{
+    struct binary_origin origin = {search->process->pid, search->process->parent_pid, report->start,
+                                   report->end};
+    *image = (struct image){.binary = binaries_get_found(search->binaries, report, &origin)};
+    AUTO_CLOSE int file = binary_reopen(image->binary, &origin);
+    Elf *elf = elf_open_untrusted(file);
+    GElf_Ehdr header;
+    if (gelf_getehdr(elf, &header))
+        image->entry = header.e_entry;
+    for (int i = 0; i < HEADERS_MAX && gelf_getphdr(elf, i, &image->segments[image->count]); i++)
+        image->count += image->segments[image->count].p_type == PT_LOAD;
+    elf_end(elf);
+}
+
+static uint64_t page_of(uint64_t address)
+{
+    return address / PAGE_BYTES * PAGE_BYTES;
+}
+
+static void add_code(struct search *search, const struct image *image, uint64_t load_bias)
+{
+    for (const GElf_Phdr *segment = image->segments; segment < image->segments + image->count; segment++) {
+        uint64_t start = load_bias + segment->p_vaddr;
+        struct mapping code = {page_of(start), page_of(start + segment->p_filesz + PAGE_BYTES - 1),
+                               page_of(segment->p_offset), .binary = image->binary};
+        if ((segment->p_flags & PF_X) && code.start < code.end) {
+            binary_retain(code.binary);
+            g_array_append_val(search->found, code);
+        }
+    }
+}
+
+/* Two segments may share a page of the file, so what lies after the copy must also lie after the code. */
+static void add_neighbour(struct search *search, const struct mapping_report *report, bool follows_copy)
+{
+    struct image image;
+    read_image(search, report, &image);
+    bool is_placed = !follows_copy;
+    for (const GElf_Phdr *segment = image.segments; segment < image.segments + image.count; segment++) {
+        bool is_code = segment->p_flags & PF_X;
+        is_placed |= is_code;
+        if (is_placed && is_code != report->is_data && page_of(segment->p_offset) <= report->file_offset &&
+            report->file_offset < segment->p_offset + segment->p_filesz) {
+            add_code(search, &image,
+                     report->start - report->file_offset - (segment->p_vaddr - segment->p_offset));
+            break;
+        }
+    }
+    binaries_release(search->binaries, image.binary);
+}
+
+static void forget_last_file(struct search *search)
+{
+    g_free((char *)search->last_file.path);
+    search->last_file.path = NULL;
+}
+
+static void visit_mapping(void *context, const struct mapping_report *report)
+{
+    struct search *search = context;
+    const struct mapping *copies = (const void *)search->copies->data;
+    while (search->next_copy < search->copies->len && copies[search->next_copy].end <= report->start)
+        search->next_copy++;
+    if (search->next_copy < search->copies->len && copies[search->next_copy].start < report->end) {
+        if (search->last_file.path)
+            add_neighbour(search, &search->last_file, false);
+        forget_last_file(search);
+        search->follows_copy = true;
+    } else if (report->path[0] == '/') {
+        if (search->follows_copy)
+            add_neighbour(search, report, true);
+        search->follows_copy = false;
+        forget_last_file(search);
+        search->last_file = *report;
+        search->last_file.path = g_strdup(report->path);
+    }
+}
+
+static uint64_t read_entry_point(int process)
+{
+    Elf64_auxv_t entries[AUXILIARY_ENTRIES_MAX] = {0};
+    AUTO_CLOSE int file = openat(process, "auxv", O_RDONLY | O_CLOEXEC);
+    ssize_t bytes = read(file, entries, sizeof entries);
+    for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *entries; i++)
+        if (entries[i].a_type == AT_ENTRY)
+            return entries[i].a_un.a_val;
+    return 0;
+}
+
+/* libhugetlbfs moves the program's data too, which leaves no mapping of its file. */
+static void add_program(struct search *search)
+{
+    AUTO_CLOSE int process = proc_open_process(search->process->pid);
+    char path[PATH_MAX] = "";
+    struct stat status;
+    uint64_t entry = read_entry_point(process);
+    if (!entry || readlinkat(process, "exe", path, sizeof path - 1) < 0 ||
+        fstatat(process, "exe", &status, 0) != 0)
+        return;
+    struct mapping_report report = {.device = (uint64_t)major(status.st_dev) << 32 | minor(status.st_dev),
+                                    .inode = status.st_ino,
+                                    .path = path};
+    struct image image;
+    read_image(search, &report, &image);
+    add_code(search, &image, entry - image.entry);
+    binaries_release(search->binaries, image.binary);
+}
+
+GArray *former_text_find(struct binaries *binaries, const struct binary_origin *process, const GArray *copies)
+{
+    struct search search = {binaries, process, copies,
+                            .found = g_array_new(FALSE, FALSE, sizeof(struct mapping))};
+    proc_read_all_mappings(process->pid, visit_mapping, &search);
+    forget_last_file(&search);
+    add_program(&search);
+    return search.found;
+}
