@@ -83,3 +83,11 @@ def assert_spinner(samples, leaf="leaf", callers=("main", "outer", "middle"), bo
 def truncations(result):
     """The summary's {reason: count}."""
     return {reason: int(count) for count, reason in re.findall(r"(\d+) truncated (.*)", result.stderr)}
+
+
+def assert_summary_agrees(result):
+    """The summary counts as truncated the samples that are so in the archive, wherever the mark stands."""
+    marked = sum("[truncated]" in sample.stack for sample in result.trace.samples)
+    assert sum(truncations(result).values()) == marked, result.stderr
+    percent, stacks = re.search(r"complete stacks: (.*)% of (\d+)", result.stderr).groups()
+    assert float(percent) == 1000 * (int(stacks) - marked) // int(stacks) / 10

@@ -175,6 +175,13 @@ FRAME static void without_unwind_data(void)
     bare_assembly(work_fully);
 }
 
+FRAME static void below_large_frame(void)
+{
+    char array[MIB];
+    KEEP(array);
+    work_fully();
+}
+
 FRAME static void in_coroutine(void)
 {
     static char stack[64 * KIB];
@@ -196,19 +203,11 @@ static const struct {
     const char *name;
     void (*run)(void);
 } shapes[] = {
-    SHAPE(in_signal),
-    SHAPE(on_alternate_stack),
-    SHAPE(with_alloca),
-    SHAPE(realigned),
-    SHAPE(recursion),
-    SHAPE(past_the_limit),
-    SHAPE(large_frames),
-    SHAPE(in_kernel),
-    SHAPE(large_frames_in_thread),
-    SHAPE(in_vdso),
-    SHAPE(in_coroutine),
-    SHAPE(through_plt),
-    SHAPE(without_unwind_data),
+    SHAPE(in_signal),    SHAPE(on_alternate_stack),  SHAPE(with_alloca),
+    SHAPE(realigned),    SHAPE(recursion),           SHAPE(past_the_limit),
+    SHAPE(large_frames), SHAPE(in_kernel),           SHAPE(large_frames_in_thread),
+    SHAPE(in_vdso),      SHAPE(in_coroutine),        SHAPE(below_large_frame),
+    SHAPE(through_plt),  SHAPE(without_unwind_data),
 };
 
 int main(int argc, char **argv)

@@ -95,7 +95,8 @@ static bool read_journal(struct conversion *conversion, struct journal_reader *r
                 !session->finished || conversion->is_snapshot || session->damaged_bytes > 0 ||
                     session->symbols_cut);
     stack_tree_resolve(&conversion->timeline.stacks);
-    nesting_resolve(&conversion->timeline.nesting, &conversion->catalog, &conversion->timeline.stacks);
+    nesting_resolve(&conversion->timeline.nesting, &conversion->catalog, &conversion->timeline.stacks,
+                    conversion->timeline.outcomes);
     g_clear_pointer(&conversion->frames, frames_free);
     catalog_close_contexts(&conversion->catalog);
     return true;

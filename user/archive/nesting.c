@@ -3,6 +3,26 @@
 struct caller {
     uint32_t parent;
     uint32_t frame;
+    uint32_t outermost; /* the frame */
+};
+
+struct known_nest {
+    struct nest nest;
+    union {
+        uint64_t samples; /* of a NEST_SAMPLE, as far as they are counted */
+        uint32_t
+            witness; /* of a call that lacks callers: a nest inside with a complete stack, or NO_REFERENCE */
+    };
+    uint8_t outcome;     /* of those samples */
+    bool lacks_callers;  /* so it stands for a single call */
+    bool awaits_witness; /* it does, or a call that it is in */
+};
+
+/* How far out the frames of a context reach. */
+enum reach {
+    REACH_ENTRY_POINT,
+    REACH_TRUNCATED,
+    REACH_CALL, /* one that was recorded without its callers */
 };
 
 struct caller_frame {
@@ -20,7 +40,7 @@ struct graft {
 void nesting_init(struct nesting *nesting)
 {
     *nesting = (struct nesting){
-        .nests = g_array_new(FALSE, FALSE, sizeof(struct nest)),
+        .nests = g_array_new(FALSE, FALSE, sizeof(struct known_nest)),
         .callers = g_array_new(FALSE, FALSE, sizeof(struct caller)),
         .frames = g_array_new(FALSE, FALSE, sizeof(struct caller_frame)),
     };
@@ -48,17 +68,98 @@ uint32_t nesting_caller(struct nesting *nesting, uint32_t caller, struct frame f
     if (!*frame_slot)
         *frame_slot = g_array_append_val(nesting->frames, ((struct caller_frame){frame, 0}))->len;
     uint32_t *slot = pair_map_claim(&nesting->caller_index, caller, *frame_slot);
+    if (!*slot) {
+        uint32_t outermost = caller < nesting->callers->len
+                                 ? g_array_index(nesting->callers, struct caller, caller).outermost
+                                 : *frame_slot - 1;
+        *slot =
+            g_array_append_val(nesting->callers, ((struct caller){caller, *frame_slot - 1, outermost}))->len;
+    }
+    return *slot - 1;
+}
+
+static struct known_nest *nest_at(const struct nesting *nesting, uint32_t number)
+{
+    return &g_array_index(nesting->nests, struct known_nest, number);
+}
+
+static bool awaits_witness(const struct nesting *nesting, uint32_t number)
+{
+    return number < nesting->nests->len && nest_at(nesting, number)->awaits_witness;
+}
+
+static struct frame outermost_frame(const struct nesting *nesting, uint32_t caller)
+{
+    uint32_t frame = g_array_index(nesting->callers, struct caller, caller).outermost;
+    return g_array_index(nesting->frames, struct caller_frame, frame).frame;
+}
+
+static bool has_complete_stack(const struct nesting *nesting, const struct known_nest *known)
+{
+    if (known->nest.kind == NEST_SAMPLE)
+        return known->outcome == STACK_COMPLETE;
+    if (known->nest.stack == NO_REFERENCE)
+        return false;
+    uint32_t binary = outermost_frame(nesting, known->nest.stack).binary;
+    return binary != BINARY_ID_TRUNCATED && binary != BINARY_ID_KERNEL;
+}
+
+static uint32_t append_nest(struct nesting *nesting, struct known_nest known)
+{
+    uint32_t number = nesting->nests->len;
+    if (awaits_witness(nesting, known.nest.outer) && has_complete_stack(nesting, &known)) {
+        for (uint32_t at = known.nest.outer; awaits_witness(nesting, at);
+             at = nest_at(nesting, at)->nest.outer) {
+            nest_at(nesting, at)->awaits_witness = false;
+            nest_at(nesting, at)->witness = number;
+        }
+    }
+    known.awaits_witness = known.lacks_callers || awaits_witness(nesting, known.nest.outer);
+    g_array_append_val(nesting->nests, known);
+    return number;
+}
+
+static uint32_t intern_nest(struct nesting *nesting, struct nest nest, enum stack_outcome outcome)
+{
+    uint32_t *slot = pair_map_claim(&nesting->nest_index, (uint64_t)nest.outer << 32 | nest.stack,
+                                    (uint64_t)outcome << 32 | nest.site);
     if (!*slot)
-        *slot = g_array_append_val(nesting->callers, ((struct caller){caller, *frame_slot - 1}))->len;
+        *slot = 1 + append_nest(nesting, (struct known_nest){nest, .outcome = (uint8_t)outcome});
     return *slot - 1;
 }
 
 uint32_t nesting_add(struct nesting *nesting, struct nest nest)
 {
-    uint32_t *slot = pair_map_claim(&nesting->nest_index, (uint64_t)nest.outer << 32 | nest.stack, nest.site);
-    if (!*slot)
-        *slot = g_array_append_val(nesting->nests, nest)->len;
-    return *slot - 1;
+    return intern_nest(nesting, nest, STACK_KERNEL_ONLY);
+}
+
+/* Such a stack is [truncated] alone, without a reason. */
+static bool is_lost(const struct nesting *nesting, uint32_t caller)
+{
+    struct frame outermost = outermost_frame(nesting, caller);
+    return outermost.binary == BINARY_ID_TRUNCATED && outermost.address == 0 &&
+           g_array_index(nesting->callers, struct caller, caller).parent == NO_REFERENCE;
+}
+
+uint32_t nesting_open(struct nesting *nesting, struct nest nest)
+{
+    if (nest.stack == NO_REFERENCE)
+        return nesting_add(nesting, nest);
+    struct frame outermost = outermost_frame(nesting, nest.stack);
+    /* Any other obstacle stops the stacks inside too. */
+    if ((outermost.binary == BINARY_ID_TRUNCATED && outermost.address == STACK_BEYOND_SNAPSHOT) ||
+        (nest.kind == NEST_FUNCTION && is_lost(nesting, nest.stack)))
+        return append_nest(nesting,
+                           (struct known_nest){nest, .witness = NO_REFERENCE, .lacks_callers = true});
+    return nesting_add(nesting, nest);
+}
+
+uint32_t nesting_count_sample(struct nesting *nesting, uint32_t outer, uint32_t node,
+                              enum stack_outcome outcome)
+{
+    uint32_t number = intern_nest(nesting, (struct nest){outer, node, NO_REFERENCE, NEST_SAMPLE}, outcome);
+    nest_at(nesting, number)->samples++;
+    return number;
 }
 
 void nesting_number_frames(struct nesting *nesting, struct frames *frames)
@@ -143,16 +244,84 @@ static uint32_t first_deeper_level(const struct graft *graft, enum nest_kind kin
     return is_truncated(graft) ? 0 : common;
 }
 
-static uint32_t graft_below(struct graft *graft, uint32_t entered, enum nest_kind kind, uint32_t stack)
+static enum reach reach_of(struct graft *graft, uint32_t stack)
+{
+    if (stack == NO_REFERENCE)
+        return REACH_CALL;
+    catalog_move(graft->catalog, &graft->stack, stack);
+    return is_truncated(graft) ? REACH_TRUNCATED : REACH_ENTRY_POINT;
+}
+
+/* Changes `reach` from that of `entered` to that of the result. */
+static uint32_t graft_below(struct graft *graft, uint32_t entered, enum nest_kind kind, uint32_t stack,
+                            enum reach *reach)
 {
     if (stack == NO_REFERENCE)
         return entered;
     catalog_move(graft->catalog, &graft->entered, entered);
     catalog_move(graft->catalog, &graft->stack, stack);
-    for (uint32_t level = first_deeper_level(graft, kind); level < graft->stack.depth; level++)
+    uint32_t first = first_deeper_level(graft, kind);
+    if (first == 0 && *reach != REACH_TRUNCATED)
+        *reach = reach_of(graft, stack);
+    for (uint32_t level = first; level < graft->stack.depth; level++)
         entered = catalog_context(graft->catalog, entered,
                                   catalog_context_at(graft->catalog, graft->stack.contexts[level])->site);
     return entered;
+}
+
+static bool is_same_place(const struct catalog *catalog, uint32_t one_context, uint32_t other_context)
+{
+    const struct catalog_site *one = catalog_site_at(catalog, catalog_context_at(catalog, one_context)->site);
+    const struct catalog_site *other =
+        catalog_site_at(catalog, catalog_context_at(catalog, other_context)->site);
+    return one->region == other->region && one->line == other->line;
+}
+
+/* Whether the stack's frames before `end` are the callers in `entered`, which begin with [truncated]. */
+static bool has_callers_before(const struct graft *graft, uint32_t end)
+{
+    for (uint32_t back = 1; back < graft->entered.depth; back++)
+        if (!is_same_place(graft->catalog, graft->entered.contexts[graft->entered.depth - back],
+                           graft->stack.contexts[end - back]))
+            return false;
+    return true;
+}
+
+/* Counts, up to two, the levels that follow those callers and have `region`, or any for NO_REFERENCE. */
+static unsigned find_callers(const struct graft *graft, uint32_t region, uint32_t *end)
+{
+    unsigned found = 0;
+    for (uint32_t level = graft->entered.depth; level <= graft->stack.depth && found < 2; level++) {
+        bool has_region =
+            region == NO_REFERENCE ||
+            (level < graft->stack.depth && region_at(graft->catalog, &graft->stack, level) == region);
+        if (has_region && has_callers_before(graft, level)) {
+            *end = level;
+            found++;
+        }
+    }
+    return found;
+}
+
+/* The frames outside a call do not change while it runs. They are taken only where they fit in one way. */
+static uint32_t complete_callers(struct graft *graft, uint32_t callers, uint32_t site, uint32_t witness)
+{
+    if (callers == NO_REFERENCE || witness == NO_REFERENCE)
+        return callers;
+    catalog_move(graft->catalog, &graft->entered, callers);
+    catalog_move(graft->catalog, &graft->stack, witness);
+    uint32_t end = 0;
+    unsigned found = find_callers(graft, catalog_site_at(graft->catalog, site)->region, &end);
+    /* A system call is no frame, nor is a function that has jumped to another. */
+    if (found == 0 && graft->entered.depth > 1)
+        found = find_callers(graft, NO_REFERENCE, &end);
+    if (found != 1)
+        return callers;
+    /* The witness's last frame may be a leaf, with an offset that a caller does not have. */
+    if (graft->entered.depth > 1)
+        return catalog_context(graft->catalog, graft->stack.contexts[end - 2],
+                               catalog_context_at(graft->catalog, callers)->site);
+    return graft->stack.contexts[end - 1];
 }
 
 /* A kernel stack that a tracepoint took ends in the frames that ran our program. */
@@ -187,23 +356,53 @@ static uint32_t *resolve_callers(const struct nesting *nesting, const struct cat
     return contexts;
 }
 
-void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const struct stack_tree *samples)
+static uint32_t own_stack(const struct nest *nest, const struct stack_tree *samples, const uint32_t *callers)
+{
+    if (nest->stack == NO_REFERENCE)
+        return NO_REFERENCE;
+    return nest->kind == NEST_SAMPLE ? samples->contexts[nest->stack] : callers[nest->stack];
+}
+
+static void recount(const struct known_nest *known, enum reach reach, uint64_t *outcomes)
+{
+    enum stack_outcome outcome = known->outcome;
+    if (outcome == STACK_COMPLETE && reach != REACH_ENTRY_POINT)
+        outcome = STACK_IN_TRUNCATED_CALL;
+    else if (stack_is_truncated(outcome) && reach == REACH_ENTRY_POINT)
+        outcome = STACK_COMPLETE;
+    outcomes[known->outcome] -= known->samples;
+    outcomes[outcome] += known->samples;
+}
+
+void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const struct stack_tree *samples,
+                     uint64_t *outcomes)
 {
     uint32_t *callers = resolve_callers(nesting, catalog, samples->frames);
     struct graft graft = {.catalog = catalog};
-    const struct nest *nests = (const void *)nesting->nests->data;
+    uint8_t *reaches = g_new(uint8_t, nesting->nests->len + 1);
     nesting->contexts = g_new(uint32_t, nesting->nests->len + 1);
     for (guint i = 0; i < nesting->nests->len; i++) {
-        const struct nest *nest = &nests[i];
-        uint32_t context = NO_REFERENCE;
-        if (nest->stack != NO_REFERENCE)
-            context = nest->kind == NEST_SAMPLE ? samples->contexts[nest->stack] : callers[nest->stack];
+        const struct known_nest *known = nest_at(nesting, i);
+        const struct nest *nest = &known->nest;
+        uint32_t context = own_stack(nest, samples, callers);
+        if (known->lacks_callers && known->witness != NO_REFERENCE) {
+            uint32_t witness = own_stack(&nest_at(nesting, known->witness)->nest, samples, callers);
+            uint32_t completed = complete_callers(&graft, context, nest->site, witness);
+            nesting->lost_stacks_found += completed != context && is_lost(nesting, nest->stack);
+            context = completed;
+        }
+        enum reach reach = nest->outer < i ? reaches[nest->outer] : reach_of(&graft, context);
         if (nest->outer < i)
-            context = graft_below(&graft, nesting->contexts[nest->outer], nests[nest->outer].kind, context);
+            context = graft_below(&graft, nesting->contexts[nest->outer],
+                                  nest_at(nesting, nest->outer)->nest.kind, context, &reach);
+        reaches[i] = (uint8_t)reach;
+        if (nest->kind == NEST_SAMPLE)
+            recount(known, reach, outcomes);
         nesting->contexts[i] =
             nest->kind == NEST_SAMPLE ? context : catalog_context(catalog, context, nest->site);
     }
     g_free(graft.entered.contexts);
     g_free(graft.stack.contexts);
+    g_free(reaches);
     g_free(callers);
 }

@@ -21,6 +21,7 @@ struct nest {
 
 struct nesting {
     GArray *nests;
+    uint64_t lost_stacks_found; /* once resolved: calls that had no frame at all, and got their callers */
     GArray *callers;
     uint32_t *contexts; /* by nest; NULL until it is resolved */
     struct pair_map nest_index;
@@ -38,6 +39,14 @@ uint32_t nesting_caller(struct nesting *nesting, uint32_t caller, struct frame f
 /* Equal nests have one number. */
 uint32_t nesting_add(struct nesting *nesting, struct nest nest);
 
+/* For a call with events inside. Where its stack was lost or outgrew the copy, one of theirs may complete it.
+ */
+uint32_t nesting_open(struct nesting *nesting, struct nest nest);
+
+/* A thread's sample, which the summary counts. */
+uint32_t nesting_count_sample(struct nesting *nesting, uint32_t outer, uint32_t node,
+                              enum stack_outcome outcome);
+
 static inline uint32_t nesting_add_sample(struct nesting *nesting, uint32_t outer, uint32_t node)
 {
     return nesting_add(nesting, (struct nest){outer, node, NO_REFERENCE, NEST_SAMPLE});
@@ -45,5 +54,7 @@ static inline uint32_t nesting_add_sample(struct nesting *nesting, uint32_t oute
 
 /* Before the frames are named. */
 void nesting_number_frames(struct nesting *nesting, struct frames *frames);
-/* After the samples' stacks are resolved. */
-void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const struct stack_tree *samples);
+/* After the samples' stacks are resolved. A sample takes its outer frames from the call that it is in, so
+ * this corrects `outcomes`, the numbers of samples by stack_outcome. */
+void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const struct stack_tree *samples,
+                     uint64_t *outcomes);

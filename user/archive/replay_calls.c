@@ -43,6 +43,7 @@ struct call_entry {
     uint64_t flags;
     int64_t result;
     uint32_t stack;
+    bool is_beginning; /* and not a whole call, which has nothing inside */
     uint64_t word_count;
     const uint64_t *words;
 };
@@ -203,6 +204,7 @@ static bool take_apart(struct calls *calls, const struct journal_entry *entry, s
         .flags = flags,
         .result = (int64_t)zigzag_decode(entry->fields[CALL_RESULT]),
         .stack = read_stack(calls, entry, CALL_WORDS + (uint32_t)word_count),
+        .is_beginning = entry->kind == ENTRY_CALL_BEGIN,
         .word_count = word_count,
         .words = entry->fields + CALL_WORDS,
     };
@@ -252,8 +254,9 @@ static void enter(struct calls *calls, const struct call_entry *parts)
     uint32_t site = site_of(calls, call.function);
     enum nest_kind kind =
         calls->functions[call.function].kind == FUNCTION_SYSCALL ? NEST_KERNEL : NEST_FUNCTION;
+    struct nest nest = {thread->nest, parts->stack, site, kind};
     thread->nest = call.nest =
-        nesting_add(&timeline->nesting, (struct nest){thread->nest, parts->stack, site, kind});
+        parts->is_beginning ? nesting_open(&timeline->nesting, nest) : nesting_add(&timeline->nesting, nest);
     if (parts->flags & CALL_INSTANT)
         add_arguments(calls, parts, time);
     states_add_past_event(timeline, thread, (struct track_event){time, TRACK_NEST_ENTER, call.nest, 0});
@@ -471,11 +474,13 @@ static void summarize(void *state, GString *text)
         text, "\ncalls: %" PRIu64 ", of which %" PRIu64 " are on the timeline (--view calls%s%s)",
         calls->kept + calls->filtered, calls->kept, calls->io.handles.used ? ", --view io" : "",
         calls->has_openmp ? ", --view openmp" : "");
-    if (calls->stacks_lost)
+    uint64_t stacks_lost =
+        calls->stacks_lost - MIN(calls->timeline->nesting.lost_stacks_found, calls->stacks_lost);
+    if (stacks_lost)
         g_string_append_printf(
             text,
             "\n  %" PRIu64 " have [truncated] for a stack, mostly because a ring was filling up (raise -m)",
-            calls->stacks_lost);
+            stacks_lost);
     if (calls->returns_missed)
         g_string_append_printf(text,
                                "\n  %" PRIu64

@@ -20,6 +20,7 @@ static const char *const truncation_reasons[STACK_OUTCOMES] = {
     [STACK_TOO_DEEP] = "past the depth limit",
     [STACK_32_BIT] = "in a 32-bit process",
     [STACK_NO_FRAME_POINTER] = "in code without frame pointers",
+    [STACK_IN_TRUNCATED_CALL] = "inside a call whose own stack is truncated or was not taken",
 };
 
 static const char *const loss_remedies[GAP_CAUSES] = {

@@ -240,7 +240,8 @@ static struct timeline_thread *find_or_adopt_thread(struct timeline *timeline, u
 }
 
 /* False when there is no place for it. */
-static bool place_sample(struct timeline *timeline, const struct journal_entry *entry, uint32_t stack)
+static bool place_sample(struct timeline *timeline, const struct journal_entry *entry, uint32_t stack,
+                         enum stack_outcome outcome)
 {
     struct track_event event = {timeline->now, TRACK_SAMPLE, stack, entry_field(entry, SAMPLE_PERIOD)};
     timeline->session->rates |= MAX(session_rate_of(timeline->session, event.detail), 1);
@@ -252,21 +253,22 @@ static bool place_sample(struct timeline *timeline, const struct journal_entry *
         return false;
     }
     states_saw_running(timeline, thread, entry->cpu);
-    states_add_sample(timeline, thread, event);
+    states_add_sample(timeline, thread, event, outcome);
     return true;
 }
 
 static void read_sample(struct timeline *timeline, const struct journal_entry *entry)
 {
     uint64_t digested = entry_field(entry, SAMPLE_STACK);
-    uint64_t outcome = entry_field(entry, SAMPLE_OUTCOME);
+    uint64_t field = entry_field(entry, SAMPLE_OUTCOME);
+    enum stack_outcome outcome = field < STACK_OUTCOMES ? field : STACK_BAD_RULE;
     uint32_t stack = (uint32_t)(digested - DIGESTED_FIRST_NODE);
     if (digested == DIGESTED_MALFORMED)
         session_add_orphan(timeline->session, timeline->now);
     else if (digested == DIGESTED_IDLE)
         cpus_saw_idle(timeline, timeline_find_cpu(timeline, entry->cpu));
-    else if (place_sample(timeline, entry, stack))
-        timeline->outcomes[outcome < STACK_OUTCOMES ? outcome : STACK_BAD_RULE]++;
+    else if (place_sample(timeline, entry, stack, outcome))
+        timeline->outcomes[outcome]++;
     else
         stack_tree_uncount(&timeline->stacks, stack);
 }

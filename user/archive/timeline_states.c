@@ -217,11 +217,12 @@ void states_add_event(struct timeline *timeline, struct timeline_thread *thread,
         add(timeline, thread, event);
 }
 
-void states_add_sample(struct timeline *timeline, struct timeline_thread *thread, struct track_event sample)
+void states_add_sample(struct timeline *timeline, struct timeline_thread *thread, struct track_event sample,
+                       enum stack_outcome outcome)
 {
     if (thread->nest != NO_REFERENCE) {
         sample.kind = TRACK_NEST_SAMPLE;
-        sample.subject = nesting_add_sample(&timeline->nesting, thread->nest, sample.subject);
+        sample.subject = nesting_count_sample(&timeline->nesting, thread->nest, sample.subject, outcome);
     }
     add(timeline, thread, sample);
 }

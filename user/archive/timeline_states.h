@@ -16,7 +16,8 @@ void states_saw_running(struct timeline *timeline, struct timeline_thread *threa
 void states_add_event(struct timeline *timeline, struct timeline_thread *thread, struct track_event event);
 
 /* After states_saw_running(). */
-void states_add_sample(struct timeline *timeline, struct timeline_thread *thread, struct track_event sample);
+void states_add_sample(struct timeline *timeline, struct timeline_thread *thread, struct track_event sample,
+                       enum stack_outcome outcome);
 /* For a call, which is reported after it began. One that would precede the track's last event is moved up to
  * it. */
 void states_add_past_event(struct timeline *timeline, struct timeline_thread *thread,

@@ -199,9 +199,10 @@ static const struct call *read_stack(const struct calls *calls, const struct rec
     }
     const struct sample_record *record = (const void *)header;
     const uint8_t *end = NULL;
-    if (stack_is_truncated(
-            stack_reader_read(calls->stacks, record, (unsigned)record->scratch_level, delivery, &end)))
-        stack_push(stack, BINARY_ID_TRUNCATED, 0);
+    enum stack_outcome outcome =
+        stack_reader_read(calls->stacks, record, (unsigned)record->scratch_level, delivery, &end);
+    if (stack_is_truncated(outcome))
+        stack_push(stack, BINARY_ID_TRUNCATED, outcome);
     if (record->ip)
         cut_to_caller(stack, record->ip);
     return (const void *)end;

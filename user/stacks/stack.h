@@ -13,7 +13,7 @@ enum {
 
 enum reserved_binary {
     BINARY_ID_UNKNOWN,   /* a frame in no known binary */
-    BINARY_ID_TRUNCATED, /* stands for the outer frames that are missing */
+    BINARY_ID_TRUNCATED, /* stands for the missing outer frames; a call's has the outcome as its address */
     BINARY_ID_KERNEL,
     BINARY_ID_FIRST,
 };
@@ -30,6 +30,8 @@ enum stack_outcome {
     STACK_TOO_DEEP,
     STACK_32_BIT,
     STACK_NO_FRAME_POINTER,
+    STACK_IN_TRUNCATED_CALL, /* found in conversion: the sample was complete, but lost its callers to a call
+                              */
     STACK_OUTCOMES,
 };
 
