@@ -152,6 +152,8 @@ struct call {
 
 /* With this in its detail, a record is a sample_record, its stack, and then the call. */
 #define CALL_HAS_STACK 0x8000U
+/* With this too, its user registers are those of the call's origin. */
+#define CALL_STACK_FROM_ORIGIN 0x4000U
 
 struct call_record {
     struct record_header header;

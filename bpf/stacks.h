@@ -319,7 +319,7 @@ static __always_inline __u64 add_user_half(struct sample_scratch *scratch, struc
         rewind_to_origin(registers, origin);
     else
         undo_probe_trap(task, registers);
-    scratch->record.header.detail |= SAMPLE_HAS_USER;
+    scratch->record.header.detail |= SAMPLE_HAS_USER | (origin ? CALL_STACK_FROM_ORIGIN : 0);
     scratch->record.first_frame = task->mm->start_stack;
     struct loop loop = {.scratch = scratch, .task = task};
     if (settings.call_graph == CALL_GRAPH_DWARF)

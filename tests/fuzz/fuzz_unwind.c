@@ -32,7 +32,8 @@ static void unwind_from(struct locator *locator, uint64_t ip, const uint64_t *wo
     unwind_snapshot(locator, &registers, 0, &snapshot, &stack);
     g_assert(stack.depth >= 1 && stack.depth <= USER_DEPTH_MAX);
     stack.depth = 0;
-    unwind_pointer_chain(locator, &(struct pointer_leaf){ip, 0, {words[0], words[1]}}, words, 16, &stack);
+    unwind_pointer_chain(locator, &(struct pointer_leaf){ip, 0, {words[0], words[1]}}, false, words, 16,
+                         &stack);
     g_assert(stack.depth >= 1);
 }
 

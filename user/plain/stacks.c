@@ -142,5 +142,5 @@ enum stack_outcome plain_stack_read(const struct perf_sample *record, const stru
         return unwind_copy(&registers, snapshot, delivery);
     const struct pointer_leaf leaf = plain_pointer_leaf(&registers, &snapshot);
     struct chain user = callers_in(all, PERF_CONTEXT_USER);
-    return unwind_pointer_chain(delivery->locator, &leaf, user.words, user.length, stack);
+    return unwind_pointer_chain(delivery->locator, &leaf, false, user.words, user.length, stack);
 }

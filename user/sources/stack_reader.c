@@ -1,5 +1,6 @@
 #include "sources/stack_reader.h"
 
+#include "call_records.h"
 #include "sources/skeleton.h"
 #include "sources/windows.h"
 #include "stacks/unwind.h"
@@ -143,6 +144,7 @@ static enum stack_outcome push_snapshot_frames(struct stack_reader *reader, stru
                      : bytes,
         .windows = (const void *)(bytes + record->stack_bytes),
         .window_count = (uint32_t)record->window_count,
+        .is_outside_call = record->header.detail & CALL_STACK_FROM_ORIGIN,
     };
     *at = (const uint8_t *)(snapshot.windows + snapshot.window_count);
     enum stack_outcome outcome =
@@ -173,7 +175,8 @@ static enum stack_outcome push_user_frames(struct stack_reader *reader, struct m
         return STACK_LEAF_ONLY;
     }
     const struct chain *chain = take_chain(&mirror->user_chains, record->user_chain, at);
-    return unwind_pointer_chain(delivery->locator, leaf, chain->words, chain->length, delivery->stack);
+    return unwind_pointer_chain(delivery->locator, leaf, record->header.detail & CALL_STACK_FROM_ORIGIN,
+                                chain->words, chain->length, delivery->stack);
 }
 
 enum stack_outcome stack_reader_read(struct stack_reader *reader, const struct sample_record *record,

@@ -3,6 +3,16 @@
 
 #include "stacks/rules.h"
 
+static inline enum go_role go_role_of(const struct rule *rule)
+{
+    return rule->kind == RULE_FRAME_POINTER ? rule->go_role : GO_ORDINARY;
+}
+
+static inline bool switches_stack(const struct rule *rule)
+{
+    return go_role_of(rule) == GO_SWITCHES_STACK || go_role_of(rule) == GO_LEAVES_GOROUTINE;
+}
+
 /* For interrupted code with a RULE_FRAME_POINTER: whether the pointer is still its caller's. */
 static inline bool frame_is_missing(const struct registers *registers, const struct rule *rule);
 /* After a step by frame pointer, with the caller's rule. */

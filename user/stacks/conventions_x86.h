@@ -38,14 +38,15 @@ static inline bool leaf_is_32_bit(const struct pointer_leaf *leaf)
 
 static inline bool keeps_frame_pointer(const struct rule *rule)
 {
-    return rule->kind == RULE_FRAME_POINTER || rule->kind == RULE_NONE ||
-           (rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP);
+    return (rule->kind == RULE_FRAME_POINTER && rule->frame_offset != WORD_BYTES) ||
+           rule->kind == RULE_NONE || (rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_FP);
 }
 
 static inline uint64_t caller_of_frameless(const struct rule *rule, const struct pointer_leaf *leaf)
 {
     bool by_stack_pointer = rule->kind == RULE_SIMPLE && rule->frame_register == REGISTER_SP;
-    if (rule->frame_offset == WORD_BYTES && (by_stack_pointer || rule->kind == RULE_FRAME_POINTER))
+    if (rule->frame_offset == WORD_BYTES &&
+        (by_stack_pointer || (rule->kind == RULE_FRAME_POINTER && !switches_stack(rule))))
         return leaf->stack_top[0];
     return by_stack_pointer && rule->frame_offset == 2 * WORD_BYTES && !rule->saved_at[SAVED_FP]
                ? leaf->stack_top[1]

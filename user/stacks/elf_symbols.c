@@ -8,6 +8,7 @@
 #include "stacks/elf_sections.h"
 #include "stacks/frame_ranges.h"
 #include "stacks/function_list.h"
+#include "stacks/go_table.h"
 #include "stacks/plt.h"
 
 #define LARGEST_MINI_DEBUG_INFO (128 * MIB)
@@ -120,6 +121,23 @@ static void add_mini_debug_info(struct elf_sections *sections, struct function_l
     elf_sections_close(&embedded);
 }
 
+static void add_go_functions(int file, struct function_list *list)
+{
+    struct go_table *table = go_table_load(file);
+    if (!table)
+        return;
+    bool has_room = true;
+    for (size_t i = 0; has_room && i < go_table_count(table); i++) {
+        struct go_function function;
+        if (!go_table_function(table, i, &function))
+            continue;
+        struct function_candidate candidate = {
+            .start = function.start, .size = function.end - function.start, .name = function.name};
+        has_room = function_list_add(list, &candidate, function.name_length);
+    }
+    go_table_free(table);
+}
+
 /* Where x86 code leads if it is nothing but a jump; 0 otherwise. */
 static uint64_t jump_target(const Elf_Data *text, uint64_t text_address, const GElf_Sym *symbol)
 {
@@ -162,7 +180,7 @@ static void add_vdso_bodies(struct elf_sections *sections, const struct elf_symb
     }
 }
 
-static void read_functions(struct elf_sections *sections, symbol_sink sink, void *context)
+static void read_functions(int file, struct elf_sections *sections, symbol_sink sink, void *context)
 {
     struct function_list *list = function_list_new();
     g_autoptr(GArray) frame_ranges = frame_ranges_read(sections);
@@ -175,10 +193,12 @@ static void read_functions(struct elf_sections *sections, symbol_sink sink, void
         add_vdso_bodies(sections, &exported, frame_ranges, list);
     }
     struct elf_symbol_section all;
-    if (elf_sections_read_symbols(sections, SHT_SYMTAB, &all))
+    if (elf_sections_read_symbols(sections, SHT_SYMTAB, &all)) {
         add_symbols(sections, &all, NULL, list);
-    else
+    } else {
         add_mini_debug_info(sections, list);
+        add_go_functions(file, list);
+    }
     plt_add_entries(sections, &exported, list);
 
     function_list_emit(list, frame_ranges, sink, context);
@@ -189,6 +209,6 @@ void elf_symbols_read(int file, symbol_sink sink, void *context)
 {
     struct elf_sections sections;
     if (elf_sections_open(&sections, file))
-        read_functions(&sections, sink, context);
+        read_functions(file, &sections, sink, context);
     elf_sections_close(&sections);
 }

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "stacks/debug_link.h"
 #include "stacks/elf_sections.h"
+#include "stacks/go_rules.h"
 #include "stacks/plain_rules.h"
 #include "stacks/section_bytes.h"
 #include "stacks/section_image.h"
@@ -34,7 +35,7 @@ struct rule_table {
     Dwarf_CFI *tables[2];
     GArray *segments; /* executable GElf_Phdr */
     GArray *stubs;
-    bool is_go;
+    struct go_table *go;
     GMutex lock;               /* libdw fills its own caches as it goes */
     GHashTable *general_rules; /* by the end of their row: libdw's start is wrong after a restored state */
     GPtrArray *allocations;
@@ -95,6 +96,7 @@ static void survey_sections(struct rule_table *table, int file)
 {
     size_t names = 0;
     Elf_Scn *found[2] = {NULL, NULL};
+    bool may_be_go = false;
     elf_getshdrstrndx(table->elf, &names);
     hide_unfit_names(table->elf);
     GElf_Shdr header;
@@ -104,7 +106,7 @@ static void survey_sections(struct rule_table *table, int file)
         if (!name)
             continue;
         stubs_add_section(table->stubs, file, table->segments, name, &header);
-        table->is_go |= g_str_equal(name, ".go.buildinfo");
+        may_be_go |= g_str_equal(name, ".go.buildinfo") || g_str_has_suffix(name, ".gopclntab");
         if (!found[EH_FRAME] && g_str_equal(name, ".eh_frame"))
             found[EH_FRAME] = section;
         if (!found[DEBUG_FRAME] && g_str_equal(name, ".debug_frame"))
@@ -113,6 +115,7 @@ static void survey_sections(struct rule_table *table, int file)
     if (gelf_getshdr(found[EH_FRAME], &header))
         use_eh_frame(table, section_bytes_read(found[EH_FRAME], TABLE_MAX_BYTES, NULL), header.sh_addr);
     use_debug_frame(table, section_bytes_read(found[DEBUG_FRAME], TABLE_MAX_BYTES, NULL));
+    table->go = may_be_go ? go_table_load(file) : NULL;
 }
 
 /* From the start of .eh_frame_hdr, which the program headers lead to. 0 when it is not known. */
@@ -204,6 +207,7 @@ void rule_table_free(struct rule_table *table)
     section_image_free(table->images[EH_FRAME]);
     section_image_free(table->images[DEBUG_FRAME]);
     g_bytes_unref(table->plain.index);
+    g_clear_pointer(&table->go, go_table_free);
     elf_end(table->elf);
     g_array_unref(table->segments);
     g_array_unref(table->stubs);
@@ -352,14 +356,10 @@ static bool is_after_clone(struct rule_table *table, uint64_t address)
 static struct rule find_locked(struct rule_table *table, uint64_t address)
 {
     struct rule rule = look_up(table, EH_FRAME, address);
-    if (rule.kind != RULE_NONE)
+    /* Go's .debug_frame knows neither its frame pointers nor its stack switches. */
+    if (rule.kind != RULE_NONE || (table->go && go_rules_find(table->go, address, &rule)))
         return rule;
     rule = look_up(table, DEBUG_FRAME, address);
-    /* Go's tables know neither its frame pointers nor its stack switches. */
-    if (table->is_go)
-        return (struct rule){.kind = RULE_FRAME_POINTER,
-                             .frame_register = rule.kind == RULE_SIMPLE ? rule.frame_register : 0,
-                             .frame_offset = rule.kind == RULE_SIMPLE ? rule.frame_offset : 0};
     if (rule.kind == RULE_NONE)
         rule = stubs_rule(table->stubs, address);
     if (NATIVE_MACHINE == EM_X86_64 && rule.kind == RULE_NONE && is_after_clone(table, address))

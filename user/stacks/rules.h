@@ -1,7 +1,9 @@
-/* How to find a function's caller at each address of one binary, from .eh_frame and .debug_frame. */
+/* How to find a function's caller at each address of one binary, from .eh_frame, .debug_frame and Go's table.
+ */
 #pragma once
 
 #include "stacks/expression.h"
+#include "stacks/go_table.h"
 
 enum rule_kind {
     RULE_NONE,
@@ -28,6 +30,7 @@ struct rule {
         saved_offset
             saved_at[SAVED_COUNT]; /* words from the frame address, for saved_registers; 0: unchanged */
         const struct general_rule *general;
+        uint8_t go_role; /* of a RULE_FRAME_POINTER */
     };
 };
 

@@ -12,6 +12,7 @@ struct snapshot {
     const uint8_t *bytes;
     const struct stack_window *windows;
     uint32_t window_count;
+    bool is_outside_call; /* the registers are a caller's, and the ip is its return address less one */
 
     uint32_t windows_used; /* a bit for each window that was read */
     uint64_t lacked;       /* the last address that was asked for and is not here */

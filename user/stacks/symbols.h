@@ -21,9 +21,9 @@ struct symbol {
 typedef void (*symbol_sink)(void *context, const struct symbol *symbol);
 
 /*
- * One symbol per function, under its public name: .symtab, .dynsym, MiniDebugInfo, PLT entries, and nameless
- * ranges from the unwind table. Reads with pread only, since the file may shrink. A malformed file gives few
- * or none.
+ * One symbol per function, under its public name: .symtab, .dynsym, MiniDebugInfo, Go's table, PLT entries,
+ * and nameless ranges from the unwind table. Reads with pread only, since the file may shrink. A malformed
+ * file gives few or none.
  */
 void elf_symbols_read(int file, symbol_sink sink, void *context);
 

@@ -6,8 +6,9 @@
 struct walk {
     struct registers registers;
     struct snapshot *snapshot;
-    bool interrupted; /* the ip is the next instruction to run, and not a return address */
-    uint32_t runtime; /* the binary that was seen to call generated code without unwind data */
+    bool interrupted;    /* the ip is the next instruction to run, and not a return address */
+    bool on_other_stack; /* the function has switched stacks, so only the frame pointer leads back */
+    uint32_t runtime;    /* the binary that was seen to call generated code without unwind data */
 };
 
 static uint64_t saved_address(const struct rule *rule, int saved, uint64_t frame_address)
@@ -75,8 +76,9 @@ static bool step_frame_pointer(struct walk *walk, const struct rule *rule)
     uint64_t pointer = 0;
     if (!registers_get(registers, REGISTER_FP, &pointer))
         return false;
-    /* An interrupted function may have no frame, or not yet: the pointer is then still its caller's. */
-    if (walk->interrupted && frame_is_missing(registers, rule)) {
+    /* A function may have no frame, or not yet: the pointer is then still its caller's. */
+    if ((walk->interrupted || !keeps_frame_pointer(rule)) && !walk->on_other_stack &&
+        frame_is_missing(registers, rule)) {
         struct rule frameless = frameless_rule(RULE_SIMPLE, 0);
         frameless.frame_offset = rule->frame_offset;
         return step_simple(walk, &frameless);
@@ -104,7 +106,8 @@ static bool is_bottom(const struct walk *walk, const struct location *location, 
         return registers_get(&walk->registers, REGISTER_RESULT, &value) && value == 0;
     case RULE_FRAME_POINTER:
         return !location->is_jit && !walk->interrupted &&
-               registers_get(&walk->registers, REGISTER_FP, &value) && value == 0;
+               (go_role_of(&location->rule) == GO_LEAVES_GOROUTINE ||
+                (registers_get(&walk->registers, REGISTER_FP, &value) && value == 0));
     case RULE_NONE: /* the dynamic linker's entry point */
         return walk->registers.values[REGISTER_SP] == first_frame;
     case RULE_SIMPLE: /* its first instruction, before the table calls the link register undefined */
@@ -167,6 +170,31 @@ static void explain_caller(struct locator *locator, struct walk *walk, bool call
     }
 }
 
+/* Until Go's runtime has switched, the frame sizes of the function and its caller lead to the frame pointer.
+ */
+static bool has_switched_stack(struct locator *locator, const struct walk *walk, const struct rule *rule)
+{
+    if (HAS_LINK_REGISTER || !switches_stack(rule) || !frame_is_missing(&walk->registers, rule))
+        return false;
+    struct registers callers = walk->registers;
+    callers.values[REGISTER_SP] += (uint64_t)rule->frame_offset;
+    uint64_t ip = 0;
+    struct location caller;
+    return !snapshot_read(walk->snapshot, callers.values[REGISTER_SP] - WORD_BYTES, &ip) ||
+           !locator_find(locator, ip - 1, &caller) || caller.rule.kind != RULE_FRAME_POINTER ||
+           caller.is_jit || frame_is_missing(&callers, &caller.rule);
+}
+
+/* The first frame of a call's stack, just as a sample inside the call finds it. */
+static struct location locate_caller(struct locator *locator, struct walk *walk)
+{
+    struct location caller;
+    locator_find(locator, walk->registers.values[REGISTER_IP]++, &caller);
+    if (caller.rule.kind == RULE_NONE && caller.obstacle == STACK_NO_RULE)
+        explain_caller(locator, walk, false, &caller);
+    return caller;
+}
+
 /* Nearly every stack needs only three registers. False, with some frames pushed, for one that does not. */
 static bool walk_plain_frames(struct locator *locator, const struct registers *sampled,
                               struct location location, struct snapshot *snapshot, struct stack *stack)
@@ -203,9 +231,11 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
         return STACK_32_BIT;
     }
     snapshot_prefetch(snapshot);
-    struct walk walk = {registers_from_kernel(sampled), snapshot, true, BINARY_ID_UNKNOWN};
-    struct location location = locate_leaf(locator, sampled);
-    if (starts_thread(sampled))
+    struct walk walk = {registers_from_kernel(sampled), snapshot, !snapshot->is_outside_call, false,
+                        BINARY_ID_UNKNOWN};
+    struct location location =
+        walk.interrupted ? locate_leaf(locator, sampled) : locate_caller(locator, &walk);
+    if (walk.interrupted && starts_thread(sampled))
         location.rule.kind = RULE_OUTERMOST;
     uint32_t kernel_depth = stack->depth;
     if (walk_plain_frames(locator, &walk.registers, location, snapshot, stack))
@@ -224,13 +254,23 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
         if (depth == USER_DEPTH_MAX)
             return STACK_TOO_DEEP;
         bool by_pointer = location.rule.kind == RULE_FRAME_POINTER;
+        walk.on_other_stack = has_switched_stack(locator, &walk, &location.rule);
+        /* Before Go 1.21, such a function has no frame, and its return address is on the stack that it left.
+         */
+        bool skips_caller = walk.on_other_stack && !keeps_frame_pointer(&location.rule);
+        if (skips_caller && walk.interrupted)
+            return STACK_NO_FRAME_POINTER;
         if (!step(&walk, &location.rule))
             return snapshot->lacked >= PAGE_BYTES ? STACK_BEYOND_SNAPSHOT
                    : by_pointer                   ? STACK_NO_FRAME_POINTER
                                                   : STACK_BAD_RULE;
         bool in_generated_code = location.is_jit;
-        walk.interrupted = signal_frame;
-        if (!locator_find(locator, walk.registers.values[REGISTER_IP] - !signal_frame, &location))
+        walk.interrupted = signal_frame || (!HAS_LINK_REGISTER && go_role_of(&location.rule) == GO_PREEMPTS);
+        if (skips_caller && depth + 1 < USER_DEPTH_MAX) {
+            stack_push(stack, BINARY_ID_UNKNOWN, 0);
+            depth++;
+        }
+        if (!locator_find(locator, walk.registers.values[REGISTER_IP] - !walk.interrupted, &location))
             return by_pointer ? STACK_NO_FRAME_POINTER : STACK_NO_MAPPING;
         if (location.rule.kind == RULE_NONE && location.obstacle == STACK_NO_RULE && !signal_frame)
             explain_caller(locator, &walk, in_generated_code, &location);
@@ -240,11 +280,13 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
 }
 
 enum stack_outcome unwind_pointer_chain(struct locator *locator, const struct pointer_leaf *leaf,
-                                        const uint64_t *chain, size_t length, struct stack *stack)
+                                        bool is_outside_call, const uint64_t *chain, size_t length,
+                                        struct stack *stack)
 {
     struct location location;
     bool mapped = locator_find(locator, leaf->ip, &location);
-    stack_push(stack, location.frame.binary, location.frame.address);
+    stack_push(stack, location.frame.binary,
+               location.frame.address + (is_outside_call && is_signal_frame(&location.rule)));
     if (leaf_is_32_bit(leaf))
         return STACK_32_BIT;
     if (!mapped)
@@ -253,10 +295,12 @@ enum stack_outcome unwind_pointer_chain(struct locator *locator, const struct po
     if (caller) {
         if (!locator_find(locator, caller - 1, &location))
             return STACK_NO_MAPPING;
-        stack_push(stack, location.frame.binary, location.frame.address);
+        stack_push(stack, location.frame.binary, location.frame.address + is_signal_frame(&location.rule));
     }
 
     for (size_t i = 0; location.rule.kind != RULE_OUTERMOST; i++) {
+        if (i > 0 && go_role_of(&location.rule) == GO_LEAVES_GOROUTINE)
+            break;
         i += is_signal_frame(&location.rule) ? SIGNAL_FRAME_RECORDS : 0;
         if (i >= length)
             return length == POINTER_DEPTH_MAX ? STACK_TOO_DEEP : STACK_NO_FRAME_POINTER;
