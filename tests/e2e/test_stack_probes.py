@@ -2,8 +2,8 @@
 
 import pytest
 
-from recording import WORKLOADS
-from stack_checks import assert_complete, assert_summary_agrees, below, is_complete, truncations
+from recording import CHECKOUT, WORKLOADS
+from stack_checks import assert_complete, assert_summary_agrees, below, build, is_complete, truncations
 
 SHAPES = WORKLOADS / "stack_shapes"
 # The signal may find its victim still setting the alarm.
@@ -61,3 +61,15 @@ def test_a_system_call_on_a_signal_stack_keeps_its_samples_complete(tracer):
     result = tracer.record("-s", "all", "--", SHAPES, 0.4, "on_alternate_stack")
     assert_complete(below("work", result.trace.samples), least=0.5)
     assert_summary_agrees(result)
+
+
+@pytest.mark.parametrize("function", [None, "work_fully"])
+def test_a_chain_of_frame_pointers_ends_at_a_coroutines_bottom(tracer, function):
+    source = CHECKOUT / "tests/workloads/stack_shapes.c"
+    flags = ("-D_GNU_SOURCE", "-fno-omit-frame-pointer")
+    program = build(tracer.folder / "shapes", *flags, source=source)
+    probe = ("--uprobe", f"{program}:{function}") if function else ()
+    samples = tracer.record(*probe, "--call-graph=fp", "--", program, 0.2, "in_coroutine").trace.samples
+    assert callers_of_work(sample for sample in samples if sample.leaf == "work") == {
+        ("__start_context", "work_fully")
+    }

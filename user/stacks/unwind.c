@@ -279,23 +279,41 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
     }
 }
 
+/*
+ * A chain has no register to tell a coroutine by, and would lead on to whoever called getcontext. But only
+ * makecontext returns to a function's first instruction, from just after code without unwind data.
+ */
+static bool locate_in_chain(struct locator *locator, uint64_t return_address, struct location *caller)
+{
+    struct location start;
+    if (!locator_find(locator, return_address - 1, caller))
+        return false;
+    if (caller->rule.kind == RULE_NONE && locator_find(locator, return_address, &start) &&
+        start.rule.kind == RULE_SIMPLE && start.rule.frame_register == REGISTER_SP &&
+        start.rule.frame_offset == (HAS_LINK_REGISTER ? 0 : WORD_BYTES))
+        *caller = (struct location){start.frame, .rule.kind = RULE_OUTERMOST};
+    /* A handler "returns" to the first instruction of the trampoline. */
+    caller->frame.address += is_signal_frame(&caller->rule);
+    return true;
+}
+
 enum stack_outcome unwind_pointer_chain(struct locator *locator, const struct pointer_leaf *leaf,
                                         bool is_outside_call, const uint64_t *chain, size_t length,
                                         struct stack *stack)
 {
     struct location location;
-    bool mapped = locator_find(locator, leaf->ip, &location);
-    stack_push(stack, location.frame.binary,
-               location.frame.address + (is_outside_call && is_signal_frame(&location.rule)));
+    bool mapped = is_outside_call ? locate_in_chain(locator, leaf->ip + 1, &location)
+                                  : locator_find(locator, leaf->ip, &location);
+    stack_push(stack, location.frame.binary, location.frame.address);
     if (leaf_is_32_bit(leaf))
         return STACK_32_BIT;
     if (!mapped)
         return STACK_NO_MAPPING;
     uint64_t caller = caller_of_frameless(&location.rule, leaf);
     if (caller) {
-        if (!locator_find(locator, caller - 1, &location))
+        if (!locate_in_chain(locator, caller, &location))
             return STACK_NO_MAPPING;
-        stack_push(stack, location.frame.binary, location.frame.address + is_signal_frame(&location.rule));
+        stack_push(stack, location.frame.binary, location.frame.address);
     }
 
     for (size_t i = 0; location.rule.kind != RULE_OUTERMOST; i++) {
@@ -311,11 +329,11 @@ enum stack_outcome unwind_pointer_chain(struct locator *locator, const struct po
         /* Once a function has saved the register it may hold anything. If not, it is an outer function's. */
         if (!kept && location.rule.kind == RULE_SIMPLE && location.rule.saved_at[SAVED_FP])
             return STACK_NO_FRAME_POINTER;
-        if (!locator_find(locator, chain[i] - 1, &location))
+        if (!locate_in_chain(locator, chain[i], &location))
             return STACK_NO_FRAME_POINTER;
         if (!kept)
             stack_push(stack, BINARY_ID_UNKNOWN, 0);
-        stack_push(stack, location.frame.binary, location.frame.address + is_signal_frame(&location.rule));
+        stack_push(stack, location.frame.binary, location.frame.address);
     }
     return STACK_COMPLETE;
 }
