@@ -104,6 +104,7 @@ int main(int argc, char **argv)
     }
     if (set_scene(argv[1], code))
         write_map(argv[1], code);
+    wait_at_gate();
     printf("jit pid=%d\n", getpid());
     enter(code);
     return 0;
