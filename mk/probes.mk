@@ -3,7 +3,7 @@ PROBE_SOURCES := tests/fixtures/probes
 PROBED := $(BUILD)/fixtures/probes
 
 .PHONY: probe-fixtures
-probe-fixtures: $(addprefix $(PROBED)/,throwing host libplugin.so.2 framed)
+probe-fixtures: $(addprefix $(PROBED)/,throwing host libplugin.so.2 framed main_exits.so)
 
 workloads: probe-fixtures
 
@@ -14,6 +14,10 @@ $(PROBED)/throwing: $(PROBE_SOURCES)/throwing.cc
 $(PROBED)/host: $(PROBE_SOURCES)/host.c
 	@mkdir -p $(@D)
 	gcc -O2 -g -D_GNU_SOURCE -o $@ $<
+
+$(PROBED)/main_exits.so: $(PROBE_SOURCES)/main_exits.c
+	@mkdir -p $(@D)
+	gcc -O2 -g -D_GNU_SOURCE -shared -fPIC -pthread -o $@ $<
 
 $(PROBED)/framed: tests/workloads/probed.c tests/workloads/workload.h
 	@mkdir -p $(@D)

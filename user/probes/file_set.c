@@ -192,6 +192,19 @@ void file_set_add_command(struct file_set *set, struct probed_process process)
     }
 }
 
+void file_set_follow_thread(struct file_set *set, uint32_t visible_pid, uint64_t time, bool by_exec)
+{
+    FOR_FILES(file, set)
+    {
+        g_autoptr(GError) error = NULL;
+        if (probed_file_follow_thread(file, &set->kit, visible_pid, time, by_exec, &error))
+            continue;
+        g_prefix_error(&error,
+                       "calls in %s may be missing in a process whose main thread has exited: ", file->path);
+        note_failure(set, error->message);
+    }
+}
+
 void file_set_add_mapping(struct file_set *set, uint32_t visible_pid, int descriptor, const char *path,
                           const GPtrArray *patterns, uint64_t time)
 {
@@ -211,6 +224,7 @@ void file_set_add_mapping(struct file_set *set, uint32_t visible_pid, int descri
             if (g_hash_table_lookup(failures, patterns->pdata[i]))
                 note_failure(set, g_hash_table_lookup(failures, patterns->pdata[i]));
     }
+    probed_file_note_mapping(file, &set->kit, visible_pid, time);
     attach_late(set, file, visible_pid, time);
 }
 

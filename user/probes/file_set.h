@@ -36,6 +36,8 @@ void file_set_add_process(struct file_set *set, struct probed_process process, u
 /* One that is held before its exec, and gets every probe now. */
 void file_set_add_command(struct file_set *set, struct probed_process process);
 void file_set_remove_process(struct file_set *set, uint32_t visible_pid);
+/* A thread of the process exited, or took the main thread's place by exec. */
+void file_set_follow_thread(struct file_set *set, uint32_t visible_pid, uint64_t time, bool by_exec);
 /* After the start. Takes over the descriptor, which is -1 when the file is gone. */
 void file_set_add_mapping(struct file_set *set, uint32_t visible_pid, int descriptor, const char *path,
                           const GPtrArray *patterns, uint64_t time);

@@ -100,18 +100,29 @@ void ledger_add_notice(struct ledger *ledger, const char *format, ...)
         g_ptr_array_add(ledger->notices, g_steal_pointer(&text));
 }
 
-void ledger_add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since)
+static void add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since, bool is_first)
 {
     uint64_t delay = clock_now() - since;
     HOLD_LOCK(ledger);
     if (ledger->delays++ == 0) {
-        ledger->first_delay = g_strdup_printf(
-            "%s was unprobed in process %u for its first %.1f ms there; calls in that time are missing.",
-            path, pid, (double)delay / 1e6);
+        ledger->first_delay =
+            g_strdup_printf("%s was unprobed in process %u for %s%.1f ms %s; calls in that time are missing.",
+                            path, pid, is_first ? "its first " : "", (double)delay / 1e6,
+                            is_first ? "there" : "after its main thread had exited");
         return;
     }
     ledger->later_delays_ns += delay;
     ledger->longest_delay_ns = MAX(ledger->longest_delay_ns, delay);
+}
+
+void ledger_add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since)
+{
+    add_delay(ledger, path, pid, since, true);
+}
+
+void ledger_add_interruption(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since)
+{
+    add_delay(ledger, path, pid, since, false);
 }
 
 static void append_notice(struct journal_stream *session, const char *text)
@@ -150,7 +161,7 @@ void ledger_end_journal(struct ledger *ledger, struct journal_stream *session)
     HOLD_LOCK(ledger);
     if (ledger->delays > 1) {
         g_autofree char *text =
-            g_strdup_printf("probes reached a new process or library late %" G_GUINT64_FORMAT
+            g_strdup_printf("probes reached a process or library late %" G_GUINT64_FORMAT
                             " more time%s: by %.1f ms in all, and %.1f ms at most.",
                             ledger->delays - 1, ledger->delays == 2 ? "" : "s",
                             (double)ledger->later_delays_ns / 1e6, (double)ledger->longest_delay_ns / 1e6);

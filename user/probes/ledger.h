@@ -32,6 +32,8 @@ void ledger_add_notice(struct ledger *ledger, const char *format, ...) G_GNUC_PR
 
 /* The process could run the file's code from `since` until now, without probes. */
 void ledger_add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since);
+/* The same in a process that had probes, until the thread that they were set for exited. */
+void ledger_add_interruption(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since);
 
 void ledger_begin_journal(struct ledger *ledger, struct journal_stream *session);
 /* Appends what is new. */

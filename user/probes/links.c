@@ -6,6 +6,7 @@
 #include <linux/perf_event.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -128,13 +129,27 @@ static bool keep(GArray *links, int link)
     return link >= 0;
 }
 
-/* The link holds the event. One on CPU 0 runs its program on every CPU. */
+/* One on CPU 0 runs its program on every CPU. */
+static int open_probe_event(struct perf_event_attr attr, uint32_t pid)
+{
+    attr.size = sizeof attr;
+    return (int)syscall(SYS_perf_event_open, &attr, pid ? (int)pid : -1, pid ? -1 : 0, -1,
+                        PERF_FLAG_FD_CLOEXEC);
+}
+
+static struct perf_event_attr uprobe_event(uint32_t type, const char *path, const struct uprobe *uprobe)
+{
+    return (struct perf_event_attr){.type = type,
+                                    .config = uprobe->semaphore << PERF_SEMAPHORE_SHIFT,
+                                    .uprobe_path = (uintptr_t)path,
+                                    .probe_offset = uprobe->offset};
+}
+
+/* The link holds the event. */
 static bool add_perf_probe(GArray *links, struct perf_event_attr attr, uint32_t pid,
                            const struct bpf_program *program, uint64_t cookie)
 {
-    attr.size = sizeof attr;
-    AUTO_CLOSE int event =
-        (int)syscall(SYS_perf_event_open, &attr, pid ? (int)pid : -1, pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
+    AUTO_CLOSE int event = open_probe_event(attr, pid);
     struct bpf_link_create_opts options = {.sz = sizeof options, .perf_event.bpf_cookie = cookie};
     return event >= 0 &&
            keep(links, bpf_link_create(bpf_program__fd(program), event, BPF_PERF_EVENT, &options));
@@ -175,16 +190,32 @@ bool links_add_uprobes(GArray *links, const struct uprobe_target *target, const 
     uint32_t type = pmu_type("uprobe");
     for (guint i = 0; i < uprobes->len; i++) {
         const struct uprobe *uprobe = &g_array_index(uprobes, struct uprobe, i);
-        struct perf_event_attr attr = {
-            .type = type,
-            .config = uprobe->semaphore << PERF_SEMAPHORE_SHIFT | (target->at_return ? PERF_AT_RETURN : 0),
-            .uprobe_path = (uintptr_t)path,
-            .probe_offset = uprobe->offset,
-        };
+        struct perf_event_attr attr = uprobe_event(type, path, uprobe);
+        attr.config |= target->at_return ? PERF_AT_RETURN : 0;
         if (!add_perf_probe(links, attr, target->pid, target->program, uprobe->cookie))
             return false;
     }
     return true;
+}
+
+bool links_hold_breakpoints(GArray *links, int file, uint32_t tid, const GArray *uprobes)
+{
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file);
+    uint32_t type = uprobes->len ? pmu_type("uprobe") : 0;
+    for (guint i = 0; i < uprobes->len; i++) {
+        struct perf_event_attr attr = uprobe_event(type, path, &g_array_index(uprobes, struct uprobe, i));
+        attr.disabled = true;
+        if (!keep(links, open_probe_event(attr, tid)))
+            return false;
+    }
+    return true;
+}
+
+/* Before 6.12 a link compared address spaces at each hit too. Only a hit could tell a backport of the fix. */
+bool links_outlive_main_thread(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 && strverscmp(system.release, "6.12") >= 0;
 }
 
 bool links_add_kprobes(GArray *links, const struct bpf_program *program, bool at_return,

@@ -26,7 +26,8 @@ struct uprobe {
 
 struct uprobe_target {
     int file;
-    uint32_t pid; /* as we see it; 0 for every process that maps the file */
+    /* As we see it; 0 for every process that maps the file. A perf event takes any live thread's id. */
+    uint32_t pid;
     const struct bpf_program *program;
     bool at_return;
 };
@@ -35,6 +36,14 @@ struct uprobe_target {
 bool links_add_uprobes(GArray *links, const struct uprobe_target *target, const GArray *uprobes);
 bool links_add_kprobes(GArray *links, const struct bpf_program *program, bool at_return,
                        const uint64_t *addresses, const uint64_t *cookies, size_t count);
+
+/*
+ * A multi link sets its breakpoints only while the process's main thread lives. These perf events, which run
+ * nothing, set and keep them while the thread `tid` does. Appends and fails as the functions above.
+ */
+bool links_hold_breakpoints(GArray *links, int file, uint32_t tid, const GArray *uprobes);
+/* Whether a multi link is known to run its program once the main thread has exited. */
+bool links_outlive_main_thread(void);
 
 /* The kernel takes a grace period or more over each link, so many threads wait side by side. */
 struct closer;

@@ -3,8 +3,10 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/message.h"
+#include "probes/live_thread.h"
 
 enum {
     /* Up to this many functions each have links of their own, so that one goes without touching the others.
@@ -16,20 +18,46 @@ enum {
 struct attachment {
     struct probed_process process;
     GArray *links[LINK_GROUPS + 1]; /* the last for shared exits */
+
+    uint32_t thread;  /* that the probes are set for: see live_thread.h */
+    bool needs_holds; /* multi links, and the main thread that they were made for is gone */
+    GArray *holds[LINK_GROUPS + 1];
+    uint64_t threadless_from; /* when the last such thread exited, unless the ledger knows */
+    uint64_t threadless_until;
 };
+
+/* The probes of one group of functions in one process. */
+struct group_probes {
+    GArray *returns;
+    GArray *sites;
+    GArray *markers;
+};
+
+static void group_probes_clear(struct group_probes *probes)
+{
+    g_array_unref(probes->returns);
+    g_array_unref(probes->sites);
+    g_array_unref(probes->markers);
+}
+
+#define AUTO_GROUP __attribute__((cleanup(group_probes_clear)))
 
 static void free_attachment(void *pointer)
 {
     struct attachment *attachment = pointer;
-    for (uint32_t group = 0; group <= LINK_GROUPS; group++)
+    for (uint32_t group = 0; group <= LINK_GROUPS; group++) {
         g_array_unref(attachment->links[group]);
+        g_array_unref(attachment->holds[group]);
+    }
     g_free(attachment);
 }
 
-static void close_attachment(struct attachment *attachment, const struct probe_kit *kit)
+static void close_attachment(struct attachment *attachment, struct closer *closer)
 {
-    for (uint32_t group = 0; group <= LINK_GROUPS; group++)
-        closer_take(kit->closer, attachment->links[group]);
+    for (uint32_t group = 0; group <= LINK_GROUPS; group++) {
+        closer_take(closer, attachment->links[group]);
+        closer_take(closer, attachment->holds[group]);
+    }
 }
 
 struct probed_file *probed_file_new(int file, const char *path, const struct file_identity *identity)
@@ -50,7 +78,7 @@ void probed_file_free(struct probed_file *file, struct probe_kit *kit)
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, file->attachments);
     for (void *attachment; g_hash_table_iter_next(&iterator, NULL, &attachment);)
-        close_attachment(attachment, kit);
+        close_attachment(attachment, kit->closer);
     g_hash_table_unref(file->attachments);
     g_clear_pointer(&file->plan, plan_free);
     g_ptr_array_unref(file->patterns);
@@ -141,12 +169,12 @@ static bool complete_cookie(const struct probed_file *file, const struct probe_k
 
 /* Exits come first: a call whose entry is seen must be able to end. `steps` is 1 for links that replace
  * others. */
-static bool attach_group(const struct probed_file *file, const struct probe_kit *kit,
-                         struct probed_process process, uint32_t group, unsigned steps, GArray *links)
+static struct group_probes list_group(const struct probed_file *file, const struct probe_kit *kit,
+                                      struct probed_process process, uint32_t group, unsigned steps)
 {
-    g_autoptr(GArray) returns = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
-    g_autoptr(GArray) sites = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
-    g_autoptr(GArray) markers = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
+    GArray *returns = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
+    GArray *sites = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
+    GArray *markers = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
     for (guint i = file->plan->probes->len; i-- > 0;) {
         struct planned_probe probe = g_array_index(file->plan->probes, struct planned_probe, i);
         if (!complete_cookie(file, kit, probe.cookie.subject, group, steps, &probe.cookie))
@@ -164,11 +192,39 @@ static bool attach_group(const struct probed_file *file, const struct probe_kit 
         if (complete_cookie(file, kit, marker->site.function, group, steps, &cookie))
             g_array_append_val(markers, ((struct uprobe){marker->offset, marker->semaphore, cookie.word}));
     }
-    uint32_t pid = process.visible_pid;
-    return links_add_uprobes(links, &(struct uprobe_target){file->file, pid, kit->at_return, true},
-                             returns) &&
-           links_add_uprobes(links, &(struct uprobe_target){file->file, pid, kit->at_site, false}, sites) &&
-           links_add_uprobes(links, &(struct uprobe_target){file->file, pid, kit->at_marker, false}, markers);
+    return (struct group_probes){returns, sites, markers};
+}
+
+/* A thread that has just exited is no failure: its record will bring another. */
+static bool hold_group(const struct probed_file *file, struct attachment *attachment, uint32_t group,
+                       const struct group_probes *probes)
+{
+    GArray *holds = attachment->holds[group];
+    return !attachment->needs_holds ||
+           (links_hold_breakpoints(holds, file->file, attachment->thread, probes->sites) &&
+            links_hold_breakpoints(holds, file->file, attachment->thread, probes->markers)) ||
+           errno == ESRCH;
+}
+
+static bool attach_group(const struct probed_file *file, const struct probe_kit *kit,
+                         struct attachment *attachment, uint32_t group, unsigned steps)
+{
+    AUTO_GROUP struct group_probes probes = list_group(file, kit, attachment->process, group, steps);
+    GArray *links = attachment->links[group];
+    uint32_t id = links_have_multi_uprobes() ? attachment->process.visible_pid : attachment->thread;
+    return links_add_uprobes(links, &(struct uprobe_target){file->file, id, kit->at_return, true},
+                             probes.returns) &&
+           links_add_uprobes(links, &(struct uprobe_target){file->file, id, kit->at_site, false},
+                             probes.sites) &&
+           links_add_uprobes(links, &(struct uprobe_target){file->file, id, kit->at_marker, false},
+                             probes.markers) &&
+           hold_group(file, attachment, group, &probes);
+}
+
+static void move_links(GArray *from, GArray *to)
+{
+    g_array_append_vals(to, from->data, from->len);
+    g_array_set_size(from, 0);
 }
 
 static bool explain_failure(int number, GError **error)
@@ -182,28 +238,112 @@ static bool explain_failure(int number, GError **error)
                                    : "If its file system cannot take uprobes, copy it to a local one.");
 }
 
+static bool attach_groups(const struct probed_file *file, const struct probe_kit *kit,
+                          struct attachment *attachment, GError **error)
+{
+    for (uint32_t group = LINK_GROUPS + 1; group-- > 0;) {
+        if (!attach_group(file, kit, attachment, group, 0)) {
+            int failure = errno;
+            close_attachment(attachment, kit->closer);
+            return failure == ESRCH || explain_failure(failure, error);
+        }
+    }
+    return true;
+}
+
+static void leave_main_thread(const struct probe_kit *kit, struct attachment *attachment, uint32_t thread)
+{
+    attachment->thread = thread;
+    attachment->needs_holds = links_have_multi_uprobes();
+    if (attachment->needs_holds && !links_outlive_main_thread())
+        ledger_add_notice(kit->ledger, "a process has outlived its main thread, and this kernel may run no "
+                                       "probe in it from then on; Linux 6.12 does.");
+}
+
 bool probed_file_attach(struct probed_file *file, struct probe_kit *kit, struct probed_process process,
                         GError **error)
 {
     struct attachment *attachment = g_new(struct attachment, 1);
-    attachment->process = process;
-    g_hash_table_insert(file->attachments, GUINT_TO_POINTER(process.visible_pid), attachment);
-    int failure = 0;
-    for (uint32_t group = LINK_GROUPS + 1; group-- > 0;) {
+    *attachment = (struct attachment){.process = process, .thread = process.visible_pid};
+    for (uint32_t group = 0; group <= LINK_GROUPS; group++) {
         attachment->links[group] = g_array_new(FALSE, FALSE, sizeof(int));
-        if (!failure && !attach_group(file, kit, process, group, 0, attachment->links[group]))
-            failure = errno;
+        attachment->holds[group] = g_array_new(FALSE, FALSE, sizeof(int));
     }
-    if (failure)
-        close_attachment(attachment, kit);
-    return !failure || failure == ESRCH || explain_failure(failure, error);
+    g_hash_table_insert(file->attachments, GUINT_TO_POINTER(process.visible_pid), attachment);
+    uint32_t thread = process.visible_pid ? live_thread_of(process.visible_pid) : 0;
+    if (thread && thread != process.visible_pid)
+        leave_main_thread(kit, attachment, thread);
+    return attach_groups(file, kit, attachment, error);
+}
+
+/* The old ones go last, as closing one takes out each breakpoint that no other holds. */
+static bool renew_holds(const struct probed_file *file, const struct probe_kit *kit,
+                        struct attachment *attachment, GError **error)
+{
+    g_autoptr(GArray) old = g_array_new(FALSE, FALSE, sizeof(int));
+    int failure = 0;
+    for (uint32_t group = LINK_GROUPS + 1; !failure && group-- > 0;) {
+        AUTO_GROUP struct group_probes probes = list_group(file, kit, attachment->process, group, 0);
+        move_links(attachment->holds[group], old);
+        failure = hold_group(file, attachment, group, &probes) ? 0 : errno;
+    }
+    closer_take(kit->closer, old);
+    return !failure || explain_failure(failure, error);
+}
+
+/* Events for a thread that has exited run nothing. Those for one that called exec would count calls twice. */
+static bool renew_events(const struct probed_file *file, const struct probe_kit *kit,
+                         struct attachment *attachment, GError **error)
+{
+    if (attachment->thread == attachment->process.visible_pid) {
+        struct closer *closer = closer_new();
+        close_attachment(attachment, closer);
+        closer_free(closer);
+    }
+    /* The kernel closes and opens events under one lock, so closing first would lengthen the gap. */
+    g_autoptr(GArray) old = g_array_new(FALSE, FALSE, sizeof(int));
+    for (uint32_t group = 0; group <= LINK_GROUPS; group++)
+        move_links(attachment->links[group], old);
+    bool is_attached = attach_groups(file, kit, attachment, error);
+    closer_take(kit->closer, old);
+    return is_attached;
+}
+
+bool probed_file_follow_thread(struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid,
+                               uint64_t time, bool by_exec, GError **error)
+{
+    struct attachment *attachment = g_hash_table_lookup(file->attachments, GUINT_TO_POINTER(visible_pid));
+    uint32_t thread = attachment ? live_thread_of(visible_pid) : 0;
+    if (!thread || (thread == attachment->thread && !by_exec))
+        return true;
+    leave_main_thread(kit, attachment, thread);
+    if (!(attachment->needs_holds ? renew_holds : renew_events)(file, kit, attachment, error))
+        return false;
+    /* A multi link's breakpoints have stayed where they were, and only new mappings lacked them. */
+    if (attachment->needs_holds && !by_exec) {
+        attachment->threadless_from = time;
+        attachment->threadless_until = clock_now();
+    } else {
+        attachment->threadless_until = 0;
+        ledger_add_interruption(kit->ledger, file->path, visible_pid, time);
+    }
+    return true;
+}
+
+void probed_file_note_mapping(const struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid,
+                              uint64_t time)
+{
+    const struct attachment *attachment =
+        g_hash_table_lookup(file->attachments, GUINT_TO_POINTER(visible_pid));
+    if (attachment && time >= attachment->threadless_from && time < attachment->threadless_until)
+        ledger_add_delay(kit->ledger, file->path, visible_pid, time);
 }
 
 void probed_file_detach(struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid)
 {
     struct attachment *attachment = g_hash_table_lookup(file->attachments, GUINT_TO_POINTER(visible_pid));
     if (attachment)
-        close_attachment(attachment, kit);
+        close_attachment(attachment, kit->closer);
     g_hash_table_remove(file->attachments, GUINT_TO_POINTER(visible_pid));
 }
 
@@ -218,10 +358,9 @@ void probed_file_drop_function(struct probed_file *file, struct probe_kit *kit, 
     g_autoptr(GList) attachments = g_hash_table_get_values(file->attachments);
     for (const GList *link = attachments; link; link = link->next) {
         struct attachment *attachment = link->data;
-        GArray *links = attachment->links[group];
-        g_array_append_vals(old, links->data, links->len);
-        if (!attach_group(file, kit, attachment->process, group, 1, g_array_set_size(links, 0)) &&
-            errno != ESRCH)
+        move_links(attachment->links[group], old);
+        move_links(attachment->holds[group], old);
+        if (!attach_group(file, kit, attachment, group, 1) && errno != ESRCH)
             ledger_add_notice(kit->ledger,
                               "calls in %s are missing, because its probes could not be set again: %s.",
                               file->path, g_strerror(errno));

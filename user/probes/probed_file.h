@@ -56,6 +56,15 @@ bool probed_file_is_attached(const struct probed_file *file, uint32_t visible_pi
 /* All or nothing. A process that is gone is no failure. */
 bool probed_file_attach(struct probed_file *file, struct probe_kit *kit, struct probed_process process,
                         GError **error);
+/*
+ * A thread of the process exited at `time`, or took the main thread's place by exec. Where the probes were
+ * set for a thread that is gone, sets them for another, and tells the ledger what was missed.
+ */
+bool probed_file_follow_thread(struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid,
+                               uint64_t time, bool by_exec, GError **error);
+/* The process mapped the file at `time`, perhaps while the probes were set for no live thread. */
+void probed_file_note_mapping(const struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid,
+                              uint64_t time);
 void probed_file_detach(struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid);
 
 /* For good, in every process. Does nothing for a function of another file. */

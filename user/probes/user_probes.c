@@ -27,9 +27,10 @@ struct user_probes {
     GPtrArray *patterns;
     struct wish *wishes;
     guint wish_count;
-    GHashTable *in_scope;  /* the kernel's pids, by those that we see */
-    GArray *exited;        /* struct probed_process, of which a thread has ended in this round */
-    struct file_set files; /* the worker's, while there is one */
+    GHashTable *in_scope;     /* the kernel's pids, by those that we see */
+    GHashTable *main_threads; /* the kernel's pids, where the main thread is known to live */
+    GArray *exited;           /* struct probed_process, of which a thread has ended in this round */
+    struct file_set files;    /* the worker's, while there is one */
     GThreadPool *worker;
 };
 
@@ -38,6 +39,8 @@ struct change {
         PROCESS_ADDED,
         COMMAND_ADDED,
         PROCESS_REMOVED,
+        THREAD_EXITED,
+        THREAD_EXECUTED,
         FILE_MAPPED,
         FUNCTION_DROPPED
     } kind;
@@ -78,6 +81,7 @@ struct user_probes *user_probes_new(const struct record_config *config, unsigned
         probes->wishes[i] = (struct wish){.pattern = probes->patterns->pdata[i],
                                           .paths = g_ptr_array_new_with_free_func(g_free)};
     probes->in_scope = g_hash_table_new(NULL, NULL);
+    probes->main_threads = g_hash_table_new(NULL, NULL);
     probes->exited = g_array_new(FALSE, FALSE, sizeof(struct probed_process));
 
     probes->files.reach = reach_of(config);
@@ -105,6 +109,7 @@ void user_probes_free(struct user_probes *probes)
     g_free(probes->wishes);
     g_ptr_array_unref(probes->patterns);
     g_hash_table_unref(probes->in_scope);
+    g_hash_table_unref(probes->main_threads);
     g_array_unref(probes->exited);
     g_free(probes);
 }
@@ -118,6 +123,9 @@ static void apply(void *pointer, void *files)
         file_set_add_command(files, change->process);
     } else if (change->kind == PROCESS_REMOVED) {
         file_set_remove_process(files, change->process.visible_pid);
+    } else if (change->kind == THREAD_EXITED || change->kind == THREAD_EXECUTED) {
+        file_set_follow_thread(files, change->process.visible_pid, change->time,
+                               change->kind == THREAD_EXECUTED);
     } else if (change->kind == FUNCTION_DROPPED) {
         file_set_drop_function(files, change->function);
     } else {
@@ -207,6 +215,26 @@ static void add_process(struct user_probes *probes, const struct task_record *re
                            &(struct visit){probes, record->visible_pid, record->header.time});
 }
 
+/* While the main thread lives, the exits of the others change nothing. */
+static void follow_threads(struct user_probes *probes, const struct task_record *record)
+{
+    uint16_t kind = record->header.kind;
+    void *key = GUINT_TO_POINTER(record->pid);
+    bool is_main = record->tid == record->pid;
+    if (is_main && (kind == RECORD_TASK_BORN || kind == RECORD_TASK_FOUND))
+        g_hash_table_add(probes->main_threads, key);
+    if (is_main && (kind == RECORD_TASK_EXITED || kind == RECORD_TASK_LEFT))
+        g_hash_table_remove(probes->main_threads, key);
+    bool by_exec = kind == RECORD_TASK_EXEC && record->value != record->tid;
+    if (!by_exec && (kind != RECORD_TASK_EXITED || g_hash_table_contains(probes->main_threads, key)))
+        return;
+    const struct process *process = processes_find(probes->processes, record->pid);
+    if (process && probes->files.reach != REACH_WHOLE_FILES)
+        submit(probes, (struct change){.kind = by_exec ? THREAD_EXECUTED : THREAD_EXITED,
+                                       .process = {record->pid, process->ids.visible_pid},
+                                       .time = record->header.time});
+}
+
 void user_probes_task_changed(struct user_probes *probes, const struct task_record *record)
 {
     uint16_t kind = record->header.kind;
@@ -214,6 +242,7 @@ void user_probes_task_changed(struct user_probes *probes, const struct task_reco
         return;
     if (kind == RECORD_TASK_BORN || kind == RECORD_TASK_FOUND)
         add_process(probes, record);
+    follow_threads(probes, record);
     const struct process *process = kind == RECORD_TASK_EXITED || kind == RECORD_TASK_LEFT
                                         ? processes_find(probes->processes, record->pid)
                                         : NULL;
