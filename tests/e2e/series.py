@@ -13,10 +13,15 @@ class Series:
     values: list[float] = field(default_factory=list)  # without the member's exponent
 
 
-def series_of(trace):
-    """(member's name, scope's name) -> Series; the host's scope is "host"."""
+def series_of(trace, by_default=False):
+    """(member's name, scope's name) -> Series; the host's scope is "host".
+
+    Those that an option asked for, or else those that are polled without one.
+    """
     found = defaultdict(Series)
-    for events in trace.events.values():
+    for location, events in trace.events.items():
+        if (location.name == "cpu limits") != by_default:
+            continue
         for event in events:
             if isinstance(event, otf2.events.Metric) and hasattr(event.metric, "scope"):
                 scope = event.metric.scope

@@ -59,6 +59,41 @@ def confined_beside_other_jobs(made):
         made.cpu(cpu).stay(0, 1000, ("[other]", "[tasks]"))
 
 
+def idle_time(made, cpus, seconds):
+    """Of the cpuset with these CPUs, by the time of each reading."""
+    readings = {time: {"cpuset::idle_time": idle_s} for time, idle_s in seconds.items()}
+    made.counters(f"cpuset {cpus}", readings)
+
+
+def pinned_on_an_idle_host(made):
+    pinned(made)
+    idle_time(made, "0-3", {0: 0, 1000: 3})
+
+
+def pinned_on_a_busy_host(made):
+    pinned(made)
+    idle_time(made, "0-3", {0: 0, 600: 0})
+
+
+def pinned_within_a_cpuset(made):
+    pinned(made)
+    idle_time(made, "2-3", {0: 0, 1000: 1})
+
+
+def confined_on_an_idle_host(made):
+    pinned(made)
+    idle_time(made, "0-3", {0: 0, 1000: 3})
+    idle_time(made, "2", {0: 0, 1000: 0})
+
+
+def idle_only_on_their_own_cpu(made):
+    for turn in range(2):
+        thread = made.thread(pid=7, cpu=2, end=500)
+        for time in range(turn, 500, 2):
+            thread.stay(time, time + 1, "[runnable]")
+    idle_time(made, "0-3", {0: 0, 1000: 0.5})
+
+
 def uneven(made):
     made.thread(pid=7).samples(0, 1000, "solve")
     made.thread(pid=7, cpu=1, end=400).samples(0, 400, "solve")
@@ -114,6 +149,22 @@ def throttled(made):
     made.counters("/job", {0: {"cgroup::throttled_time": 0}, 1000: {"cgroup::throttled_time": 0.5}})
 
 
+def throttled_together(made):
+    """Four threads that want two CPUs only while both a pod's quota and its container's hold them back."""
+    for number in range(4):
+        thread = made.thread(pid=7, cpu=number % 2)
+        thread.stay(0, 500, "[sleeping]")
+        thread.stay(500, 1000, "[runnable]")
+    for cgroup, seconds in (("/pod", 0.9), ("/pod/app", 1)):
+        name = "cgroup::throttled_time"
+        made.counters(cgroup, {0: {name: 0}, 500: {name: 0}, 1000: {name: seconds}})
+
+
+def throttled_with_others(made):
+    made.thread().stay(800, 1000, "[runnable]")
+    made.counters("/users", {0: {"cgroup::throttled_time": 0}, 1000: {"cgroup::throttled_time": 3}})
+
+
 def late_in_turns(made):
     first, second = made.ranks(2, "ab")
     for start, early, late in ((0, first, second), (500, second, first)):
@@ -140,6 +191,11 @@ def shallow(made):
         (confined_beside_other_jobs, "oversubscription", 1, "app (7)", "wanted CPU 0"),
         (pushed_together, "oversubscription", 1, "app (7)", "other tasks had their CPUs"),
         (pinned, "bad pinning", 1, "app (7)", "2.0 threads at a time wanted CPU 2"),
+        (pinned_on_an_idle_host, "bad pinning", 1, "app (7)", "others of the host's 4 CPUs were idle"),
+        (pinned_within_a_cpuset, "bad pinning", 1, "app (7)", "others of the cpuset's 2 CPUs were idle"),
+        (pinned_on_a_busy_host, "oversubscription", 1, "app (7)", "only 0.0 of the host's other CPUs"),
+        (idle_only_on_their_own_cpu, "oversubscription", 0.5, "app (7)", "only 0.0 of the host's other CPUs"),
+        (confined_on_an_idle_host, "oversubscription", 1, "app (7)", "cpuset has only CPU 2."),
         (uneven, "imbalance", 0.6, "app (7)", "thread 101 for only 0.40 s"),
         (uneven_with_spinning, "imbalance", 0.7, "app (7)", "solve"),
         (uneven_ranks, "imbalance", 0.6, "rank 0", "rank 1 only 0.35 s"),
@@ -150,6 +206,8 @@ def shallow(made):
         (disk_by_requests, "saturated disk", 0.4, "sdc", "10.0 MiB/s"),
         (swapping, "swapping", 0.4, "a", "900 pages in"),
         (throttled, "cgroup throttling", 0.5, "/job", "held back for 0.50 s"),
+        (throttled_together, "cgroup throttling", 2, "/pod/app", "held back for 1.00 s"),
+        (throttled_with_others, "cgroup throttling", 0.2, "/users", "held back for 3.00 s"),
         (late_in_turns, "MPI waits", 0.6, "MPI_Allreduce in norm", "several ranks: computing in solve 100%"),
         (shallow, "shallow idle", 0.8, "cpu 1", "0.800 s in C1, where C6"),
     ],
@@ -214,15 +272,16 @@ def record_advice(tracer, *arguments):
 
 def test_too_many_threads(tracer):
     if len(os.sched_getaffinity(0)) < os.cpu_count():
-        pytest.skip("some CPUs are out of reach, so a crowd on the others is rightly called bad pinning")
+        pytest.skip("some CPUs are out of reach, so a crowd on the others may rightly be bad pinning")
     assert "oversubscription" in record_advice(tracer, "--", AILMENTS, "crowd", 0.1)
 
 
 def test_threads_on_one_cpu(tracer):
-    if os.cpu_count() < 2:
-        pytest.skip("no second CPU could stand free")
+    """Which of the two it is depends on the rest of this machine: see test_cpu_limits.py."""
     found = record_advice(tracer, "--", AILMENTS, "huddle", 0.1)
-    assert f"wanted CPU {min(os.sched_getaffinity(0))} " in found["bad pinning"]["evidence"]
+    queued = [found[name] for name in ("bad pinning", "oversubscription") if name in found]
+    assert sum(float(row["lost_s"]) for row in queued) > 0.3
+    assert all(row["subject"].startswith("ailments (") for row in queued)
 
 
 @pytest.mark.parametrize(

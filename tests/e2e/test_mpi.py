@@ -317,7 +317,7 @@ def test_an_unknown_library_is_timed_and_nothing_is_guessed(tracer):
     trace = tracer.record("--mpi", "--", FIXTURES / "foreign/program", env=rank).trace
     assert "libmpi.so is an unknown MPI library" in notices(trace)
     assert calls_of(trace, 1) == {"MPI_Init": 1, "MPI_Send": 17}
-    assert len(trace.definitions.locations) == 300
+    assert sum(location.group.name != "[metrics]" for location in trace.definitions.locations) == 300
     assert len({file.stat().st_ino for file in (trace.directory / "traces").iterdir()}) < 20
     assert not mpi_records(trace)
 

@@ -4,6 +4,7 @@
 
 static const char *const member_names[COUNTER_NAME_COUNT] = {
     [COUNTER_CPU_IDLE] = "cpu::idle",
+    [COUNTER_CPU_IOWAIT] = "cpu::iowait",
     [COUNTER_THROTTLED_TIME] = "cgroup::throttled_time",
     [COUNTER_THROTTLED_PERIODS] = "cgroup::throttled_periods",
     [COUNTER_PERIODS] = "cgroup::periods",

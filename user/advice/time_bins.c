@@ -28,6 +28,16 @@ double time_bins_add(struct time_bins *bins, const struct bin_scale *scale, stru
     return amount;
 }
 
+double time_bins_within(const struct time_bins *bins, const struct bin_scale *scale, struct time_range span)
+{
+    double from = (double)(span.from - scale->range.from) * scale->bins_per_ns;
+    double to = (double)(span.to - scale->range.from) * scale->bins_per_ns;
+    double sum = 0;
+    for (int i = (int)from; i < BIN_COUNT && i < to; i++)
+        sum += bins->of[i] * (MIN(to, i + 1) - MAX(from, i));
+    return sum;
+}
+
 double time_bins_sum(const struct time_bins *bins)
 {
     double sum = 0;

@@ -23,4 +23,7 @@ struct bin_scale bin_scale_new(struct time_range range, uint64_t length_ns);
 double time_bins_add(struct time_bins *bins, const struct bin_scale *scale, struct time_range span,
                      double amount);
 
+/* The amount in this span, which lies within the range. */
+double time_bins_within(const struct time_bins *bins, const struct bin_scale *scale, struct time_range span);
+
 double time_bins_sum(const struct time_bins *bins);

@@ -2,6 +2,7 @@
 #include "archive/replayer.h"
 #include "base/varint.h"
 #include "journal/series.h"
+#include "sysstat/cpu_limits.h"
 
 enum {
     PLACES_MAX = 1000,
@@ -39,6 +40,7 @@ struct series_replay {
     GHashTable *processes; /* the latest with each kernel pid, alive or not */
     guint processes_seen;
     uint64_t readings;
+    bool has_optional_series; /* so the summary mentions them */
 };
 
 static void free_class(void *class)
@@ -177,6 +179,7 @@ static void read_series(struct series_replay *replay, const struct journal_entry
     struct replayed_place *place = NULL;
     if (g_hash_table_contains(replay->series, key) || !(place = find_place(replay, entry)))
         return;
+    replay->has_optional_series |= !g_str_equal(entry->texts[0], CPU_LIMITS_LOCATION);
     struct replayed_series *series = g_new(struct replayed_series, 1);
     *series = (struct replayed_series){
         .class = find_class(replay, key_of(entry, entry_field(entry, SERIES_CLASS))),
@@ -305,9 +308,10 @@ static void close_places(void *state)
 static void summarize(void *state, GString *text)
 {
     const struct series_replay *replay = state;
-    g_string_append_printf(text,
-                           "\npolled metrics: %" G_GUINT64_FORMAT " readings of %u series (--view metrics)",
-                           replay->readings, g_hash_table_size(replay->series));
+    if (replay->has_optional_series)
+        g_string_append_printf(
+            text, "\npolled metrics: %" G_GUINT64_FORMAT " readings of %u series (--view metrics)",
+            replay->readings, g_hash_table_size(replay->series));
 }
 
 const struct replayer series_replayer = {

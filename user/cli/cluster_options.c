@@ -1,7 +1,7 @@
 /* The options for parallel jobs. */
 #include "base/message.h"
 #include "cli/option_groups.h"
-#include "sources/source.h"
+#include "sources/polled.h"
 
 enum {
     OPTION_ALONE = CLUSTER_OPTIONS,
@@ -37,7 +37,7 @@ static const char *find_revealing_option(const struct record_config *config)
         return "-a";
     if (config->kernel.block_io || config->kernel.interrupts || config->kernel.idle)
         return "--block-io, --irq or --idle";
-    if (polled_source.is_wanted(config) || config->sysstat.wanted)
+    if (polled_is_asked_for(config) || config->sysstat.wanted)
         return "a polled metric or --sysstat";
     /* Interrupts do other jobs' work on our threads' time, and fields hold names and addresses. */
     if (config->counters.tracepoints || config->probes.kernel ||

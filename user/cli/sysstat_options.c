@@ -85,7 +85,8 @@ static char *find_cgroup(const char *mount, const char *name)
 static bool complete(struct record_config *config, G_GNUC_UNUSED GError **error)
 {
     struct sysstat_config *sysstat = &config->sysstat;
-    if (!sysstat_wants(sysstat, SYSSTAT_CGROUP) || !(sysstat->cgroup_mount = find_cgroup_mount()))
+    bool needs_folder = sysstat_wants(sysstat, SYSSTAT_CGROUP) || config->cluster.for_user;
+    if (!needs_folder || !(sysstat->cgroup_mount = find_cgroup_mount()))
         return true;
     if (config->cgroup)
         sysstat->cgroup_folder = find_cgroup(sysstat->cgroup_mount, config->cgroup);

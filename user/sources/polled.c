@@ -11,9 +11,9 @@
 static const uint64_t pause_ns[] = {
     [POLL_FIRST] = 200 * NS_PER_MS, [POLL_ROTATION] = 50 * NS_PER_MS, [POLL_LAST] = 100 * NS_PER_MS};
 
-static const struct poller *const pollers[] = {&sysstat_poller, &uncore_poller,  &msr_poller,
-                                               &energy_poller,  &sensors_poller, &frequency_poller,
-                                               &plugin_poller};
+static const struct poller *const pollers[] = {&sysstat_poller, &uncore_poller,    &msr_poller,
+                                               &energy_poller,  &sensors_poller,   &frequency_poller,
+                                               &plugin_poller,  &cpu_limits_poller};
 
 struct worker {
     const struct poller *poller;
@@ -131,12 +131,17 @@ static unsigned wanted_count(const struct poller *poller, const struct record_co
     return poller->count ? poller->count(config) : 1;
 }
 
-static bool is_wanted(const struct record_config *config)
+bool polled_is_asked_for(const struct record_config *config)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(pollers); i++)
-        if (wanted_count(pollers[i], config))
+        if (pollers[i] != &cpu_limits_poller && wanted_count(pollers[i], config))
             return true;
     return false;
+}
+
+static bool is_wanted(const struct record_config *config)
+{
+    return polled_is_asked_for(config) || wanted_count(&cpu_limits_poller, config);
 }
 
 enum {

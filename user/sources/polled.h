@@ -42,4 +42,7 @@ struct poller {
 };
 
 extern const struct poller sysstat_poller, uncore_poller, msr_poller, energy_poller, sensors_poller,
-    frequency_poller, plugin_poller;
+    frequency_poller, plugin_poller, cpu_limits_poller;
+
+/* Whether an option asks for polled values. CPU limits are polled without one. */
+bool polled_is_asked_for(const struct record_config *config);

@@ -1,6 +1,7 @@
 /* The target's cgroup, and those above it that set a limit: a job's is often not on the leaf. */
 #include <string.h>
 
+#include "base/units.h"
 #include "sysstat/tables.h"
 
 #define CGROUP_TIME(name, text) STAT_COUNTER("cgroup::" name, "s", text), .exponent = -6
@@ -57,13 +58,39 @@ static void take_number(struct stat_reading *reading, struct stat_item *item, un
         stat_add(item, member, value);
 }
 
-/* Where there is none, the file says "max". */
+/* Where there is none, v2 says "max" and v1 says -1. */
+uint64_t cgroup_cpu_limit(struct stat_reading *reading, const char *folder, bool is_v1)
+{
+    uint64_t quota_and_period[2] = {0};
+    const char *text = is_v1 ? NULL : stat_file(reading, "%s/cpu.max", folder);
+    if (text)
+        stat_numbers(text, quota_and_period, 2);
+    if (is_v1 && stat_file_number(reading, NULL, &quota_and_period[0], "%s/cpu.cfs_quota_us", folder))
+        stat_file_number(reading, NULL, &quota_and_period[1], "%s/cpu.cfs_period_us", folder);
+    return quota_and_period[1] ? quota_and_period[0] * 1000 / quota_and_period[1] : 0;
+}
+
+bool cgroup_take_throttling(struct stat_reading *reading, struct stat_item *item, const char *folder,
+                            bool is_v1)
+{
+    const struct stat_field fields[] = {
+        {"nr_periods", 0, CGROUP_PERIODS, 1},
+        {"nr_throttled", 0, CGROUP_THROTTLED_PERIODS, 1},
+        {is_v1 ? "throttled_time" : "throttled_usec", 0, CGROUP_THROTTLED_TIME, 1},
+        {0}};
+    stat_take_lines(item, stat_file(reading, "%s/cpu.stat", folder), fields);
+    if (!(item->present & STAT_BIT(CGROUP_THROTTLED_TIME)))
+        return false;
+    item->values[CGROUP_THROTTLED_TIME] /= is_v1 ? NS_PER_US : 1;
+    stat_add(item, CGROUP_CPU_LIMIT, cgroup_cpu_limit(reading, folder, is_v1));
+    return true;
+}
+
 static void take_limits(struct stat_reading *reading, struct stat_item *item, const char *folder)
 {
-    const char *text = stat_file(reading, "%s/cpu.max", folder);
-    uint64_t quota_and_period[2];
-    if (text && stat_numbers(text, quota_and_period, 2) == 2 && quota_and_period[1])
-        stat_add(item, CGROUP_CPU_LIMIT, quota_and_period[0] * 1000 / quota_and_period[1]);
+    uint64_t cpu_limit = cgroup_cpu_limit(reading, folder, false);
+    if (cpu_limit)
+        stat_add(item, CGROUP_CPU_LIMIT, cpu_limit);
     take_number(reading, item, CGROUP_MEMORY_HIGH, folder, "memory.high");
     take_number(reading, item, CGROUP_MEMORY_LIMIT, folder, "memory.max");
 }

@@ -39,7 +39,7 @@ static bool is_wanted(const struct record_config *config)
     return config->sysstat.wanted & ~(1U << SYSSTAT_PROCESSES);
 }
 
-static char *find_target_cgroup(const struct record_config *config)
+char *sysstat_target_cgroup(const struct record_config *config)
 {
     if (!config->sysstat.cgroup_mount || config_scope(config) == SCOPE_CGROUP)
         return g_strdup(config->sysstat.cgroup_folder);
@@ -118,7 +118,7 @@ static void *create(struct poller_setup *setup, GError **error)
     struct sysstat *sysstat = g_new0(struct sysstat, 1);
     stat_reading_init(&sysstat->reading, "");
     sysstat->reading.cgroup_mount = config->cgroup_mount;
-    sysstat->reading.cgroup_folder = sysstat->cgroup_folder = find_target_cgroup(setup->config);
+    sysstat->reading.cgroup_folder = sysstat->cgroup_folder = sysstat_target_cgroup(setup->config);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         if (sysstat_wants(config, tables[i]->group))
             sysstat->tables[i].roster = roster_new(tables[i], setup->log);

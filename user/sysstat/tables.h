@@ -21,6 +21,17 @@ extern const struct stat_table cpu_table, load_table, pressure_table, memory_tab
 /* It has no `read`: see sysstat/process_source.c. */
 extern const struct stat_table process_table;
 
+/* A cgroup's quota in thousandths of a CPU; 0 for none. */
+uint64_t cgroup_cpu_limit(struct stat_reading *reading, const char *folder, bool is_v1);
+/* The members from CGROUP_PERIODS to CGROUP_CPU_LIMIT. False when the cgroup is gone. */
+bool cgroup_take_throttling(struct stat_reading *reading, struct stat_item *item, const char *folder,
+                            bool is_v1);
+
+struct record_config;
+
+/* The folder of the cgroup that the group `cgroup` starts from; NULL for none. */
+char *sysstat_target_cgroup(const struct record_config *config);
+
 /* Ends with NULL. */
 extern const char *const sysstat_group_names[];
 
