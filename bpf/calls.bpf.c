@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only)
-/* The state that all sources of calls share, and what becomes of open calls when a program is replaced. */
+/* The state that all sources of calls share, and what becomes of it at an exec and an exit. */
 #include "calls.h"
 
 const volatile struct call_settings call_settings = {0};
@@ -23,6 +23,21 @@ int BPF_PROG(calls_executed, struct task_struct *task, int old_tid)
     if (!only_execve)
         calls_drop_to(calls, 0, time);
     calls->too_deep = 0;
+    calls_unlock(calls);
+    return 0;
+}
+
+/*
+ * A thread leaves the kernel's lists before its last switch. The recording may end between the two, as its
+ * process has exited by then, and no visit would find what the thread has counted.
+ */
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(calls_exiting, struct task_struct *task)
+{
+    struct thread_calls *calls = calls_find(task->pid);
+    if (!calls || !control.recording || mark_of(task->pid) != MARK_RECORDED || !calls_lock(calls))
+        return 0;
+    tallies_send(calls, bpf_ktime_get_ns());
     calls_unlock(calls);
     return 0;
 }

@@ -71,6 +71,7 @@ static void size_pool(const struct source_setup *setup, struct call_settings *se
     bpf_map__set_value_size(bpf->maps.call_pool, (uint32_t)thread_bytes);
     bpf_map__set_max_entries(bpf->maps.free_call_slots, settings->threads);
     bpf_program__set_autoload(bpf->progs.calls_executed, true);
+    bpf_program__set_autoload(bpf->progs.calls_exiting, true);
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
