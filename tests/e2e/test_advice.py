@@ -2,12 +2,14 @@
 
 import os
 
+import otf2
 import pytest
 
 import openmp_checks
 from known_jobs import LIBC, caption, job, report
 from recording import WORKLOADS
 from test_cpu_activity import with_drivers
+from unprivileged import needs_plain_events, user_tracer
 
 AILMENTS = WORKLOADS / "ailments"
 
@@ -254,6 +256,21 @@ def test_what_only_looks_ill_is_no_finding(tmp_path):
     assert caption(tmp_path / "t", "advice").startswith("No findings")
 
 
+def test_a_busy_disk_is_not_blamed_for_a_wait_elsewhere(tmp_path):
+    with job(tmp_path / "server") as made:
+        made.thread().stay(0, 600, "main", ("nfs_file_fsync", "[nfs]"), "[blocked]")
+        made.counters("sdb", {0: {"disk::busy_time": 0}, 1000: {"disk::busy_time": 1}})
+    assert advice(tmp_path / "server") == {}
+    with job(tmp_path / "others") as made:
+        made.thread().stay(0, 600, "[blocked]")
+        made.counters("sdb", {0: {"disk::busy_time": 0}, 1000: {"disk::busy_time": 1}})
+        device, disk = made.device(), made.handle("sdb", "block_io")
+        write = (otf2.IoOperationMode.WRITE, otf2.IoOperationFlag.NONE)
+        device.add(otf2.events.IoOperationBegin, 0, disk, *write, 512, 1, issuer="[other]")
+        device.add(otf2.events.IoOperationComplete, 1000, disk, 512, 1)
+    assert advice(tmp_path / "others") == {}
+
+
 def test_the_caption_names_what_the_recording_cannot_rule_out(tmp_path):
     with job(tmp_path / "t") as made:
         made.thread().stay(0, 500, "[blocked]")
@@ -268,6 +285,20 @@ def record_advice(tracer, *arguments):
     result = tracer.start(*arguments)
     assert result.wait().status == 0, result.stderr
     return advice(result.output)
+
+
+def test_no_option_is_suggested_that_was_given(tracer):
+    trace = tracer.record("--off-cpu", "--off-cpu-threshold=10s", "--", "sleep", 0.3).trace
+    assert "lock waits (short waits have no stacks)" in caption(trace.directory, "advice")
+    trace = tracer.record("--sysstat=memory", "--no-process-recording", "--", "sleep", 0.3).trace
+    assert "disk (--sysstat=disk)" in caption(trace.directory, "advice")
+
+
+@needs_plain_events
+def test_nor_one_that_the_user_cannot_use():
+    with user_tracer() as user:
+        text = caption(user.record("--", "sleep", 0.3).trace.directory, "advice")
+    assert "tiny I/O (needs privileges)" in text and "--" not in text
 
 
 def test_too_many_threads(tracer):

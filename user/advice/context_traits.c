@@ -5,9 +5,9 @@
 #include "analysis/callers.h"
 
 enum {
-    IS_OWN_CODE = 1 << 4,
-    IS_KERNEL = 1 << 5,
-    INHERITED = TRAIT_LOCKS | TRAIT_CONTENDS | TRAIT_SWAPS,
+    IS_OWN_CODE = 1 << 6,
+    IS_KERNEL = 1 << 7,
+    INHERITED = TRAIT_LOCKS | TRAIT_CONTENDS | TRAIT_SWAPS | TRAIT_NEEDS_NO_DISK,
     SLOW_PATH = TRAIT_LOCKS | TRAIT_CONTENDS,
 };
 
@@ -51,6 +51,16 @@ static const struct known_function kernel_functions[] = {
     {"shmem_swapin", TRAIT_SWAPS},
     {"swap_write", TRAIT_SWAPS},
     {"add_to_swap", TRAIT_SWAPS},
+    {"nfs_", TRAIT_NEEDS_NO_DISK},
+    {"nfs3_", TRAIT_NEEDS_NO_DISK},
+    {"nfs4_", TRAIT_NEEDS_NO_DISK},
+    {"cifs_", TRAIT_NEEDS_NO_DISK},
+    {"smb2_", TRAIT_NEEDS_NO_DISK},
+    {"ceph_", TRAIT_NEEDS_NO_DISK},
+    {"ll_file_", TRAIT_NEEDS_NO_DISK},
+    {"ptlrpc_", TRAIT_NEEDS_NO_DISK},
+    {"v9fs_", TRAIT_NEEDS_NO_DISK},
+    {"kernel_clone", TRAIT_NEEDS_NO_DISK},
     {0},
 };
 

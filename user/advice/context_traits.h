@@ -7,7 +7,8 @@ enum trait {
     TRAIT_LOCKS = 1 << 0,    /* takes a lock, so to wait here is to wait for that */
     TRAIT_CONTENDS = 1 << 1, /* found it taken, so CPU time is lost too */
     TRAIT_SWAPS = 1 << 2,
-    TRAIT_IN_RUNTIME = 1 << 3, /* the innermost code is OpenMP's, where threads spin while they wait */
+    TRAIT_IN_RUNTIME = 1 << 3,    /* the innermost code is OpenMP's, where threads spin while they wait */
+    TRAIT_NEEDS_NO_DISK = 1 << 4, /* blocks for a file server or a child, and not for a disk of this host */
 };
 
 struct context_traits {

@@ -10,6 +10,7 @@
 #include "advice/throttling.h"
 #include "analysis/rows.h"
 #include "archive/kernel_names.h"
+#include "base/hints.h"
 #include "base/units.h"
 
 /* Even an idle CPU takes a while to wake. */
@@ -402,7 +403,8 @@ static void find_oversubscription(const struct queues *queues, const struct host
             verdict,
             "Threads were ready to run, but queued for %.2f s, mostly because other tasks had their CPUs%s.",
             host->queued_s, knows_quotas(queues, host) ? "" : ", or a cgroup's quota held them back");
-        finding.remedy = "Keep other work off these CPUs, or ask for the whole node.";
+        finding.remedy = verdict_text(verdict, "Keep other work off these CPUs, or ask for the whole node.%s",
+                                      HINT(" To name those tasks, record with ", "-a"));
     }
     verdict_add(verdict, finding);
 }
@@ -438,10 +440,12 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
         throttling_add_finding(survey, &most_held->throttling.worst, held, verdict);
     if (survey->trace->lacks_scheduling)
         verdict->lacks[CAUSE_OVERSUBSCRIPTION] = verdict->lacks[CAUSE_BAD_PINNING] = "scheduling";
+    const char *unread = "no quota was read";
     /* A throttled thread is a queued one. */
     if (most_queued && !knows_quotas(queues, most_queued) &&
         (survey->trace->lacks_scheduling || loss_matters(queued)))
-        verdict->lacks[CAUSE_CGROUP_THROTTLING] = "no quota was read";
+        verdict->lacks[CAUSE_CGROUP_THROTTLING] =
+            queues->cpusets.all.all->len ? unread : verdict_lack("--sysstat=cgroup", unread);
     return true;
 }
 

@@ -87,7 +87,7 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
     double work_s = survey_work_s(survey);
     if (survey->trace->lacks_scheduling ||
         loss_matters((struct loss){census->stackless_s, work_s + census->stackless_s}))
-        verdict->lacks[CAUSE_LOCK_WAITS] = "--off-cpu";
+        verdict->lacks[CAUSE_LOCK_WAITS] = verdict_lack("--off-cpu", "short waits have no stacks");
     if (!worst.context)
         return true;
     context_find_lock(worst.context, &lock, &caller);

@@ -132,7 +132,9 @@ static bool find_waits(const struct survey *survey, struct job job, struct verdi
     if (is_read && loss_matters(loss))
         verdict_add(verdict, describe_waits(summary, loss, verdict));
     if (!summary->has_records || *summary->gaps)
-        verdict->lacks[CAUSE_MPI_WAITS] = summary->has_records ? "unmatched messages" : "--mpi=trace";
+        verdict->lacks[CAUSE_MPI_WAITS] = summary->has_records
+                                              ? "unmatched messages"
+                                              : verdict_lack("--mpi=trace", "no message was recorded");
     wait_summary_free(summary);
     return is_read;
 }
@@ -151,7 +153,8 @@ static bool conclude(void *self, struct verdict *verdict, GError **error)
     mpi_time_finish(&census->time);
     struct job job = sum_job(&census->time);
     if (!job.busiest) {
-        verdict->lacks[CAUSE_MPI_WAITS] = uses_mpi_library(census->survey->trace) ? "--mpi" : NULL;
+        verdict->lacks[CAUSE_MPI_WAITS] =
+            uses_mpi_library(census->survey->trace) ? verdict_lack("--mpi", "no call was recorded") : NULL;
         return true;
     }
     find_imbalance(census, job, verdict);

@@ -67,7 +67,8 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
 {
     const struct census *census = self;
     const struct survey *survey = census->survey;
-    verdict->lacks[CAUSE_SHALLOW_IDLE] = census->has_states ? NULL : "--idle";
+    verdict->lacks[CAUSE_SHALLOW_IDLE] =
+        census->has_states ? NULL : verdict_lack("--idle", "no idle state was recorded");
     if (census->periods == 0)
         return true;
     bool is_disabled = census->disabled_ns > census->shallow_ns / 2;

@@ -1,6 +1,7 @@
 /* Threads that were blocked while a disk had no idle moment, or while pages came back from swap space. */
 #include "advice/survey.h"
 #include "analysis/rows.h"
+#include "archive/kernel_names.h"
 #include "base/units.h"
 
 #define SATURATED_SHARE 0.8 /* of a bin, with a request under way */
@@ -8,8 +9,8 @@
 
 struct host {
     const char *name;
-    struct time_bins blocked;
-    double swap_blocked_s; /* this and the next: by their stacks */
+    struct time_bins blocked; /* unless the stack shows that no disk was awaited */
+    double swap_blocked_s;    /* this and the next: by their stacks */
     double swap_running_s;
 };
 
@@ -19,6 +20,7 @@ struct disk {
     struct time_bins busy;
     double request_s;
     double bytes;
+    bool serves_recorded; /* a request may have been for a recorded thread */
     uint64_t under_way;
     uint64_t since;
 };
@@ -28,6 +30,7 @@ struct census {
     struct rows hosts;
     struct rows disks; /* from --block-io */
     struct host *host;
+    uint32_t issuer_attribute;
 };
 
 static struct host *find_host(struct census *census, const char *name)
@@ -47,8 +50,10 @@ static void on_stay(void *self, const struct stay *stay)
     struct census *census = self;
     if (stay->state != THREAD_BLOCKED)
         return;
-    time_bins_add(&census->host->blocked, &census->survey->scale, stay->span, stay->seconds);
-    if (stay->context && (survey_traits(census->survey, stay->context).traits & TRAIT_SWAPS))
+    uint8_t traits = stay->context ? survey_traits(census->survey, stay->context).traits : 0;
+    if (!(traits & TRAIT_NEEDS_NO_DISK))
+        time_bins_add(&census->host->blocked, &census->survey->scale, stay->span, stay->seconds);
+    if (traits & TRAIT_SWAPS)
         census->host->swap_blocked_s += stay->seconds;
 }
 
@@ -70,6 +75,9 @@ static void on_io(void *self, uint64_t time, const struct trace_io *io)
     struct disk *disk = rows_find(&census->disks, (uintptr_t)io->handle, 0);
     disk->name = io->handle->name;
     disk->host = census->host->name;
+    if (!ends)
+        disk->serves_recorded |=
+            g_strcmp0(reader_text(census->survey->reader, census->issuer_attribute), "[other]") != 0;
     if (disk->under_way && time > disk->since)
         disk->request_s += (double)disk->under_way * time_bins_add(&disk->busy, &census->survey->scale,
                                                                    (struct time_range){disk->since, time},
@@ -119,14 +127,29 @@ static void judge_disk(struct census *census, const struct disk *disk, struct ve
             see});
 }
 
+/* Only --block-io knows whose the requests were. */
+static bool serves_only_others(const struct census *census, const char *host, const char *name)
+{
+    for (guint i = 0; i < census->disks.all->len; i++) {
+        const struct disk *disk = census->disks.all->pdata[i];
+        if (disk->host == host && g_str_equal(disk->name, name))
+            return !disk->serves_recorded;
+    }
+    return false;
+}
+
 static void judge_disks(struct census *census, struct verdict *verdict)
 {
     const struct counters *counters = &census->survey->counters;
-    for (guint i = 0; i < census->disks.all->len; i++)
-        judge_disk(census, census->disks.all->pdata[i], verdict, "--view block --by process");
+    for (guint i = 0; i < census->disks.all->len; i++) {
+        const struct disk *disk = census->disks.all->pdata[i];
+        if (disk->serves_recorded)
+            judge_disk(census, disk, verdict, "--view block --by process");
+    }
     for (guint i = 0; i < counters->all->len; i++) {
         const struct counter *busy = counters->all->pdata[i];
-        if (busy->name != COUNTER_DISK_BUSY || busy->growth == 0)
+        if (busy->name != COUNTER_DISK_BUSY || busy->growth == 0 ||
+            serves_only_others(census, busy->host, busy->metric->scope))
             continue;
         struct disk disk = {
             .name = busy->metric->scope,
@@ -190,17 +213,21 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
         !loss_matters((struct loss){survey->state_s[THREAD_BLOCKED], survey_work_s(survey)}))
         return true;
     if (census->disks.all->len == 0 && !counters_find(&survey->counters, NULL, COUNTER_DISK_BUSY))
-        verdict->lacks[CAUSE_SATURATED_DISK] = "--sysstat";
+        verdict->lacks[CAUSE_SATURATED_DISK] =
+            verdict_lack("--sysstat", verdict_lack("--sysstat=disk", "no disk was recorded"));
     if (!counters_find(&survey->counters, NULL, COUNTER_SWAP_IN))
-        verdict->lacks[CAUSE_SWAPPING] = "--sysstat";
+        verdict->lacks[CAUSE_SWAPPING] =
+            verdict_lack("--sysstat", verdict_lack("--sysstat=swap", "no swap was recorded"));
     return true;
 }
 
 static void *begin(struct survey *survey)
 {
     struct census *census = g_new(struct census, 1);
-    *census = (struct census){
-        .survey = survey, .hosts = rows_new(sizeof(struct host)), .disks = rows_new(sizeof(struct disk))};
+    *census = (struct census){.survey = survey,
+                              .hosts = rows_new(sizeof(struct host)),
+                              .disks = rows_new(sizeof(struct disk)),
+                              .issuer_attribute = reader_attribute(survey->reader, ISSUER_ATTRIBUTE)};
     return census;
 }
 

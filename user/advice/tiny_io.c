@@ -99,7 +99,7 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
     const GPtrArray *handles = census->survey->trace->handles;
     for (guint i = 0; i < handles->len; i++)
         has_files |= ((const struct trace_handle *)handles->pdata[i])->is_posix;
-    verdict->lacks[CAUSE_TINY_IO] = has_files ? NULL : "--posix-io";
+    verdict->lacks[CAUSE_TINY_IO] = has_files ? NULL : verdict_lack("--posix-io", NULL);
     if (worst)
         verdict_add(
             verdict,

@@ -1,5 +1,7 @@
 #include "advice/verdict.h"
 
+#include "base/hints.h"
+
 #define LEAST_LOST_S 0.1
 #define LEAST_LOST_SHARE 0.1
 
@@ -19,6 +21,13 @@ static const char *const cause_names[CAUSE_COUNT] = {
 bool loss_matters(struct loss loss)
 {
     return loss.lost_s >= LEAST_LOST_S && loss.lost_s >= LEAST_LOST_SHARE * loss.whole_s;
+}
+
+const char *verdict_lack(const char *option, const char *otherwise)
+{
+    if (hint_applies(option))
+        return option;
+    return *HINT_TO_RECORD(" ", option) ? "needs privileges" : otherwise;
 }
 
 const char *verdict_text(struct verdict *verdict, const char *format, ...)

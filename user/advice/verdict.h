@@ -41,6 +41,12 @@ struct verdict {
 /* Whether it is large enough to be reported. */
 bool loss_matters(struct loss loss);
 
+/*
+ * A text for `lacks`: the option, unless the recording had it or could not have it. `otherwise` stands for
+ * one that it had, and is NULL where that rules the cause out.
+ */
+const char *verdict_lack(const char *option, const char *otherwise);
+
 /* Lasts as long as the verdict. */
 const char *verdict_text(struct verdict *verdict, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
