@@ -50,6 +50,7 @@ enum {
     TIMED_ONE_IN = 61, /* a prime, so as not to fall in step with a loop */
     ALWAYS_TIMED_BYTES = 1024,
     PREEMPTED_NS = 100000,
+    INTERRUPTED_RUN_NS = 4000,
 };
 
 static __always_inline void time_sending(struct ring_counters *counters, __u64 stamp, bool is_costly)
@@ -61,6 +62,32 @@ static __always_inline void time_sending(struct ring_counters *counters, __u64 s
     counters->timed_until = now;
     if (spent < PREEMPTED_NS)
         counters->spent_ns += is_costly ? spent : spent * TIMED_ONE_IN;
+}
+
+/* For a program that mostly sends nothing, which counts its runs in the ring's `occurrences` and times some.
+ */
+struct run_timing {
+    struct ring_counters *counters; /* NULL for a run that is not timed */
+    __u64 start;
+    __u32 sent;
+};
+
+static __always_inline struct run_timing run_timing_begin(enum ring_class class)
+{
+    struct ring_counters *counters = counters_of(ring_index(bpf_get_smp_processor_id(), class));
+    if (!counters || (__u32)++counters->occurrences % TIMED_ONE_IN)
+        return (struct run_timing){0};
+    return (struct run_timing){counters, bpf_ktime_get_ns(), counters->sent};
+}
+
+/* A run that has sent a record is timed with that. A long one was interrupted. */
+static __always_inline void run_timing_end(const struct run_timing *timing)
+{
+    if (!timing->counters)
+        return;
+    __u64 spent = bpf_ktime_get_ns() - timing->start;
+    if (timing->counters->sent == timing->sent && spent < INTERRUPTED_RUN_NS)
+        timing->counters->spent_ns += spent * TIMED_ONE_IN;
 }
 
 static __always_inline bool ring_send(enum ring_class class, struct record_header *record, __u64 size)

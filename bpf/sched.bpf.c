@@ -44,11 +44,13 @@ static __always_inline void report_missed_switch(struct ring_counters *cpu, stru
 {
     if (cpu->occupant == (__u32)task->pid || mark_of(task->pid) != MARK_RECORDED)
         return;
-    cpu->occupant = task->pid;
     __u64 elapsed = time_since_arrival(cpu, task, now);
+    if (!elapsed)
+        return;
+    cpu->occupant = task->pid;
     struct missed_switch_record record = {
         .header = {.time = now, .kind = RECORD_MISSED_SWITCH}, .switched_at = now - elapsed, .to = task->pid};
-    if (elapsed && settings.scheduling && control.recording)
+    if (settings.scheduling && control.recording)
         ring_send(RING_SCHED, &record.header, sizeof record);
 }
 
@@ -78,6 +80,7 @@ int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct
     __u64 now = cpu ? bpf_ktime_get_ns() : 0;
     if (cpu) {
         report_missed_switch(cpu, previous, now);
+        cpu->occupied_ns += from != TID_OTHER && from != TID_IDLE ? now - cpu->compared_at : 0;
         compare_clocks(cpu, previous, now);
         cpu->visited |= to != TID_OTHER && to != TID_IDLE;
         cpu->occupant = to;

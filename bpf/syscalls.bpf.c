@@ -21,27 +21,16 @@ static __always_inline struct open_call *begin(struct task_struct *task, struct 
     return calls_push(calls, function, CALL_OF_SYSTEM);
 }
 
-/* Every system call pays for these programs, also one that is not recorded. */
-static __always_inline void count_occurrence(void)
+static __always_inline void enter(void *context, struct task_struct *task, struct pt_regs *registers,
+                                  long number)
 {
-    struct ring_counters *counters = counters_of(ring_index(bpf_get_smp_processor_id(), RING_CALLS));
-    if (counters)
-        counters->occurrences++;
-}
-
-SEC("tp_btf/sys_enter")
-int BPF_PROG(syscall_entered, struct pt_regs *registers, long number)
-{
-    struct task_struct *task = bpf_get_current_task_btf();
     __u64 function = function_of(task, number);
-    if (mark_of(task->pid) == MARK_RECORDED)
-        count_occurrence();
     const volatile struct syscall_plan *plan = plan_of(function);
     bool launching = task->tgid == (int)control.launching_pid;
     struct thread_calls *calls =
         plan && (!launching || (plan->flags & SYSCALL_EXECUTES)) ? calls_claim(task) : NULL;
     if (!calls)
-        return 0;
+        return;
     if (calls->depth) {
         __u64 time = bpf_ktime_get_ns();
         if (innermost_call(calls)->kind == CALL_OF_SYSTEM)
@@ -52,9 +41,21 @@ int BPF_PROG(syscall_entered, struct pt_regs *registers, long number)
     if (call) {
         call->begin = bpf_ktime_get_ns();
         if ((plan->flags & SYSCALL_SHOWN_AT_ENTRY) && !launching)
-            calls_announce(ctx, task, calls, calls->depth, call->begin);
+            calls_announce(context, task, calls, calls->depth, call->begin);
     }
     calls_unlock(calls);
+}
+
+/* Every system call of a recorded thread pays for these programs, also one that is not selected. */
+SEC("tp_btf/sys_enter")
+int BPF_PROG(syscall_entered, struct pt_regs *registers, long number)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct run_timing timing = {0};
+    if (mark_of(task->pid) == MARK_RECORDED)
+        timing = run_timing_begin(RING_CALLS);
+    enter(ctx, task, registers, number);
+    run_timing_end(&timing);
     return 0;
 }
 
@@ -79,12 +80,9 @@ static __always_inline void begin_late(struct task_struct *task, const struct pt
     calls_unlock(calls);
 }
 
-SEC("tp_btf/sys_exit")
-int BPF_PROG(syscall_left, struct pt_regs *registers, long result)
+static __always_inline void leave(void *context, struct task_struct *task, struct pt_regs *registers,
+                                  long result)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    if (mark_of(task->pid) != MARK_RECORDED)
-        return 0;
     struct thread_calls *known = calls_find(task->pid);
     if (!known || (result < 0 && (!known->depth || (known->depth < call_settings.depth &&
                                                     innermost_call(known)->kind == CALL_IN_USER))))
@@ -92,7 +90,7 @@ int BPF_PROG(syscall_left, struct pt_regs *registers, long result)
     struct call_outcome outcome = {.result = result};
     struct thread_calls *calls = calls_resume(task, &outcome);
     if (!calls)
-        return 0;
+        return;
     if (call_settings.depth > 1 && calls->depth > 1 && innermost_call(calls)->kind == CALL_IN_KERNEL) {
         calls_drop_kernel(calls, -1, outcome.end);
         calls->too_deep = 0;
@@ -104,8 +102,19 @@ int BPF_PROG(syscall_left, struct pt_regs *registers, long result)
         if (task->tgid == (int)control.launching_pid && !calls->announced)
             calls->depth--;
         else
-            calls_pop(ctx, task, calls, &outcome);
+            calls_pop(context, task, calls, &outcome);
     }
     calls_unlock(calls);
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(syscall_left, struct pt_regs *registers, long result)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (mark_of(task->pid) != MARK_RECORDED)
+        return 0;
+    struct run_timing timing = run_timing_begin(RING_CALLS);
+    leave(ctx, task, registers, result);
+    run_timing_end(&timing);
     return 0;
 }

@@ -123,3 +123,13 @@ int tracepoint_hit(void *context)
     scratch->taken = false;
     return LET_OTHERS_SEE_IT;
 }
+
+/* For the estimate of overhead: while one system call has a tracepoint on, all take a slower path. */
+SEC("tp_btf/sys_enter")
+int syscall_counted(void *context)
+{
+    struct ring_counters *counters = counters_of(ring_index(bpf_get_smp_processor_id(), RING_TRACEPOINTS));
+    if (counters && mark_of(bpf_get_current_task_btf()->pid) == MARK_RECORDED)
+        counters->occurrences++;
+    return 0;
+}

@@ -103,6 +103,12 @@ def budget(page: Page, settings: Settings) -> None:
         "system calls": (SYSCALLS, [BUILD / "workloads/needle", settings.count(200_000)]),
         "I/O calls": (("--posix-io",), [BUILD / "workloads/needle", settings.count(200_000)]),
         "unselected calls": (("-s", "fsync"), [BUILD / "workloads/needle", settings.count(200_000)]),
+        "waits with stacks": (("--off-cpu",), workloads.pingpong(settings.count(60_000))),
+        "counters": (("-E", "page-faults,msr/tsc/"), workloads.pingpong(settings.count(60_000))),
+        "a tracepoint": (
+            ("-t", "syscalls:sys_enter_read"),
+            [BUILD / "workloads/needle", settings.count(200_000)],
+        ),
         "a uprobe": (probe, [hot, settings.count(20_000), 10_000]),
     }
     rows = []
@@ -114,7 +120,7 @@ def budget(page: Page, settings: Settings) -> None:
         estimated = [estimate(run) for run in runs.get(name, [])]
         rows.append([name, spread(measured), spread(estimated)])
         factor = ratio(median(estimated), median(measured))
-        page.target(f"{name}: the factor between estimate and slowdown", max(factor, 1 / factor), "≤", 2)
+        page.target(f"{name}: the factor between estimate and slowdown", max(factor, 1 / factor), "≤", 1.5)
     page.table(["cost of", "measured, %", "estimated, %"], rows)
 
     Ours("hot", probe).record([hot, 1_000_000_000, 0])

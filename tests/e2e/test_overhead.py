@@ -1,6 +1,7 @@
 """--max-overhead: the estimate, and what is turned down to keep to it."""
 
 import re
+import subprocess
 
 import pytest
 from otf2 import events
@@ -55,3 +56,22 @@ def test_a_tight_budget_lowers_the_rate_and_times_stay_right(tracer):
     assert "--max-overhead 0.01" in " ".join(result.stderr.split())
     sampled_s = sum(sample.weight for sample in result.trace.samples) / 1e9
     assert_time_on_cpu(result, result.trace.process("split").cpu_s, sampled_s, 0.25)
+
+
+def test_what_is_turned_down_is_said_at_once(tracer):
+    command = f"{HOT} 200000000 0; {WORKLOADS / 'split'} 1; echo done; read -r line"
+    running = tracer.start(
+        *PROBES, "--max-overhead", "0.01", "--", "sh", "-c", command, stdin=subprocess.PIPE
+    )
+    said = running.wait_for_output("done").stderr
+    assert "no longer probing 'tick'" in said and "now sampling at 1/2 of the first rate" in said
+    running.process.stdin.close()
+    running.finish(status=1)
+
+
+def test_samples_do_not_pay_for_what_system_calls_cost(tracer):
+    # Sampling alone is past this budget, but by a trifle beside the calls.
+    result = tracer.record("-s", "all", "--max-overhead", "0.5", "--", WORKLOADS / "needle", 2_000_000)
+    assert float(result.trace.properties["OVERHEAD_PERCENT"]) > 10
+    assert "sampling was slowed" not in result.trace.properties.get("NOTICES", "")
+    assert len(periods(result.trace)) == 1

@@ -15,7 +15,7 @@ struct probe_cost {
     double cost_ns;
 };
 
-/* A stretch of the recording, on the CPU that paid most in it. */
+/* A stretch of the recording, and what the target lost in it. */
 struct overhead_window {
     double length_ns;
     struct overhead_costs costs;

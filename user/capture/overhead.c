@@ -5,17 +5,18 @@
 #include "capture/budget.h"
 #include "journal/calls.h"
 #include "sources/calibration.h"
-#include "sources/syscall_table.h"
+#include "sources/counter_set.h"
+#include "sources/skeleton.h"
+#include "sources/tracepoint_format.h"
 
 /* A thread reports its tallies this often. */
 #define WINDOW_NS (100 * NS_PER_MS)
 #define JOURNAL_INTERVAL_NS NS_PER_S
 
-/* What the kernel spends around our programs, and they outside their own timing, in readings of the clock. */
 enum {
+    /* What the kernel spends around a program that sends a record, in readings of the clock. */
     READINGS_PER_RECORD = 3,
-    READINGS_PER_CALL = 5,
-    READINGS_PER_FILE = 5,
+    RUNS_PER_SYSCALL = 2,
 };
 
 struct ring_mark {
@@ -31,6 +32,7 @@ struct overhead {
     double interrupt_ns;
     double syscall_ns; /* bare, until our programs are attached; then what they add to each */
     struct ring_mark *marks;
+    uint32_t *occupied_ns;         /* by CPU, at the last window's end */
     struct overhead_window window; /* the last one */
     uint64_t window_start;
     struct budget *budget;
@@ -42,9 +44,31 @@ struct overhead {
     struct overhead_costs total;
 };
 
-static bool traces_syscalls(const struct record_config *config)
+static bool records_syscalls(const struct record_config *config)
 {
     return config->calls.syscalls || config->calls.posix_io;
+}
+
+static bool is_of_syscalls(const char *event)
+{
+    return g_str_has_prefix(event, "syscalls:") || g_str_has_prefix(event, "raw_syscalls:");
+}
+
+static bool has_syscall_tracepoint(const struct record_config *config)
+{
+    const GPtrArray *tracepoints = config->counters.tracepoints;
+    const GPtrArray *counters = config->counters.of_threads;
+    bool found = config->sampling.enabled && is_of_syscalls(config->sampling.event.name);
+    for (guint i = 0; tracepoints && i < tracepoints->len; i++)
+        found |= is_of_syscalls(((const struct tracepoint *)tracepoints->pdata[i])->name);
+    for (guint i = 0; counters && i < counters->len; i++)
+        found |= is_of_syscalls(((const struct counter *)counters->pdata[i])->name);
+    return found;
+}
+
+static bool slows_syscalls(const struct record_config *config)
+{
+    return records_syscalls(config) || has_syscall_tracepoint(config);
 }
 
 void *overhead_new(const struct tracer *tracer, const struct record_config *config)
@@ -59,11 +83,14 @@ void *overhead_new(const struct tracer *tracer, const struct record_config *conf
         .config = config,
         .clock_ns = calibrate_clock(),
         .interrupt_ns = interrupts ? (double)calibrate_interrupt() : 0,
-        .syscall_ns = traces_syscalls(config) ? calibrate_syscall() : 0,
+        .syscall_ns = slows_syscalls(config) ? calibrate_syscall() : 0,
         .marks = g_new0(struct ring_mark, (size_t)tracer->cpu_count * RING_CLASSES),
         .window.probes = g_array_new(FALSE, FALSE, sizeof(struct probe_cost)),
         .budget = budget_new(tracer, config),
     };
+    overhead->occupied_ns = g_new0(uint32_t, tracer->cpu_count);
+    bpf_program__set_autoload(tracer->bpf->progs.syscall_counted,
+                              slows_syscalls(config) && !records_syscalls(config));
     return overhead;
 }
 
@@ -71,6 +98,7 @@ static void destroy(void *state)
 {
     struct overhead *overhead = state;
     g_free(overhead->marks);
+    g_free(overhead->occupied_ns);
     g_array_unref(overhead->window.probes);
     budget_free(overhead->budget);
     g_free(overhead);
@@ -79,7 +107,7 @@ static void destroy(void *state)
 static bool start(void *state, G_GNUC_UNUSED GError **error)
 {
     struct overhead *overhead = state;
-    double added = traces_syscalls(overhead->config) ? calibrate_syscall() - overhead->syscall_ns : 0;
+    double added = slows_syscalls(overhead->config) ? calibrate_syscall() - overhead->syscall_ns : 0;
     overhead->syscall_ns = MAX(added, overhead->clock_ns);
     return true;
 }
@@ -98,55 +126,99 @@ static void take_rings(struct overhead *overhead, unsigned cpu, struct overhead_
                       (ring == RING_SAMPLES ? overhead->interrupt_ns : 0);
         cost->parts[part] +=
             (double)(now.spent_ns - last->spent_ns) + each * (uint32_t)(now.sent - last->sent);
+        double occurrences = (double)(now.occurrences - last->occurrences);
+        /* The time of a run includes one reading of the clock, which the runs that are not timed lack. */
         if (ring == RING_CALLS)
-            cost->parts[part] += overhead->syscall_ns * (double)(now.occurrences - last->occurrences);
+            cost->parts[part] += (overhead->syscall_ns / RUNS_PER_SYSCALL - overhead->clock_ns) * occurrences;
+        else if (ring == RING_TRACEPOINTS)
+            cost->parts[part] += overhead->syscall_ns * occurrences;
+        cost->parts[part] = MAX(cost->parts[part], 0);
         *last = now;
     }
 }
 
-static void take_calls(const struct overhead *overhead, unsigned cpu, struct overhead_costs *cost,
-                       GArray *probes)
+/* Adds what so many calls cost. `counts` has a number for each function. */
+static void price_probes(const struct overhead *overhead, const GArray *counts, double scale,
+                         struct overhead_costs *cost, GArray *probes)
 {
-    GArray *counts = overhead->tracer->call_counts[cpu];
-    for (uint32_t function = 0; function < counts->len; function++) {
+    for (uint32_t function = FIRST_PROBED_FUNCTION; function < counts->len; function++) {
         struct probe_cost probe = {.function = function, .calls = g_array_index(counts, uint64_t, function)};
-        if (probe.calls && function < FIRST_PROBED_FUNCTION) {
-            bool has_file = syscall_plan_of(function, overhead->config->calls.posix_io).role != IO_NONE;
-            cost->parts[OVERHEAD_CALLS] +=
-                (READINGS_PER_CALL + has_file * READINGS_PER_FILE) * overhead->clock_ns * (double)probe.calls;
-        } else if (probe.calls) {
-            FOR_SOURCES_WITH (call_cost, active, overhead->tracer)
-                probe.cost_ns += (double)(active->source->call_cost(active->state, function) * probe.calls);
-            cost->parts[OVERHEAD_PROBES] += probe.cost_ns;
-            g_array_append_val(probes, probe);
-        }
+        if (!probe.calls)
+            continue;
+        FOR_SOURCES_WITH (call_cost, active, overhead->tracer)
+            probe.cost_ns +=
+                scale * (double)(active->source->call_cost(active->state, function) * probe.calls);
+        cost->parts[OVERHEAD_PROBES] += probe.cost_ns;
+        g_array_append_val(probes, probe);
     }
-    g_array_set_size(counts, 0);
 }
 
-/* A parallel program goes at the pace of its slowest part, so the CPU that paid most is the one that counts.
- */
-static void take_window(struct overhead *overhead)
+static void move_counts(GArray *from, GArray *to)
 {
-    struct overhead_window *most = &overhead->window;
-    most->costs = (struct overhead_costs){0};
-    g_array_set_size(most->probes, 0);
+    g_array_set_size(to, MAX(to->len, from->len));
+    for (guint i = FIRST_PROBED_FUNCTION; i < from->len; i++)
+        g_array_index(to, uint64_t, i) += g_array_index(from, uint64_t, i);
+    g_array_set_size(from, 0);
+}
+
+/* The share of the window in which tasks in scope had that CPU. */
+static double take_occupancy(struct overhead *overhead, unsigned cpu, uint64_t now, bool has_paid)
+{
+    const volatile struct ring_counters *counters = tracer_counters(overhead->tracer, cpu, RING_SCHED);
+    uint64_t last_switch = counters->compared_at;
+    bool is_occupied = counters->occupant != TID_OTHER && counters->occupant != TID_IDLE;
+    uint32_t total =
+        counters->occupied_ns + (is_occupied ? (uint32_t)(MAX(now, last_switch) - last_switch) : 0);
+    uint32_t in_window = total - overhead->occupied_ns[cpu];
+    overhead->occupied_ns[cpu] = total;
+    /* Whoever has been there since before the recording is known only by what it pays. */
+    if (last_switch < overhead->window_start)
+        return has_paid;
+    return MIN(in_window / overhead->window.length_ns, 1);
+}
+
+static void keep_highest(struct overhead_window *window, const struct overhead_costs *cost,
+                         const GArray *probes)
+{
+    if (overhead_costs_sum(cost) <= overhead_costs_sum(&window->costs))
+        return;
+    window->costs = *cost;
+    g_array_append_vals(g_array_set_size(window->probes, 0), probes->data, probes->len);
+}
+
+/*
+ * A parallel program goes at the pace of its slowest part, so the CPU that paid most counts. But work that
+ * moves between CPUs pays on all of them in turn: their sum, shared among as many CPUs as were busy at once.
+ */
+static void take_window(struct overhead *overhead, uint64_t now)
+{
+    struct overhead_window *window = &overhead->window;
+    *window = (struct overhead_window){.length_ns = (double)MAX(now - overhead->window_start, 1),
+                                       .probes = g_array_set_size(window->probes, 0)};
     g_autoptr(GArray) probes = g_array_new(FALSE, FALSE, sizeof(struct probe_cost));
+    g_autoptr(GArray) all_counts = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+    struct overhead_costs all = {0};
+    double busy_cpus = 0;
     for (unsigned cpu = 0; cpu < overhead->tracer->cpu_count; cpu++) {
         struct overhead_costs cost = {0};
         take_rings(overhead, cpu, &cost);
-        take_calls(overhead, cpu, &cost, g_array_set_size(probes, 0));
-        if (overhead_costs_sum(&cost) > overhead_costs_sum(&most->costs)) {
-            most->costs = cost;
-            g_array_append_vals(g_array_set_size(most->probes, 0), probes->data, probes->len);
-        }
+        for (int part = 0; part < OVERHEAD_PARTS; part++)
+            all.parts[part] += cost.parts[part];
+        price_probes(overhead, overhead->tracer->call_counts[cpu], 1, &cost, g_array_set_size(probes, 0));
+        move_counts(overhead->tracer->call_counts[cpu], all_counts);
+        busy_cpus += take_occupancy(overhead, cpu, now, overhead_costs_sum(&cost) > 0);
+        keep_highest(window, &cost, probes);
     }
+    double scale = 1 / MAX(busy_cpus, 1);
+    for (int part = 0; part < OVERHEAD_PARTS; part++)
+        all.parts[part] *= scale;
+    price_probes(overhead, all_counts, scale, &all, g_array_set_size(probes, 0));
+    keep_highest(window, &all, probes);
 }
 
 static void close_window(struct overhead *overhead, uint64_t now)
 {
-    take_window(overhead);
-    overhead->window.length_ns = (double)(now - overhead->window_start);
+    take_window(overhead, now);
     for (int part = 0; part < OVERHEAD_PARTS; part++)
         overhead->total.parts[part] += overhead->window.costs.parts[part];
     overhead->window_start = now;
