@@ -105,6 +105,23 @@ static void a_sample_inside_the_switch_comes_before_the_wait(G_GNUC_UNUSED void 
     assert_first_thread(&draft, "1000 cpu 0, 2001 *solve, 2001 +[sleeping], 9000 -[sleeping]");
 }
 
+static void add_missed_switch(struct draft *draft, uint64_t time)
+{
+    DRAFT_ADD(draft, STREAM_SCHED, 0, .kind = ENTRY_SWITCH, .time = time,
+              ENTRY_FIELDS([SCHED_FROM] = TID_OTHER, [SCHED_TO] = FIRST, [SCHED_WAS_MISSED] = true));
+}
+
+static void a_missed_switch_ends_a_short_wait_when_the_scheduler_says(G_GNUC_UNUSED void **state)
+{
+    struct draft draft;
+    begin(&draft, false);
+    add_missed_switch(&draft, DRAFT_START / 2);
+    draft_switch(&draft, 2000, 0, FIRST, TID_OTHER, STATE_RUNNABLE);
+    draft_sample(&draft, 5000, 0, FIRST, 0);
+    add_missed_switch(&draft, 4000);
+    assert_first_thread(&draft, "1000 cpu 0, 2000 +[runnable], 4000 -[runnable], 5000 *solve");
+}
+
 static void a_sample_ends_a_wait_whose_end_was_lost(G_GNUC_UNUSED void **state)
 {
     struct draft draft;
@@ -254,6 +271,7 @@ int main(void)
         cmocka_unit_test(a_wait_ends_with_its_waker_and_a_wait_for_the_cpu),
         cmocka_unit_test(a_wake_up_that_overtakes_the_switch_means_no_sleep),
         cmocka_unit_test(a_sample_inside_the_switch_comes_before_the_wait),
+        cmocka_unit_test(a_missed_switch_ends_a_short_wait_when_the_scheduler_says),
         cmocka_unit_test(a_sample_ends_a_wait_whose_end_was_lost),
         cmocka_unit_test(a_late_sample_on_the_same_cpu_ends_the_wait_too),
         cmocka_unit_test(a_thread_that_never_acts_keeps_the_state_that_it_was_found_in),

@@ -1,7 +1,8 @@
 /*
  * bursts service SECONDS [SLEEP_US]: a thread that sleeps between short requests, whose halves cost the same,
- *     and now and then does a long job.
+ *     and now and then does a long job. Its `requests_ns` is a lower bound.
  * bursts dialogue ROUNDS: two processes take turns, each on a CPU of its own, and then stay alive.
+ * bursts turns COUNT: that many bursts, and the scheduler's count of its turns on a CPU meanwhile.
  */
 #include <string.h>
 #include <sys/socket.h>
@@ -35,15 +36,20 @@ static FRAME void serve(long long duration_ns, useconds_t sleep_us)
 {
     long long jobs_ns = 0;
     long long end = clock_ns(CLOCK_MONOTONIC) + duration_ns;
-    for (int request = 1; clock_ns(CLOCK_MONOTONIC) < end; request++) {
+    long long quickest = duration_ns;
+    long long requests = 0;
+    while (clock_ns(CLOCK_MONOTONIC) < end) {
+        long long start = clock_ns(CLOCK_MONOTONIC);
         parse();
         look_up();
-        if (request % REQUESTS_PER_JOB == 0)
+        long long spent = clock_ns(CLOCK_MONOTONIC) - start;
+        quickest = spent < quickest ? spent : quickest;
+        if (++requests % REQUESTS_PER_JOB == 0)
             jobs_ns += long_job();
         usleep(sleep_us);
     }
-    printf("service pid=%d cpu_ns=%lld jobs_ns=%lld\n", getpid(), clock_ns(CLOCK_PROCESS_CPUTIME_ID),
-           jobs_ns);
+    printf("service pid=%d cpu_ns=%lld jobs_ns=%lld requests_ns=%lld\n", getpid(),
+           clock_ns(CLOCK_PROCESS_CPUTIME_ID), jobs_ns, requests * quickest);
 }
 
 static int nth_allowed_cpu(int n)
@@ -75,12 +81,46 @@ static void converse(long rounds)
     pause();
 }
 
+static long read_turns(void)
+{
+    char line[128];
+    FILE *file = fopen("/proc/self/schedstat", "r");
+    CHECK(file && fgets(line, sizeof line, file) && fclose(file) == 0);
+    return strtol(strrchr(line, ' '), NULL, 10);
+}
+
+/* The count at the moment that is returned. */
+static long long note_turns(long *turns)
+{
+    for (;;) {
+        *turns = read_turns();
+        long long now = clock_ns(CLOCK_MONOTONIC);
+        if (read_turns() == *turns)
+            return now;
+    }
+}
+
+static void take_turns(long count)
+{
+    long first = 0;
+    long last = 0;
+    long long start = note_turns(&first);
+    for (long i = 0; i < count; i++) {
+        burn(300000);
+        usleep(100);
+    }
+    long long end = note_turns(&last);
+    printf("turns tid=%d start_ns=%lld end_ns=%lld turns=%ld\n", getpid(), start, end, last - first);
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc >= 3);
     wait_at_gate();
     if (strcmp(argv[1], "service") == 0)
         serve(seconds_as_ns(argv[2]), argc > 3 ? strtoul(argv[3], NULL, 10) : 400);
+    else if (strcmp(argv[1], "turns") == 0)
+        take_turns(strtol(argv[2], NULL, 10));
     else
         converse(strtol(argv[2], NULL, 10));
     return 0;

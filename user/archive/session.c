@@ -164,6 +164,7 @@ void session_read(struct session *session, const struct journal_entry *entry)
         break;
     case ENTRY_SAMPLING:
         session->event_counts_time = entry_field(entry, SAMPLING_COUNTS_TIME);
+        session->sampling_sees_all = entry_field(entry, SAMPLING_SEES_ALL);
         session->period = entry_field(entry, SAMPLING_PERIOD);
         set_text(&session->event, entry->texts[0]);
         break;

@@ -33,8 +33,9 @@ struct session {
 
     char *event; /* NULL without sampling */
     bool event_counts_time;
-    uint64_t period; /* the first; 0 when each sample has its own */
-    uint64_t rates;  /* bit N: there are samples of that period times 2^N */
+    bool sampling_sees_all; /* user code and the kernel */
+    uint64_t period;        /* the first; 0 when each sample has its own */
+    uint64_t rates;         /* bit N: there are samples of that period times 2^N */
     GArray *slowings;
 
     uint64_t lost[GAP_CAUSES];

@@ -227,6 +227,13 @@ static void read_end(struct timeline *timeline, const struct journal_entry *entr
     end_thread(timeline, thread);
 }
 
+static void read_cpu_time(struct timeline *timeline, const struct journal_entry *entry)
+{
+    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, CPU_TIME_TID));
+    if (thread)
+        thread->cpu_time = entry_field(entry, CPU_TIME_NS);
+}
+
 /* The block that introduced a thread may be damaged. That must not cost all of its later samples. */
 static struct timeline_thread *find_or_adopt_thread(struct timeline *timeline, uint64_t tid)
 {
@@ -307,6 +314,9 @@ void timeline_read(struct timeline *timeline, const struct journal_entry *entry)
     case ENTRY_THREAD_END:
         read_end(timeline, entry);
         break;
+    case ENTRY_CPU_TIME:
+        read_cpu_time(timeline, entry);
+        break;
     default:
         replayers_read(timeline, entry);
     }
@@ -320,6 +330,7 @@ void timeline_close(struct timeline *timeline)
         if (timeline_find_thread(timeline, thread->kernel_tid) == thread)
             end_thread(timeline, thread);
     }
+    bursts_settle(timeline);
     FOR_REPLAYERS_WITH (close, active, timeline)
         active->replayer->close(active->state);
     for (guint i = 0; i < timeline->places->len; i++)

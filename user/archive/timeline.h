@@ -1,6 +1,7 @@
 /* Replaying a journal: who lived when, what state each thread was in, and who ran on each CPU. */
 #pragma once
 
+#include "archive/burst_weights.h"
 #include "archive/io_handles.h"
 #include "archive/metrics.h"
 #include "archive/mpi_envelopes.h"
@@ -32,6 +33,7 @@ struct timeline_thread {
     uint64_t begin;
     uint64_t end;
     struct track track;
+    struct bursts bursts;
 
     /* The rest belongs to the replay. */
     uint32_t kernel_tid;

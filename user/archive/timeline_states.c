@@ -53,8 +53,10 @@ static void settle(struct timeline *timeline, struct timeline_thread *thread, en
     thread->state_known = true;
     thread->state = state;
     thread->cpu = NO_CPU;
-    if (state == STATE_RUNNING)
-        place_thread(timeline, thread, cpu == NO_CPU ? reported_cpu : cpu, thread->begin);
+    if (state != STATE_RUNNING)
+        return;
+    place_thread(timeline, thread, cpu == NO_CPU ? reported_cpu : cpu, thread->begin);
+    bursts_start_running(&thread->bursts, thread->begin);
 }
 
 static uint32_t state_context(struct timeline *timeline, enum task_state state)
@@ -102,6 +104,10 @@ static void change_state(struct timeline *timeline, struct timeline_thread *thre
             (struct track_event){timeline->now, TRACK_NEST_LEAVE, thread->wait_nest, waker});
     if (thread->state != STATE_RUNNING && state == STATE_RUNNING)
         thread->wait_stack = NO_REFERENCE;
+    if (state == STATE_RUNNING)
+        bursts_start_running(&thread->bursts, timeline->now);
+    else
+        bursts_stop_running(&thread->bursts, timeline);
     thread->state = state;
     thread->since = timeline->now;
     thread->entered = false;
@@ -121,6 +127,10 @@ void states_read_switch(struct timeline *timeline, const struct journal_entry *e
     struct timeline_thread *from = timeline_find_thread(timeline, entry_field(entry, SCHED_FROM));
     struct timeline_thread *to = timeline_find_thread(timeline, entry_field(entry, SCHED_TO));
     uint64_t state = entry_field(entry, SCHED_STATE);
+    /* Before the recording or the thread's part in it, no switch was due to be reported. */
+    if (entry_field(entry, SCHED_WAS_MISSED) && (!to || entry->time <= to->begin))
+        return;
+    timeline->unseen_starts += entry_field(entry, SCHED_WAS_MISSED) != 0;
     cpus_switch(timeline, timeline_find_cpu(timeline, entry->cpu), entry_field(entry, SCHED_FROM), from,
                 entry_field(entry, SCHED_TO), to);
     if (from && from->process) {
@@ -170,6 +180,7 @@ void states_read_wake(struct timeline *timeline, const struct journal_entry *ent
                                        : unknown_waker(timeline, entry_field(entry, SCHED_STATE))});
     }
     change_state(timeline, thread, STATE_RUNNABLE, waker ? waker->tid : 0);
+    thread->bursts.was_woken = true;
 }
 
 /* Only a hint: it was read a moment after the start, and a first event knows better. */
@@ -220,6 +231,7 @@ void states_add_event(struct timeline *timeline, struct timeline_thread *thread,
 void states_add_sample(struct timeline *timeline, struct timeline_thread *thread, struct track_event sample,
                        enum stack_outcome outcome)
 {
+    sample.detail = bursts_add_sample(&thread->bursts, timeline, sample.detail);
     if (thread->nest != NO_REFERENCE) {
         sample.kind = TRACK_NEST_SAMPLE;
         sample.subject = nesting_count_sample(&timeline->nesting, thread->nest, sample.subject, outcome);
@@ -251,6 +263,7 @@ void states_end_thread(struct timeline *timeline, struct timeline_thread *thread
 {
     if (thread->process)
         states_end_wait(timeline, thread);
+    bursts_stop_running(&thread->bursts, timeline);
     release_held(timeline, thread, UINT64_MAX);
     g_clear_pointer(&thread->held, g_array_unref);
     cpus_end_thread(timeline, thread);

@@ -9,6 +9,7 @@ struct location_writer {
     struct ancestry_place place;
     const struct gap *gap; /* the next one, or the one that we are in */
     const struct gap *gaps_end;
+    double burst_factor; /* of the thread that is being written */
     bool in_gap;
     bool has_attributes; /* for the next event */
     uint8_t operand_count;
@@ -54,8 +55,13 @@ static OTF2_AttributeList *take_attributes(struct location_writer *out)
 static void write_sample(struct location_writer *out, uint64_t time, uint32_t context, uint64_t period)
 {
     const struct session *session = out->timeline->session;
+    bool is_corrected = (period & SAMPLE_IN_BURST) && out->burst_factor > 0;
+    period &= ~SAMPLE_IN_BURST;
     uint64_t rate = session_rate_of(session, period);
-    if (!rate)
+    if (is_corrected)
+        add_attribute(out, ATTRIBUTE_PERIOD,
+                      (uint64_t)(out->burst_factor * (double)(period ? period : session->period)));
+    else if (!rate)
         add_attribute(out, ATTRIBUTE_PERIOD, period);
     uint32_t generator = rate > 1 ? (uint32_t)__builtin_popcountll(session->rates & (rate - 1)) : 0;
     OTF2_EvtWriter_CallingContextSample(out->writer, take_attributes(out), time, context,
@@ -186,6 +192,7 @@ static void write_thread(struct location_writer *out, const struct timeline_thre
                                thread->sequence);
     /* The thread before it on this location took its stack along. */
     out->place = (struct ancestry_place){0};
+    out->burst_factor = thread->bursts.factor;
     write_track(out, &thread->track, thread->begin, thread->end);
     if (thread->exit_status >= 0)
         OTF2_AttributeList_AddInt32(out->attributes, ATTRIBUTE_EXIT_STATUS, thread->exit_status);

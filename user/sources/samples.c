@@ -137,14 +137,14 @@ static void describe(void *state, struct journal_stream *session)
 {
     const struct samples *samples = state;
     const struct event *event = &samples->config->event;
-    journal_append(
-        session,
-        &(struct journal_entry){
-            .kind = ENTRY_SAMPLING,
-            ENTRY_FIELDS([SAMPLING_COUNTS_TIME] = event_counts_time(event), [SAMPLING_PERIOD] =
-                                                                                samples->first_period),
-            .texts = {event->name},
-        });
+    journal_append(session, &(struct journal_entry){
+                                .kind = ENTRY_SAMPLING,
+                                ENTRY_FIELDS([SAMPLING_COUNTS_TIME] = event_counts_time(event),
+                                             [SAMPLING_PERIOD] = samples->first_period,
+                                             [SAMPLING_SEES_ALL] =
+                                                 !event->attr.exclude_user && !event->attr.exclude_kernel),
+                                .texts = {event->name},
+                            });
     if (samples->halving_count)
         journal_halving(samples, samples->halving_count, session);
 }
