@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import slowdown
+from accuracy import accuracy
 from archive_size import size
 from bpf_times import bpf
 from calls import calls
@@ -37,6 +38,7 @@ SECTIONS: dict[str, Section] = {
     section.__name__: section
     for section in (
         completeness,
+        accuracy,
         slowdown.compute,
         cost,
         bpf,
