@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import subprocess
 
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
+
+from recording import PROGRAM, environment
 
 PATIENCE_S = 120
 FLAGS = (
@@ -29,6 +32,13 @@ TABLE = """return [...document.querySelectorAll("#table tr")].map((row) =>
 PIXEL = """const [id, x, y] = arguments;
     const pixel = document.getElementById(id).getContext("2d").getImageData(x, y, 1, 1).data;
     return "#" + [...pixel.slice(0, 3)].map((value) => value.toString(16).padStart(2, "0")).join("")"""
+
+
+def write_page(folder, *options):
+    page = folder.with_name(f"{folder.name}-{len(options)}.html")
+    command = [PROGRAM, "report", folder, "--format", "html", "-o", page, *options]
+    subprocess.run(list(map(str, command)), check=True, env=environment())
+    return page
 
 
 class Browser:

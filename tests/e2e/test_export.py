@@ -9,11 +9,12 @@ from itertools import pairwise
 from xml.etree import ElementTree
 
 import pytest
-from otf2 import MeasurementMode, SystemTreeDomain, events
+from otf2 import MeasurementMode, MetricMode, SystemTreeDomain, events
 
 import known_archives
+import known_jobs
 from browser import chromium
-from known_archives import MS
+from known_archives import CYCLES, MS, archive
 from merging import flights, load_partial
 from node_archives import Host, exchange, write_node
 from recording import PATIENCE_S, WORKLOADS
@@ -382,3 +383,36 @@ def test_a_failed_write_is_an_error(tracer, recorded, kind):
     result = tracer.run(*arguments, prefix=["prlimit", "--fsize=300"])
     assert (result.status, "too large" in result.stderr) == (1, True), result.stderr
     assert kind != "otf2-regions" or os.listdir(tracer.folder) == []
+
+
+def test_folded_counts_are_in_proportion_when_the_rate_changes(tracer):
+    with known_jobs.job(tracer.folder / "slowed") as made:
+        thread = made.thread()
+        thread.samples(0, 100, "main", "early")
+        slow = made.define.interrupt_generator("cpu-clock", exponent=-9, period=4_000_000)
+        for time in range(100, 300, 4):
+            thread.add(events.CallingContextSample, time, made.context(["main", "late"]), 1, slow)
+    assert folded(export(tracer, "slowed", "folded")) == {"main;early": 100, "main;late": 200}
+
+
+def test_folded_counts_follow_each_samples_own_period(tracer):
+    with archive(tracer.folder / "cycles", CYCLES) as known, known.location().thread(0, 50, 7, "a") as thread:
+        thread.samples(0, 20, "start", period=100)
+        thread.samples(20, 20, "solve", period=1900)
+    assert folded(export(tracer, "cycles", "folded")) == {"start": 2, "solve": 38}
+
+
+def test_a_counter_has_no_rate_while_its_thread_sleeps(tracer):
+    with known_jobs.job(tracer.folder / "sleeper") as made:
+        thread = made.thread()
+        faults = thread.metric_class(["faults"], metric_mode=MetricMode.ACCUMULATED_START)
+        thread.add(events.Metric, 100, faults, [100])
+        thread.stay(100, 900, "[sleeping]")
+        thread.add(events.Metric, 1000, faults, [300])
+    rates = [e for e in chrome_events(export(tracer, "sleeper", "chrome")) if e["name"] == "faults of 100"]
+    assert [(e["ts"] / 1000, *e["args"].values()) for e in rates] == [
+        (0, 1000),
+        (100, 0),
+        (900, 2000),
+        (1000, 0),
+    ]

@@ -11,21 +11,14 @@ from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.keys import Keys
 
 import known_jobs
-from browser import chromium
+from browser import chromium, write_page
 from known_archives import MS, START, archive
-from recording import BUILD, CHECKOUT, PROGRAM, environment
+from recording import BUILD, CHECKOUT, environment
 
 HOSTILE = '</script><img src=x onerror="document.title=1"><!-- \\ \x1b[2J \u202e'
 HOSTILE_SHOWN = '</script><img src=x onerror="document.title=1"><!-- \\ \\x1b[2J \\u202e'
 READ = ("read", "[syscalls]")
 SLEEPING = ("[sleeping]", "")
-
-
-def write_page(folder, *options):
-    page = folder.with_name(f"{folder.name}-{len(options)}.html")
-    command = [PROGRAM, "report", folder, "--format", "html", "-o", page, *options]
-    subprocess.run(list(map(str, command)), check=True, env=environment())
-    return page
 
 
 def mpi_call(known, location, name, begin, end, *records):
@@ -139,7 +132,7 @@ def test_graph_tables_and_plots_follow_a_typed_range_and_a_row(page):
     assert functions["main"]["Total"] == 300 * MS
     assert column(page.table("Calls"), "Time") == {"MPI_Recv": 150, "MPI_Send": 10, "read": 200}
     assert column(page.table("Messages"), "Data", 1) == {"rank 0 → rank 1": 4096}
-    assert page.table("Metrics")["faults"]["Total"] == pytest.approx(40 + 500)
+    assert page.table("Metrics")["faults"]["Total"] == 100
     rates = page.run("return [...plots.shown.find((plot) => plot.metric.name === 'faults').curves[0].values]")
     assert (rates[0], rates[-1]) == pytest.approx((200, 2000))
     assert page.driver.current_url.endswith("#from=0.3&to=0.75")
@@ -258,7 +251,7 @@ def test_a_recording_agrees_with_the_other_views(browser, tracer):
     assert page.table("Files")[str(tracer.folder / "out")]["Written"] == 4099 * 3700
     on_cpus = page.run("""const lanes = model.rows.filter((row) => row.isCpu).map((row) => row.activity);
         return sumOf([...sumByKey(lanes).values()], ({amount}) => amount)""")
-    assert 0 < on_cpus <= sum(row["Running"] for row in page.table("Threads").values()) + 1
+    assert 0 < on_cpus <= page.run("return sumOf(model.threads, ({running}) => running)") + 1
 
 
 @pytest.mark.slow

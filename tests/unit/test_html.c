@@ -85,7 +85,7 @@ static void drawn_samples_keep_the_weight_and_the_shares(void **state G_GNUC_UNU
     struct lane_pool *pool = lane_pool_new(BUDGET, OTHER_KEY);
     struct lane *lane = lane_new(pool, MERGE_BY_LOT);
     for (uint64_t time = 0; time < PIECES; time++)
-        lane_add(lane, (struct piece){time, time, time % 2 ? 3 : 1, time % 2, 1});
+        lane_add(lane, (struct piece){time, time, time % 2 ? 3 : 1, time % 2, .count = 1});
     lane_pool_fit(pool, BUDGET);
     struct totals totals = total_of(lane);
     assert_true(lane->length <= BUDGET);

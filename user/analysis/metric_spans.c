@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "analysis/metric_readings.h"
 #include "base/message.h"
 #include "base/units.h"
 
@@ -12,22 +13,16 @@ enum {
     SPANS_MAX = 5000000
 };
 
-struct reading {
-    uint64_t time;
-    double value;
-};
-
 struct follower {
     struct metric_history history; /* first, because the caller frees it as one */
     bool has_reading;
-    struct reading last;
+    struct metric_reading last;
 };
 
 struct survey {
     const struct reader *reader;
     const struct view_options *options;
     member_filter filter;
-    uint32_t pid_attribute;
     GPtrArray **followers; /* by metric, then by member */
     size_t span_count;
 };
@@ -52,26 +47,8 @@ static void note_extreme(struct metric_span *span, double value)
     span->most = fmax(span->most, value);
 }
 
-static double level_at(const struct trace_member *member, struct reading before, struct reading after,
-                       uint64_t time)
-{
-    if (member->holds_since_last)
-        return after.value;
-    if (member->holds_until_next)
-        return before.value;
-    return before.value +
-           (after.value - before.value) * (double)(time - before.time) / (double)(after.time - before.time);
-}
-
-static double change_between(const struct trace_member *member, struct reading before, struct reading after)
-{
-    if (member->accumulates)
-        return after.value - before.value;
-    return member->holds_until_next ? before.value : after.value;
-}
-
-static void spread(struct survey *survey, struct follower *follower, struct reading before,
-                   struct reading after)
+static void spread(struct survey *survey, struct follower *follower, struct metric_reading before,
+                   struct metric_reading after)
 {
     const struct trace_member *member = follower->history.member;
     const struct view_options *options = survey->options;
@@ -83,13 +60,13 @@ static void spread(struct survey *survey, struct follower *follower, struct read
         to = options->interval_ns ? MIN(end, span->start + options->interval_ns) : end;
         span->covered_ns += to - from;
         if (member_counts(member)) {
-            double change = change_between(member, before, after);
+            double change = metric_change_between(member, before, after);
             span->change += change * (double)(to - from) / (double)length;
             if (length >= SHORTEST_RATE_SPAN)
                 note_extreme(span, change * NS_PER_S / (double)length);
         } else {
-            double first = level_at(member, before, after, from);
-            double last = level_at(member, before, after, to);
+            double first = metric_level_at(member, before, after, from);
+            double last = metric_level_at(member, before, after, to);
             span->integral += (first + last) / 2 * (double)(to - from) / NS_PER_S;
             note_extreme(span, first);
             note_extreme(span, last);
@@ -97,7 +74,7 @@ static void spread(struct survey *survey, struct follower *follower, struct read
     }
 }
 
-static void follow(struct survey *survey, struct follower *follower, struct reading reading)
+static void follow(struct survey *survey, struct follower *follower, struct metric_reading reading)
 {
     const struct trace_member *member = follower->history.member;
     if (!isfinite(reading.value) || (follower->has_reading && reading.time < follower->last.time))
@@ -111,7 +88,7 @@ static void follow(struct survey *survey, struct follower *follower, struct read
         if (!member_counts(member))
             note_extreme(span, reading.value);
         else if (follower->has_reading && !is_apart)
-            span->change += change_between(member, follower->last, reading);
+            span->change += metric_change_between(member, follower->last, reading);
         else if (!follower->has_reading && member->is_relative && !member->holds_until_next)
             span->change += reading.value;
     }
@@ -127,14 +104,6 @@ static void free_history(void *pointer)
     g_free(history);
 }
 
-static char *describe_scope(const struct survey *survey, const struct trace_metric *metric)
-{
-    int64_t pid = reader_number(survey->reader, survey->pid_attribute, TRACE_ABSENT);
-    if (pid == TRACE_ABSENT || !g_str_equal(metric->scope, "[short processes]"))
-        return g_strdup(metric->scope);
-    return g_strdup_printf("[short process] (%" G_GINT64_FORMAT ")", pid);
-}
-
 static GPtrArray *start_following(const struct survey *survey, const struct trace_metric *metric)
 {
     GPtrArray *followers = g_ptr_array_new();
@@ -143,7 +112,7 @@ static GPtrArray *start_following(const struct survey *survey, const struct trac
         if (!survey->filter || survey->filter(metric->members[i])) {
             follower = g_new0(struct follower, 1);
             follower->history =
-                (struct metric_history){metric->members[i], describe_scope(survey, metric),
+                (struct metric_history){metric->members[i], metric_scope_name(survey->reader, metric),
                                         g_array_new(FALSE, FALSE, sizeof(struct metric_span))};
         }
         g_ptr_array_add(followers, follower);
@@ -161,15 +130,14 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
         *followers = start_following(survey, metric);
     for (uint32_t i = 0; i < metric->member_count; i++)
         if ((*followers)->pdata[i])
-            follow(survey, (*followers)->pdata[i], (struct reading){time, values[i]});
+            follow(survey, (*followers)->pdata[i], (struct metric_reading){time, values[i]});
 }
 
 GPtrArray *metric_histories(struct reader *reader, const struct view_options *options, member_filter filter,
                             GError **error)
 {
     guint count = reader_trace(reader)->metrics->len;
-    struct survey survey = {
-        reader, options, filter, reader_attribute(reader, "pid"), g_new0(GPtrArray *, count + 1), 0};
+    struct survey survey = {reader, options, filter, g_new0(GPtrArray *, count + 1), 0};
     bool is_read =
         reader_visit(reader, &(struct trace_visitor){.metric = on_metric}, &survey, error) &&
         (survey.span_count <= SPANS_MAX ||

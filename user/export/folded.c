@@ -1,6 +1,7 @@
 /* One line for each distinct stack: its frames from the outermost, with semicolons, and its number of
  * samples. */
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/message.h"
@@ -13,7 +14,7 @@
 struct stack {
     const char *leaf;
     uint32_t caller;
-    uint64_t samples;
+    double weight;
 };
 
 struct folding {
@@ -27,8 +28,12 @@ struct folding {
     GPtrArray *path;
     const struct trace_location *location;
     uint32_t root;
-    const struct trace_generator *generator;
-    bool mixes_generators;
+    const char *event; /* of the first sample; counts of different events do not add up */
+    uint64_t samples;
+    uint64_t other_samples;
+    double weight;
+    double least_period;
+    bool periods_vary; /* from sample to sample, as those of an event other than time do under -F */
 };
 
 /* Readers take a number after a space for a count, and a line that starts with # for a comment. */
@@ -106,28 +111,44 @@ static void on_location(void *self, const struct trace_location *location)
 }
 
 static void on_sample(void *self, uint64_t time, const struct trace_context *context,
-                      const struct trace_generator *generator, G_GNUC_UNUSED double weight)
+                      const struct trace_generator *generator, double weight)
 {
     struct folding *folding = self;
     if (!time_range_contains(folding->request->range, time))
         return;
+    if (!folding->event)
+        folding->event = generator->event;
+    if (!g_str_equal(generator->event, folding->event)) {
+        folding->other_samples++;
+        return;
+    }
     uint32_t *stack =
         pair_map_claim(&folding->contexts, trace_context_index(folding->trace, context), folding->root);
     if (!*stack)
         *stack = stack_of(folding, context);
-    stack_at(folding, *stack)->samples++;
-    const struct trace_generator *earlier = folding->generator;
-    if (earlier && earlier != generator)
-        folding->mixes_generators |=
-            earlier->period != generator->period || !g_str_equal(earlier->event, generator->event);
-    folding->generator = generator;
+    double period = (double)generator->period * generator->unit;
+    folding->periods_vary |= weight != period && !(generator->counts_time && period > 0);
+    /* Other tools' archives may give no period. */
+    weight = weight > 0 ? weight : 1;
+    stack_at(folding, *stack)->weight += weight;
+    folding->samples++;
+    folding->weight += weight;
+    folding->least_period = MIN(folding->least_period, period > 0 ? period : weight);
 }
 
 static void print_stacks(struct folding *folding, FILE *out)
 {
     GPtrArray *path = folding->path;
+    /* The weight that counts as one. What rounding leaves over goes to the next stack, so the total holds. */
+    double unit = folding->periods_vary ? folding->weight / (double)folding->samples : folding->least_period;
+    double owed = 0;
     for (uint32_t i = 1; i < folding->stacks->len && !ferror(out); i++) {
-        if (stack_at(folding, i)->samples == 0)
+        if (stack_at(folding, i)->weight == 0)
+            continue;
+        owed += stack_at(folding, i)->weight / unit;
+        double count = round(owed);
+        owed -= count;
+        if (count < 1)
             continue;
         path->len = 0;
         for (uint32_t stack = i; stack; stack = stack_at(folding, stack)->caller)
@@ -136,13 +157,14 @@ static void print_stacks(struct folding *folding, FILE *out)
             fputs_unlocked(path->pdata[depth], out);
             fputc_unlocked(depth ? ';' : ' ', out);
         }
-        fprintf(out, "%" PRIu64 "\n", stack_at(folding, i)->samples);
+        fprintf(out, "%.0f\n", count);
     }
-    if (!folding->generator)
+    if (!folding->samples)
         message_warning("there are no samples to fold. Calls and waits are in the other formats.");
-    if (folding->mixes_generators)
-        message_warning("these samples were taken at several rates, so their counts are not in proportion.\n"
-                        "--from and --to can choose a stretch with one rate.");
+    if (folding->other_samples)
+        message_warning("only the samples of %s are folded; %" PRIu64 " of other events are left out.\n"
+                        "--host and --process can choose those.",
+                        folding->event, folding->other_samples);
 }
 
 bool export_folded(const struct export_request *request, GError **error)
@@ -153,6 +175,7 @@ bool export_folded(const struct export_request *request, GError **error)
     struct folding folding = {
         .request = request,
         .trace = trace,
+        .least_period = INFINITY,
         .names = g_string_chunk_new(1 << 16),
         .region_names = g_new0(const char *, trace->regions->len + 1),
         .stacks = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct stack)), 1),

@@ -168,7 +168,7 @@ static void on_hit(void *self, uint64_t time, const struct trace_metric *metric,
 {
     for (uint32_t i = 0; i < metric->member_count; i++)
         if (isfinite(values[i]))
-            on_stretch(self, &(struct stretch){metric, metric->members[i], {time, time}, values[i]});
+            on_stretch(self, &(struct stretch){metric, metric->members[i], NULL, {time, time}, values[i]});
 }
 
 static void on_gap(void *self, uint64_t time, bool begins)

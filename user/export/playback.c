@@ -35,6 +35,7 @@ struct playback {
     bool has_begun; /* for the listener */
     bool in_gap;
     uint64_t start;
+    struct last_turn turn;
     uint64_t changed; /* the time of the last event that had a context */
     uint64_t latest;
     GArray *frames;
@@ -167,6 +168,7 @@ static void begin_track(struct playback *playback, uint64_t time, const struct t
     playback->phase = is_left_out(playback) ? PAST_RANGE : BEFORE_RANGE;
     playback->has_begun = false;
     playback->start = playback->changed = playback->latest = time;
+    playback->turn = last_turn_begin(time);
 }
 
 static void end_track(struct playback *playback, uint64_t time)
@@ -209,14 +211,16 @@ static void on_enter(void *self, uint64_t time, const struct trace_context *cont
 {
     struct playback *playback = self;
     advance(playback, time);
+    last_turn_enter(&playback->turn, time, context);
     infer(playback, time, context->parent);
     push(playback, time, context->region, FRAME_ENTERED);
     g_array_append_val(playback->calls, ((struct open_call){context, playback->frames->len}));
 }
 
-static void on_leave(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_context *context)
+static void on_leave(void *self, uint64_t time, const struct trace_context *context)
 {
     struct playback *playback = self;
+    last_turn_leave(&playback->turn, time, context);
     if (playback->calls->len == 0)
         return;
     advance(playback, time);
@@ -256,7 +260,7 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
         if (is_within)
             TELL(playback, hit, time, metric, values);
     } else if (playback->listener->stretch) {
-        readings_add(playback->readings, playback->start, time, metric, values);
+        readings_add(playback->readings, playback->start, &playback->turn, time, metric, values);
     }
 }
 
@@ -329,7 +333,7 @@ bool playback_run(const struct export_request *request, struct messages *message
         .frames = g_array_new(FALSE, FALSE, sizeof(struct frame)),
         .calls = g_array_new(FALSE, FALSE, sizeof(struct open_call)),
     };
-    playback.readings = readings_new(trace, request->range, on_stretch, &playback);
+    playback.readings = readings_new(request->reader, request->range, on_stretch, &playback);
     filtered_reader_init(&playback.filtered, request->reader, WHOLE_ARCHIVE);
     bool is_read = reader_visit(request->reader, &visitor, &playback, error);
     readings_free(playback.readings);

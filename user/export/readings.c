@@ -2,30 +2,40 @@
 
 #include <math.h>
 
+#include "analysis/metric_readings.h"
 #include "analysis/metric_spans.h"
+#include "base/units.h"
 
 struct last_reading {
     const struct trace_metric *metric; /* NULL before the track's first */
     const struct trace_member *member;
+    const char *scope;
     uint64_t time;
     double value;
 };
 
 struct readings {
+    const struct reader *reader;
     struct time_range range;
     void (*emit)(void *self, const struct stretch *stretch);
     void *self;
     GPtrArray *by_metric; /* arrays, by member */
     GPtrArray *of_track;
+    GStringChunk *scopes;
 };
 
-struct readings *readings_new(const struct trace *trace, struct time_range range,
+struct readings *readings_new(const struct reader *reader, struct time_range range,
                               void (*emit)(void *self, const struct stretch *stretch), void *self)
 {
     struct readings *readings = g_new(struct readings, 1);
-    *readings =
-        (struct readings){range, emit, self, g_ptr_array_new_with_free_func(g_free), g_ptr_array_new()};
-    g_ptr_array_set_size(readings->by_metric, (int)trace->metrics->len);
+    *readings = (struct readings){reader,
+                                  range,
+                                  emit,
+                                  self,
+                                  g_ptr_array_new_with_free_func(g_free),
+                                  g_ptr_array_new(),
+                                  g_string_chunk_new(KIB)};
+    g_ptr_array_set_size(readings->by_metric, (int)reader_trace(reader)->metrics->len);
     return readings;
 }
 
@@ -33,6 +43,7 @@ void readings_free(struct readings *readings)
 {
     g_ptr_array_unref(readings->by_metric);
     g_ptr_array_unref(readings->of_track);
+    g_string_chunk_free(readings->scopes);
     g_free(readings);
 }
 
@@ -46,8 +57,9 @@ static void emit_within(const struct readings *readings, const struct last_readi
         value *= (double)inside / (double)(to - from);
     from = MAX(from, readings->range.from);
     if (isfinite(value))
-        readings->emit(readings->self,
-                       &(struct stretch){series->metric, series->member, {from, from + inside}, value});
+        readings->emit(
+            readings->self,
+            &(struct stretch){series->metric, series->member, series->scope, {from, from + inside}, value});
 }
 
 static bool looks_back(const struct trace_member *member)
@@ -56,8 +68,8 @@ static bool looks_back(const struct trace_member *member)
            (member->is_relative && !member->holds_until_next);
 }
 
-void readings_add(struct readings *readings, uint64_t track_start, uint64_t time,
-                  const struct trace_metric *metric, const double *values)
+void readings_add(struct readings *readings, uint64_t track_start, const struct last_turn *turn,
+                  uint64_t time, const struct trace_metric *metric, const double *values)
 {
     void **known = &readings->by_metric->pdata[metric->index];
     if (!*known)
@@ -69,10 +81,18 @@ void readings_add(struct readings *readings, uint64_t track_start, uint64_t time
             continue;
         if (!last->metric) {
             bool starts_at_zero = member->accumulates && !metric->scope;
-            *last = (struct last_reading){metric, member, starts_at_zero ? track_start : time,
-                                          starts_at_zero ? 0 : values[i]};
+            g_autofree char *scope = metric->scope ? metric_scope_name(readings->reader, metric) : NULL;
+            *last = (struct last_reading){
+                metric, member, scope ? g_string_chunk_insert_const(readings->scopes, scope) : NULL,
+                starts_at_zero ? track_start : time, starts_at_zero ? 0 : values[i]};
             g_ptr_array_add(readings->of_track, last);
         }
+        uint64_t start = member->accumulates && !metric->scope
+                             ? last_turn_growth_start(turn, last->time, time)
+                             : last->time;
+        if (start > last->time)
+            emit_within(readings, last, last->time, start, 0);
+        last->time = start;
         double value = member->accumulates  ? values[i] - last->value
                        : looks_back(member) ? values[i]
                                             : last->value;
@@ -99,6 +119,6 @@ void readings_end_track(struct readings *readings, uint64_t time)
 
 char *stretch_name(const struct stretch *stretch)
 {
-    const char *scope = stretch->metric->scope;
+    const char *scope = stretch->scope;
     return scope ? g_strconcat(scope, ": ", stretch->member->name, NULL) : g_strdup(stretch->member->name);
 }

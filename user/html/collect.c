@@ -17,6 +17,7 @@ enum {
 struct open_call {
     uint64_t start;
     uint32_t key;
+    uint32_t region;
 };
 
 struct collector {
@@ -29,6 +30,7 @@ struct collector {
 
     const struct trace_location *location;
     GArray *open_calls;
+    uint32_t *open_by_region;
     uint64_t activity_since;
     bool in_gap;
     uint64_t gap_since;
@@ -53,9 +55,9 @@ static uint32_t state_key(const struct collector *collector, enum thread_state s
 static void on_stretch(void *self, enum thread_state state, struct time_range stretch, double seconds)
 {
     struct collector *collector = self;
-    lane_add(
-        model_lane(collector->model, own_row(collector), LANE_STATES),
-        (struct piece){stretch.from, stretch.to, round(seconds * NS_PER_S), state_key(collector, state), 1});
+    lane_add(model_lane(collector->model, own_row(collector), LANE_STATES),
+             (struct piece){stretch.from, stretch.to, round(seconds * NS_PER_S), state_key(collector, state),
+                            .count = 1});
 }
 
 /* The innermost call, of which there must be one. */
@@ -124,9 +126,13 @@ static void leave_call(struct collector *collector, uint64_t time)
     end_activity(collector, time);
     guint depth = --collector->open_calls->len;
     struct open_call call = g_array_index(collector->open_calls, struct open_call, depth);
+    bool is_recursive = --collector->open_by_region[call.region] > 0;
+    uint32_t key =
+        labels_call_key(collector->model->labels, call.key, is_recursive ? CALL_RECURSIVE : CALL_PLAIN);
     if (collector->location->cpu == TRACE_ABSENT)
-        model_add_span(collector->model, own_row(collector),
-                       depth < DEEPEST_CALL ? LANE_CALLS + depth : LANE_TALLIES, call.start, time, call.key);
+        model_add_whole(collector->model, own_row(collector),
+                        depth < DEEPEST_CALL ? LANE_CALLS + depth : LANE_DEEP_CALLS,
+                        piece_of_span(call.start, time, key));
 }
 
 static void on_gap(void *self, uint64_t time, bool begins)
@@ -163,6 +169,11 @@ static void on_thread_begin(void *self, uint64_t time, const struct trace_thread
                                 : g_strdup_printf("%s (%" PRId64 ")", thread->comm, thread->tid);
     end_activity(collector, time);
     collector->thread_key = labels_key(collector->model->labels, name, TASKS_GROUP, CATEGORY_TASK);
+    if (!g_str_has_prefix(collector->location->group_name, thread->process_comm)) {
+        g_autofree char *process = g_strdup_printf("%s (%" PRId64 ")", thread->process_comm, thread->pid);
+        labels_set_process(collector->model->labels, collector->thread_key, process);
+    }
+    io_begin_thread(&collector->io, time);
     collector->thread_since = time;
     collector->in_thread = true;
     state_clock_start(&collector->clock, collector->model->range, time, thread);
@@ -171,7 +182,19 @@ static void on_thread_begin(void *self, uint64_t time, const struct trace_thread
     series_restart(collector->series, collector->location, time);
 }
 
-static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end G_GNUC_UNUSED)
+/* As in the view `threads`, the kernel's count holds for a thread whose whole life is in the range. */
+static void add_cpu_excess(struct collector *collector, uint64_t time, const struct trace_thread_end *end)
+{
+    struct model *model = collector->model;
+    if (end->cpu_ns == TRACE_ABSENT || model->trace->lacks_scheduling ||
+        collector->thread_since < model->range.from || time > model->range.to)
+        return;
+    double excess = (double)end->cpu_ns - (double)collector->clock.spent_ns[THREAD_RUNNING];
+    model_add_whole(model, own_row(collector), LANE_CPU_EXCESS,
+                    (struct piece){collector->thread_since, time, excess, 0, .count = 1});
+}
+
+static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end)
 {
     struct collector *collector = self;
     while (collector->open_calls->len)
@@ -179,6 +202,7 @@ static void on_thread_end(void *self, uint64_t time, const struct trace_thread_e
     end_activity(collector, time);
     end_stay_on_cpu(collector, time);
     state_clock_stop(&collector->clock, time);
+    add_cpu_excess(collector, time, end);
     model_add_span(collector->model, own_row(collector), LANE_THREADS, collector->thread_since, time,
                    collector->thread_key);
     collector->in_thread = false;
@@ -200,19 +224,23 @@ static void change_state(struct collector *collector, uint64_t time, const struc
 static void on_enter(void *self, uint64_t time, const struct trace_context *context)
 {
     struct collector *collector = self;
+    series_enter(collector->series, time, context);
     if (context->region->state != THREAD_RUNNING) {
         change_state(collector, time, context, context->region->state);
         return;
     }
     begin_activities(collector, time);
     end_activity(collector, time);
-    struct open_call call = {time, labels_region_key(collector->model->labels, context->region)};
+    struct open_call call = {time, labels_region_key(collector->model->labels, context->region),
+                             context->region->index};
     g_array_append_val(collector->open_calls, call);
+    collector->open_by_region[call.region]++;
 }
 
 static void on_leave(void *self, uint64_t time, const struct trace_context *context)
 {
     struct collector *collector = self;
+    series_leave(collector->series, time, context);
     if (context->region->state != THREAD_RUNNING)
         change_state(collector, time, context, THREAD_RUNNING);
     else if (collector->open_calls->len)
@@ -235,7 +263,7 @@ static void on_sample(void *self, uint64_t time, const struct trace_context *con
     model->sampled[index].weight += weight;
     model->sampled[index].count++;
     lane_add(model_lane(model, own_row(collector), LANE_SAMPLES),
-             (struct piece){time, time, weight, index, 1});
+             (struct piece){time, time, weight, index, .count = 1});
 }
 
 static void add_filtered_calls(struct collector *collector, uint64_t time, const struct filtered_calls *calls)
@@ -243,10 +271,15 @@ static void add_filtered_calls(struct collector *collector, uint64_t time, const
     struct model *model = collector->model;
     uint64_t age = (uint64_t)MAX(reader_number(model->reader, collector->filtered.age, 0), 0);
     uint64_t last = time - MIN(time, age);
-    struct piece tally = {last, last, (double)calls->total_ns,
-                          labels_region_key(model->labels, calls->region),
-                          (uint32_t)MIN(calls->count, UINT32_MAX)};
-    lane_add(model_lane(model, own_row(collector), LANE_TALLIES), tally);
+    uint32_t key = labels_region_key(model->labels, calls->region);
+    uint64_t untimed = MIN(calls->untimed, calls->count);
+    model_add_whole(model, own_row(collector), LANE_TALLIES,
+                    (struct piece){last, last, (double)calls->total_ns, key,
+                                   .count = MIN(calls->count - untimed, PIECE_COUNT_MAX)});
+    if (untimed)
+        model_add_whole(model, own_row(collector), LANE_TALLIES,
+                        (struct piece){last, last, 0, labels_call_key(model->labels, key, CALL_UNTIMED),
+                                       .count = MIN(untimed, PIECE_COUNT_MAX)});
     io_read_filtered(&collector->io, last, calls);
 }
 
@@ -270,7 +303,11 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
 
 static void on_io(void *self, uint64_t time, const struct trace_io *io)
 {
-    io_read(&((struct collector *)self)->io, time, io);
+    struct collector *collector = self;
+    const GArray *calls = collector->open_calls;
+    /* For a call that began before the recording, the file is known only at its end. */
+    io_read(&collector->io, time,
+            calls->len ? g_array_index(calls, struct open_call, calls->len - 1).start : time, io);
 }
 
 static bool has_cpu_locations(const struct trace *trace)
@@ -300,13 +337,16 @@ bool collect_events(struct reader *reader, struct model *model, GError **error)
         .series = series_collector_new(model),
         .has_cpu_locations = has_cpu_locations(model->trace),
         .open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_call)),
+        .open_by_region = g_new0(uint32_t, model->trace->regions->len + 1),
     };
     io_collector_init(&collector.io, model);
-    filtered_reader_init(&collector.filtered, reader, model->range);
+    /* A tally after the range may have bytes within it. */
+    filtered_reader_init(&collector.filtered, reader, WHOLE_ARCHIVE);
     bool is_read = reader_visit(reader, &visitor, &collector, error);
     io_collector_clear(&collector.io);
     series_collector_free(collector.series);
     pair_map_clear(&collector.cpu_rows);
     g_array_unref(collector.open_calls);
+    g_free(collector.open_by_region);
     return is_read;
 }

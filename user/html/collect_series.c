@@ -1,14 +1,17 @@
 /* Metrics as series: each reading adds a piece that reaches back to the one before. */
 #include <math.h>
 
+#include "analysis/last_turn.h"
+#include "analysis/metric_readings.h"
 #include "analysis/metric_spans.h"
 #include "html/collect_parts.h"
 
 struct follower {
     struct series *series;
     uint64_t era; /* of its last reading; 0 before the first */
-    uint64_t time;
-    double value;
+    struct metric_reading last;
+    double least; /* these two: of the readings at its series' `first_time` */
+    double most;
 };
 
 struct series_collector {
@@ -17,6 +20,7 @@ struct series_collector {
     const struct trace_location *location;
     uint64_t era;
     uint64_t era_start;
+    struct last_turn turn;
 };
 
 struct series_collector *series_collector_new(struct model *model)
@@ -40,6 +44,17 @@ void series_restart(struct series_collector *collector, const struct trace_locat
     collector->location = location;
     collector->era++;
     collector->era_start = time;
+    collector->turn = last_turn_begin(time);
+}
+
+void series_enter(struct series_collector *collector, uint64_t time, const struct trace_context *context)
+{
+    last_turn_enter(&collector->turn, time, context);
+}
+
+void series_leave(struct series_collector *collector, uint64_t time, const struct trace_context *context)
+{
+    last_turn_leave(&collector->turn, time, context);
 }
 
 struct series *series_new_counter(struct model *model, const struct trace_location *location,
@@ -51,42 +66,83 @@ struct series *series_new_counter(struct model *model, const struct trace_locati
                               .unit = unit,
                               .location = location,
                               .counts = true,
+                              .first_value = NAN,
                               .lane = lane_new(model->pool, MERGE_BY_KEY)};
     g_ptr_array_add(model->series, series);
     return series;
 }
 
-static void add_piece(const struct model *model, const struct series *series, uint64_t start, uint64_t end,
-                      double value)
+static void add_piece(const struct model *model, struct lane *lane, uint64_t start, uint64_t end,
+                      double amount)
 {
-    if (!time_range_touches(model->range, start, end))
+    if (isfinite(amount) && time_range_touches(model->range, start, end) && (start < end || amount != 0))
+        lane_add(lane, (struct piece){start, end, amount, 0, .count = 1});
+}
+
+static void add_level(struct model *model, struct series *series, const struct trace_member *member,
+                      struct metric_reading before, struct metric_reading after)
+{
+    if (before.time == after.time)
         return;
-    uint64_t inside = time_range_overlap(model->range, start, end);
-    double amount = !series->counts ? value * (double)inside
-                    : start == end  ? value
-                                    : value * (double)inside / (double)(end - start);
-    start = MAX(start, model->range.from);
-    if (isfinite(amount) && (inside || (series->counts && amount != 0)))
-        lane_add(series->lane, (struct piece){start, start + inside, amount, 0, 1});
+    /* The fields of a thread's events are no level that moves between them. */
+    double first = series->scope || member->holds_until_next
+                       ? metric_level_at(member, before, after, before.time)
+                       : after.value;
+    double last = metric_level_at(member, before, after, after.time);
+    add_piece(model, series->lane, before.time, after.time,
+              (first + last) / 2 * (double)(after.time - before.time));
+    if (first == last)
+        return;
+    if (!series->rises)
+        series->rises = lane_new(model->pool, MERGE_BY_KEY);
+    add_piece(model, series->rises, before.time, after.time, last - first);
+}
+
+static void note_first(struct follower *follower, struct metric_reading reading)
+{
+    struct series *series = follower->series;
+    if (isnan(series->first_value)) {
+        series->first_time = reading.time;
+        follower->least = follower->most = reading.value;
+    } else if (reading.time != series->first_time) {
+        return;
+    }
+    follower->least = MIN(follower->least, reading.value);
+    follower->most = MAX(follower->most, reading.value);
+    series->first_value = series->counts ? 0 : (follower->least + follower->most) / 2;
 }
 
 static void follow(struct series_collector *collector, struct follower *follower,
-                   const struct trace_member *member, uint64_t time, double value)
+                   const struct trace_member *member, struct metric_reading reading)
 {
-    const struct series *series = follower->series;
-    bool continues =
-        series->scope ? follower->era && follower->time <= time : follower->era == collector->era;
-    double before = follower->value;
-    if (continues)
-        add_piece(collector->model, series, follower->time, time,
-                  member->accumulates ? value - before : (member->holds_until_next ? before : value));
-    else if (!series->scope && member->accumulates)
-        add_piece(collector->model, series, collector->era_start, time, value);
+    struct model *model = collector->model;
+    struct series *series = follower->series;
+    bool continues = series->scope ? follower->era : follower->era == collector->era;
+    if (continues && reading.time < follower->last.time)
+        return;
+    /* A thread's counters start from zero with it. */
+    bool is_of_thread = !series->scope && member->accumulates;
+    struct metric_reading before =
+        continues ? follower->last : (struct metric_reading){collector->era_start, 0};
+    if (is_of_thread)
+        before.time = last_turn_growth_start(&collector->turn, before.time, reading.time);
+    if (!series->counts && continues)
+        add_level(model, series, member, before, reading);
+    else if (continues || is_of_thread)
+        add_piece(model, series->lane, before.time, reading.time,
+                  metric_change_between(member, before, reading));
     else if (member->is_relative && !member->holds_until_next)
-        add_piece(collector->model, series, time, time, value);
-    else if (!series->counts)
-        add_piece(collector->model, series, time - MIN(time, 1), MAX(time, 1), value);
-    *follower = (struct follower){follower->series, collector->era, time, value};
+        add_piece(model, series->lane, reading.time, reading.time, reading.value);
+    if (time_range_contains(model->range, reading.time))
+        note_first(follower, reading);
+    follower->era = collector->era;
+    follower->last = reading;
+}
+
+static const char *keep_scope(struct model *model, const struct trace_metric *metric)
+{
+    g_autofree char *name = metric_scope_name(model->reader, metric);
+    return g_string_chunk_insert_const(model->scopes, name);
 }
 
 void series_read(struct series_collector *collector, uint64_t time, const struct trace_metric *metric,
@@ -104,15 +160,15 @@ void series_read(struct series_collector *collector, uint64_t time, const struct
             follower->series =
                 series_new_counter(collector->model, collector->location, member->name, member->unit);
             follower->series->description = member->description;
-            follower->series->scope = metric->scope;
+            follower->series->scope = metric->scope ? keep_scope(collector->model, metric) : NULL;
             follower->series->counts = member_counts(member);
         }
         /* A tracepoint's hit has the value 1 each time: what varies is how often it comes. */
         if (!metric->scope && g_str_has_suffix(member->name, "::hit")) {
             follower->series->counts = true;
-            add_piece(collector->model, follower->series, time, time, 1);
+            add_piece(collector->model, follower->series->lane, time, time, 1);
         } else {
-            follow(collector, follower, member, time, values[i]);
+            follow(collector, follower, member, (struct metric_reading){time, values[i]});
         }
     }
 }

@@ -67,6 +67,10 @@ static void put_labels(GString *out, const struct labels *labels, const GArray *
         put_text(out, NULL, label->name);
         put_number(out, NULL, GPOINTER_TO_UINT(g_hash_table_lookup(places, label->binary)));
         put_number(out, NULL, label->category);
+        if (label->process)
+            put_text(out, NULL, label->process);
+        else if (label->kind != CALL_PLAIN)
+            put_number(out, NULL, label->kind);
         close_with(out, ']');
     }
     close_with(out, ']');
@@ -102,7 +106,8 @@ static void put_series(GString *out, const GPtrArray *all)
     open_with(out, "series", '[');
     for (guint i = 0; i < all->len; i++) {
         const struct series *series = all->pdata[i];
-        g_autofree char *member = g_strdup_printf("%d %s %s", series->counts, series->unit, series->name);
+        g_autofree char *member =
+            g_strdup_printf("%d %d %s %s", series->counts, series->scope != NULL, series->unit, series->name);
         if (!g_hash_table_contains(places, member)) {
             g_hash_table_insert(places, g_strdup(member), GUINT_TO_POINTER(members->len));
             g_ptr_array_add(members, all->pdata[i]);
@@ -115,6 +120,13 @@ static void put_series(GString *out, const GPtrArray *all)
         } else {
             put_number(out, NULL, series->location->index);
         }
+        /* A series without two readings at different times has nothing in its lane. */
+        if (series->lane->length == 0 && !isnan(series->first_value)) {
+            open_with(out, NULL, '[');
+            put_number(out, NULL, (double)series->first_time);
+            put_number(out, NULL, series->first_value);
+            close_with(out, ']');
+        }
         close_with(out, ']');
     }
     close_with(out, ']');
@@ -126,6 +138,7 @@ static void put_series(GString *out, const GPtrArray *all)
         put_text(out, "description", series->description);
         put_text(out, "unit", series->unit);
         put_number(out, "counts", series->counts);
+        put_number(out, "isPolled", series->scope != NULL);
         close_with(out, '}');
     }
     close_with(out, ']');
@@ -163,6 +176,7 @@ static void put_recording(GString *out, const struct model *model)
     put_number(out, "isSelection",
                selection && (trace_selection_picks_threads(selection) || selection->lists[SELECT_HOST]));
     put_number(out, "unmatched", (double)model->unmatched_messages);
+    put_number(out, "lacksWaitKinds", trace->lacks_wait_kinds);
     put_text(out, "event", model->event);
     open_with(out, "warnings", '[');
     for (guint i = 0; i < trace->warnings->len; i++) {

@@ -7,7 +7,7 @@
 /* In the two low bits of a piece's key. It says which fields follow. */
 enum form {
     FORM_SPAN,      /* gap and length; one occurrence that fills them */
-    FORM_FULL,      /* gap, length, amount and count */
+    FORM_FULL,      /* gap, length, amount, and twice the count plus `is_sum` */
     FORM_SAME_TIME, /* amount and count */
     FORM_SAME_SIZE, /* gap and length; the amount and count of the piece before */
 };
@@ -33,11 +33,11 @@ static void put(struct encoder *encoder, uint64_t value)
         g_string_append_c(encoder->bytes, (char)*at);
 }
 
-/* Whole numbers are the rule. A 1 says that a double follows. */
+/* Whole numbers are the rule. The lowest bit is the sign, and a negative zero says that a double follows. */
 static void put_amount(struct encoder *encoder, double amount)
 {
-    if (amount >= 0 && amount < LARGEST_AMOUNT && amount == floor(amount)) {
-        put(encoder, (uint64_t)amount * 2);
+    if (fabs(amount) < LARGEST_AMOUNT && amount == floor(amount)) {
+        put(encoder, (uint64_t)fabs(amount) * 2 + (amount < 0));
         return;
     }
     put(encoder, 1);
@@ -61,11 +61,13 @@ static uint32_t number_node(struct encoder *encoder, uint32_t context)
 
 static enum form form_of(const struct piece *piece, const struct piece *before)
 {
-    if (piece->count == 1 && piece->amount == (double)(piece->end - piece->start))
+    if (piece->count == 1 && !piece->is_sum && piece->amount == (double)(piece->end - piece->start))
         return FORM_SPAN;
     if (piece->start == before->start && piece->end == before->end)
         return FORM_SAME_TIME;
-    return piece->amount == before->amount && piece->count == before->count ? FORM_SAME_SIZE : FORM_FULL;
+    return piece->amount == before->amount && piece->count == before->count && piece->is_sum == before->is_sum
+               ? FORM_SAME_SIZE
+               : FORM_FULL;
 }
 
 /* `number` may be NULL, for keys that stay as they are. */
@@ -86,7 +88,7 @@ static void put_lane(struct encoder *encoder, const struct lane *lane,
         }
         if (form == FORM_FULL || form == FORM_SAME_TIME) {
             put_amount(encoder, piece->amount);
-            put(encoder, piece->count);
+            put(encoder, (uint64_t)piece->count * 2 + piece->is_sum);
         }
     }
 }
@@ -119,6 +121,8 @@ static void put_row(struct encoder *encoder, const struct row *row)
         count--;
     put(encoder, count);
     put_lane(encoder, row->lanes[LANE_MESSAGES], NULL);
+    put_lane(encoder, row->lanes[LANE_UNMATCHED], NULL);
+    put_lane(encoder, row->lanes[LANE_CPU_EXCESS], NULL);
     put_lane(encoder, row->lanes[LANE_SAMPLES], number_node);
     for (int which = LANE_STATES; which < count; which++)
         put_lane(encoder, row->lanes[which], number_label);
@@ -132,8 +136,11 @@ void encode_numbers(GString *out, const struct model *model, const struct call_t
     put_tree(&encoder);
     for (guint i = 0; i < model->rows->len; i++)
         put_row(&encoder, model->rows->pdata[i]);
-    for (guint i = 0; i < model->series->len; i++)
-        put_lane(&encoder, ((const struct series *)model->series->pdata[i])->lane, NULL);
+    for (guint i = 0; i < model->series->len; i++) {
+        const struct series *series = model->series->pdata[i];
+        put_lane(&encoder, series->lane, NULL);
+        put_lane(&encoder, series->rises, NULL);
+    }
 
     uLongf size = compressBound(bytes->len);
     uint8_t *deflated = g_malloc(size);

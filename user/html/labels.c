@@ -24,8 +24,8 @@ static guint hash_label(const void *key)
 static gboolean labels_look_alike(const void *one, const void *other)
 {
     const struct label *first = one, *second = other;
-    return first->category == second->category && g_str_equal(first->name, second->name) &&
-           g_str_equal(first->binary, second->binary);
+    return first->category == second->category && first->kind == second->kind &&
+           g_str_equal(first->name, second->name) && g_str_equal(first->binary, second->binary);
 }
 
 struct labels *labels_new(const struct trace *trace)
@@ -56,19 +56,23 @@ void labels_free(struct labels *labels)
     g_free(labels);
 }
 
-uint32_t labels_key(struct labels *labels, const char *name, const char *binary, enum category category)
+static uint32_t key_of(struct labels *labels, struct label wanted)
 {
-    struct label *label = g_hash_table_lookup(
-        labels->set, &(struct label){.name = name, .binary = binary, .category = category});
+    struct label *label = g_hash_table_lookup(labels->set, &wanted);
     if (label)
         return label->key;
-    label = g_new(struct label, 1);
-    *label =
-        (struct label){g_string_chunk_insert(labels->texts, name),
-                       g_string_chunk_insert_const(labels->texts, binary), category, labels->all->len, 0};
+    wanted.name = g_string_chunk_insert(labels->texts, wanted.name);
+    wanted.binary = g_string_chunk_insert_const(labels->texts, wanted.binary);
+    wanted.key = labels->all->len;
+    label = g_memdup2(&wanted, sizeof wanted);
     g_ptr_array_add(labels->all, label);
     g_hash_table_add(labels->set, label);
     return label->key;
+}
+
+uint32_t labels_key(struct labels *labels, const char *name, const char *binary, enum category category)
+{
+    return key_of(labels, (struct label){.name = name, .binary = binary, .category = category});
 }
 
 static enum category categorize(const struct labels *labels, const struct trace_region *region)
@@ -110,6 +114,20 @@ uint32_t labels_asleep_key(struct labels *labels, uint32_t call_key)
         call->asleep_key = labels_key(labels, name, call->binary, CATEGORY_SLEEPING);
     }
     return call->asleep_key;
+}
+
+uint32_t labels_call_key(struct labels *labels, uint32_t plain_key, enum call_kind kind)
+{
+    const struct label *plain = labels->all->pdata[plain_key];
+    return kind == CALL_PLAIN
+               ? plain_key
+               : key_of(labels, (struct label){plain->name, plain->binary, plain->category, .kind = kind});
+}
+
+void labels_set_process(struct labels *labels, uint32_t thread_key, const char *process)
+{
+    ((struct label *)labels->all->pdata[thread_key])->process =
+        g_string_chunk_insert_const(labels->texts, process);
 }
 
 uint32_t labels_count(const struct labels *labels)

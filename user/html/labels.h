@@ -26,12 +26,21 @@ enum {
     LABEL_RARE,
 };
 
+/* Calls that count differently in the table of calls have keys of their own. */
+enum call_kind {
+    CALL_PLAIN,
+    CALL_RECURSIVE, /* its time is within that of an outer call of the same function */
+    CALL_UNTIMED,   /* it was counted, but its return was not seen */
+};
+
 struct label {
     const char *name;
     const char *binary;
     enum category category;
     uint32_t key;
     uint32_t asleep_key; /* 0 until it is asked for */
+    enum call_kind kind;
+    const char *process; /* of a thread that may share its row with other processes; otherwise NULL */
 };
 
 struct labels;
@@ -45,6 +54,10 @@ uint32_t labels_region_key(struct labels *labels, const struct trace_region *reg
 
 /* For a thread that sleeps in that call. Waiting in MPI or OpenMP stays what it is. */
 uint32_t labels_asleep_key(struct labels *labels, uint32_t call_key);
+
+uint32_t labels_call_key(struct labels *labels, uint32_t plain_key, enum call_kind kind);
+
+void labels_set_process(struct labels *labels, uint32_t thread_key, const char *process);
 
 uint32_t labels_count(const struct labels *labels);
 const struct label *labels_at(const struct labels *labels, uint32_t key);

@@ -15,6 +15,8 @@ struct lane_pool {
     size_t length;
     size_t budget;
     size_t next_fit;
+    uint64_t from;
+    uint64_t to;
     uint32_t other_key;
     GArray *sum_of_key; /* its place in `sums` plus one */
     GArray *sums;       /* of the cell at hand */
@@ -34,6 +36,7 @@ struct lane_pool *lane_pool_new(size_t budget, uint32_t other_key)
         .lanes = g_ptr_array_new_with_free_func(free_lane),
         .budget = budget,
         .next_fit = budget + budget / 2,
+        .to = UINT64_MAX,
         .other_key = other_key,
         .sum_of_key = g_array_new(FALSE, TRUE, sizeof(uint32_t)),
         .sums = g_array_new(FALSE, FALSE, sizeof(struct piece)),
@@ -49,6 +52,12 @@ void lane_pool_free(struct lane_pool *pool)
     g_array_unref(pool->sums);
     g_rand_free(pool->random);
     g_free(pool);
+}
+
+void lane_pool_set_extent(struct lane_pool *pool, uint64_t from, uint64_t to)
+{
+    pool->from = from;
+    pool->to = to;
 }
 
 size_t lane_pool_length(const struct lane_pool *pool)
@@ -113,7 +122,7 @@ static void add_to_sums(const struct lane *lane, struct piece piece)
         piece.key = pool->other_key;
     uint32_t *place = place_of(pool, lane->merging == MERGE_BY_LOT ? 0 : piece.key);
     struct piece *sum = *place ? &g_array_index(pool->sums, struct piece, *place - 1) : NULL;
-    if (!sum || sum->count > UINT32_MAX - piece.count) {
+    if (!sum || sum->count > PIECE_COUNT_MAX - piece.count) {
         g_array_append_val(pool->sums, piece);
         *place = pool->sums->len;
         return;
@@ -133,7 +142,7 @@ static size_t sum_cell(struct lane *lane, size_t first, size_t last, size_t kept
     size_t first_kept = kept;
     for (size_t i = first; i < last; i++) {
         struct piece piece = lane->pieces[i];
-        if (piece.end - piece.start >= lane->grain_ns) {
+        if (piece.end - piece.start >= lane->grain_ns || piece.start < pool->from || piece.end >= pool->to) {
             lane->pieces[kept++] = piece;
             continue;
         }
@@ -141,6 +150,7 @@ static size_t sum_cell(struct lane *lane, size_t first, size_t last, size_t kept
         end = MAX(end, piece.end);
         add_to_sums(lane, piece);
     }
+    size_t summed = last - first - (kept - first_kept);
     /* The sums go before the long pieces that start later. */
     size_t at = first_kept;
     while (at < kept && lane->pieces[at].start <= start)
@@ -149,7 +159,8 @@ static size_t sum_cell(struct lane *lane, size_t first, size_t last, size_t kept
     for (guint i = 0; i < pool->sums->len; i++) {
         const struct piece *sum = &g_array_index(pool->sums, struct piece, i);
         *place_of(pool, lane->merging == MERGE_BY_LOT ? 0 : sum->key) = 0;
-        lane->pieces[at + i] = (struct piece){start, end, sum->amount, sum->key, sum->count};
+        lane->pieces[at + i] =
+            (struct piece){start, end, sum->amount, sum->key, sum->count, sum->is_sum || summed > 1};
     }
     kept += pool->sums->len;
     g_array_set_size(pool->sums, 0);

@@ -15,7 +15,12 @@ struct piece {
     uint64_t end;
     double amount;
     uint32_t key;
-    uint32_t count;
+    uint32_t count : 31;
+    bool is_sum : 1; /* so its times are those of a cell of the grid, and not its own */
+};
+
+enum {
+    PIECE_COUNT_MAX = INT32_MAX
 };
 
 enum lane_merging {
@@ -39,6 +44,9 @@ struct lane_pool;
 struct lane_pool *lane_pool_new(size_t budget, uint32_t other_key);
 void lane_pool_free(struct lane_pool *pool);
 
+/* Pieces that reach beyond this time are never summed, so that a total of all of it stays exact. */
+void lane_pool_set_extent(struct lane_pool *pool, uint64_t from, uint64_t to);
+
 /* Orders all lanes by start, and sums until they hold `budget` pieces or can shrink no further. */
 void lane_pool_fit(struct lane_pool *pool, size_t budget);
 
@@ -53,5 +61,5 @@ void lane_add(struct lane *lane, struct piece piece);
 
 static inline struct piece piece_of_span(uint64_t start, uint64_t end, uint32_t key)
 {
-    return (struct piece){start, end, (double)(end - start), key, 1};
+    return (struct piece){start, end, (double)(end - start), key, .count = 1};
 }

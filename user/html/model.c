@@ -1,5 +1,7 @@
 #include "html/model.h"
 
+#include "base/units.h"
+
 struct model *model_new(const struct reader *reader, struct time_range range, struct budget budget)
 {
     const struct trace *trace = reader_trace(reader);
@@ -14,8 +16,10 @@ struct model *model_new(const struct reader *reader, struct time_range range, st
         .rows = g_ptr_array_new_with_free_func(g_free),
         .row_of_location = g_new0(struct row *, trace->locations->len + 1),
         .series = g_ptr_array_new_with_free_func(g_free),
+        .scopes = g_string_chunk_new(KIB),
         .sampled = g_new0(struct sampled, trace->context_count + 1),
     };
+    lane_pool_set_extent(model->pool, range.from, range.to);
     for (guint i = 0; i < trace->generators->len && !model->event; i++) {
         const struct trace_generator *generator = trace->generators->pdata[i];
         model->event = generator->counts_time ? NULL : generator->event;
@@ -31,6 +35,7 @@ void model_free(struct model *model)
     g_ptr_array_unref(model->rows);
     g_free(model->row_of_location);
     g_ptr_array_unref(model->series);
+    g_string_chunk_free(model->scopes);
     g_free(model->sampled);
     g_free(model);
 }
@@ -62,6 +67,12 @@ struct lane *model_lane(struct model *model, struct row *row, enum row_lane whic
                             ? lane_new(model->sample_pool, MERGE_BY_LOT)
                             : lane_new(model->pool, lists_threads ? MERGE_BY_FEW_KEYS : MERGE_BY_KEY);
     return row->lanes[which];
+}
+
+void model_add_whole(struct model *model, struct row *row, enum row_lane which, struct piece piece)
+{
+    if (time_range_touches(model->range, piece.start, piece.end))
+        lane_add(model_lane(model, row, which), piece);
 }
 
 void model_add_span(struct model *model, struct row *row, enum row_lane which, uint64_t start, uint64_t end,

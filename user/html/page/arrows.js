@@ -35,7 +35,7 @@ const arrows = {
     context.globalAlpha = this.shown.length > 150 ? 0.45 : 0.8;
     for (const { x0, y0, x1, y1, sender, i } of this.shown) {
       const angle = Math.atan2(y1 - y0, x1 - x0);
-      context.setLineDash(sender.messages.isSum(i) && x1 - x0 < 1e5 ? [4, 3] : []);
+      context.setLineDash(sender.messages.summed[i] && x1 - x0 < 1e5 ? [4, 3] : []);
       context.beginPath();
       context.moveTo(x0, y0);
       context.lineTo(x1, y1);
@@ -67,7 +67,7 @@ const arrows = {
       tooltip.line(`from ${sender.title}`),
       tooltip.line(`to ${receiver.title}`),
       tooltip.aside(describeStretch(start[i], end[i])),
-      sender.messages.isSum(i) && tooltip.aside("Messages are summed here, and lie somewhere in this time."),
+      sender.messages.summed[i] && tooltip.aside("Messages are summed here, and lie somewhere in this time."),
     ];
   },
 };

@@ -45,7 +45,7 @@ class Decoder {
 
   amount() {
     const doubled = this.number();
-    if (doubled !== 1) return doubled / 2;
+    if (doubled !== 1) return doubled % 2 ? (1 - doubled) / 2 : doubled / 2;
     this.at += 8;
     return this.doubles.getFloat64(this.at - 8, true);
   }
@@ -54,7 +54,7 @@ class Decoder {
     const length = this.number();
     if (!length) return NO_LANE;
     const lane = new Lane(length, this.number());
-    let start = 0, end = 0, amount = 0, count = 0;
+    let start = 0, end = 0, amount = 0, counted = 0;
     for (let i = 0; i < length; i++) {
       const head = this.number();
       const form = head & 3;
@@ -64,16 +64,17 @@ class Decoder {
       }
       if (form === FORM.SPAN) {
         amount = end - start;
-        count = 1;
+        counted = 2;
       } else if (form !== FORM.SAME_SIZE) {
         amount = this.amount();
-        count = this.number();
+        counted = this.number();
       }
       lane.start[i] = start;
       lane.end[i] = end;
       lane.amount[i] = amount;
       lane.key[i] = head >>> 2;
-      lane.count[i] = count;
+      lane.count[i] = counted >>> 1;
+      lane.summed[i] = counted & 1;
     }
     return lane;
   }

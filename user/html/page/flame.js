@@ -52,7 +52,7 @@ const flame = {
     const { clientWidth, clientHeight, scrollTop } = this.frame;
     const context = prepareCanvas(byId("flame"), clientWidth, clientHeight);
     if (!this.levels.length)
-      drawText(context, theme.muted, model.tree.samples ? "No samples in this range and these rows." : "Nothing was sampled.", 0, 10);
+      drawText(context, theme.muted, search.isBlurred ? "" : model.tree.samples ? "No samples in this range and these rows." : "Nothing was sampled.", 0, 10);
     const first = Math.floor(scrollTop / FRAME_HEIGHT);
     this.levels.slice(first, first + clientHeight / FRAME_HEIGHT + 2).forEach((level, i) => {
       const y = (first + i) * FRAME_HEIGHT - Math.round(scrollTop);

@@ -45,7 +45,7 @@ function showAdvice() {
 
 function describeReduction() {
   const spans = model.rows.flatMap((row) => row.lanes.filter((lane) => lane !== row.samples));
-  const grain = coarsestGrain([...spans, ...metricsTable.lanes()]);
+  const grain = coarsestGrain([...spans, ...model.metrics.flatMap(({ series }) => series.flatMap(({ lanes }) => lanes))]);
   const kept = sumOf(model.rows, (row) => row.samples.length);
   const parts = [
     grain && `on the busiest rows, events shorter than ${formatDuration(grain)} are summed`,
@@ -61,7 +61,7 @@ function showNotes() {
   const notes = [
     (from > 0 || to < length) && `This page covers ${formatMoment(from, 1e6)} to ${formatMoment(to, 1e6)} of a recording of ${formatDuration(length)}.`,
     isSelection && "This page holds only the processes, threads, ranks or hosts that were selected.",
-    unmatched && `${formatCount(unmatched)} sends or receives lack their other end, and are in no arrow, table or plot of messages.`,
+    unmatched && `${formatCount(unmatched)} sends or receives lack their other end, and so an arrow.`,
     describeReduction(),
   ];
   for (const text of warnings) byId("notes").append(element("li", { className: "warning" }, `Warning: ${text}`));

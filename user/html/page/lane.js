@@ -1,16 +1,31 @@
 // Pieces in the order of their starts, as in lanes.h. A sum counts as spread evenly over its time.
 
+// As in `report`, the end of a range is outside it, unless it is the end of the archive.
+const limitOf = (to) => (to >= model.facts.length ? Infinity : to);
+
+// Which of a piece's occurrences count for a range. Each rule is that of a view of `report`.
+const COUNTS = {
+  // The part that lies in it.
+  byShare: (start, end, from, to) => (end > start ? (Math.min(end, to) - Math.max(start, from)) / (end - start) : 1),
+  // All of one that touches it, begins in it, ends in it, or lies wholly in it.
+  byTouch: () => 1,
+  byStart: (start, end, from) => Number(start >= from),
+  byEnd: (start, end, from, to) => Number(end < to),
+  byWhole: (start, end, from, to) => Number(start >= from && end <= to),
+};
+
 class Lane {
   constructor(length, grain) {
     this.length = length;
     this.grain = grain;
     // One buffer, since there may be 100,000 lanes.
-    const buffer = new ArrayBuffer(length * 32);
+    const buffer = new ArrayBuffer(length * 33);
     this.start = new Float64Array(buffer, 0, length);
     this.end = new Float64Array(buffer, length * 8, length);
     this.amount = new Float64Array(buffer, length * 16, length);
     this.key = new Uint32Array(buffer, length * 24, length);
     this.count = new Uint32Array(buffer, length * 28, length);
+    this.summed = new Uint8Array(buffer, length * 32, length);
     this.reach = null;
   }
 
@@ -32,19 +47,26 @@ class Lane {
 
   // Whether it is one occurrence with its true start and end.
   isSpan(i) {
-    return this.count[i] === 1 && this.amount[i] === this.end[i] - this.start[i];
+    return this.count[i] === 1 && !this.summed[i] && this.amount[i] === this.end[i] - this.start[i];
   }
 
-  // Whether it shares its times with others, and so has not its own.
-  isSum(i) {
-    const isLike = (other) => this.start[other] === this.start[i] && this.end[other] === this.end[i];
-    return this.count[i] > 1 || (this.grain > 0 && (isLike(i - 1) || isLike(i + 1)));
+  // Calls visit(index, share that counts, isCut) for the pieces that count for the range by one of COUNTS.
+  // Where the range cuts through a sum, any part of it may be inside, and the share is an estimate.
+  measure(from, to, rule, visit) {
+    const { start, end, summed } = this;
+    const limit = limitOf(to);
+    for (let i = this.firstReaching(from); i < this.length && start[i] < limit; i++) {
+      if (end[i] < from) continue;
+      const isCut = summed[i] === 1 && (start[i] < from || end[i] >= limit);
+      const share = (isCut ? COUNTS.byShare : rule)(start[i], end[i], from, limit);
+      if (share > 0 || isCut) visit(i, share, isCut);
+    }
   }
 
-  // Calls visit(index, share of the piece that lies in the range). As in `report`, `to` is outside it.
+  // Calls visit(index, share of the piece that lies in the range).
   each(from, to, visit) {
     const { start, end } = this;
-    const limit = to >= model.to ? Infinity : to;
+    const limit = limitOf(to);
     for (let i = this.firstReaching(from); i < this.length && start[i] < limit; i++) {
       const length = end[i] - start[i];
       const inside = Math.min(end[i], to) - Math.max(start[i], from);

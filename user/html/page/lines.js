@@ -27,14 +27,9 @@ const lines = {
     for (const [group, rows] of groups) if (group.isCpu ? rows.length <= FEW_ROWS : isFew) this.open.add(group);
   },
 
-  // A search that names rows shows just those, unless it also finds functions or calls.
-  get isFiltered() {
-    return Boolean(search.rows && !search.labels);
-  },
-
   shownGroups() {
     const withQuiet = byId("quiet").checked;
-    const isShown = (row) => (this.isFiltered ? search.rows.has(row) : withQuiet || !row.isQuiet);
+    const isShown = (row) => (search.rows ? search.rows.has(row) : withQuiet || !row.isQuiet);
     return model.groups.map((group) => [group, group.rows.filter(isShown)]).filter(([, rows]) => rows.length);
   },
 

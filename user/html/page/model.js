@@ -9,30 +9,29 @@ const CATEGORIES = [
 ].map(([name, title], index) => ({ name, title, isState: index <= 4 }));
 
 // In the order of `enum row_lane`. The lanes of calls follow.
-const ROW_LANES = ["messages", "samples", "states", "activity", "threads", "tallies", "reads", "writes", "gaps"];
+const ROW_LANES = [
+  "messages", "unmatched", "cpuExcess", "samples", "states", "activity", "threads", "tallies", "deepCalls", "reads", "writes", "gaps",
+];
+
+// In the order of `enum call_kind`.
+const CALL = { PLAIN: 0, RECURSIVE: 1, UNTIMED: 2 };
 
 const QUIET_SHARE = 0.01;
 
 const model = {};
 
-function readLabel([name, binary, index], binaries) {
+// `extra` is a thread's process, or a call's kind.
+function readLabel([name, binary, index, extra], binaries) {
   const category = CATEGORIES[index];
   const isState = category.isState && name === `[${category.name}]`;
-  return { name: isState ? category.title : name, isState, binary: binaries[binary], category };
-}
-
-// In totals, a message belongs to the moment at which it was sent.
-function sendsOf(messages) {
-  if (!messages.length) return NO_LANE;
-  const end = messages.end.map((arrival, i) => (messages.isSum(i) ? Math.min(arrival, model.to) : messages.start[i]));
-  return Object.assign(new Lane(0, 0), messages, { end });
+  const details = category.name === "task" ? { process: extra } : { kind: extra ?? CALL.PLAIN };
+  return { name: isState ? category.title : name, isState, binary: binaries[binary], category, ...details };
 }
 
 function readRow(fact, decoder) {
   const lanes = Array.from({ length: decoder.number() }, () => decoder.lane());
   const row = { ...fact, isCpu: "cpu" in fact, calls: lanes.slice(ROW_LANES.length), lanes };
   ROW_LANES.forEach((name, i) => (row[name] = lanes[i]));
-  row.sends = sendsOf(row.messages);
   if (!row.activity.length) row.activity = row.states;
   if (row.isCpu) row.name = `CPU ${row.cpu}`;
   row.title = "rank" in row ? `rank ${row.rank} · ${row.name}` : row.name;
@@ -68,21 +67,26 @@ function markQuietRows(rows) {
 }
 
 // A metric has a series for each scope. Bytes of messages and files are plotted like any other.
+// `rule` is how a counter's pieces count for a range: a polled one grows evenly between its readings.
 function readMetrics(facts, decoder) {
-  const metrics = facts.members.map((member) => ({ ...member, series: [] }));
-  for (const [member, scope, host] of facts.series) {
+  const metrics = facts.members.map((member) => ({ ...member, rule: member.isPolled ? COUNTS.byShare : COUNTS.byEnd, series: [] }));
+  for (const [member, scope, ...rest] of facts.series) {
     const row = model.rowOfLocation.get(scope);
+    const [host, only] = typeof scope === "string" ? rest : [null, ...rest];
     const name = row?.title ?? (model.hosts.size > 1 && scope !== host ? `${scope} on ${host}` : `${scope}`);
-    metrics[member].series.push({ scope: name, row, lane: decoder.lane() });
+    metrics[member].series.push({ scope: name, row, only, lanes: [decoder.lane()], rises: decoder.lane() });
   }
-  const ofRows = (name, lane) => ({
-    name, unit: "B", counts: true, description: "",
-    series: model.threads.map((row) => ({ scope: row.title, row, lane: row[lane] })),
+  const ofRows = (name, description, rule, ...lanes) => ({
+    name, unit: "B", counts: true, description, rule,
+    series: model.threads.map((row) => ({ scope: row.title, row, lanes: lanes.map((lane) => row[lane]), rises: NO_LANE })),
   });
   metrics.sort((a, b) => a.name.localeCompare(b.name));
-  metrics.unshift(ofRows("MPI data sent", "sends"), ofRows("Files read", "reads"), ofRows("Files written", "writes"));
+  metrics.unshift(
+    ofRows("MPI data sent", "Each message over the time from its send to its arrival.", COUNTS.byStart, "messages", "unmatched"),
+    ofRows("Files read", "Each call's bytes over the time that it took.", COUNTS.byEnd, "reads"),
+    ofRows("Files written", "Each call's bytes over the time that it took.", COUNTS.byEnd, "writes"));
   for (const metric of metrics) {
-    metric.series = metric.series.filter(({ lane }) => lane.length);
+    metric.series = metric.series.filter(({ lanes, only }) => only || lanes.some((lane) => lane.length));
     metric.unit = metric.unit === "#" ? "" : metric.unit;
   }
   return metrics.filter(({ series }) => series.length);
@@ -131,5 +135,6 @@ function sampleBars(row) {
   }
   bars.key = samples.key;
   bars.count = samples.count;
+  bars.summed = samples.summed;
   return (row.sampleBars = bars);
 }

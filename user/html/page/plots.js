@@ -9,24 +9,36 @@ const PLOTTED_AT_FIRST = 2;
 const FAVOURITES = /^(MPI data|power::|process::rss|cycles$|instructions$|Files |block::|disk::.*bytes)/;
 
 const unitOfPlot = (metric) => (metric.counts ? (metric.unit === "J" ? "W" : `${metric.unit}/s`) : metric.unit);
-const chosenSeries = (metric) =>
-  metric.series.filter(({ row }) => !row || !view.selected.size || view.selected.has(row));
 
-// NaN where a level is not known.
-function valuesOf(metric, lanes, axis) {
+// Those of the chosen rows. While a search is for rows, also those whose metric or scope has its name.
+function chosenSeries(metric) {
+  const rows = new Set(view.rows);
+  const isOfNoRow = (scope) => !search.rows || search.matches(scope) || search.matches(metric.name);
+  return metric.series.filter(({ row, scope }) => (row ? !view.isNarrowed || rows.has(row) : isOfNoRow(scope)));
+}
+
+// A counter's series are summed; of a level there is one. NaN where a level is not known.
+function valuesOf(metric, series, axis) {
   const values = new Float64Array(axis.width);
-  for (const lane of lanes) lane.spread(axis, values);
-  if (metric.counts) return values.map((change) => (change * 1e9 * axis.width) / (axis.to - axis.from));
-  const [lane] = lanes;
+  const binTime = (axis.to - axis.from) / axis.width;
+  const binOf = (time) => clamp(Math.floor((time - axis.from) / binTime), 0, axis.width - 1);
+  for (const { lanes } of series) for (const lane of lanes) lane.spread(axis, values);
+  if (metric.counts) return values.map((change) => (change * 1e9) / binTime);
+  const [{ lanes: [lane], rises, only }] = series;
+  if (only) return values.map((_, x) => (only[0] >= axis.from && only[0] <= axis.to && x === binOf(only[0]) ? only[1] : NaN));
+  rises.each(axis.from, axis.to, (i) => {
+    for (let x = binOf(rises.start[i]); x <= binOf(rises.end[i]); x++)
+      values[x] += integralOfRise(rises, i, axis.from + x * binTime, axis.from + (x + 1) * binTime);
+  });
   const covered = new Float64Array(axis.width);
   lane.spread(axis, covered, null, (lane.lengths ??= lane.end.map((end, i) => end - lane.start[i])));
-  return values.map((integral, x) => integral / covered[x]);
+  return values.map((integral, x) => (covered[x] > 0 ? integral / covered[x] : NaN));
 }
 
 function averageCurve(metric, series, axis) {
   const [sum, count, least, most] = [0, 0, Infinity, -Infinity].map((first) => new Float64Array(axis.width).fill(first));
-  for (const { lane } of series) {
-    valuesOf(metric, [lane], axis).forEach((value, x) => {
+  for (const one of series) {
+    valuesOf(metric, [one], axis).forEach((value, x) => {
       if (Number.isNaN(value)) return;
       sum[x] += value;
       count[x]++;
@@ -49,9 +61,9 @@ class Plot {
   measure(axis) {
     const { metric } = this;
     const series = chosenSeries(metric);
-    if (series.length <= MOST_CURVES) return series.map(({ scope, lane }) => ({ name: scope, values: valuesOf(metric, [lane], axis) }));
+    if (series.length <= MOST_CURVES) return series.map((one) => ({ name: one.scope, values: valuesOf(metric, [one], axis) }));
     if (!metric.counts) return [averageCurve(metric, series, axis)];
-    return [{ name: `sum of ${formatCount(series.length)}`, values: valuesOf(metric, series.map(({ lane }) => lane), axis) }];
+    return [{ name: `sum of ${formatCount(series.length)}`, values: valuesOf(metric, series, axis) }];
   }
 
   drawCurve(context, { values, least, most }, colour, yOf) {
@@ -126,7 +138,7 @@ const plots = {
       this.add(model.metrics[menu.selectedIndex - 1]);
       menu.selectedIndex = 0;
     };
-    const telling = model.metrics.filter(({ name, series }) => name !== "time_enabled" && series.some(({ lane }) => lane.amount.some(Boolean)));
+    const telling = model.metrics.filter(({ name, series }) => name !== "time_enabled" && series.some(({ lanes }) => lanes.some((lane) => lane.amount.some(Boolean))));
     telling.sort((a, b) => FAVOURITES.test(b.name) - FAVOURITES.test(a.name));
     for (const metric of telling.slice(0, PLOTTED_AT_FIRST)) this.add(metric);
     watch(["plots", "range", "selection", "theme", "size"], () => this.shown.forEach((plot) => plot.draw()));

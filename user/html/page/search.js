@@ -1,39 +1,73 @@
 // One search for the whole page: a piece of a name, in any letter case.
 
+const OTHER_THREADS = "[other threads]";
+
 const search = {
   query: "",
   labels: null, // these three are null unless a function, call or state matches; then 1 for each that does
   labelSlots: null, // for Lane.spread
   nodeSlots: null, // the same, for stacks that hold a match
-  rows: null, // a Set, if any row's name matches
+  // Null unless the search is for processes, threads, ranks or hosts. Then a Map from their rows to null, or
+  // where others share the row, to the [from, to] of their lives.
+  rows: null,
+  isBlurred: false, // threads that share a row are summed, so what was found cannot be told from the rest
   last: -Infinity,
 
   matches(text) {
     return text.toLowerCase().includes(this.query);
   },
 
+  // For the name of a function, call or state, whatever else has that name.
   set(text) {
     byId("search").value = text;
-    this.update();
+    this.update({ findsRows: false });
   },
 
-  update() {
-    this.query = byId("search").value.trim().toLowerCase();
-    this.labels = this.labelSlots = this.nodeSlots = this.rows = null;
-    this.last = -Infinity;
-    if (this.query) {
-      const found = Uint8Array.from(model.labels, ({ name }) => this.matches(name));
-      const isIn = (key, category) => found[key] && model.labels[key].category.name === category;
-      // "rank 1" does not mean ranks 10 to 19.
-      const rank = /^rank\s*(\d+)$/.exec(this.query)?.[1];
-      const rows = model.rows.filter((row) =>
-        rank ? row.rank === Number(rank)
-          : this.matches(row.title) || this.matches(row.group.title) || row.threads.key.some((key) => found[key]) ||
-            (model.hosts.size > 1 && this.matches(row.host)));
-      if (rows.length) this.rows = new Set(rows);
-      if (found.some((hit, key) => hit && !isIn(key, "file") && !(rows.length && isIn(key, "task")))) this.mark(found);
+  // Of the threads for which isFound(process, thread, row) holds, each given as "name (id)".
+  findRows(isFound) {
+    const rows = new Map();
+    this.isBlurred = false;
+    for (const row of model.rows) {
+      const { threads } = row;
+      const hits = Array.from(threads.key, (key) => isFound(model.labels[key].process ?? row.process ?? "", model.labels[key].name, row));
+      if (hits.length ? hits.every(Boolean) : isFound(row.process ?? "", row.name, row)) rows.set(row, null);
+      if (rows.has(row)) continue;
+      const found = [...hits.keys()].filter((i) => hits[i]);
+      if (found.length) rows.set(row, found.map((i) => [threads.start[i], threads.end[i]]));
+      this.isBlurred ||= threads.summed.some((isSum, i) => isSum && (hits[i] || model.labels[threads.key[i]].name === OTHER_THREADS));
     }
+    return rows.size ? rows : null;
+  },
+
+  // A whole name or id, as for --process, --thread, --rank and --host. "rank 1" does not mean ranks 10 to 19.
+  findNamed() {
+    const rank = /^rank\s*(\d+)$/.exec(this.query)?.[1];
+    if (rank) return this.findRows((process, thread, row) => row.rank === Number(rank));
+    const isNamed = (title) => [title, ...(/^(.*) \((\d+)\)$/.exec(title) ?? [])].some((name) => name.toLowerCase() === this.query);
+    return this.findRows((process) => isNamed(process)) ?? this.findRows((process, thread) => isNamed(thread)) ??
+      this.findRows((process, thread, { host }) => model.hosts.size > 1 && isNamed(host));
+  },
+
+  findByPiece() {
+    return this.findRows((process, thread, row) =>
+      this.matches(process) || this.matches(thread) || this.matches(row.title) || (model.hosts.size > 1 && this.matches(row.host)));
+  },
+
+  update({ findsRows = true } = {}) {
+    const hadRows = this.rows;
+    this.query = byId("search").value.trim().toLowerCase();
+    this.labels = this.labelSlots = this.nodeSlots = null;
+    this.rows = this.query && findsRows ? this.findNamed() : null;
+    this.last = -Infinity;
+    if (this.query && !this.rows) {
+      const found = Uint8Array.from(model.labels, ({ name }) => this.matches(name));
+      const finds = (isKind) => found.some((hit, key) => hit && isKind(model.labels[key].category.name));
+      if (findsRows && !finds((category) => category !== "task")) this.rows = this.findByPiece();
+      if (!this.rows && finds((category) => category !== "file")) this.mark(found);
+    }
+    this.isBlurred &&= this.rows !== null;
     byId("next").disabled = byId("previous").disabled = !this.labels;
+    if (hadRows || this.rows) changed("selection");
     changed("search");
   },
 

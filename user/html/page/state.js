@@ -22,7 +22,20 @@ const view = {
   },
 
   get rows() {
-    return this.selected.size ? [...this.selected] : model.rows;
+    const rows = this.selected.size ? [...this.selected] : model.rows;
+    return search.rows ? rows.filter((row) => search.rows.has(row)) : rows;
+  },
+
+  // Whether a selection or a search leaves some rows out.
+  get isNarrowed() {
+    return this.selected.size > 0 || search.rows !== null;
+  },
+
+  // The range as [[from, to]]; on a row that others share, only the lives of the threads that were found.
+  timesOf(row) {
+    const lives = search.rows?.get(row);
+    if (!lives) return [[this.from, this.to]];
+    return lives.map(([from, to]) => [Math.max(from, this.from), Math.min(to, this.to)]).filter(([from, to]) => from < to);
   },
 
   get threads() {
@@ -66,7 +79,7 @@ const view = {
   },
 };
 
-// Topics: range, selection, search, theme, size, room, lines, scroll, plots, flame, flame-scroll, table.
+// Topics: range, selection (also of the rows that a search finds), search, theme, size, room, lines, scroll, plots, flame, flame-scroll, table.
 const watchers = [];
 let frameRequest = 0;
 let settleTimer = 0;

@@ -1,5 +1,6 @@
 // What each table holds for the chosen range and rows.
-// A column is [heading, format]; one without a format holds text. A row has `cells`, and may have a `colour`
+// A column is [heading, format]; one without a format holds text, and any other numbers or Figures.
+// A row has `cells`, and may have a `colour`
 // and an `action`, which a click on its first cell takes. Rows are at first sorted by the column `sortBy`.
 
 const sumOf = (items, valueOf) => items.reduce((sum, item) => sum + valueOf(item), 0);
@@ -8,7 +9,7 @@ const namedRow = (key, colour, ...cells) => ({
   cells: [model.labels[key].name, ...cells], colour, action: () => search.set(model.labels[key].name),
 });
 const worksForRank = (row) => !row.isQuiet && row.group.rank >= 0;
-const callLanes = (row) => [...row.calls, row.tallies];
+const callLanes = (row) => [...row.calls, row.deepCalls, row.tallies];
 
 const summaryTable = {
   name: "Summary",
@@ -17,19 +18,17 @@ const summaryTable = {
   sortBy: 1,
   // The launcher and MPI's own threads would fill it with their sleep.
   get isOfRanks() {
-    return !view.selected.size && model.threads.some(worksForRank);
-  },
-  lanes() {
-    const rows = this.isOfRanks ? model.threads.filter(worksForRank) : view.threads.length ? view.threads : view.rows;
-    return rows.map((row) => row.activity);
+    return !view.isNarrowed && model.threads.some(worksForRank);
   },
   get caption() {
-    return `${this.isOfRanks ? "Time of the ranks, without quiet threads," : "Thread time"} by innermost call, or by state outside calls.`;
+    const filtered = hasAny("tallies") ? " Filtered calls count for what is around them." : "";
+    return `${this.isOfRanks ? "Time of the ranks, without quiet threads," : "Thread time"} by innermost call, or by state outside calls.${filtered}`;
   },
   rows() {
-    const sums = [...sumByKey(this.lanes())];
-    const all = sumOf(sums, ([, { amount }]) => amount);
-    return sums.map(([key, { amount }]) => namedRow(key, colourOfLabel(key), amount, amount / all));
+    const rows = this.isOfRanks ? model.threads.filter(worksForRank) : view.threads.length ? view.threads : view.rows;
+    const sums = [...sumTimes(rows, (row) => [row.activity])];
+    const all = sumOf(sums, ([, time]) => time.value);
+    return sums.map(([key, time]) => namedRow(key, colourOfLabel(key), time, time.over(all)));
   },
 };
 
@@ -38,13 +37,15 @@ const functionsTable = {
   isOffered: () => model.tree.samples > 0,
   columns: () => [["Function"], ["Self", formatWeight], ["Share", formatPercent], ["Total", formatWeight], ["Binary"]],
   sortBy: 1,
-  lanes: () => [],
   get caption() {
-    const estimate = profile.isEstimate ? " Estimated from a share of the samples." : "";
+    const estimate = profile.isEstimate ? " Estimated from a share of the samples, with 95% intervals." : "";
     return `Sampled ${model.facts.event || "CPU time"} in the function itself, and with all that it calls.${estimate}`;
   },
-  rows: () => profile.functions().map(({ label, self, total }) =>
-    namedRow(label, theme[SLOTS[palette.ofFunction[label]]], self, self / profile.total[0], total, baseName(model.labels[label].binary))),
+  rows: () => profile.functions().map(({ label, self, total, selfVariance, totalVariance }) => {
+    const own = profile.figure(self, selfVariance);
+    const cells = [own, own.over(profile.total[0]), profile.figure(total, totalVariance), baseName(model.labels[label].binary)];
+    return namedRow(label, theme[SLOTS[palette.ofFunction[label]]], ...cells);
+  }),
 };
 
 const callsTable = {
@@ -52,13 +53,9 @@ const callsTable = {
   isOffered: () => model.threads.some((row) => callLanes(row).some((lane) => lane.length)),
   columns: () => [["Call"], ["Calls", formatCount], ["Time", formatDuration], ["Mean", formatDuration], ["Filtered", formatCount]],
   sortBy: 2,
-  lanes: () => view.threads.flatMap(callLanes),
-  caption: "With the calls inside them. Filtered calls were counted, but are not on the timeline.",
-  rows() {
-    const filtered = sumByKey(view.threads.map((row) => row.tallies));
-    return [...sumByKey(this.lanes())].map(([key, { amount, count }]) =>
-      namedRow(key, colourOfLabel(key), count, amount, amount / count, filtered.get(key)?.count ?? 0));
-  },
+  caption: "Time is within the range, with the calls inside; the mean is of whole calls. Filtered calls were counted, but are not on the timeline.",
+  rows: () => sumCalls().map(({ key, count, time, whole, timed, filtered }) =>
+    namedRow(key, colourOfLabel(key), count, time, whole.over(timed), filtered)),
 };
 
 const threadsTable = {
@@ -69,18 +66,20 @@ const threadsTable = {
     return [["Thread"], ...["Running", "Runnable", "Sleeping", "Blocked"].map((name) => [name, formatDuration]), ...mpi];
   },
   sortBy: 1,
-  lanes: () => view.threads.map((row) => row.states),
-  caption: "From the scheduler's events.",
+  caption: "From the scheduler's events. Running is the kernel's own count for a thread whose whole life is in the range.",
   rows: () => view.threads.flatMap((row) => {
     const times = {};
-    const add = (lane, isWanted) => lane.each(view.from, view.to, (i, share) => {
-      const { name } = model.labels[lane.key[i]].category;
-      if (isWanted(name)) times[name] = (times[name] ?? 0) + lane.amount[i] * share;
-    });
-    add(row.states, () => true);
+    const add = (name, time) => (times[name] = time.plus(times[name] ?? new Figure()));
+    const categoryOf = (key) => model.labels[key].category.name;
+    for (const [key, time] of sumTimes([row], () => [row.states])) add(categoryOf(key), time);
     if (!Object.keys(times).length) return [];
-    for (const lane of model.ranks.length ? [row.calls.length ? row.activity : NO_LANE, row.tallies] : []) add(lane, (name) => name === "mpi");
-    const cells = ["running", "runnable", "sleeping", "blocked", "mpi"].map((name) => (times.alive && name !== "mpi" ? NaN : (times[name] ?? 0)));
+    for (const { amount } of sumWholes([row], () => [row.cpuExcess], COUNTS.byWhole).values()) add("running", amount);
+    if (model.ranks.length) {
+      for (const [key, time] of sumTimes([row], () => [row.activity])) if (categoryOf(key) === "mpi") add("mpi", time);
+      for (const [key, { amount }] of sumWholes([row], () => [row.tallies], COUNTS.byEnd)) if (categoryOf(key) === "mpi") add("mpi", amount);
+    }
+    const unknown = times.alive ? ["running", "runnable", "sleeping", "blocked"] : model.facts.lacksWaitKinds ? ["runnable", "blocked"] : [];
+    const cells = ["running", "runnable", "sleeping", "blocked", "mpi"].map((name) => (unknown.includes(name) ? NaN : (times[name] ?? 0)));
     const action = () => {
       view.select([row]);
       timeline.reveal(row);
@@ -91,19 +90,18 @@ const threadsTable = {
 
 const messagesTable = {
   name: "Messages",
-  isOffered: () => hasAny("messages"),
+  isOffered: () => hasAny("messages") || hasAny("unmatched"),
   columns: () => [["Sender → receiver"], ["Messages", formatCount], ["Data", formatBytes], ["Mean size", formatBytes]],
   sortBy: 2,
-  lanes: () => view.threads.map((row) => row.messages),
   caption: "Point-to-point messages that were sent in the range.",
   rows() {
     this.pairs = sumMessages();
     return this.pairs.map(({ sender, receiver, count, bytes }) => ({
-      cells: [`rank ${sender.rank} → rank ${receiver.rank}`, count, bytes, bytes / count],
+      cells: [`rank ${sender.rank} → rank ${receiver.rank}`, count, bytes, bytes.over(count)],
     }));
   },
   figure() {
-    return model.ranks.length > 2 && drawMatrix(this.pairs);
+    return model.ranks.length > 2 && drawMatrix(this.pairs.filter(({ receiver }) => receiver !== UNKNOWN_RANK));
   },
 };
 
@@ -112,13 +110,12 @@ const filesTable = {
   isOffered: () => hasAny("reads") || hasAny("writes"),
   columns: () => [["File"], ["Moved", formatBytes], ["Read", formatBytes], ["Reads", formatCount], ["Written", formatBytes], ["Writes", formatCount]],
   sortBy: 1,
-  lanes: () => view.threads.flatMap((row) => [row.reads, row.writes]),
   caption: "Reads and writes that ended in the range.",
   rows() {
-    const [reads, writes] = ["reads", "writes"].map((lane) => sumByKey(view.threads.map((row) => row[lane])));
+    const [reads, writes] = ["reads", "writes"].map((lane) => sumWholes(view.threads, (row) => [row[lane]], COUNTS.byEnd));
     return [...new Set([...reads.keys(), ...writes.keys()])].map((key) => {
-      const [read, written] = [reads, writes].map((sums) => sums.get(key) ?? { amount: 0, count: 0 });
-      return { cells: [model.labels[key].name, read.amount + written.amount, read.amount, read.count, written.amount, written.count] };
+      const [read, written] = [reads, writes].map((sums) => sums.get(key) ?? { amount: new Figure(), count: new Figure() });
+      return { cells: [model.labels[key].name, read.amount.plus(written.amount), read.amount, read.count, written.amount, written.count] };
     });
   },
 };
@@ -131,17 +128,10 @@ const metricsTable = {
     return [["Metric"], ["Of"], ["Mean", inUnit(unitOfPlot)], ["Total", inUnit(({ unit }) => unit)]];
   },
   sortBy: 0,
-  lanes: () => model.metrics.flatMap(({ series }) => series.map(({ lane }) => lane)),
-  caption: "A level's mean, or a counter's rate over the range. Choose a name to plot it.",
-  rows: () => model.metrics.flatMap((metric) => chosenSeries(metric).flatMap(({ scope, lane }) => {
-    let [amount, covered, pieces] = [0, 0, 0];
-    lane.each(view.from, view.to, (i, share) => {
-      amount += lane.amount[i] * share;
-      covered += (lane.end[i] - lane.start[i]) * share;
-      pieces++;
-    });
-    const figures = metric.counts ? [(amount * 1e9) / view.span, amount] : [amount / covered, NaN];
-    return pieces ? { cells: [metric.name, scope, ...figures], metric, action: () => plots.add(metric) } : [];
+  caption: "A level's mean, or a counter's rate, over the part of the range that its readings cover. Choose a name to plot it.",
+  rows: () => model.metrics.flatMap((metric) => chosenSeries(metric).flatMap((series) => {
+    const figures = sumSeries(metric, series);
+    return figures ? { cells: [metric.name, series.scope, figures.mean, figures.total], metric, action: () => plots.add(metric) } : [];
   })),
 };
 

@@ -42,8 +42,10 @@ const tables = {
       const content = isButton ? element("button", { className: "plain", onclick: row.action }, value) : value;
       return element("td", { className: "text", title: value }, column === 0 && row.colour && swatch(row.colour), content);
     }
-    const cell = element("td", {}, Number.isFinite(value) ? format(value, row) : "–");
-    cell.dataset.value = value;
+    const { low, high } = value instanceof Figure ? value : new Figure(value);
+    const bounds = Number.isFinite(+value) ? [...new Set([format(low, row), format(high, row)])] : ["–"];
+    const cell = element("td", {}, bounds.join(" to "));
+    Object.assign(cell.dataset, { value: +value, low, high });
     if (format === formatPercent) {
       cell.className = "share";
       cell.style.setProperty("--share", `${100 * value}%`);
@@ -52,18 +54,21 @@ const tables = {
   },
 
   caption() {
-    const grain = view.isWholeTime ? 0 : coarsestGrain(this.current.lanes());
-    return this.current.caption + (grain ? ` Estimated within ${formatDuration(2 * grain)} of the range's ends.` : "");
+    const isCut = ({ cells }) => cells.some((cell) => cell instanceof Figure && cell.low < cell.high);
+    const bounds = this.current !== functionsTable && this.rows.some(isCut);
+    const found = search.rows ? `Of the ${counted(view.rows.length, "row")} found. ` : "";
+    return found + this.current.caption + (bounds ? " The range cuts through summed events, so some figures are bounds." : "");
   },
 
   draw() {
     const columns = this.current.columns();
     const isText = (column) => !columns[column]?.[1];
     const isFound = ({ cells }) => columns.some((_, column) => isText(column) && search.matches(cells[column]));
-    const found = search.query ? this.rows.filter(isFound) : [];
+    const filters = search.query && !search.rows;
+    const found = filters ? this.rows.filter(isFound) : [];
     const rows = found.length ? found : this.rows;
     const collator = new Intl.Collator("en", { numeric: true });
-    const compare = isText(this.sortBy) ? collator.compare : (a, b) => (b || 0) - (a || 0);
+    const compare = isText(this.sortBy) ? collator.compare : (a, b) => (+b || 0) - (+a || 0);
     rows.sort((a, b) => compare(a.cells[this.sortBy], b.cells[this.sortBy]) * (this.isReversed ? -1 : 1));
 
     const body = rows.slice(0, this.limit).map((row) => element("tr", {}, ...columns.map((each, i) => this.cell(each, row, i))));
@@ -76,8 +81,11 @@ const tables = {
     const more = rows.length > this.limit && element("button", { onclick: showMore }, `Show more of the ${formatCount(rows.length)} rows`);
     const table = element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
     byId("table").replaceChildren(...[this.current.figure?.(), table, more].filter(Boolean));
-    const filter = !search.query ? "" : found.length ? `${formatCount(found.length)} of ${formatCount(this.rows.length)} match. ` : "No match here. ";
-    byId("table-caption").textContent = rows.length ? filter + this.caption() : "Nothing in this range and these rows.";
+    const filter = !filters ? "" : found.length ? `${formatCount(found.length)} of ${formatCount(this.rows.length)} match. ` : "No match here. ";
+    const nothing = search.isBlurred
+      ? "These threads share their rows with others, and are summed with them. Make a report with --process or --thread."
+      : "Nothing in this range and these rows.";
+    byId("table-caption").textContent = rows.length ? filter + this.caption() : nothing;
   },
 
   // Returns whether the key was one of ours.
@@ -99,7 +107,7 @@ const tables = {
     const ofJob = model.threads.some((row) => row.calls.length) ? summaryTable : callsTable;
     this.choose(model.ranks.length && this.offered.includes(ofJob) ? ofJob : this.offered[0]);
     const topics = ["range", "selection", "table", "theme"];
-    watchSlowly(topics, () => (this.rows = this.current.rows()));
+    watchSlowly(topics, () => (this.rows = search.isBlurred ? [] : this.current.rows()));
     watchSlowly([...topics, "search"], () => this.draw());
   },
 };

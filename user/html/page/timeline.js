@@ -98,7 +98,7 @@ const timeline = {
 
   hint(visible) {
     const grain = coarsestGrain(visible.flatMap(lanesOfLine));
-    if (lines.isFiltered) return `${counted(search.rows.size, "row")} of ${formatCount(model.rows.length)} found`;
+    if (search.rows) return `${counted(search.rows.size, "row")} of ${formatCount(model.rows.length)} found`;
     if (arrows.areTooMany) return "Zoom in to see the messages";
     if (grain > (3 * view.span) / geometry.width) return `Events under ${formatDuration(grain)} are summed`;
     return view.isWholeTime ? "Drag to zoom" : "";
@@ -130,7 +130,7 @@ const timeline = {
     byId("back").disabled = !view.history.length;
     byId("reset").disabled = byId("zoom-out").disabled = view.isWholeTime;
     byId("selection").hidden = !size;
-    byId("selection").textContent = `× ${size === 1 ? view.rows[0].title : counted(size, "row")}`;
+    byId("selection").textContent = `× ${size === 1 ? [...view.selected][0].title : counted(size, "row")}`;
   },
 
   typeRange(end) {
