@@ -105,7 +105,7 @@ void location_copy_continue_counters(struct location_copy *copy, uint32_t interv
         counters->count = count;
         g_hash_table_insert(copy->counters, GUINT_TO_POINTER(metric), counters);
     }
-    for (uint8_t i = 0; i < MIN(count, counters->count); i++) {
+    for (uint8_t i = 0; i < count && i < counters->count; i++) {
         struct counter *counter = &counters->members[i];
         if (!accumulates[i])
             continue;

@@ -38,7 +38,7 @@ const flame = {
     const [all] = profile.total;
     if (!(all > 0)) return "";
     const parts = [`${formatWeight(all)} ${model.facts.event || "of CPU time"} in ${counted(profile.samples, "sample")}`];
-    if (profile.isEstimate) parts.push("shares estimated");
+    if (profile.isEstimate) parts.push("estimated");
     if (search.nodeSlots) {
       const matched = profile.self.reduce((sum, weight, node) => (search.nodeSlots[node] ? sum : sum + weight), 0);
       parts.push(`${formatPercent(matched / all)} match`);
@@ -75,7 +75,7 @@ const flame = {
 
   describe(node) {
     if (node === undefined) return [];
-    const part = (weight) => `${formatWeight(weight)} (${formatPercent(weight / profile.total[0])})`;
+    const part = (weight) => `${profile.isEstimate ? "about " : ""}${formatWeight(weight)} (${formatPercent(weight / profile.total[0])})`;
     return [
       tooltip.title(this.nameOf(node)),
       tooltip.line(`Total ${part(profile.total[node])}, self ${part(profile.self[node])}`),

@@ -12,9 +12,9 @@ const unitOfPlot = (metric) => (metric.counts ? (metric.unit === "J" ? "W" : `${
 
 // Those of the chosen rows. While a search is for rows, also those whose metric or scope has its name.
 function chosenSeries(metric) {
-  const rows = new Set(view.rows);
+  const rows = view.isNarrowed && new Set(view.rows);
   const isOfNoRow = (scope) => !search.rows || search.matches(scope) || search.matches(metric.name);
-  return metric.series.filter(({ row, scope }) => (row ? !view.isNarrowed || rows.has(row) : isOfNoRow(scope)));
+  return metric.series.filter(({ row, scope }) => (row ? !rows || rows.has(row) : isOfNoRow(scope)));
 }
 
 // A counter's series are summed; of a level there is one. NaN where a level is not known.
