@@ -246,3 +246,10 @@ def test_a_cgroup_counts_only_its_members(guest):
 def test_counting_goes_on_after_a_cpu_came_back(guest):
     faults = [last(thread, "faults") for thread in guest.trace("hotplug").threads if thread.comm == "repeat"]
     assert len(faults) == 2 and all(2000 < count < 2400 for count in faults)
+
+
+def test_all_cpu_time_is_not_called_user_time(tracer):
+    result = tracer.record("-E", "task-clock:u,page-faults:u", "true")
+    events = [row["event"] for row in tracer.report(result.trace, "--view", "counters")]
+    assert events == ["task-clock", "page-faults:u"]
+    assert "'task-clock:u' is recorded as task-clock" in result.stderr

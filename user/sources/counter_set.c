@@ -130,6 +130,20 @@ static size_t name_length(const char *names)
     return length;
 }
 
+/* A clock counts all CPU time, whatever it excludes, so its name must not promise a part. */
+static void drop_ignored_modifiers(struct counter *counter)
+{
+    struct perf_event_attr *attr = &g_array_index(counter->parts, struct counter_part, 0).attr;
+    char *modifiers = strchr(counter->name, ':');
+    if (!event_counts_time(&(struct event){.attr = *attr}) || !modifiers ||
+        !(attr->exclude_user || attr->exclude_kernel))
+        return;
+    *modifiers = '\0';
+    attr->exclude_user = attr->exclude_kernel = attr->exclude_hv = false;
+    message_warning("'%s:%s' is recorded as %s: the kernel counts user and kernel time together.",
+                    counter->name, modifiers + 1, counter->name);
+}
+
 bool counter_set_add(struct counter_config *config, const char *pmu_root, const char *names, GError **error)
 {
     if (strpbrk(names, "{}"))
@@ -148,6 +162,7 @@ bool counter_set_add(struct counter_config *config, const char *pmu_root, const 
         struct counter *counter = counter_parse(pmu_root, name, error);
         if (!counter)
             return false;
+        drop_ignored_modifiers(counter);
         if (!add(config, counter, has_same_name))
             return fail(error, "more than %u events are named.\nCount the others in a second run.",
                         COUNTERS_MAX);
