@@ -20,17 +20,14 @@ static __always_inline long resident_pages(struct mm_struct___usage *mm)
 static __always_inline void take_memory(__u64 *values, struct task_struct___usage *task)
 {
     struct mm_struct___usage *mm = task->mm;
-    __u64 peak = task->signal->maxrss;
     if (mm) {
         long counted = resident_pages(mm);
         __u64 resident = counted > 0 ? counted : 0;
         __u64 earlier = mm->hiwater_rss;
         values[USAGE_RESIDENT] = resident * PAGE_BYTES;
         values[USAGE_VIRTUAL] = mm->total_vm * PAGE_BYTES;
-        peak = peak > earlier ? peak : earlier;
-        peak = peak > resident ? peak : resident;
+        values[USAGE_PEAK_RESIDENT] = (earlier > resident ? earlier : resident) * PAGE_BYTES;
     }
-    values[USAGE_PEAK_RESIDENT] = peak * PAGE_BYTES;
 }
 
 static __always_inline void take_usage(struct usage_record *record, struct task_struct *plain)
@@ -43,6 +40,7 @@ static __always_inline void take_usage(struct usage_record *record, struct task_
     record->cpu_time = plain->se.sum_exec_runtime;
     record->process_start_time = ((struct task_struct___usage *)plain->group_leader)->start_time;
     record->pid = plain->tgid;
+    record->maxrss_pages = task->signal->maxrss;
     values[USAGE_USER_TIME] = task->utime;
     values[USAGE_SYSTEM_TIME] = task->stime;
     values[USAGE_GUEST_TIME] = task->gtime;
@@ -81,14 +79,25 @@ int poll_usage(struct bpf_iter__task___usage *visit)
     return 0;
 }
 
+static __always_inline int send_usage(struct task_struct *task, enum usage_kind kind)
+{
+    if (!control.recording || !is_recorded(task))
+        return 0;
+    struct usage_record record = {.header = {.time = bpf_ktime_get_ns(), .kind = kind}};
+    take_usage(&record, task);
+    ring_send(RING_PROCESSES, &record.header, sizeof record);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int BPF_PROG(usage_at_exec, struct task_struct *task)
+{
+    return send_usage(task, USAGE_EXECUTED);
+}
+
 /* Not at its last switch, which may come after the recording has seen its command end. */
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(usage_at_exit, struct task_struct *task)
 {
-    if (!control.recording || !is_recorded(task))
-        return 0;
-    struct usage_record record = {.header = {.time = bpf_ktime_get_ns(), .kind = USAGE_EXITING}};
-    take_usage(&record, task);
-    ring_send(RING_PROCESSES, &record.header, sizeof record);
-    return 0;
+    return send_usage(task, USAGE_EXITING);
 }

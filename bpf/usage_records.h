@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
-/* What a thread has used: from the iterator at each poll, and through RING_PROCESSES when it exits. */
+/* What a thread has used: from the iterator at each poll, and through RING_PROCESSES at exec and exit. */
 #pragma once
 
 #include "records.h"
@@ -31,6 +31,7 @@ enum usage_kind {
     USAGE_POLLED,
     USAGE_EXITING,
     USAGE_ENDED, /* made by the loader from a task record; it has only a CPU time */
+    USAGE_EXECUTED,
 };
 
 /* detail: whether all threads of the process have begun to exit */
@@ -41,6 +42,6 @@ struct usage_record {
     __u64 cpu_time;
     __u64 process_start_time;
     __u32 pid;
-    __u32 padding;
+    __u32 maxrss_pages; /* the peak before the last exec; once all threads exit, that of the whole life */
     __u64 values[USAGE_MEMBERS];
 };

@@ -6,6 +6,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from datetime import datetime
 from pathlib import Path
@@ -275,3 +276,19 @@ def test_lustre_latency_is_empty_where_the_client_has_none(tracer):
         row["filesystem"]: (int(row["reads"]), row["r_await_ms"] and float(row["r_await_ms"])) for row in rows
     }
     assert waits == {"old": (2, ""), "new": (2, 3)}
+
+
+def test_a_small_program_does_not_show_the_peak_of_the_one_that_started_it(tracer):
+    script = "import subprocess; ballast = b'x' * (200 << 20); subprocess.run(['sleep', '0.3'])"
+    trace = tracer.record("--sysstat=processes", *ONLY_STATISTICS, sys.executable, "-c", script).trace
+    parent, child = sorted(view(trace.directory, "processes"), key=lambda row: row["start_s"])
+    assert parent["peak_rss_kb"] > 200 * 1024
+    assert child["command"] == "sleep"
+    assert 100 < child["peak_rss_kb"] < 10 * 1024
+
+
+def test_io_delay_is_empty_unless_the_kernel_accounts_for_it(tracer):
+    setting = Path("/proc/sys/kernel/task_delayacct")
+    (row,) = view(tracer.record("--sysstat=processes", "true").trace.directory, "processes")
+    assert (row["iodelay_s"] is not None) == (setting.exists() and setting.read_text() == "1\n")
+    assert row["minor_faults"] > 0

@@ -227,3 +227,24 @@ def test_a_soft_roce_port_agrees_with_rdma(guest):
     row = row_of(view(guest.folder / "trace", "ib"), port="rxe0:1")
     assert truth["sent_pkts"] >= 200
     assert (row["tx_packets"], row["rx_packets"]) == (truth["sent_pkts"], truth["rcvd_pkts"])
+
+
+PEAKS = Scenario(
+    """
+    echo 1 >/proc/sys/kernel/task_delayacct
+    record trace --sysstat=processes --no-instruction-sampling -- bash -c 'printf -v ballast %10000000s
+        /bin/true; sleep 0.5; dd if=/dev/zero of=/dev/null bs=100M count=1 status=none; :'
+    echo 0 >/proc/sys/kernel/task_delayacct
+    """,
+    slow=True,
+)
+
+
+@PEAKS
+def test_a_peak_is_the_programs_own_or_empty(guest):
+    rows = {row["command"]: row for row in view(guest.folder / "trace", "processes")}
+    assert rows["bash"]["peak_rss_kb"] > 9000
+    assert (rows["true"]["peak_rss_kb"] or 0) < 5000
+    assert 100 < rows["sleep"]["peak_rss_kb"] < 5000
+    assert 100 * 1024 < rows["dd"]["peak_rss_kb"] < 110 * 1024
+    assert rows["dd"]["iodelay_s"] is not None

@@ -133,7 +133,7 @@ static void end(struct process_ledger *ledger, uint64_t second, struct usage_rec
 static void an_idle_process_is_written_only_around_its_activity(G_GNUC_UNUSED void **state)
 {
     struct recording recording = begin();
-    struct process_ledger *ledger = process_ledger_new(recording.log);
+    struct process_ledger *ledger = process_ledger_new(recording.log, true);
     for (uint64_t second = 10; second <= 50; second += 10)
         POLL(ledger, second, thread(7, 1, 0, second < 40 ? 500 : 503));
     process_ledger_free(ledger);
@@ -143,7 +143,7 @@ static void an_idle_process_is_written_only_around_its_activity(G_GNUC_UNUSED vo
 static void threads_and_processes_between_two_polls_are_counted(G_GNUC_UNUSED void **state)
 {
     struct recording recording = begin();
-    struct process_ledger *ledger = process_ledger_new(recording.log);
+    struct process_ledger *ledger = process_ledger_new(recording.log, true);
     POLL(ledger, 10, thread(7, 1, 0, 500));
     end(ledger, 12, thread(7, 2, 11, 20), false);
     end(ledger, 14, thread(8, 2, 13, 9), true);
@@ -158,7 +158,7 @@ static void threads_and_processes_between_two_polls_are_counted(G_GNUC_UNUSED vo
 static void what_was_used_out_of_scope_is_not_counted(G_GNUC_UNUSED void **state)
 {
     struct recording recording = begin();
-    struct process_ledger *ledger = process_ledger_new(recording.log);
+    struct process_ledger *ledger = process_ledger_new(recording.log, true);
     for (uint64_t second = 10; second <= 30; second += 10)
         process_ledger_poll(ledger, second * NS_PER_S, NULL, 0, false);
     POLL(ledger, 40, thread(7, 1, 11, 900));

@@ -133,8 +133,10 @@ static double figure_of(const struct stat_column *column, const struct sums *sum
     case FIGURE_MEAN:
     case FIGURE_WHOLE_MEAN:
         return mean(sums, column->members);
-    case FIGURE_PEAK:
-        return sums->members[__builtin_ctzll(column->members)].peak;
+    case FIGURE_PEAK: {
+        double peak = sums->members[__builtin_ctzll(column->members)].peak;
+        return peak > 0 ? peak : NAN; /* no memory at all means that it was never seen */
+    }
     case FIGURE_LINK_USE: {
         double one_way = stat_total(sums, column->members & (column->members - 1));
         return fmax(one_way, total - one_way) / seconds / mean(sums, column->divisor);

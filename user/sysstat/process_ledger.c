@@ -27,17 +27,10 @@ static const struct series_member members[] = {
     [USAGE_RESIDENT] = {STAT_LEVEL("process::rss", "B", "resident memory")},
     [USAGE_VIRTUAL] = {STAT_LEVEL("process::vsz", "B", "address space")},
     [USAGE_PEAK_RESIDENT] = {STAT_LEVEL("process::peak_rss", "B",
-                                        "the most resident memory since its start")},
+                                        "the most resident memory since its start or exec; 0 if unknown")},
 };
 
 const struct stat_table process_table = {SYSSTAT_PROCESSES, SERIES_OF_PROCESS, STAT_MEMBERS(members)};
-
-/*
- * Times on a location must not decrease. So a process that a poll has seen is written only at polls, its end
- * included; one that lived between two is written when it ends, on a location apart.
- */
-static const struct series_class polled_class = {"processes", STAT_MEMBERS(members)};
-static const struct series_class brief_class = {"brief processes", STAT_MEMBERS(members)};
 
 struct process {
     uint32_t pid;
@@ -48,6 +41,7 @@ struct process {
     struct series *series;
     bool is_exiting;
     bool has_changed;
+    uint32_t inherited_pages; /* the peak of what ran before the last exec */
     uint64_t values[USAGE_MEMBERS];
 };
 
@@ -60,6 +54,14 @@ struct thread {
 
 struct process_ledger {
     struct series_log *log;
+    bool has_io_delay;
+    struct series_member members[USAGE_MEMBERS];
+    /*
+     * Times on a location must not decrease. So a process that a poll has seen is written only at polls, its
+     * end included; one that lived between two is written when it ends, on a location apart.
+     */
+    struct series_class polled_class;
+    struct series_class brief_class;
     GHashTable *threads;   /* by address */
     GHashTable *processes; /* by pid */
     GPtrArray *ended;      /* since the last poll */
@@ -74,16 +76,28 @@ static void free_process(void *pointer)
     g_free(process);
 }
 
-struct process_ledger *process_ledger_new(struct series_log *log)
+static bool is_measured(const struct process_ledger *ledger, int member)
+{
+    return member != USAGE_IO_DELAY || ledger->has_io_delay;
+}
+
+struct process_ledger *process_ledger_new(struct series_log *log, bool has_io_delay)
 {
     struct process_ledger *ledger = g_new(struct process_ledger, 1);
     *ledger = (struct process_ledger){
         .log = log,
+        .has_io_delay = has_io_delay,
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .processes = g_hash_table_new_full(NULL, NULL, NULL, free_process),
         .ended = g_ptr_array_new_with_free_func(free_process),
         .horizon = UINT64_MAX,
     };
+    size_t count = 0;
+    for (int member = 0; member < USAGE_MEMBERS; member++)
+        if (is_measured(ledger, member))
+            ledger->members[count++] = members[member];
+    ledger->polled_class = (struct series_class){"processes", ledger->members, count};
+    ledger->brief_class = (struct series_class){"brief processes", ledger->members, count};
     return ledger;
 }
 
@@ -101,7 +115,12 @@ static void write_process(const struct process_ledger *ledger, struct process *p
     if (!process->series)
         process->series = series_new(ledger->log, class,
                                      (struct series_subject){SERIES_OF_PROCESS, process->pid, NULL, true});
-    series_put_at(process->series, time, process->values);
+    uint64_t values[USAGE_MEMBERS];
+    size_t count = 0;
+    for (int member = 0; member < USAGE_MEMBERS; member++)
+        if (is_measured(ledger, member))
+            values[count++] = process->values[member];
+    series_put_at(process->series, time, values);
     process->written_at = time;
 }
 
@@ -109,7 +128,7 @@ static void write_process(const struct process_ledger *ledger, struct process *p
 static void prepare_change(const struct process_ledger *ledger, struct process *process)
 {
     if (process->series && process->written_at < ledger->polled_at)
-        write_process(ledger, process, &polled_class, ledger->polled_at);
+        write_process(ledger, process, &ledger->polled_class, ledger->polled_at);
     process->has_changed = true;
 }
 
@@ -128,7 +147,7 @@ static void end_process(struct process_ledger *ledger, struct process *process, 
     if (process->series) {
         g_ptr_array_add(ledger->ended, process);
     } else {
-        write_process(ledger, process, &brief_class, time);
+        write_process(ledger, process, &ledger->brief_class, time);
         free_process(process);
     }
 }
@@ -208,7 +227,25 @@ static void take_memory(const struct process_ledger *ledger, struct process *pro
         values[USAGE_RESIDENT] = given[USAGE_RESIDENT];
         values[USAGE_VIRTUAL] = given[USAGE_VIRTUAL];
     }
-    values[USAGE_PEAK_RESIDENT] = MAX(values[USAGE_PEAK_RESIDENT], given[USAGE_PEAK_RESIDENT]);
+}
+
+/*
+ * Before Linux 6.16, the memory is gone when an exit is reported. All that is left is getrusage's peak, which
+ * is this program's only where it exceeds that of the programs before the exec.
+ */
+static void take_peak(const struct process_ledger *ledger, struct process *process,
+                      const struct usage_record *record)
+{
+    uint64_t peak = process->values[USAGE_PEAK_RESIDENT];
+    bool is_ending = record->header.detail;
+    if (!is_ending)
+        process->inherited_pages = record->maxrss_pages;
+    peak = record->header.kind == USAGE_EXECUTED ? 0 : MAX(peak, record->values[USAGE_PEAK_RESIDENT]);
+    if (record->maxrss_pages > process->inherited_pages)
+        peak = MAX(peak, (uint64_t)record->maxrss_pages * PAGE_BYTES);
+    if (peak != process->values[USAGE_PEAK_RESIDENT])
+        prepare_change(ledger, process);
+    process->values[USAGE_PEAK_RESIDENT] = peak;
 }
 
 static struct thread *take_record(struct process_ledger *ledger, const struct usage_record *record,
@@ -229,6 +266,7 @@ static struct thread *take_record(struct process_ledger *ledger, const struct us
     }
     advance_thread(ledger, thread, record, is_known || record->start_time >= ledger->horizon);
     take_memory(ledger, thread->process, record);
+    take_peak(ledger, thread->process, record);
     thread->process->is_exiting |= record->header.detail;
     return thread;
 }
@@ -237,7 +275,7 @@ void process_ledger_note_exit(struct process_ledger *ledger, const struct usage_
 {
     if (!ledger->polled_at)
         return;
-    if (record->header.kind == USAGE_EXITING) {
+    if (record->header.kind != USAGE_ENDED) {
         take_record(ledger, record, record->header.time);
         return;
     }
@@ -294,7 +332,7 @@ void process_ledger_poll(struct process_ledger *ledger, uint64_t time, const str
     g_ptr_array_sort(ledger->ended, compare_ends);
     for (guint i = 0; i < ledger->ended->len; i++) {
         struct process *process = ledger->ended->pdata[i];
-        write_process(ledger, process, &polled_class, process->end_time);
+        write_process(ledger, process, &ledger->polled_class, process->end_time);
     }
     g_ptr_array_set_size(ledger->ended, 0);
 
@@ -303,7 +341,7 @@ void process_ledger_poll(struct process_ledger *ledger, uint64_t time, const str
     for (void *pointer; g_hash_table_iter_next(&iterator, NULL, &pointer);) {
         struct process *process = pointer;
         if (process->has_changed || everyone)
-            write_process(ledger, process, &polled_class, time);
+            write_process(ledger, process, &ledger->polled_class, time);
         process->has_changed = false;
     }
     /* A poll does not see a thread that is still being created. */

@@ -6,7 +6,8 @@
 
 struct process_ledger;
 
-struct process_ledger *process_ledger_new(struct series_log *log);
+/* `has_io_delay`: whether the kernel accounts for it. Otherwise that member is left out. */
+struct process_ledger *process_ledger_new(struct series_log *log, bool has_io_delay);
 void process_ledger_free(struct process_ledger *ledger);
 
 /*

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/kernel_files.h"
 #include "sources/source.h"
 #include "sysstat/process_ledger.h"
 
@@ -56,12 +57,14 @@ static bool is_wanted(const struct record_config *config)
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
 {
     bpf_program__set_autoload(setup->bpf->progs.poll_usage, true);
+    bpf_program__set_autoload(setup->bpf->progs.usage_at_exec, true);
     bpf_program__set_autoload(setup->bpf->progs.usage_at_exit, true);
     struct process_source *source = g_new0(struct process_source, 1);
     source->bpf = setup->bpf;
     source->interval_ns = polled_interval(&setup->config->polled);
     source->log = series_log_new(STREAM_NUMBER);
-    source->ledger = process_ledger_new(source->log);
+    g_autofree char *delay_accounting = kernel_file_read("/proc/sys/kernel/task_delayacct");
+    source->ledger = process_ledger_new(source->log, g_strcmp0(delay_accounting, "1") == 0);
     source->exits = g_array_new(FALSE, FALSE, sizeof(struct usage_record));
     g_mutex_init(&source->lock);
     g_cond_init(&source->stop_requested);
