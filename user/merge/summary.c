@@ -127,7 +127,7 @@ static void append_clocks(GString *text, const struct merge_summary *summary, co
     const struct clock_outcome *outcome = &summary->clocks;
     if (summary->meetings.messages + summary->meetings.collectives == 0) {
         g_string_append(
-            text, "\nclocks: aligned by their dates alone; with --mpi, messages between hosts correct them");
+            text, "\nclocks: aligned by their dates alone, since no MPI message between hosts was recorded");
         return;
     }
     g_string_append_printf(text,
