@@ -128,3 +128,15 @@ def test_a_small_ring_counts_and_marks_what_it_loses(tracer, size):
     assert 20000 <= len(result.trace.samples) + result.trace.lost_records < 20200
     assert share(result.trace.samples, lambda sample: "main" in sample.stack) > 0.9
     assert "lost" in result.stderr
+
+
+PRECISE = Scenario(
+    "record trace -e cpu-clock:p -F 250 -- dd if=/dev/zero of=/dev/null bs=1M count=500", slow=True
+)
+
+
+@PRECISE
+def test_a_precise_event_has_kernel_stacks_on_other_kernels(guest):
+    reads = [sample for sample in guest.trace().samples if "vfs_read" in sample.stack]
+    assert reads
+    assert all(sample.stack.count(sample.leaf) == 1 for sample in reads)
