@@ -205,3 +205,26 @@ def test_frequencies_are_known_from_each_archives_start(guest):
         assert list(dict.fromkeys(values)) == [2000000, 1000000, 3000000] and values[-1] == 3000000
     rows = [row for trace in traces for row in view(trace, "idle", "--by", "frequency")]
     assert {row["frequency_mhz"] for row in rows} == {"1000", "2000", "3000"}
+
+
+UNPLUGGED = Scenario(
+    """
+    online=/sys/devices/system/cpu/cpu1/online
+    trap "echo 1 >$online" EXIT
+    record trace --idle -- sh -c "echo 0 >$online; /usr/bin/sleep 1; echo 1 >$online; taskset -c 1 ls; nproc"
+    echo 0 >$online
+    record from_start --idle -- sh -c "/usr/bin/sleep 1; echo 1 >$online; taskset -c 1 ls; nproc"
+    """,
+    slow=True,
+)
+
+
+@UNPLUGGED
+@pytest.mark.parametrize("name", ["trace", "from_start"])
+def test_an_offline_cpu_is_not_awake(guest, name):
+    trace = guest.trace(name)
+    nap, period = trace.thread("sleep"), the(named(trace.cpus[1], "[offline]"))
+    assert period.start <= nap.start and nap.end <= period.end <= trace.thread("ls").end
+    row = the(row for row in view(trace, "idle") if row["state"] == "[offline]")
+    assert (row["cpu"], row["periods"], row["frequency_mhz"]) == ("1", "", "")
+    assert float(row["time_s"]) == pytest.approx(period.duration_s, abs=1e-5)

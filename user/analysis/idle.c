@@ -3,6 +3,7 @@
 
 #include "analysis/idle_survey.h"
 #include "analysis/longest.h"
+#include "archive/kernel_names.h"
 #include "base/hints.h"
 #include "base/units.h"
 
@@ -135,7 +136,7 @@ static char *describe(const struct idle_survey *survey, bool lists_periods)
     uint64_t all_ns = 0;
     for (guint i = 0; i < survey->residencies->len; i++) {
         const struct idle_residency *row = &g_array_index(survey->residencies, struct idle_residency, i);
-        all_ns += row->time_ns;
+        all_ns += g_str_equal(row->state, OFFLINE_REGION) ? 0 : row->time_ns;
         idle.time_ns += row->periods ? row->time_ns : 0;
         idle.periods += row->periods;
         idle.shallow_periods += row->shallow_periods;

@@ -56,6 +56,11 @@ static struct idle_residency *present_residency(struct walk *walk)
         &(struct idle_residency){.cpu = walk->cpu.number, .state = state ? state->name : AWAKE_NAME});
 }
 
+static bool is_offline(const struct cpu_walk *cpu)
+{
+    return cpu->state && g_str_equal(cpu->state->name, OFFLINE_REGION);
+}
+
 static void count_to(struct walk *walk, uint64_t time)
 {
     struct cpu_walk *cpu = &walk->cpu;
@@ -65,7 +70,7 @@ static void count_to(struct walk *walk, uint64_t time)
         return;
     struct idle_residency *residency = present_residency(walk);
     residency->time_ns += elapsed;
-    if (cpu->hertz == 0)
+    if (cpu->hertz == 0 || is_offline(cpu))
         return;
     residency->clocked_ns += elapsed;
     residency->cycles += cpu->hertz * (double)elapsed / NS_PER_S;
@@ -152,7 +157,8 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     if (context->region != walk->cpu.state)
         return;
     count_to(walk, time);
-    if (cpu_time_within(walk->range, walk->cpu.state_since, time) || time_range_contains(walk->range, time))
+    if (!is_offline(&walk->cpu) &&
+        (cpu_time_within(walk->range, walk->cpu.state_since, time) || time_range_contains(walk->range, time)))
         count_period(walk, time);
     walk->cpu.state = NULL;
 }

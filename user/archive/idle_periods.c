@@ -140,8 +140,9 @@ static void enter_period(struct sleeper *sleeper, uint32_t number, uint64_t time
     struct timeline *timeline = sleeper->periods->timeline;
     struct idle_state *state = &sleeper->states[number];
     if (!state->site) {
-        g_autofree char *name = state->name ? g_strdup(timeline->catalog->strings->pdata[state->name])
-                                            : g_strdup_printf("state%u", number - 1);
+        g_autofree char *name = number == CPU_OFFLINE ? g_strdup(OFFLINE_REGION)
+                                : state->name ? g_strdup(timeline->catalog->strings->pdata[state->name])
+                                              : g_strdup_printf("state%u", number - 1);
         state->site = catalog_artificial_site(timeline->catalog, name, IDLE_STATES_GROUP) + 1;
     }
     cpus_leave(timeline, sleeper->cpu, time, 0);
@@ -150,7 +151,12 @@ static void enter_period(struct sleeper *sleeper, uint32_t number, uint64_t time
     sleeper->since = time;
     sleeper->until = 0;
     sleeper->cause = 0;
-    sleeper->periods->count++;
+    if (number == CPU_OFFLINE) {
+        sleeper->cpu->before_next = leave_before_next;
+        sleeper->cpu->before_next_context = sleeper;
+    } else {
+        sleeper->periods->count++;
+    }
 }
 
 /* A CPU's first record tells the state that it has been in since the start. */
@@ -181,6 +187,14 @@ static void read_change(struct sleeper *sleeper, uint32_t from, uint32_t to)
     }
 }
 
+static void read_found(struct sleeper *sleeper, uint32_t state)
+{
+    if (state == CPU_OFFLINE)
+        read_change(sleeper, sleeper->found_in, state);
+    else
+        sleeper->found_in = state;
+}
+
 static void describe_state(struct idle_periods *periods, const struct journal_entry *entry)
 {
     struct sleeper *sleeper = find_sleeper(periods, (uint16_t)entry_field(entry, IDLE_STATE_CPU));
@@ -197,7 +211,7 @@ void idle_periods_read(struct idle_periods *periods, const struct journal_entry 
     if (entry->kind == ENTRY_IDLE_STATE)
         describe_state(periods, entry);
     else if (entry_field(entry, IDLE_FOUND_CPU))
-        find_sleeper(periods, (uint16_t)(entry_field(entry, IDLE_FOUND_CPU) - 1))->found_in = to;
+        read_found(find_sleeper(periods, (uint16_t)(entry_field(entry, IDLE_FOUND_CPU) - 1)), to);
     else
         read_change(find_sleeper(periods, (uint16_t)entry->cpu), valid_state(entry_field(entry, IDLE_FROM)),
                     to);
@@ -208,7 +222,8 @@ void idle_periods_interrupt(struct idle_periods *periods, uint32_t cpu, uint64_t
     struct sleeper *sleeper = find_sleeper(periods, (uint16_t)cpu);
     see(sleeper, valid_state(state));
     /* Without switches, a period that no interrupt ended is still open at the next one. */
-    if (!sleeper->cause && (!sleeper->until || periods->timeline->now - sleeper->until < 100 * NS_PER_US))
+    if (sleeper->state != CPU_OFFLINE && !sleeper->cause &&
+        (!sleeper->until || periods->timeline->now - sleeper->until < 100 * NS_PER_US))
         sleeper->cause = name;
     if (sleeper->until)
         leave_period(sleeper, periods->unknown);

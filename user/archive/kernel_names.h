@@ -7,6 +7,9 @@
 #define IDLE_STATES_GROUP "[idle states]"
 #define TASKS_GROUP "[tasks]"
 
+/* It is among the idle states. */
+#define OFFLINE_REGION "[offline]"
+
 #define FREQUENCY_METRIC "frequency"
 
 #define BLOCK_OPERATION_ATTRIBUTE "block_operation"

@@ -20,6 +20,10 @@ enum idle_state_field {
     IDLE_STATE_DISABLED,
 };
 
+/* In place of a state, past the kernel's 10. It is given as found, at any time, and lasts until the CPU acts.
+ */
+#define CPU_OFFLINE 15U
+
 /* ENTRY_IDLE */
 enum idle_field {
     IDLE_FROM,

@@ -117,15 +117,30 @@ static void describe(void *state, struct journal_stream *session)
         describe_cpu(session, cpu);
 }
 
+static void append_found(const struct idle *idle, uint64_t time, uint32_t cpu, uint32_t state)
+{
+    journal_append(idle->stream,
+                   &(struct journal_entry){.kind = ENTRY_IDLE,
+                                           .time = time,
+                                           ENTRY_FIELDS([IDLE_TO] = state, [IDLE_FOUND_CPU] = cpu + 1)});
+}
+
+static void task_changed(void *state, const struct task_record *record)
+{
+    const struct idle *idle = state;
+    /* Just after the CPU's last switch, which the same record stands for. */
+    if (record->header.kind == RECORD_CPU_OFFLINE && idle->stream)
+        append_found(idle, record->header.time + 1, record->cpu, CPU_OFFLINE);
+}
+
 /* A CPU may sleep from the journal's start to its end. */
 static void append_sleepers(const struct idle *idle)
 {
     for (uint32_t cpu = 0; cpu < idle->cpu_count; cpu++) {
         struct cpu_sleep sleep = {0};
         bpf_map_lookup_elem(bpf_map__fd(idle->bpf->maps.cpu_sleeps), &cpu, &sleep);
-        journal_append(idle->stream, &(struct journal_entry){
-                                         .kind = ENTRY_IDLE,
-                                         ENTRY_FIELDS([IDLE_TO] = sleep.state, [IDLE_FOUND_CPU] = cpu + 1)});
+        g_autofree char *online = kernel_file_read("/sys/devices/system/cpu/cpu%u/online", cpu);
+        append_found(idle, 0, cpu, g_strcmp0(online, "0") == 0 ? CPU_OFFLINE : sleep.state);
     }
 }
 
@@ -179,6 +194,7 @@ const struct source idle_source = {
     .destroy = destroy,
     .describe = describe,
     .set_journal = set_journal,
+    .task_changed = task_changed,
     .tidy = tidy,
     .consume = consume,
 };

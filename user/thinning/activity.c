@@ -113,7 +113,7 @@ static uint32_t idle_cpu(const struct journal_entry *entry)
 
 static void add_idle_period(struct thinning *thinning, uint32_t cpu, uint64_t state, uint64_t since)
 {
-    if (state == CPU_AWAKE)
+    if (state == CPU_AWAKE || state == CPU_OFFLINE)
         return;
     const char *known = session_definition(thinning, ENTRY_IDLE_STATE, cpu, state);
     g_autofree char *name = known ? g_strdup_printf("cpu %u %s", cpu, known)
@@ -125,9 +125,9 @@ void thin_idle(struct thinning *thinning, const struct journal_entry *entry)
 {
     void *key = key_of(ENTRY_IDLE, idle_cpu(entry));
     const struct journal_entry *last = g_hash_table_lookup(thinning->pass.held, key);
-    bool is_found = entry_field(entry, IDLE_FOUND_CPU);
+    bool is_found = entry_field(entry, IDLE_FOUND_CPU) && entry_field(entry, IDLE_TO) != CPU_OFFLINE;
     if (!passes(thinning, entry) && !is_found)
-        add_idle_period(thinning, entry->cpu,
+        add_idle_period(thinning, idle_cpu(entry),
                         last ? entry_field(last, IDLE_TO) : entry_field(entry, IDLE_FROM),
                         last ? last->time : 0);
     if (!last || !is_found)
