@@ -6,6 +6,7 @@
 #include "archive/replay_tallies.h"
 #include "archive/replayer.h"
 #include "archive/timeline_states.h"
+#include "base/hints.h"
 #include "mpi/functions.h"
 
 enum {
@@ -478,9 +479,8 @@ static void summarize(void *state, GString *text)
         calls->stacks_lost - MIN(calls->timeline->nesting.lost_stacks_found, calls->stacks_lost);
     if (stacks_lost)
         g_string_append_printf(
-            text,
-            "\n  %" PRIu64 " have [truncated] for a stack, mostly because a ring was filling up (raise -m)",
-            stacks_lost);
+            text, "\n  %" PRIu64 " have [truncated] for a stack, mostly because a ring was filling up%s",
+            stacks_lost, hint_applies("raise -m") ? " (raise -m)" : "");
     if (calls->returns_missed)
         g_string_append_printf(text,
                                "\n  %" PRIu64

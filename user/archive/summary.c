@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "archive/replayer.h"
+#include "base/hints.h"
 #include "base/message.h"
 
 enum {
@@ -12,7 +13,7 @@ enum {
 };
 
 static const char *const truncation_reasons[STACK_OUTCOMES] = {
-    [STACK_BEYOND_SNAPSHOT] = "larger than the copy (raise --stack-size)",
+    [STACK_BEYOND_SNAPSHOT] = "larger than the copy",
     [STACK_NO_RULE] = "in code without unwind data",
     [STACK_NO_FILE] = "in a file that could not be read",
     [STACK_NO_MAPPING] = "at an address outside any known code",
@@ -23,25 +24,33 @@ static const char *const truncation_reasons[STACK_OUTCOMES] = {
     [STACK_IN_TRUNCATED_CALL] = "inside a call whose own stack is truncated or was not taken",
 };
 
-static const char *const loss_remedies[GAP_CAUSES] = {
-    [GAP_SCHED_RING] = "scheduling records: a ring was full. Raise -m.",
-    [GAP_SAMPLE_RING] = "samples: a ring was full. Raise -m, lower -F, or use --call-graph=fp.",
+static const char *const losses[GAP_CAUSES] = {
+    [GAP_SCHED_RING] = "scheduling records: a ring was full.",
+    [GAP_SAMPLE_RING] = "samples: a ring was full.",
     [GAP_TASK_RING] =
         "records of threads starting and ending: the recorder was stopped or starved for seconds.",
-    [GAP_MAPPING_RING] =
-        "reports of mappings and threads, which other jobs also cause: a ring was full. Raise -m.",
+    [GAP_MAPPING_RING] = "reports of mappings and threads, which other jobs also cause: a ring was full.",
     [GAP_RECURSION] = "records: the kernel skipped a BPF program that had interrupted itself.",
-    [GAP_CALL_RING] =
-        "records of calls: a ring was full. Raise -m, or use --min-duration or --no-call-stacks.",
+    [GAP_CALL_RING] = "records of calls: a ring was full.",
     [GAP_CALL_UNPAIRED] =
         "calls: their totals found a ring full, there were too many threads, or a probe interrupted another.",
-    [GAP_BLOCK_RING] = "records of block I/O: a ring was full. Raise -m.",
-    [GAP_IRQ_RING] = "records of interrupts: a ring was full. Raise -m.",
-    [GAP_IDLE_RING] = "records of idle states: a ring was full. Raise -m.",
-    [GAP_COUNTER_RING] = "readings of counters: a ring was full. Raise -m.",
-    [GAP_TRACEPOINT_RING] = "hits of tracepoints: a ring was full. Raise -m.",
-    [GAP_PROCESS_RING] = "statistics of processes: a ring was full. Raise -m.",
+    [GAP_BLOCK_RING] = "records of block I/O: a ring was full.",
+    [GAP_IRQ_RING] = "records of interrupts: a ring was full.",
+    [GAP_IDLE_RING] = "records of idle states: a ring was full.",
+    [GAP_COUNTER_RING] = "readings of counters: a ring was full.",
+    [GAP_TRACEPOINT_RING] = "hits of tracepoints: a ring was full.",
+    [GAP_PROCESS_RING] = "statistics of processes: a ring was full.",
 };
+
+static const char *hint_for_loss(int cause)
+{
+    if (cause == GAP_SAMPLE_RING)
+        return HINT(" ", "raise -m", "lower -F",
+                    hint_applies("lower -F") ? "use --call-graph=fp" : "raise -c");
+    if (cause == GAP_CALL_RING)
+        return HINT(" ", "raise -m", "use --min-duration", "use --no-call-stacks");
+    return g_str_has_suffix(losses[cause], "a ring was full.") ? HINT(" ", "raise -m") : "";
+}
 
 static void append_stacks(GString *text, const uint64_t *outcomes)
 {
@@ -56,8 +65,11 @@ static void append_stacks(GString *text, const uint64_t *outcomes)
                            floor(1000.0 * (double)outcomes[STACK_COMPLETE] / (double)user) / 10, user);
     for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
         if (stack_is_truncated(outcome) && outcomes[outcome])
-            g_string_append_printf(text, "\n  %" PRIu64 " truncated %s", outcomes[outcome],
-                                   truncation_reasons[outcome]);
+            g_string_append_printf(text, "\n  %" PRIu64 " truncated %s%s", outcomes[outcome],
+                                   truncation_reasons[outcome],
+                                   outcome == STACK_BEYOND_SNAPSHOT && hint_applies("raise --stack-size")
+                                       ? " (raise --stack-size)"
+                                       : "");
 }
 
 static void append_top_functions(GString *text, const struct timeline *timeline, uint64_t samples)
@@ -93,17 +105,17 @@ static void append_top_functions(GString *text, const struct timeline *timeline,
 static void warn_of_gaps(const struct session *session)
 {
     for (int cause = 0; cause < GAP_CAUSES; cause++)
-        if (session->lost[cause] && loss_remedies[cause])
-            message_warning("lost %" PRIu64 " %s", session->lost[cause], loss_remedies[cause]);
+        if (session->lost[cause] && losses[cause])
+            message_warning("lost %" PRIu64 " %s%s", session->lost[cause], losses[cause],
+                            hint_for_loss(cause));
     if (session->mappings_lost)
         message_warning("user frames are [unknown] from each loss of mappings until /proc was read again.");
     if (session->orphans)
         message_warning("lost %" PRIu64 " records, whose threads or definitions are missing.",
                         session->orphans);
     if (session->lost[GAP_THROTTLED])
-        message_warning("the kernel throttled sampling %" PRIu64
-                        " times, so samples undercount. Lower -F, or raise -c.",
-                        session->lost[GAP_THROTTLED]);
+        message_warning("the kernel throttled sampling %" PRIu64 " times, so samples undercount.%s",
+                        session->lost[GAP_THROTTLED], HINT(" ", "lower -F", "raise -c"));
     if (session->damaged_bytes)
         message_warning("the archive is partial: %" PRIu64
                         " bytes of the journal are damaged and were skipped. The journal is kept.",

@@ -100,8 +100,8 @@ static bool is_essential(const char *name)
 const struct probe_family mpi_family = {
     .option = "--mpi",
     .kind = FUNCTION_MPI,
-    .if_absent = "--mpi: no recorded process mapped an MPI library. If it has an unusual name or is linked "
-                 "statically, give it with --mpi-library.",
+    .if_absent = "--mpi: no recorded process mapped an MPI library.",
+    .step_if_absent = "if it has an unusual name or is linked statically, give it with --mpi-library",
     .is_wanted = is_wanted,
     .program = program,
     .find_files = mpi_libraries_find,

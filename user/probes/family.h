@@ -19,6 +19,7 @@ struct probe_family {
     enum function_kind kind;
     /* The notice for a recording in which no process mapped such a library; NULL for none. */
     const char *if_absent;
+    const char *step_if_absent; /* optional; as base/hints.h takes it */
 
     bool (*is_wanted)(const struct record_config *config);
     /* It runs at every entry and exit, with a union site_cookie. */

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "base/hints.h"
 #include "base/message.h"
 #include "probes/file_set.h"
 #include "probes/mapped_files.h"
@@ -366,7 +367,8 @@ void user_probes_finish(struct user_probes *probes)
     stop_worker(probes);
     const struct probe_family *family = probes->files.kit.family;
     if (family && family->if_absent && !probes->wishes->was_mapped)
-        ledger_add_notice(probes->files.kit.ledger, "%s", family->if_absent);
+        ledger_add_notice(probes->files.kit.ledger, "%s%s", family->if_absent,
+                          HINT(" ", family->step_if_absent));
     for (const struct wish *wish = probes->wishes; wish < probes->wishes + probes->wish_count; wish++)
         if (!wish->was_mapped && !family)
             ledger_add_notice(probes->files.kit.ledger, "%s %s: no recorded process mapped %s.",
