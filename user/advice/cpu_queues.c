@@ -432,11 +432,11 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
         most_queued = !most_queued || host->unshared_s > most_queued->unshared_s ? host : most_queued;
         most_held = !most_held || host->held_s > most_held->held_s ? host : most_held;
     }
-    if (loss_matters(pinned))
+    if (most_pinned && loss_matters(pinned))
         find_pinning(queues, most_pinned, pinned, verdict);
-    if (loss_matters(queued))
+    if (most_queued && loss_matters(queued))
         find_oversubscription(queues, most_queued, queued, verdict);
-    if (loss_matters(held))
+    if (most_held && loss_matters(held))
         throttling_add_finding(survey, &most_held->throttling.worst, held, verdict);
     if (survey->trace->lacks_scheduling)
         verdict->lacks[CAUSE_OVERSUBSCRIPTION] = verdict->lacks[CAUSE_BAD_PINNING] = "scheduling";
