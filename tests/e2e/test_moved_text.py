@@ -7,6 +7,7 @@ import pytest
 from guests import Scenario
 from recording import WORKLOADS
 from stack_checks import SPINNER, assert_complete, assert_spinner, build, user_stack
+from unprivileged import needs_plain_events, user_tracer
 
 MOVER = WORKLOADS / "moved_text"
 PROGRAM_WAYS = ("mremap", "whole", "memfd", "memfd_with_header")
@@ -93,3 +94,11 @@ def test_generated_code_at_a_closed_librarys_address_does_not_get_its_names(trac
 @pytest.mark.parametrize("trace", ["hugetlb", "text"])
 def test_real_huge_pages(guest, trace):
     assert_named(guest.trace(trace).samples, WORKLOADS / "huge_spinner.so", count=50)
+
+
+@needs_plain_events
+@pytest.mark.parametrize("way", ["mremap"])
+def test_moved_text_without_privileges(way):
+    with user_tracer() as tracer:
+        samples = tracer.record("--", MOVER, way, 0.3).trace.samples
+        assert_named(samples, tracer.copy(MOVER))

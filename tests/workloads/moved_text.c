@@ -163,7 +163,7 @@ int main(int argc, char **argv)
                 "generated SECONDS [LIBRARY]");
     long long nanoseconds = seconds_as_ns(argv[2]);
     void *library = argc > 3 ? dlopen(argv[3], RTLD_NOW) : NULL;
-    void (*work)(long long) = library ? dlsym(library, "outer") : outer;
+    void (*work)(long long) = library ? (void (*)(long long))dlsym(library, "outer") : outer;
     CHECK(argc == 3 || (library && work));
     struct object object = {.member = (uintptr_t)work};
     CHECK(dl_iterate_phdr(find_object, &object));

@@ -37,8 +37,6 @@ struct moved_text {
 static bool is_whole_binary(struct binary *binary, const struct binary_origin *origin)
 {
     AUTO_CLOSE int file = binary_reopen(binary, origin);
-    if (file < 0)
-        return binary->identity.build_id_size > 0;
     struct elf_sections sections;
     bool has_sections = elf_sections_open(&sections, file) && sections.names;
     elf_sections_close(&sections);
@@ -56,6 +54,12 @@ bool moved_text_may_be_in(struct binary *binary, const char *reported_path,
         g_str_has_suffix(reported_path, " (deleted)") ||
         (binary->file >= 0 && fstatfs(binary->file, &status) == 0 && status.f_type == HUGETLBFS_MAGIC);
     return is_memory && !is_whole_binary(binary, origin);
+}
+
+bool moved_text_may_be_from(const struct binary *original, const struct binary *copy)
+{
+    return original != copy && original->path[0] == '/' &&
+           (!copy->identity.build_id_size || file_identity_matches(&copy->identity, &original->identity));
 }
 
 struct moved_text *moved_text_new(struct binary *original, uint64_t bias)

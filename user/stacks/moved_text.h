@@ -11,6 +11,8 @@ struct moved_text;
 /* Whether a new mapping is memory that a program can fill itself, given its path as the kernel reports it. */
 bool moved_text_may_be_in(struct binary *binary, const char *reported_path,
                           const struct binary_origin *origin);
+/* A copy that includes the file's headers has its build ID. */
+bool moved_text_may_be_from(const struct binary *original, const struct binary *copy);
 
 /* `original` was mapped at its file offsets plus `bias`. Takes a reference to it. */
 struct moved_text *moved_text_new(struct binary *original, uint64_t bias);

@@ -143,7 +143,7 @@ static void add_moved_part(GArray *parts, const struct mapping *copy, const stru
     part.end = MIN(copy->end, former->end);
     part.file_offset += part.start - copy->start;
     struct binary *original = former->moved ? moved_text_original(former->moved) : former->binary;
-    if (part.start >= part.end || original == copy->binary || original->path[0] != '/')
+    if (part.start >= part.end || !moved_text_may_be_from(original, copy->binary))
         return;
     uint64_t offset =
         former->moved ? moved_text_file_offset(former->moved, former->start) : former->file_offset;
