@@ -34,6 +34,8 @@ $(FUZZ_NAMES:%=fuzz-run-%): fuzz-run-%: $(BUILD)/fuzz_%
 fuzz-run-elf_symbols: name-fixtures
 FUZZ_SEEDS_elf_symbols = cp $(addprefix $(NAMES)/,mini ibt lld assembly i386 arm64) $(CORPUS)
 FUZZ_SEEDS_unwind = gcc -nostdlib -static -Wl,-n,-x,--eh-frame-hdr -o $(CORPUS)/frames tests/fixtures/stacks/frames.s
+FUZZ_SEEDS_go_table = for version in 2 16 18 20 26; do gcc -nostdlib -static -s -Wl,-n,--no-warn-rwx-segments \
+	-Wa,--defsym,VERSION=$$version -o $(CORPUS)/$$version tests/fixtures/stacks/go_table.s; done
 FUZZ_SEEDS_journal = cp tests/fixtures/journals/format-1 $(CORPUS) && \
 	$(PYTHON) tests/fuzz/unwrap_journal.py $(CORPUS)/format-1 >$(CORPUS)/unwrapped
 FUZZ_SEEDS_perf_map = printf '7f00 1a JS:~run a.js:3\n0x7f10 0x20 void Main.run()\r\n80' >$(CORPUS)/map

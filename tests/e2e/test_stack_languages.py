@@ -1,11 +1,12 @@
-"""Names and stacks of C++, Rust, Go and generated code. Fortran is with the real programs."""
+"""Names and stacks of C++, Rust and generated code. Fortran is with the real programs."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from recording import WORKLOADS, environment
-from stack_checks import SOURCES, assert_complete, below, build, is_complete, truncations
+from recording import WORKLOADS
+from stack_checks import SOURCES, assert_complete, below, build, truncations
 from traces import share
 
 
@@ -25,31 +26,6 @@ def test_rust(tracer, mangling):
     assert_complete(samples, least=0.95, count=20)
     advance = "<orbit::physics::Orbit>::advance" if mangling else "orbit::physics::Orbit::advance"
     assert share(samples, lambda sample: sample.stack[-2:] == ("orbit::main", advance)) > 0.5
-
-
-@pytest.fixture(scope="module")
-def go_program(module_tracer):
-    folder = module_tracer.folder
-    variables = {
-        "GOCACHE": str(folder / "cache"),
-        "GOPATH": str(folder / "go"),
-        "GOFLAGS": "",
-        "GOPROXY": "off",
-    }
-    command = ["/usr/bin/go", "build", SOURCES / "routines.go"]
-    subprocess.run(command, cwd=folder, env=environment(variables), check=True)
-    return folder / "routines"
-
-
-@pytest.mark.parametrize("mode", ["dwarf", "fp"])
-def test_go(tracer, go_program, mode):
-    samples = tracer.record(f"--call-graph={mode}", "--", go_program).trace.samples
-    samples = [sample for sample in samples if sample.leaf == "main.leaf"]
-    assert share(samples, is_complete) >= 0.99
-    assert {sample.stack for sample in samples if is_complete(sample)} == {
-        ("runtime.goexit", "runtime.main", "main.main", "main.solve", "main.leaf"),
-        ("runtime.goexit", "main.main.func1", "main.worker", "main.solve", "main.leaf"),
-    }
 
 
 def record_jit(tracer, kind, *namespaces):
@@ -82,3 +58,14 @@ def test_without_a_usable_map_the_unknown_frame_keeps_its_place(tracer, kind):
     result = record_jit(tracer, kind)
     assert generated_frames(result) == {"[unknown]"}
     assert "in code without frame pointers" not in truncations(result)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("valid", "Script::run hot.js:7"), ("stale", "[unknown]")])
+def test_attaching_takes_no_map_that_is_older_than_the_process(tracer, kind, name):
+    workload = tracer.workload("jit", kind)
+    try:
+        running = tracer.attach("-p", workload.pid)
+        workload.go()
+        assert generated_frames(running.finish()) == {name}
+    finally:
+        Path(f"/tmp/perf-{workload.pid}.map").unlink()
