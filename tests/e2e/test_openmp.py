@@ -99,7 +99,7 @@ def test_each_construct_is_counted(tracer, runtime):
     constructs = [each for each in trace.definitions.regions if each.name.startswith("!$omp")]
     assert {each.paradigm for each in constructs} == {Paradigm.OPENMP}
     tasking = by_function(view(trace, "openmp"))["tasking"]
-    assert (tasking["tasks"], tasking["imbalance_s"]) == ("21", "")
+    assert (tasking["tasks"], tasking["imbalance_s"], tasking["work_s"]) == ("21", "", "")
 
 
 @pytest.mark.parametrize("runtime", ["gnu", MIXED])

@@ -165,8 +165,14 @@ static uint64_t first_detached(const struct openmp_sums *sums)
     return first;
 }
 
+/* Threads run tasks inside barriers, so the time outside those is not all their work. */
+static void clear_work_cells(struct cell *cells)
+{
+    cells[WORK_S] = cells[MIN_WORK_S] = cells[MAX_WORK_S] = cells[SLOWEST_THREAD] = CELL_EMPTY;
+}
+
 static void add_row(struct table *table, const struct row *row, enum grouping by,
-                    const struct openmp_sums *all)
+                    const struct openmp_sums *all, bool has_tasks)
 {
     const struct construct_sum *sums = row->all.sums;
     const struct trace_source *source = row->all.source;
@@ -199,6 +205,8 @@ static void add_row(struct table *table, const struct row *row, enum grouping by
         uint64_t barriers_at = all->detached_at[CONSTRUCT_BARRIER];
         fill_team_cells(row, !barriers_at || (regions_at && regions_at < barriers_at + NS_PER_MS), cells);
     }
+    if (has_tasks)
+        clear_work_cells(cells);
     table_add_row(table, cells);
 }
 
@@ -212,15 +220,21 @@ static char *describe(const struct table *table)
     return g_strconcat(
         "Work, barriers and locks are summed over threads; imbalance is a thread's mean wait in "
         "barriers.",
-        has_tasks ? " Where a region makes tasks, its barriers include running them." : "", NULL);
+        has_tasks
+            ? " Where a region makes tasks, its barriers include running them, and its work is not known."
+            : "",
+        NULL);
 }
 
 static struct table *tabulate(const struct openmp_sums *sums, enum grouping by)
 {
     struct rows rows = rows_new(sizeof(struct row));
+    g_autoptr(GHashTable) tasking = g_hash_table_new(NULL, NULL); /* the regions that create tasks */
     struct rows processes = rows_new(sizeof(uint32_t));
     for (guint i = 0; i < sums->shares->len; i++) {
         const struct thread_share *share = sums->shares->pdata[i];
+        if (share->sums[CONSTRUCT_TASK].calls)
+            g_hash_table_add(tasking, (char *)share->region);
         uint32_t *process = rows_find(&processes, (uintptr_t)share->process, 0);
         *process = *process ? *process : processes.all->len;
         add_share(rows_find(&rows, (uintptr_t)share->region,
@@ -232,8 +246,10 @@ static struct table *tabulate(const struct openmp_sums *sums, enum grouping by)
     struct table *table = table_new(NULL, 0);
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         table_add_column(table, columns[i].column, columns[i].is_shown ? columns[i].column.name : NULL);
-    for (guint i = 0; i < rows.all->len; i++)
-        add_row(table, rows.all->pdata[i], by, sums);
+    for (guint i = 0; i < rows.all->len; i++) {
+        const struct row *row = rows.all->pdata[i];
+        add_row(table, row, by, sums, g_hash_table_contains(tasking, row->all.region));
+    }
     table_sort(table, REGION);
     table_sort(table, by == BY_THREAD ? WORK_S : WALL_S);
     table_hide_empty_columns(table, PROCESS);
