@@ -83,6 +83,8 @@ static void a_name_that_doubles_at_every_step_is_cut(void **state)
     assert_int_equal(strlen(shown), SYMBOL_NAME_MAX);
     assert_true(g_str_has_prefix(shown, "f(A<int, int>, A<A<int, int>, A<int, int> >"));
     assert_true(g_str_has_suffix(shown, "..."));
+    g_autofree char *overload = demangle(g_string_append_c(name, 'i')->str, *state);
+    assert_string_not_equal(shown, overload);
 }
 
 int main(void)

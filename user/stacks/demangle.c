@@ -72,7 +72,9 @@ static bool run_demangler(demangler run, const char *name, int options, GString 
 {
     struct output output = {.text = g_string_truncate(text, 0)};
     if (setjmp(output.full)) {
-        g_string_overwrite(text, text->len - strlen(ELLIPSIS), ELLIPSIS);
+        /* Instances of a template may differ only in what was cut. */
+        g_autofree char *end = g_strdup_printf("~%08x" ELLIPSIS, g_str_hash(name));
+        g_string_overwrite(text, text->len - strlen(end), end);
         return true;
     }
     return run(name, options, append_bounded, &output) && text->len > 0;

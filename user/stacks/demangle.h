@@ -12,7 +12,7 @@ char *demangle_base_name(const char *name, struct symbol_table *neighbours);
 
 /*
  * Demangles C++, Rust and Fortran module procedures, and copies any other name. A result longer than
- * SYMBOL_NAME_MAX is cut and ends in "...". libiberty can be slow on a crafted name or overflow the stack, so
- * call this in isolation unless the name is trusted.
+ * SYMBOL_NAME_MAX is cut, and ends in a hash and "...". libiberty can be slow on a crafted name or overflow
+ * the stack, so call this in isolation unless the name is trusted.
  */
 char *demangle(const char *name, struct symbol_table *neighbours);
