@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "analysis/code_sums.h"
+#include "analysis/matched_names.h"
 #include "analysis/profile_weight.h"
 #include "analysis/sampling_noise.h"
 #include "base/message.h"
@@ -28,6 +29,7 @@ static const char *const side_names[SIDE_COUNT] = {"A", "B"};
 
 struct pair {
     const struct trace_context *example; /* of the heaviest code that goes by this name */
+    const char *function;                /* its name in both archives */
     double example_weight;
     struct cost costs[SIDE_COUNT];
     double amounts[SIDE_COUNT];
@@ -38,6 +40,7 @@ struct pair {
 struct comparison {
     const struct comparison_options *options;
     struct profile profiles[SIDE_COUNT];
+    GPtrArray *names[SIDE_COUNT]; /* by region */
     GPtrArray *pairs;
     GHashTable *by_name;
     struct pair whole;
@@ -65,24 +68,24 @@ static const char *last_component(const char *path)
 }
 
 /* Two builds lie in different folders, and often have different names. */
-static char *shared_name(enum compared_unit unit, const struct trace_context *context)
+static char *shared_name(enum compared_unit unit, const char *function, const struct trace_context *context)
 {
     if (unit == COMPARE_BINARIES)
         return g_strdup(last_component(context->region->binary));
     if (unit == COMPARE_LINES && context->source)
-        return g_strdup_printf("%s at %s:%" PRIu32, context->region->name,
-                               last_component(context->source->file), context->source->line);
-    return g_strdup(context->region->name);
+        return g_strdup_printf("%s at %s:%" PRIu32, function, last_component(context->source->file),
+                               context->source->line);
+    return g_strdup(function);
 }
 
 /* Lets the first region of a name stand for all, so that a stack with several of them counts once. */
-static void unite_namesakes(struct profile *profile, enum compared_unit unit)
+static void unite_namesakes(struct profile *profile, const GPtrArray *names, enum compared_unit unit)
 {
     const GPtrArray *regions = profile->trace->regions;
     g_autoptr(GHashTable) firsts = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint i = 0; i < regions->len; i++) {
         const struct trace_region *region = regions->pdata[i];
-        const char *name = unit == COMPARE_BINARIES ? last_component(region->binary) : region->name;
+        const char *name = unit == COMPARE_BINARIES ? last_component(region->binary) : names->pdata[i];
         if (!g_hash_table_contains(firsts, name))
             g_hash_table_insert(firsts, (char *)name, GUINT_TO_POINTER(i));
         profile->functions[i] = GPOINTER_TO_UINT(g_hash_table_lookup(firsts, name));
@@ -100,7 +103,7 @@ static void add_side(struct comparison *comparison, enum side side)
 {
     const struct comparison_options *options = comparison->options;
     struct profile *profile = &comparison->profiles[side];
-    unite_namesakes(profile, options->unit);
+    unite_namesakes(profile, comparison->names[side], options->unit);
     g_autoptr(GArray) sums =
         code_sums_by(profile, options->unit == COMPARE_LINES ? code_key_of_line : key_of_namesakes);
     for (guint i = 0; i < sums->len; i++) {
@@ -108,7 +111,8 @@ static void add_side(struct comparison *comparison, enum side side)
         const struct cost *cost = options->with_callees ? &sum->total : &sum->self;
         if (profile_weight(profile, cost) <= 0)
             continue;
-        g_autofree char *name = shared_name(options->unit, sum->example);
+        const char *function = comparison->names[side]->pdata[sum->example->region->index];
+        g_autofree char *name = shared_name(options->unit, function, sum->example);
         struct pair *pair = g_hash_table_lookup(comparison->by_name, name);
         if (!pair) {
             pair = g_new0(struct pair, 1);
@@ -118,6 +122,7 @@ static void add_side(struct comparison *comparison, enum side side)
         cost_add(&pair->costs[side], cost);
         if (!pair->example || profile_weight(profile, cost) > pair->example_weight) {
             pair->example = sum->example;
+            pair->function = function;
             pair->example_weight = profile_weight(profile, cost);
         }
     }
@@ -155,8 +160,7 @@ static int compare_pairs(const void *one, const void *other)
     if (exceeds_noise(first) != exceeds_noise(second))
         return exceeds_noise(first) ? -1 : 1;
     double difference = fabs(second->delta) - fabs(first->delta);
-    return difference != 0 ? (difference > 0) - (difference < 0)
-                           : strcmp(first->example->region->name, second->example->region->name);
+    return difference != 0 ? (difference > 0) - (difference < 0) : strcmp(first->function, second->function);
 }
 
 static struct table *new_table(const struct profile *profile, enum compared_unit unit)
@@ -199,7 +203,7 @@ static void add_row(struct table *table, const struct comparison *comparison, co
     const struct trace_source *source = pair->example->source;
     struct cell cells[COLUMN_COUNT] = {
         [NAME] = comparison->options->unit == COMPARE_BINARIES ? text_or_empty(last_component(region->binary))
-                                                               : CELL_TEXT(region->name),
+                                                               : CELL_TEXT(pair->function),
         [DELTA] = amount_cell(profiles, pair->delta),
         [CHANGE_PCT] =
             pair->amounts[SIDE_A] > 0 ? CELL_REAL(100 * pair->delta / pair->amounts[SIDE_A]) : CELL_EMPTY,
@@ -254,7 +258,8 @@ static struct growth find_growth(const struct comparison *comparison)
     struct growth growth = {.is_time = is_time(comparison->profiles)};
     if (!largest)
         return growth;
-    g_autofree char *row = largest == whole ? NULL : shared_name(comparison->options->unit, largest->example);
+    g_autofree char *row =
+        largest == whole ? NULL : shared_name(comparison->options->unit, largest->function, largest->example);
     growth.name = row ? g_strdup_printf("'%s'", row) : g_strdup("the total");
     growth.amount = largest->delta;
     growth.pct = 100 * largest->delta / whole->amounts[SIDE_A];
@@ -264,6 +269,9 @@ static struct growth find_growth(const struct comparison *comparison)
 static struct table *tabulate(struct comparison *comparison)
 {
     GPtrArray *pairs = comparison->pairs;
+    matched_names_find(
+        (const struct trace *[]){comparison->profiles[SIDE_A].trace, comparison->profiles[SIDE_B].trace},
+        comparison->names);
     add_side(comparison, SIDE_A);
     add_side(comparison, SIDE_B);
     double deviations = sampling_noise_deviations(pairs->len + 1);
@@ -327,7 +335,10 @@ struct table *comparison_compute(struct reader *const readers[SIDE_COUNT],
 {
     g_autoptr(GPtrArray) pairs = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) by_name = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct comparison comparison = {.options = options, .pairs = pairs, .by_name = by_name};
+    g_autoptr(GPtrArray) names_in_a = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) names_in_b = g_ptr_array_new_with_free_func(g_free);
+    struct comparison comparison = {
+        .options = options, .names = {names_in_a, names_in_b}, .pairs = pairs, .by_name = by_name};
     struct table *table = read_profiles(&comparison, readers, error) ? tabulate(&comparison) : NULL;
     if (table)
         *growth = find_growth(&comparison);

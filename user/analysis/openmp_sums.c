@@ -5,6 +5,7 @@
 #include "analysis/filtered.h"
 #include "analysis/rows.h"
 #include "base/units.h"
+#include "stacks/qualifiers.h"
 
 /* What one of the archive's regions is. */
 struct meaning {
@@ -106,10 +107,11 @@ static void note_least(struct construct_sum *sum, uint64_t duration)
  */
 static const struct trace_source *source_of_fork(const struct trace_context *fork, const char *region)
 {
-    for (const struct trace_context *caller = fork->parent; caller; caller = caller->parent)
-        if (g_str_has_prefix(region, caller->region->name) &&
-            strchr(".: ", region[strlen(caller->region->name)]))
+    for (const struct trace_context *caller = fork->parent; caller; caller = caller->parent) {
+        size_t length = unqualified_length(caller->region->name);
+        if (strncmp(region, caller->region->name, length) == 0 && strchr(".: ", region[length]))
             return caller->source;
+    }
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "journal/counters.h"
 #include "journal/tracepoints.h"
+#include "stacks/qualifiers.h"
 
 #define TIME "time"
 
@@ -99,17 +100,19 @@ bool profile_choose_weight(struct profile *profile, const char *weight, GError *
     return true;
 }
 
-/* C++ names also match without their parameters. */
+/* Names also match without their qualifier, and C++ names without their parameters. */
 static bool function_matches(const char *pattern, const char *name)
 {
     size_t length = strlen(pattern);
-    if (g_ascii_strncasecmp(pattern, name, length) == 0 && (!name[length] || name[length] == '('))
+    if (g_ascii_strncasecmp(pattern, name, length) == 0 &&
+        (!name[length] || name[length] == '(' || length == unqualified_length(name)))
         return true;
     if (!strpbrk(pattern, "*?"))
         return false;
     g_autofree char *lower = g_ascii_strdown(name, -1);
     g_autofree char *valid = g_utf8_make_valid(lower, -1);
-    return g_pattern_match_simple(pattern, valid);
+    g_autofree char *bare = g_strndup(valid, unqualified_length(valid));
+    return g_pattern_match_simple(pattern, valid) || g_pattern_match_simple(pattern, bare);
 }
 
 static bool refuse_function(const GPtrArray *regions, const char *pattern, GError **error)

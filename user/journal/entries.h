@@ -24,7 +24,7 @@ enum entry_kind {
     ENTRY_FINISHED,     /* at the end of a recording that lost no part of its journal */
     ENTRY_GAP,          /* at its start */
     ENTRY_BINARY,       /* text: path */
-    ENTRY_SYMBOL,       /* texts: name, module */
+    ENTRY_SYMBOL,       /* texts: name; module, or in an ELF file the qualifier */
     ENTRY_SYMBOLS_VOID, /* of a binary that changed while they were read */
     ENTRY_THREAD,       /* text: comm */
     ENTRY_STATE,        /* of a thread that was already there */

@@ -63,6 +63,7 @@ static struct probe_plan *make_plan(const struct file_set *set, const struct pro
             .patterns = file->patterns,
             .allows_return_probes = is_known && (index == 0 || set->habits.stays_alone),
             .trusts_imports = is_known && index == 0 && set->habits.has_plain_imports,
+            .dwarf = set->kit.dwarf,
         },
         error);
 }

@@ -121,6 +121,7 @@ enum {
     ARGUMENT_PATH,
     ARGUMENT_ALLOWS_RETURN_PROBES,
     ARGUMENT_TRUSTS_IMPORTS,
+    ARGUMENT_DWARF,
     ARGUMENT_PATTERNS
 };
 /* Those of each pattern. */
@@ -135,9 +136,10 @@ enum {
 static GStrv spell_request(const char *task, const struct plan_request *request)
 {
     g_autoptr(GStrvBuilder) words = g_strv_builder_new();
+    g_autofree char *dwarf = g_strdup_printf("%d", (int)request->dwarf);
     g_strv_builder_add_many(words, PROGRAM_NAME, PLANNER_WORD, task, request->path,
                             request->allows_return_probes ? "yes" : "", request->trusts_imports ? "yes" : "",
-                            NULL);
+                            dwarf, NULL);
     for (guint i = 0; i < request->patterns->len; i++) {
         const struct probe_pattern *pattern = request->patterns->pdata[i];
         g_autofree char *kind = g_strdup_printf("%d", (int)pattern->kind);
@@ -230,7 +232,8 @@ int planner_run(int argc, char **argv)
                                    .path = argv[ARGUMENT_PATH],
                                    .patterns = patterns,
                                    .allows_return_probes = argv[ARGUMENT_ALLOWS_RETURN_PROBES][0],
-                                   .trusts_imports = argv[ARGUMENT_TRUSTS_IMPORTS][0]};
+                                   .trusts_imports = argv[ARGUMENT_TRUSTS_IMPORTS][0],
+                                   .dwarf = (enum dwarf_mode)strtol(argv[ARGUMENT_DWARF], NULL, 10)};
     struct job job = {&request, strcmp(argv[ARGUMENT_TASK], "list") == 0 ? fill_list : fill_plan};
     isolation_serve(run_job, &job, &limits, STDOUT_FILENO);
 }

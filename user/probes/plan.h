@@ -5,6 +5,7 @@
 
 #include "probe_sites.h"
 #include "probes/pattern.h"
+#include "stacks/naming.h"
 
 /* The subject of an exit that several functions have in common. */
 #define SHARED_EXIT 0xffffU
@@ -36,7 +37,8 @@ struct plan_request {
     const char *path;
     const GPtrArray *patterns;
     bool allows_return_probes;
-    bool trusts_imports; /* as for code_new() */
+    bool trusts_imports;   /* as for code_new() */
+    enum dwarf_mode dwarf; /* so that namesakes are told apart as in samples */
 };
 
 /* Reads the binary in a child process. */

@@ -179,15 +179,38 @@ static void add_function(const struct function_planning *work, char *title, cons
         g_ptr_array_add(kinds[PLACED_AT_EXITS] ? work->partly_timed : work->entries_only, title);
 }
 
+/* Only a local function can have namesakes, and a family's functions are known by their names. */
+static bool may_have_namesakes(const struct planning *planning, const struct body *body)
+{
+    return body->symbol->is_local && !body->symbol->is_indirect && !planning->symbols.is_go &&
+           !family_of(planning);
+}
+
+/* One for each body that may have namesakes. */
+static GStrv find_qualifiers(const struct planning *planning, const GList *bodies)
+{
+    g_autoptr(GArray) addresses = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    for (const GList *link = bodies; link; link = link->next)
+        if (may_have_namesakes(planning, link->data))
+            g_array_append_vals(addresses, &((const struct body *)link->data)->address, 1);
+    const struct plan_request *request = planning->request;
+    return naming_qualifiers(request->file, request->path, request->dwarf,
+                             (const uint64_t *)(void *)addresses->data, addresses->len);
+}
+
 static void add_functions(const struct function_planning *work, GHashTable *bodies)
 {
     g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_values(bodies), compare_bodies);
     g_autoptr(GHashTable) by_title =
         g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
     g_autoptr(GPtrArray) titles = g_ptr_array_new();
+    g_auto(GStrv) qualifiers = find_qualifiers(work->planning, sorted);
+    char **qualifier = qualifiers;
     for (const GList *link = sorted; link; link = link->next) {
+        const struct body *body = link->data;
+        g_autofree char *bare = symbol_title(&work->planning->symbols, body->symbol);
         g_autofree char *title =
-            symbol_title(&work->planning->symbols, ((const struct body *)link->data)->symbol);
+            g_strconcat(bare, may_have_namesakes(work->planning, body) ? *qualifier++ : "", NULL);
         GPtrArray *own = g_hash_table_lookup(by_title, title);
         if (!own) {
             g_hash_table_insert(by_title, title, own = g_ptr_array_new());

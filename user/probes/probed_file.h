@@ -20,6 +20,7 @@ struct probe_kit {
     volatile uint8_t *generations; /* BPF's, by function */
     struct ledger *ledger;
     struct closer *closer;
+    enum dwarf_mode dwarf;
 };
 
 /* Both are 0 for every process. */

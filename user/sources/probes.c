@@ -19,6 +19,7 @@ struct probes {
     struct tracer_bpf *bpf;
     struct ledger *ledger;
     struct closer *closer;
+    enum dwarf_mode dwarf;
     struct user_probes *user[PROBE_FAMILIES]; /* any may be NULL */
     struct kernel_probes *kernel;             /* likewise */
     struct bpf_program *any_program;          /* of those that are loaded for user code */
@@ -87,7 +88,8 @@ static void *create(const struct source_setup *setup, GError **error)
         return NULL;
     }
     struct probes *probes = g_new(struct probes, 1);
-    *probes = (struct probes){.bpf = setup->bpf, .ledger = ledger_new(), .closer = closer_new()};
+    *probes = (struct probes){
+        .bpf = setup->bpf, .ledger = ledger_new(), .closer = closer_new(), .dwarf = setup->config->dwarf};
     if (config->kernel &&
         !(probes->kernel = kernel_probes_new(config->kernel, setup->bpf, probes->ledger, error))) {
         destroy(probes);
@@ -116,6 +118,7 @@ static bool start(void *state, GError **error)
         .generations = probes->bpf->bss->link_generations,
         .ledger = probes->ledger,
         .closer = probes->closer,
+        .dwarf = probes->dwarf,
     };
     FOR_USER_PROBES(i, probes)
     {

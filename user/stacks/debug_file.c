@@ -7,8 +7,8 @@
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/io.h"
 #include "stacks/section_bytes.h"
 
 static struct debug_file *adopt(int descriptor, const char *path)
@@ -33,7 +33,7 @@ void debug_file_free(struct debug_file *file)
         struct debug_file *supplement = file->supplement;
         dwarf_end(file->dwarf);
         elf_end(file->elf);
-        close(file->descriptor);
+        io_close(&file->descriptor);
         g_ptr_array_unref(file->inflated);
         g_free(file->problem);
         g_free(file->path);
@@ -124,13 +124,47 @@ static bool prepare_sections(struct debug_file *file)
         if (!name || header.sh_type == SHT_NOBITS)
             continue;
         has_units |= g_str_equal(name, ".debug_info") || g_str_equal(name, ".zdebug_info");
-        if (g_strv_contains(unused, name))
+        g_autofree char *stem =
+            g_strndup(name, strlen(name) - (g_str_has_suffix(name, ".dwo") ? strlen(".dwo") : 0));
+        if (g_strv_contains(unused, stem))
             header.sh_type = SHT_NOBITS;
         else if ((header.sh_flags & SHF_COMPRESSED) && g_str_has_prefix(name, ".debug_"))
             inflate_section(file, section, &header, name);
         gelf_update_shdr(section, &header);
     }
     return has_units;
+}
+
+struct debug_file *debug_file_open_split(const char *path)
+{
+    struct debug_file *file = open_path(path);
+    if (file) {
+        prepare_sections(file);
+        /* It stays mapped, and a program may have more units than we may have descriptors. */
+        elf_cntl(file->elf, ELF_C_FDDONE);
+        io_close(&file->descriptor);
+    }
+    return file;
+}
+
+GBytes *debug_file_section(const struct debug_file *file, const char *name, size_t skipped)
+{
+    size_t names = 0;
+    elf_getshdrstrndx(file->elf, &names);
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));) {
+        GElf_Shdr header;
+        const char *own =
+            gelf_getshdr(section, &header) ? elf_strptr(file->elf, names, header.sh_name) : NULL;
+        /* GNU's older compression turns .debug_info into .zdebug_info. */
+        bool is_renamed = own && g_str_has_prefix(own, ".z") && g_str_equal(own + 2, name + 1);
+        if (!own || header.sh_type == SHT_NOBITS || (!is_renamed && !g_str_equal(own, name)) || skipped-- > 0)
+            continue;
+        if (is_renamed)
+            elf_compress_gnu(section, 0, 0);
+        const Elf_Data *data = elf_getdata(section, NULL);
+        return data && data->d_size ? g_bytes_new_static(data->d_buf, data->d_size) : NULL;
+    }
+    return NULL;
 }
 
 static struct debug_file *open_supplement(const struct debug_file *file, const char *name,
@@ -183,7 +217,7 @@ static bool load_dwarf(struct debug_file *file, const struct debug_search *searc
         return true;
     g_clear_pointer(&file->dwarf, dwarf_end);
     if (!file->problem)
-        file->problem = g_strdup_printf("the DWARF in %s is damaged, or of an unknown version", file->path);
+        file->problem = g_strdup_printf(DAMAGED_DWARF, file->path);
     return false;
 }
 

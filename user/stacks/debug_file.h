@@ -6,6 +6,8 @@
 
 #include "stacks/debug_link.h"
 
+#define DAMAGED_DWARF "the DWARF in %s is damaged, or of an unknown version"
+
 struct debug_search {
     const char *directory; /* holds .build-id/, and a mirror of the binaries' directories */
     bool may_download;     /* from the servers in DEBUGINFOD_URLS */
@@ -29,4 +31,11 @@ struct debug_file {
 struct debug_file *debug_file_find(const char *binary, const struct file_identity *identity,
                                    const struct debug_search *search);
 
+/* A .dwo or a .dwp, of which only the sections can be read. NULL when it is missing. */
+struct debug_file *debug_file_open_split(const char *path);
+
 void debug_file_free(struct debug_file *file);
+
+/* The bytes of a debug section, after `skipped` others of its name; or NULL. They last as long as the file.
+ */
+GBytes *debug_file_section(const struct debug_file *file, const char *name, size_t skipped);

@@ -7,13 +7,13 @@
 
 enum {
     DEEPEST_NESTING = 512,
-    PATH_CHUNK_SIZE = 16 * 1024,
 };
 
 /* A function, or one inlined call of a function. */
 struct scope {
     struct scope *caller; /* what it was inlined into; NULL for a real function */
     size_t depth;
+    const struct unit *unit;
     Dwarf_Die die;
     const void *declaration;
     const char *call_file;
@@ -35,24 +35,27 @@ struct debug_info {
     struct location *locations; /* one per address */
     GPtrArray *scopes;
     GHashTable *copies; /* declaration -> an address in its code */
-    GHashTable *paths;  /* libdw's string -> the whole path */
-    GStringChunk *strings;
+    const struct debug_file *file;
+    struct debug_units *units;
+    GPtrArray *covering_units; /* of struct unit */
+    struct definitions *definitions;
     struct debug_names *names;
+    const char *first_missing; /* .dwo */
+    unsigned missing_count;
+    bool is_damaged;
 };
 
 struct unit {
     struct debug_info *info;
     uint32_t number;
-    const char *directory;
+    struct debug_unit dies;
     Dwarf_Files *files;
 };
 
 /* Steps through the wanted addresses that a DIE covers. */
 struct coverage {
     const struct debug_info *info;
-    Dwarf_Die *die;
-    ptrdiff_t next_range;
-    Dwarf_Addr base, start, end;
+    struct die_ranges ranges;
     size_t next_position;
 };
 
@@ -70,23 +73,14 @@ static size_t first_position_from(const struct debug_info *info, uint64_t addres
     return low;
 }
 
-static bool next_range(struct coverage *coverage)
-{
-    do
-        coverage->next_range = dwarf_ranges(coverage->die, coverage->next_range, &coverage->base,
-                                            &coverage->start, &coverage->end);
-    while (coverage->next_range > 0 && coverage->start == 0); /* linkers move discarded code to 0 */
-    return coverage->next_range > 0;
-}
-
 static bool next_covered(struct coverage *coverage, size_t *position)
 {
     const struct debug_info *info = coverage->info;
     while (coverage->next_position >= info->count ||
-           info->addresses[coverage->next_position] >= coverage->end) {
-        if (!next_range(coverage))
+           info->addresses[coverage->next_position] >= coverage->ranges.end) {
+        if (!die_ranges_next(&coverage->ranges))
             return false;
-        coverage->next_position = first_position_from(info, coverage->start);
+        coverage->next_position = first_position_from(info, coverage->ranges.start);
     }
     *position = coverage->next_position++;
     return true;
@@ -101,19 +95,8 @@ static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
 
 static const char *whole_path(const struct unit *unit, const char *path)
 {
-    if (!path || path[0] == '/' || !unit->directory)
-        return path;
-    char *whole = g_hash_table_lookup(unit->info->paths, path);
-    if (!whole) {
-        /* Reproducible builds have a relative directory, which libdw has already put before some paths. */
-        g_autofree char *joined = g_str_has_prefix(path, unit->directory)
-                                      ? g_strdup(path)
-                                      : g_build_filename(unit->directory, path, NULL);
-        g_autofree char *plain = joined[0] == '/' ? g_canonicalize_filename(joined, NULL) : g_strdup(joined);
-        whole = g_string_chunk_insert_const(unit->info->strings, plain);
-        g_hash_table_insert(unit->info->paths, (char *)path, whole);
-    }
-    return whole;
+    Dwarf_Die root = unit->dies.root;
+    return debug_units_path(unit->info->units, &root, path);
 }
 
 /* gcc splits a function in two and may inline the parts again, as a call from where it is declared. */
@@ -131,6 +114,7 @@ static struct scope *add_scope(const struct unit *unit, Dwarf_Die *die, struct s
         return caller;
     struct scope *scope = g_new0(struct scope, 1);
     g_ptr_array_add(unit->info->scopes, scope);
+    scope->unit = unit;
     scope->die = *die;
     scope->declaration = declaration;
     if (caller) {
@@ -149,7 +133,8 @@ static struct scope *enter_scope(const struct unit *unit, Dwarf_Die *die, struct
 {
     struct scope *scope = NULL;
     size_t position = 0;
-    for (struct coverage coverage = {.info = unit->info, .die = die}; next_covered(&coverage, &position);) {
+    for (struct coverage coverage = {unit->info, {.unit = &unit->dies, .die = die}, 0};
+         next_covered(&coverage, &position);) {
         struct location *location = &unit->info->locations[position];
         if (location->unit_number != unit->number || (caller && !location->scope))
             continue;
@@ -160,25 +145,24 @@ static struct scope *enter_scope(const struct unit *unit, Dwarf_Die *die, struct
     return scope;
 }
 
-static void note_copy(struct debug_info *info, Dwarf_Die *function)
+static void note_copy(const struct unit *unit, Dwarf_Die *function)
 {
-    struct coverage coverage = {.info = info, .die = function};
-    if (next_range(&coverage))
-        g_hash_table_insert(info->copies, debug_names_declaration(function).addr,
-                            GSIZE_TO_POINTER(coverage.start));
+    struct die_ranges ranges = {.unit = &unit->dies, .die = function};
+    if (die_ranges_next(&ranges))
+        g_hash_table_insert(unit->info->copies, debug_names_declaration(function).addr,
+                            GSIZE_TO_POINTER(ranges.start));
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING
 static void walk_children(const struct unit *unit, Dwarf_Die *parent, struct scope *scope, int depth)
 {
     Dwarf_Die die;
-    if (depth > DEEPEST_NESTING || dwarf_child(parent, &die) != 0)
-        return;
-    do {
+    int status = depth > DEEPEST_NESTING ? 1 : dwarf_child(parent, &die);
+    for (; status == 0; status = dwarf_siblingof(&die, &die)) {
         struct scope *inlined = NULL;
         switch (dwarf_tag(&die)) {
         case DW_TAG_subprogram:
-            note_copy(unit->info, &die);
+            note_copy(unit, &die);
             /* Even where it covers nothing, a function nested in it may. */
             walk_children(unit, &die, enter_scope(unit, &die, NULL), depth + 1);
             break;
@@ -200,7 +184,8 @@ static void walk_children(const struct unit *unit, Dwarf_Die *parent, struct sco
         default:
             break;
         }
-    } while (dwarf_siblingof(&die, &die) == 0);
+    }
+    unit->info->is_damaged |= status < 0;
 }
 
 /* Takes the addresses that no earlier unit has, and finds their lines. False when there are none. */
@@ -208,7 +193,7 @@ static bool claim_addresses(const struct unit *unit, Dwarf_Die *root)
 {
     bool claimed = false;
     size_t position = 0;
-    for (struct coverage coverage = {.info = unit->info, .die = root}; next_covered(&coverage, &position);) {
+    for (struct coverage coverage = {unit->info, {.die = root}, 0}; next_covered(&coverage, &position);) {
         struct location *location = &unit->info->locations[position];
         if (location->unit_number)
             continue;
@@ -224,21 +209,29 @@ static bool claim_addresses(const struct unit *unit, Dwarf_Die *root)
     return claimed;
 }
 
-static void read_unit(struct debug_info *info, Dwarf_Die *root, uint32_t number)
+static void free_unit(void *unit)
 {
-    Dwarf_Attribute attribute;
-    struct unit unit = {info, number, dwarf_formstring(dwarf_attr(root, DW_AT_comp_dir, &attribute)), NULL};
-    if (!claim_addresses(&unit, root))
-        return;
-    dwarf_getsrcfiles(root, &unit.files, NULL);
-    /* With -gsplit-dwarf the functions are in a .dwo file, which libdw finds and checks by its ID. */
-    uint8_t type = 0;
-    Dwarf_Die split = {0};
-    dwarf_cu_info(root->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-    walk_children(&unit, type == DW_UT_skeleton && split.addr ? &split : root, NULL, 0);
+    split_unit_free(((struct unit *)unit)->dies.split);
+    g_free(unit);
 }
 
-struct debug_info *debug_info_read(Dwarf *dwarf, const uint64_t *addresses, size_t count)
+static void read_unit(struct debug_info *info, Dwarf_Die *root, uint32_t number)
+{
+    struct unit candidate = {info, number, .dies.root = *root};
+    info->is_damaged |= dwarf_tag(root) == DW_TAG_invalid;
+    if (!claim_addresses(&candidate, root))
+        return;
+    struct unit *unit = g_memdup2(&candidate, sizeof candidate);
+    g_ptr_array_add(info->covering_units, unit);
+    info->is_damaged |=
+        dwarf_getsrcfiles(root, &unit->files, NULL) != 0 && dwarf_hasattr(root, DW_AT_stmt_list);
+    if (!debug_units_open(info->units, root, &unit->dies) && info->missing_count++ == 0)
+        info->first_missing = split_unit_name(root);
+    walk_children(unit, &unit->dies.top, NULL, 0);
+}
+
+struct debug_info *debug_info_read(const struct debug_file *file, const char *binary,
+                                   const uint64_t *addresses, size_t count)
 {
     struct debug_info *info = g_new(struct debug_info, 1);
     *info = (struct debug_info){
@@ -247,17 +240,58 @@ struct debug_info *debug_info_read(Dwarf *dwarf, const uint64_t *addresses, size
         .locations = g_new0(struct location, count),
         .scopes = g_ptr_array_new_with_free_func(g_free),
         .copies = g_hash_table_new(NULL, NULL),
-        .paths = g_hash_table_new(NULL, NULL),
-        .strings = g_string_chunk_new(PATH_CHUNK_SIZE),
+        .file = file,
+        .units = debug_units_new(file, binary),
+        .covering_units = g_ptr_array_new_with_free_func(free_unit),
         .names = debug_names_new(),
     };
+    info->definitions = definitions_new(info->units);
     /* Every unit is asked for its ranges, since clang writes no .debug_aranges. */
     Dwarf_CU *unit = NULL;
     Dwarf_Die root;
-    for (uint32_t number = 1; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &root, NULL) == 0; number++)
+    int status = 0;
+    for (uint32_t number = 1;
+         (status = dwarf_get_units(file->dwarf, unit, &unit, NULL, NULL, &root, NULL)) == 0; number++) {
         if (root.addr)
             read_unit(info, &root, number);
+        else
+            info->is_damaged = true;
+    }
+    info->is_damaged |= status < 0;
     return info;
+}
+
+char *debug_info_problem(const struct debug_info *info)
+{
+    if (info->missing_count > 1)
+        return g_strdup_printf(
+            "%s and %u more .dwo files are missing or from another build, and no .dwp has them",
+            info->first_missing, info->missing_count - 1);
+    if (info->missing_count)
+        return g_strdup_printf("%s is missing or from another build, and no .dwp has it",
+                               info->first_missing);
+    return info->is_damaged ? g_strdup_printf(DAMAGED_DWARF, info->file->path) : NULL;
+}
+
+const GPtrArray *debug_info_find_namesakes(struct debug_info *info,
+                                           bool (*is_suspect)(void *context, uint64_t address), void *context)
+{
+    g_autoptr(GHashTable) added = g_hash_table_new(NULL, NULL); /* declaration -> definition */
+    for (guint i = 0; i < info->scopes->len; i++) {
+        struct scope *scope = info->scopes->pdata[i];
+        void *definition = NULL;
+        if (!g_hash_table_lookup_extended(added, scope->declaration, NULL, &definition)) {
+            uint64_t copy = GPOINTER_TO_SIZE(g_hash_table_lookup(info->copies, scope->declaration));
+            if (!definition_is_external(&scope->die) || (copy && is_suspect(context, copy)))
+                definition = (void *)definitions_add(info->definitions, &scope->unit->dies, &scope->die);
+            g_hash_table_insert(added, (void *)scope->declaration, definition);
+        }
+        scope->frame.definition = definition;
+    }
+    definitions_search(info->definitions, info->file->dwarf);
+    if (info->file->supplement)
+        definitions_search(info->definitions, info->file->supplement->dwarf);
+    return definitions_list(info->definitions);
 }
 
 void debug_info_free(struct debug_info *info)
@@ -265,8 +299,9 @@ void debug_info_free(struct debug_info *info)
     if (!info)
         return;
     debug_names_free(info->names);
-    g_string_chunk_free(info->strings);
-    g_hash_table_unref(info->paths);
+    definitions_free(info->definitions);
+    g_ptr_array_unref(info->covering_units);
+    debug_units_free(info->units);
     g_hash_table_unref(info->copies);
     g_ptr_array_unref(info->scopes);
     g_free(info->locations);

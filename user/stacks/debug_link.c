@@ -11,7 +11,7 @@
 
 #define LARGEST_CHECKSUMMED (4096 * MIB)
 #define LARGEST_LINK (4 * KIB)
-#define CHECKSUM_BLOCK (256 * KIB)
+#define CHECKSUM_BLOCK (32 * KIB)
 
 char *debug_file_path_by_build_id(const struct file_identity *identity, const char *directory)
 {
@@ -57,10 +57,10 @@ static bool has_checksum(int file, uint64_t size, uint32_t expected)
 {
     if (size > LARGEST_CHECKSUMMED)
         return false;
-    g_autofree Bytef *block = g_malloc(CHECKSUM_BLOCK);
+    Bytef block[CHECKSUM_BLOCK];
     uLong checksum = 0;
-    for (uint64_t at = 0; at < size; at += CHECKSUM_BLOCK) {
-        size_t length = MIN(size - at, CHECKSUM_BLOCK);
+    for (uint64_t at = 0; at < size; at += sizeof block) {
+        size_t length = MIN(size - at, sizeof block);
         if (!io_read_at(file, block, length, at))
             return false;
         checksum = crc32_z(checksum, block, length);

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 #include <glib.h>
-#include <stdbool.h>
 
 enum {
     MOST_REFERENCES = 16,
@@ -122,13 +121,21 @@ static char *qualify(struct debug_names *names, Dwarf_Die *declaration, const ch
     return g_string_free(text, FALSE);
 }
 
-const char *debug_names_get(struct debug_names *names, Dwarf_Die *function)
+bool debug_names_host(struct debug_names *names, Dwarf_Die *declaration, Dwarf_Die *host)
 {
-    Dwarf_Attribute attribute;
-    if (dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute) ||
-        dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute))
-        return dwarf_formstring(&attribute);
+    Dwarf_Die die = *declaration;
+    Dwarf_Die parent;
+    for (int i = 0; i < DEEPEST_QUALIFICATION && find_parent(names, &die, &parent); i++, die = parent) {
+        if (dwarf_tag(&parent) != DW_TAG_lexical_block) {
+            *host = debug_names_declaration(&parent);
+            return dwarf_tag(&parent) == DW_TAG_subprogram;
+        }
+    }
+    return false;
+}
 
+const char *debug_names_qualified(struct debug_names *names, Dwarf_Die *function)
+{
     Dwarf_Die declaration = debug_names_declaration(function);
     char *qualified = g_hash_table_lookup(names->qualified, declaration.addr);
     const char *name = dwarf_diename(function);
@@ -137,4 +144,13 @@ const char *debug_names_get(struct debug_names *names, Dwarf_Die *function)
         g_hash_table_insert(names->qualified, declaration.addr, qualified);
     }
     return qualified;
+}
+
+const char *debug_names_get(struct debug_names *names, Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+    if (dwarf_attr_integrate(function, DW_AT_linkage_name, &attribute) ||
+        dwarf_attr_integrate(function, DW_AT_MIPS_linkage_name, &attribute))
+        return dwarf_formstring(&attribute);
+    return debug_names_qualified(names, function);
 }

@@ -48,16 +48,38 @@ static bool is_annotation(const struct function_candidate *candidate)
     return candidate->is_label && (candidate->name[0] == '$' || candidate->name[0] == '.');
 }
 
+/* A hidden function is global, though linkers make its symbol local. */
+static bool is_of_unit(const GElf_Sym *symbol)
+{
+    return GELF_ST_BIND(symbol->st_info) == STB_LOCAL && GELF_ST_VISIBILITY(symbol->st_other) == STV_DEFAULT;
+}
+
+/* The local symbols of each object file follow one that names its source. */
+static struct symbol_unit unit_at(const struct elf_symbol_section *table, int index, const GElf_Sym *symbol,
+                                  struct function_list *list)
+{
+    size_t length = 0;
+    const char *file = elf_string_at(table->strings, symbol->st_name, &length);
+    /* GNU ld ends with a file without a name, for the global symbols that it made local. */
+    if (length == 0)
+        return (struct symbol_unit){0};
+    return (struct symbol_unit){(uint32_t)index, function_list_keep(list, file, length)};
+}
+
 static void add_symbols(const struct elf_sections *sections, const struct elf_symbol_section *table,
                         Elf_Data *versions, struct function_list *list)
 {
     GElf_Sym symbol;
+    struct symbol_unit unit = {0};
     for (int i = 1; gelf_getsym(table->symbols, i, &symbol); i++) {
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
+            unit = unit_at(table, i, &symbol, list);
         struct function_candidate candidate = {
             .start = symbol.st_value,
             .size = symbol.st_size,
             .section_end = end_of_code_section(sections, &symbol),
             .is_label = GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE,
+            .unit = is_of_unit(&symbol) ? unit : (struct symbol_unit){0},
         };
         if (!candidate.section_end)
             continue;

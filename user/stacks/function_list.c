@@ -51,6 +51,14 @@ bool function_list_add(struct function_list *list, const struct function_candida
     return true;
 }
 
+const char *function_list_keep(struct function_list *list, const char *text, size_t length)
+{
+    if (list->name_bytes >= MOST_NAME_BYTES)
+        return "";
+    list->name_bytes += length + 1;
+    return g_string_chunk_insert_len(list->names, text, (gssize)length);
+}
+
 /* Lower is more public. The vDSO's own names keep its functions apart from their callers in libc. */
 static size_t obscurity(const char *name)
 {
@@ -149,8 +157,20 @@ static uint64_t inferred_end(const struct function_list *list, const struct func
     return range ? MIN(end, range->start) : end;
 }
 
-/* An array of struct symbol, sorted and disjoint. */
-static GArray *settle_extents(const struct function_list *list, const GArray *frame_ranges)
+/* The compiler names a piece after the definition, so _IO_putc.cold has to become putc.cold. */
+static const char *public_name(struct function_list *list, const char *name)
+{
+    const char *suffix = strchr(name, '.');
+    g_autofree char *stem = suffix ? g_strndup(name, (size_t)(suffix - name)) : NULL;
+    const char *better = stem ? g_hash_table_lookup(list->better_names, stem) : NULL;
+    g_autofree char *renamed = better ? g_strconcat(better, suffix, NULL) : NULL;
+    return renamed && list->name_bytes < MOST_NAME_BYTES
+               ? function_list_keep(list, renamed, strnlen(renamed, SYMBOL_NAME_MAX))
+               : name;
+}
+
+/* An array of struct symbol, sorted and disjoint. Appends the unit of each to `units`. */
+static GArray *settle_extents(struct function_list *list, const GArray *frame_ranges, GArray *units)
 {
     const struct function_candidate *all = (struct function_candidate *)list->candidates->data;
     guint count = list->candidates->len;
@@ -170,7 +190,9 @@ static GArray *settle_extents(const struct function_list *list, const GArray *fr
         uint64_t next_start = next < count ? all[next].start : UINT64_MAX;
         covered_to =
             all[i].size ? all[i].start + all[i].size : inferred_end(list, &all[i], next_start, frame_ranges);
-        struct symbol function = {all[i].start, covered_to - all[i].start, all[i].name, ""};
+        struct symbol function = {all[i].start, covered_to - all[i].start, public_name(list, all[i].name),
+                                  ""};
+        g_array_append_val(units, all[i].unit);
         g_array_append_val(functions, function);
     }
     return functions;
@@ -189,31 +211,20 @@ static void emit_nameless(const GArray *frame_ranges, uint64_t from, uint64_t to
     }
 }
 
-/* The compiler names a piece after the definition, so _IO_putc.cold has to become putc.cold. */
-static void emit_named(const struct function_list *list, struct symbol function, symbol_sink sink,
-                       void *context)
-{
-    char piece_name[SYMBOL_NAME_MAX + 1];
-    const char *suffix = strchr(function.name, '.');
-    g_autofree char *stem = suffix ? g_strndup(function.name, (size_t)(suffix - function.name)) : NULL;
-    const char *better = stem ? g_hash_table_lookup(list->better_names, stem) : NULL;
-    if (better) {
-        g_snprintf(piece_name, sizeof piece_name, "%s%s", better, suffix);
-        function.name = piece_name;
-    }
-    sink(context, &function);
-}
-
 void function_list_emit(struct function_list *list, const GArray *frame_ranges, symbol_sink sink,
                         void *context)
 {
     merge_aliases(list);
-    g_autoptr(GArray) functions = settle_extents(list, frame_ranges);
+    g_autoptr(GArray) units = g_array_new(FALSE, FALSE, sizeof(struct symbol_unit));
+    g_autoptr(GArray) functions = settle_extents(list, frame_ranges, units);
+    if (list->has_locals)
+        symbol_namesakes_qualify((struct symbol *)functions->data, (struct symbol_unit *)units->data,
+                                 functions->len, list->names);
     uint64_t covered_to = 0;
     for (guint i = 0; i < functions->len; i++) {
         const struct symbol *function = &g_array_index(functions, struct symbol, i);
         emit_nameless(frame_ranges, covered_to, function->start, sink, context);
-        emit_named(list, *function, sink, context);
+        sink(context, function);
         covered_to = function->start + function->size;
     }
     emit_nameless(frame_ranges, covered_to, UINT64_MAX, sink, context);

@@ -6,8 +6,10 @@
 #include <sys/stat.h>
 
 #include "stacks/debug_info.h"
+#include "stacks/debug_namesakes.h"
 #include "stacks/demangle.h"
 #include "stacks/place_list.h"
+#include "stacks/qualifiers.h"
 
 enum {
     NAME_CHUNK_SIZE = 64 * 1024
@@ -19,6 +21,7 @@ struct namer {
     struct debug_file *debug_file;      /* may be NULL */
     struct symbol_table *debug_symbols; /* NULL until the saved ones lack something */
     struct debug_info *debug_info;      /* may be NULL */
+    struct debug_namesakes *namesakes;  /* with the debug information */
     GHashTable *places;                 /* by the address of a symbol's or a DIE's name */
     GHashTable *inlined_places;         /* likewise, for inlined functions */
     GStringChunk *strings;
@@ -32,7 +35,7 @@ static void add_to_table(void *table, const struct symbol *symbol)
 }
 
 /* NULL unless a symbol with a name covers the address. */
-static const char *symbol_name(struct namer *namer, uint64_t address)
+static const struct symbol *named_symbol(struct namer *namer, uint64_t address)
 {
     const struct symbol *symbol = symbol_table_find(namer->task->source->symbols, address);
     /* The saved symbols are incomplete when the recorder was killed. */
@@ -43,7 +46,13 @@ static const char *symbol_name(struct namer *namer, uint64_t address)
         }
         symbol = symbol_table_find(namer->debug_symbols, address);
     }
-    return symbol && symbol->name[0] ? symbol->name : NULL;
+    return symbol && symbol->name[0] ? symbol : NULL;
+}
+
+static const char *symbol_name(struct namer *namer, uint64_t address)
+{
+    const struct symbol *symbol = named_symbol(namer, address);
+    return symbol ? symbol->name : NULL;
 }
 
 static struct place *place_named(struct namer *namer, const char *name)
@@ -116,6 +125,68 @@ static struct place inlined_function(struct namer *namer, const struct debug_fra
     return *place;
 }
 
+/* A definition knows the copies in all units, so its name is the same wherever it was inlined. */
+static struct place defined_function(struct namer *namer, const struct definition *definition)
+{
+    uint64_t copy = definition->copies->len ? g_array_index(definition->copies, uint64_t, 0) : 0;
+    return inlined_function(namer, &(struct debug_frame){.name = definition->name,
+                                                         .short_name = definition->short_name,
+                                                         .copy_address = copy});
+}
+
+static const char *name_of_definition(void *namer, const struct definition *definition)
+{
+    return defined_function(namer, definition).function;
+}
+
+static const char *qualifier_at(void *namer, uint64_t address)
+{
+    const struct symbol *symbol = named_symbol(namer, address);
+    return symbol ? symbol->module : "";
+}
+
+static bool has_qualifier_at(void *namer, uint64_t address)
+{
+    return qualifier_at(namer, address)[0];
+}
+
+static bool has_symbol(void *context, const char *name)
+{
+    const struct namer *namer = context;
+    return symbol_table_has_name(namer->task->source->symbols, name);
+}
+
+/* DWARF knows better than the symbols which copies are one function. */
+static const char *qualifier_of(struct namer *namer, const struct debug_frame *frame,
+                                const struct place *place, const uint64_t *real_address)
+{
+    if (frame->definition && name_of_definition(namer, frame->definition) == place->function)
+        return debug_namesakes_qualifier(namer->namesakes, frame->definition);
+    return real_address && namer->task->source->kind == BINARY_ELF ? qualifier_at(namer, *real_address) : "";
+}
+
+/* `real_address` is NULL for a function that was inlined. */
+static struct place place_of(struct namer *namer, const struct debug_frame *frame,
+                             const uint64_t *real_address)
+{
+    struct place place;
+    if (real_address)
+        place = real_function(namer, *real_address, frame->name);
+    else
+        place =
+            frame->definition ? defined_function(namer, frame->definition) : inlined_function(namer, frame);
+    const char *qualifier = qualifier_of(namer, frame, &place, real_address);
+    if (qualifier[0]) {
+        g_autofree char *name = qualified_name(place.function, qualifier);
+        g_autofree char *linkage = qualified_name(place.linkage, qualifier);
+        place.function = g_string_chunk_insert_const(namer->strings, name);
+        place.linkage = g_string_chunk_insert_const(namer->strings, linkage);
+    }
+    place.file = frame->file;
+    place.line = frame->line;
+    return place;
+}
+
 static void add_places(struct namer *namer, size_t position, struct place_list *list)
 {
     struct debug_frame frames[MOST_PLACES];
@@ -124,27 +195,33 @@ static void add_places(struct namer *namer, size_t position, struct place_list *
         namer->debug_info ? debug_info_frames(namer->debug_info, position, frames, MOST_PLACES) : 0;
     if (count == 0)
         frames[count++] = (struct debug_frame){0};
-    for (size_t i = 0; i < count; i++) {
-        places[i] = i == 0 ? real_function(namer, namer->task->addresses[position], frames[i].name)
-                           : inlined_function(namer, &frames[i]);
-        places[i].file = frames[i].file;
-        places[i].line = frames[i].line;
-    }
+    for (size_t i = 0; i < count; i++)
+        places[i] = place_of(namer, &frames[i], i == 0 ? &namer->task->addresses[position] : NULL);
     place_list_add(list, places, count);
 }
 
-/* libdw opens whatever path a unit gives for its .dwo file. As root, that could be a device. */
-static struct debug_info *read_as_owner(const struct debug_file *file, const struct namer_task *task)
+/* A unit may give any path for its .dwo file, which root should not read on its behalf. */
+static void read_as_owner(struct namer *namer)
 {
+    const struct namer_task *task = namer->task;
     struct stat status;
-    if (fstat(file->descriptor, &status) != 0)
-        return NULL;
+    if (fstat(namer->debug_file->descriptor, &status) != 0)
+        return;
     gid_t group = (gid_t)setfsgid(status.st_gid);
     uid_t user = (uid_t)setfsuid(status.st_uid);
-    struct debug_info *info = debug_info_read(file->dwarf, task->addresses, task->count);
+    namer->debug_info = debug_info_read(namer->debug_file, task->source->path, task->addresses, task->count);
+    const GPtrArray *definitions = debug_info_find_namesakes(namer->debug_info, has_qualifier_at, namer);
     setfsuid(user);
     setfsgid(group);
-    return info;
+    namer->namesakes = debug_namesakes_new(
+        definitions, &(struct namesake_symbols){name_of_definition, qualifier_at, has_symbol, namer});
+}
+
+static char *find_problem(const struct namer *namer)
+{
+    if (namer->debug_file && namer->debug_file->problem)
+        return g_strdup(namer->debug_file->problem);
+    return namer->debug_info ? debug_info_problem(namer->debug_info) : NULL;
 }
 
 GBytes *namer_run(const struct namer_task *task)
@@ -159,16 +236,19 @@ GBytes *namer_run(const struct namer_task *task)
     if (task->search)
         namer.debug_file = debug_file_find(task->source->path, &task->source->identity, task->search);
     if (namer.debug_file && namer.debug_file->dwarf)
-        namer.debug_info = read_as_owner(namer.debug_file, task);
+        read_as_owner(&namer);
 
     struct place_list *list = place_list_new();
     for (size_t position = 0; position < task->count; position++)
         add_places(&namer, position, list);
+    g_autofree char *problem = find_problem(&namer);
+    place_list_set_problem(list, problem);
     GBytes *packed = place_list_pack(list);
 
     g_string_chunk_free(namer.strings);
     g_hash_table_unref(namer.inlined_places);
     g_hash_table_unref(namer.places);
+    debug_namesakes_free(namer.namesakes);
     debug_info_free(namer.debug_info);
     symbol_table_free(namer.debug_symbols);
     debug_file_free(namer.debug_file);

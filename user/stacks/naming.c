@@ -6,11 +6,13 @@
 #include "stacks/isolation.h"
 #include "stacks/namer.h"
 #include "stacks/place_list.h"
+#include "stacks/qualifiers.h"
 
 #define MEMORY_LIMIT (4096 * MIB)
 
 enum {
     DEMANGLING_LIMIT_MS = 20 * 1000,
+    QUALIFYING_LIMIT_MS = 30 * 1000, /* leaves time for the rest of planning probes */
     DEBUG_INFO_LIMIT_MS = 60 * 1000,
     DOWNLOAD_LIMIT_MS = 600 * 1000,
 };
@@ -56,7 +58,14 @@ static bool deliver_isolated(struct namer_task *task, unsigned milliseconds, str
         isolation_run(run_task, task, &(struct isolation_limits){milliseconds, MEMORY_LIMIT}, error);
     if (!packed)
         return false;
-    return place_list_unpack(packed, task->count, deliver, delivery) || fail(error, "its result was damaged");
+    if (!place_list_unpack(packed, task->count, deliver, delivery))
+        return fail(error, "its result was damaged");
+    if (place_list_problem(packed))
+        message_warning(
+            "cannot read all debug information of %s: %s.\nIts frames lack lines or inlined functions. "
+            "Restore that file or rebuild, and record again; --dwarf none skips this step.",
+            task->source->path, place_list_problem(packed));
+    return true;
 }
 
 static void deliver_directly(const struct namer_task *task, struct delivery *delivery)
@@ -119,4 +128,40 @@ void naming_resolve(const struct naming_source *source, enum dwarf_mode mode, co
         deliver_directly(&task, &delivery);
     else
         deliver_untrusted(task, mode, &delivery);
+}
+
+static void add_to_table(void *table, const struct symbol *symbol)
+{
+    symbol_table_add(table, symbol);
+}
+
+static void keep_qualifier(void *qualifiers, size_t position, const struct place *places,
+                           G_GNUC_UNUSED size_t count)
+{
+    ((char **)qualifiers)[position] = g_strdup(places->function + unqualified_length(places->function));
+}
+
+GStrv naming_qualifiers(int file, const char *path, enum dwarf_mode mode, const uint64_t *addresses,
+                        size_t count)
+{
+    GStrv qualifiers = g_new0(char *, count + 1);
+    if (count == 0)
+        return qualifiers;
+    struct naming_source source = {BINARY_ELF, path, .symbols = symbol_table_new()};
+    file_identity_read(file, &source.identity);
+    elf_symbols_read(file, add_to_table, source.symbols);
+    struct debug_search search = {SYSTEM_DEBUG_DIRECTORY, .may_download = mode == DWARF_FULL};
+    struct namer_task task = {&source, addresses, count, &search, .demangles = true};
+    g_autoptr(GBytes) rich =
+        mode == DWARF_NONE
+            ? NULL
+            : isolation_run(run_task, &task, &(struct isolation_limits){QUALIFYING_LIMIT_MS, MEMORY_LIMIT},
+                            NULL);
+    if (!rich || !place_list_unpack(rich, count, keep_qualifier, qualifiers)) {
+        task.search = NULL;
+        g_autoptr(GBytes) plain = namer_run(&task);
+        place_list_unpack(plain, count, keep_qualifier, qualifiers);
+    }
+    symbol_table_free(source.symbols);
+    return qualifiers;
 }

@@ -1,6 +1,7 @@
 /* From addresses in one binary to functions, inlined functions, files and lines. Needs no privileges. */
 #pragma once
 
+#include <glib.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -29,7 +30,8 @@ struct naming_source {
 };
 
 struct place {
-    const char *function; /* demangled; else "binary+0xstart" in an ELF file, else "[unknown]" */
+    const char *function; /* demangled, and qualified if it has namesakes; else "binary+0xstart" in an ELF
+                             file, else "[unknown]" */
     const char *linkage;  /* the name before demangling; may equal `function` */
     const char *file;     /* NULL when unknown */
     uint32_t line; /* of the address, or of the call that the next place was inlined at; 0 when unknown */
@@ -52,3 +54,10 @@ typedef void (*naming_sink)(void *context, size_t index, const struct named_addr
  */
 void naming_resolve(const struct naming_source *source, enum dwarf_mode mode, const uint64_t *addresses,
                     size_t count, naming_sink sink, void *context);
+
+/*
+ * What naming_resolve() will put after the name of the function at each address of an ELF file: " (a.c)", or
+ * "". The addresses are sorted. Prints nothing. Call this in isolation.
+ */
+GStrv naming_qualifiers(int file, const char *path, enum dwarf_mode mode, const uint64_t *addresses,
+                        size_t count);

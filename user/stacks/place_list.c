@@ -1,12 +1,15 @@
 /*
- * Packed, a list is 32-bit words and then strings. The first word counts the words. Each address has a count
- * of places, then four words for each: three offsets into the strings, of which 0 is NULL, and the line.
+ * Packed, a list is 32-bit words and then strings. A string is given by its offset, of which 0 is NULL. The
+ * first word counts the words, and the second is the problem. Each address has a count of places, then four
+ * words for each: three strings and the line.
  */
 #include "stacks/place_list.h"
 
 #include <string.h>
 
 enum {
+    PROBLEM_WORD = 1,
+    HEADER_WORDS = 2,
     WORDS_PER_PLACE = 4
 };
 
@@ -27,7 +30,7 @@ struct unpacker {
 struct place_list *place_list_new(void)
 {
     struct place_list *list = g_new(struct place_list, 1);
-    list->words = g_array_set_size(g_array_new(FALSE, FALSE, sizeof(uint32_t)), 1);
+    list->words = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(uint32_t)), HEADER_WORDS);
     list->strings = g_string_new_len("", 1);
     list->offsets = g_hash_table_new(NULL, NULL);
     return list;
@@ -56,6 +59,11 @@ void place_list_add(struct place_list *list, const struct place *places, size_t 
                                            string_offset(list, places[i].file), places[i].line};
         g_array_append_vals(list->words, words, WORDS_PER_PLACE);
     }
+}
+
+void place_list_set_problem(struct place_list *list, const char *problem)
+{
+    g_array_index(list->words, uint32_t, PROBLEM_WORD) = string_offset(list, problem);
 }
 
 GBytes *place_list_pack(struct place_list *list)
@@ -94,19 +102,32 @@ static size_t unpack_address(struct unpacker *unpacker, struct place *places)
     return count;
 }
 
-bool place_list_unpack(GBytes *packed, size_t address_count, place_visitor visit, void *context)
+static bool begin_unpacking(GBytes *packed, struct unpacker *unpacker)
 {
     gsize size = 0;
     const void *bytes = g_bytes_get_data(packed, &size);
-    if (size <= sizeof(uint32_t) || ((const char *)bytes)[size - 1] != '\0')
+    if (size <= HEADER_WORDS * sizeof(uint32_t) || ((const char *)bytes)[size - 1] != '\0')
         return false;
-    struct unpacker unpacker = {.words = bytes, .word_count = *(const uint32_t *)bytes, .next_word = 1};
-    size_t words_size = unpacker.word_count * sizeof(uint32_t);
+    size_t word_count = *(const uint32_t *)bytes;
+    size_t words_size = word_count * sizeof(uint32_t);
     if (words_size >= size)
         return false;
-    unpacker.strings = (const char *)bytes + words_size;
-    unpacker.strings_size = size - words_size;
+    *unpacker = (struct unpacker){bytes, word_count, HEADER_WORDS, (const char *)bytes + words_size,
+                                  size - words_size};
+    return true;
+}
 
+const char *place_list_problem(GBytes *packed)
+{
+    struct unpacker unpacker;
+    return begin_unpacking(packed, &unpacker) ? string_at(&unpacker, unpacker.words[PROBLEM_WORD]) : NULL;
+}
+
+bool place_list_unpack(GBytes *packed, size_t address_count, place_visitor visit, void *context)
+{
+    struct unpacker unpacker;
+    if (!begin_unpacking(packed, &unpacker))
+        return false;
     struct place places[MOST_PLACES];
     struct unpacker trial = unpacker;
     for (size_t i = 0; i < address_count; i++)

@@ -16,6 +16,9 @@ struct place_list *place_list_new(void);
 /* Appends the places of the next address. Their strings must last until the list is packed. */
 void place_list_add(struct place_list *list, const struct place *places, size_t count);
 
+/* Why debug information was left unread. The text must last likewise. */
+void place_list_set_problem(struct place_list *list, const char *problem);
+
 /* Frees the list. */
 GBytes *place_list_pack(struct place_list *list);
 
@@ -23,3 +26,6 @@ typedef void (*place_visitor)(void *context, size_t position, const struct place
 
 /* Visits every address in order; or none, and returns false, unless the bytes are a list of that many. */
 bool place_list_unpack(GBytes *packed, size_t address_count, place_visitor visit, void *context);
+
+/* Of a list that could be unpacked; NULL when it has none. */
+const char *place_list_problem(GBytes *packed);

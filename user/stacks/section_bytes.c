@@ -30,16 +30,17 @@ static GBytes *inflate_section(Elf_Scn *section, const Elf_Data *data, uint64_t 
         fail(error, "is compressed in an unknown way (type %u)", format.ch_type);
         return NULL;
     }
-    g_autofree void *plain = format.ch_size <= most ? g_try_malloc(MAX(format.ch_size, 1)) : NULL;
+    void *plain = format.ch_size <= most ? g_try_malloc(MAX(format.ch_size, 1)) : NULL;
     if (!plain) {
         fail(error, "is too large");
         return NULL;
     }
     if (!inflate_into(plain, &format, (const char *)data->d_buf + header_size, data->d_size - header_size)) {
+        g_free(plain);
         fail(error, "is damaged");
         return NULL;
     }
-    return g_bytes_new_take(g_steal_pointer(&plain), format.ch_size);
+    return g_bytes_new_take(plain, format.ch_size);
 }
 
 GBytes *section_bytes_read(Elf_Scn *section, uint64_t most, GError **error)

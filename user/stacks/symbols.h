@@ -13,8 +13,9 @@ enum {
 struct symbol {
     uint64_t start; /* in an ELF file, the virtual address that objdump shows */
     uint64_t size; /* 0 where the kernel does not tell: up to the next symbol in the table, if that is near */
-    const char *name;   /* still mangled; "" for a function that only the unwind table knows */
-    const char *module; /* kernel symbols: the module, or "bpf"; otherwise "" */
+    const char *name; /* still mangled; "" for a function that only the unwind table knows */
+    /* In the kernel: the module, or "bpf". In an ELF file: what tells it from its namesakes. Otherwise "". */
+    const char *module;
 };
 
 /* The strings last only for the call. */

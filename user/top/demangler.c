@@ -10,6 +10,7 @@
 #include "capture/privileges.h"
 #include "stacks/demangle.h"
 #include "stacks/isolation.h"
+#include "stacks/qualifiers.h"
 
 enum {
     KNOWN_MOST = 4096
@@ -25,8 +26,10 @@ static GBytes *demangle_input(G_GNUC_UNUSED void *unused)
     g_file_get_contents("/proc/self/fd/0", &input, &size, NULL);
     GString *output = g_string_new(NULL);
     for (gsize at = 0; at < size; at += strlen(input + at) + 1) {
-        g_autofree char *name = demangle(input + at, NULL);
-        g_string_append_len(output, name, (gssize)strlen(name) + 1);
+        g_autofree char *mangled = g_strndup(input + at, unqualified_length(input + at));
+        g_autofree char *name = demangle(mangled, NULL);
+        const char *qualifier = input + at + strlen(mangled);
+        g_string_append_len(g_string_append(output, name), qualifier, (gssize)strlen(qualifier) + 1);
     }
     return g_string_free_to_bytes(output);
 }

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <zlib.h>
 
 #include "base/io.h"
 #include "journal/identity.h"
 #include "sources/saver.h"
 #include "stacks/debug_file.h"
 #include "stacks/demangle.h"
+#include "stacks/qualifiers.h"
 
 enum {
     FUNCTIONS_MOST = 8192,
@@ -32,6 +34,7 @@ struct named_binary {
 struct functions {
     GHashTable *binaries; /* by id */
     GHashTable *by_key;
+    GHashTable *set_aside; /* self_ever, by the digest of a key */
 };
 
 static void free_binary(void *pointer)
@@ -72,6 +75,7 @@ struct functions *functions_new(void)
     struct functions *functions = g_new(struct functions, 1);
     functions->binaries = g_hash_table_new_full(NULL, NULL, NULL, free_binary);
     functions->by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_function);
+    functions->set_aside = g_hash_table_new(NULL, NULL);
     add_binary(functions, BINARY_ID_KERNEL, BINARY_KERNEL, "[kernel]");
     return functions;
 }
@@ -80,6 +84,7 @@ void functions_free(struct functions *functions)
 {
     g_hash_table_unref(functions->binaries);
     g_hash_table_unref(functions->by_key);
+    g_hash_table_unref(functions->set_aside);
     g_free(functions);
 }
 
@@ -111,10 +116,21 @@ void functions_read(struct functions *functions, const struct journal_entry *ent
     }
 }
 
+static char *key_of(const char *name, const char *binary)
+{
+    return g_strconcat(binary, "/", name, NULL);
+}
+
+/* 64 bits, where a C++ name may take kilobytes. */
+static void *digest_of(const char *key)
+{
+    return GSIZE_TO_POINTER((uint64_t)g_str_hash(key) << 32 | crc32_z(0, (const Bytef *)key, strlen(key)));
+}
+
 /* Takes over the name. */
 static struct function *intern(struct functions *functions, char *name, const char *binary)
 {
-    char *key = g_strconcat(binary, "/", name, NULL);
+    char *key = key_of(name, binary);
     struct function *function = g_hash_table_lookup(functions->by_key, key);
     if (function) {
         g_free(key);
@@ -122,7 +138,10 @@ static struct function *intern(struct functions *functions, char *name, const ch
         return function;
     }
     function = g_new(struct function, 1);
-    *function = (struct function){.name = name, .binary = g_strdup(binary)};
+    void *earlier = NULL;
+    g_hash_table_steal_extended(functions->set_aside, digest_of(key), NULL, &earlier);
+    *function =
+        (struct function){.name = name, .binary = g_strdup(binary), .self_ever = GPOINTER_TO_SIZE(earlier)};
     g_hash_table_insert(functions->by_key, key, function);
     return function;
 }
@@ -154,16 +173,24 @@ static const struct symbol *find_symbol(struct named_binary *binary, uint64_t ad
     return hidden ? hidden : symbol;
 }
 
+static char *name_of(const struct named_binary *binary, const struct symbol *symbol)
+{
+    if (binary->kind == BINARY_JIT)
+        return g_strdup(symbol->name);
+    g_autofree char *base = demangle_base_name(symbol->name, binary->symbols);
+    return qualified_name(base, binary->kind == BINARY_ELF ? symbol->module : NULL);
+}
+
 static struct function *name_address(struct functions *functions, struct named_binary *binary,
                                      uint64_t address)
 {
     const struct symbol *symbol = find_symbol(binary, address);
-    g_autofree char *module =
-        symbol && symbol->module[0] ? g_strconcat("[", symbol->module, "]", NULL) : NULL;
+    g_autofree char *module = binary->kind == BINARY_KERNEL && symbol && symbol->module[0]
+                                  ? g_strconcat("[", symbol->module, "]", NULL)
+                                  : NULL;
     char *name = NULL;
     if (symbol && symbol->name[0])
-        name = binary->kind == BINARY_JIT ? g_strdup(symbol->name)
-                                          : demangle_base_name(symbol->name, binary->symbols);
+        name = name_of(binary, symbol);
     else if (binary->kind == BINARY_ELF)
         name = g_strdup_printf("%s+0x%" PRIx64, binary->name, symbol ? symbol->start : address);
     else
@@ -226,7 +253,10 @@ void functions_end_interval(struct functions *functions)
     if (g_hash_table_size(functions->by_key) <= FUNCTIONS_MOST)
         return;
     g_autoptr(GList) all = g_list_sort(functions_list(functions), compare_weights);
-    for (const GList *link = g_list_nth(all, FUNCTIONS_KEPT); link; link = link->next)
-        ((struct function *)link->data)->self_ever = 0;
-    g_hash_table_foreach_remove(functions->by_key, reset_or_drop, NULL);
+    for (const GList *link = g_list_nth(all, FUNCTIONS_KEPT); link; link = link->next) {
+        const struct function *function = link->data;
+        g_autofree char *key = key_of(function->name, function->binary);
+        g_hash_table_insert(functions->set_aside, digest_of(key), GSIZE_TO_POINTER(function->self_ever));
+        g_hash_table_remove(functions->by_key, key);
+    }
 }

@@ -1,4 +1,4 @@
-/* The functions that `top` has seen, in bounded memory. */
+/* The functions that `top` has seen, of which a bounded number are listed. */
 #pragma once
 
 #include "journal/stack.h"
@@ -28,5 +28,5 @@ GList *functions_list(const struct functions *functions);
 
 /* After each piece of the journal: forgets the binaries that no later sample can name. */
 void functions_end_piece(struct functions *functions);
-/* Also forgets the least functions, where there are too many. */
+/* Where there are too many functions, also sets the least aside until they are sampled again. */
 void functions_end_interval(struct functions *functions);
