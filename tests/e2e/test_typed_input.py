@@ -99,6 +99,7 @@ def test_a_name_may_match_on_one_side_of_a_diff_and_be_longer_than_the_kernels(t
     [
         (("export", "--format", "chrome"), "p.json"),
         (("export", "--format", "folded"), "p.folded"),
+        (("export", "--format", "paraver"), "p.prv"),
         (("report",), "p.csv"),
         (("report",), "p.htm"),
         (("diff", "--a-from", 0), "p.json"),

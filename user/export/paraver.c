@@ -5,9 +5,11 @@
 
 #include "analysis/cpu_regions.h"
 #include "analysis/metric_spans.h"
+#include "base/hints.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/sorter.h"
+#include "base/text.h"
 #include "export/paraver_labels.h"
 #include "export/playback.h"
 #include "output/destination.h"
@@ -273,7 +275,9 @@ enum part {
 static bool write_part(const struct paraver *paraver, const char *stem, enum part part, GError **error)
 {
     static const char *const endings[] = {".prv", ".pcf", ".row"};
-    g_autofree char *path = g_strconcat(stem, endings[part], NULL);
+    /* Paraver reads a compressed trace beside plain labels. */
+    bool is_compressed = part == PART_PRV && text_has_ending(paraver->request->output, GZIP_ENDING);
+    g_autofree char *path = g_strconcat(stem, endings[part], is_compressed ? GZIP_ENDING : "", NULL);
     FILE *out = destination_open(path, error);
     if (!out)
         return false;
@@ -292,10 +296,12 @@ static char *stem_of(const char *output)
 {
     if (g_str_has_suffix(output, "/") || g_file_test(output, G_FILE_TEST_IS_DIR))
         return g_build_filename(output, "trace", NULL);
-    size_t length = strlen(output);
-    size_t ending = strlen(".prv");
-    bool has_ending = length > ending && g_ascii_strcasecmp(output + length - ending, ".prv") == 0;
-    return g_strndup(output, length - (has_ending ? ending : 0));
+    static const char *const endings[] = {GZIP_ENDING, ".prv"};
+    char *stem = g_strdup(output);
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++)
+        if (strlen(stem) > strlen(endings[i]) && text_has_ending(stem, endings[i]))
+            stem[strlen(stem) - strlen(endings[i])] = '\0';
+    return stem;
 }
 
 bool export_paraver(const struct export_request *request, GError **error)
@@ -318,9 +324,9 @@ bool export_paraver(const struct export_request *request, GError **error)
         return fail(error, "cannot write in %s: %s.\nChoose another path with -o.", folder,
                     g_strerror(errno));
     if (request->rows->locations->len > MOST_THREADS)
-        message_warning("Paraver opens %u threads only if it was built with extended objects.\n"
-                        "--rank and --host choose fewer.",
-                        request->rows->locations->len);
+        message_warning("Paraver opens %u threads only if it was built with extended objects.%s",
+                        request->rows->locations->len,
+                        HINT("\nChoose fewer with ", "--rank", "--host", "--process"));
     const struct trace *trace = reader_trace(request->reader);
     struct paraver paraver = {
         .request = request,
