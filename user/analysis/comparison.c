@@ -8,6 +8,7 @@
 #include "analysis/matched_names.h"
 #include "analysis/profile_weight.h"
 #include "analysis/sampling_noise.h"
+#include "base/hints.h"
 #include "base/message.h"
 
 enum {
@@ -310,10 +311,9 @@ static bool read_profiles(struct comparison *comparison, struct reader *const *r
         }
     }
     if (g_ascii_strcasecmp(weight_name(&profiles[SIDE_A]), weight_name(&profiles[SIDE_B])) != 0)
-        return fail(
-            error,
-            "cannot compare %s in A with %s in B.\nAdd --weight time, or record both with the same -e.",
-            weight_name(&profiles[SIDE_A]), weight_name(&profiles[SIDE_B]));
+        return fail(error, "cannot compare %s in A with %s in B.%s", weight_name(&profiles[SIDE_A]),
+                    weight_name(&profiles[SIDE_B]),
+                    HINT("\n", "add --weight time", "record both with the same event"));
     if (!pick_functions(profiles, options->functions, error))
         return false;
     for (int side = 0; side < SIDE_COUNT; side++) {

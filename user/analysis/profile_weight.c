@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "journal/counters.h"
@@ -89,11 +90,10 @@ bool profile_choose_weight(struct profile *profile, const char *weight, GError *
     if (events[0])
         g_string_append_printf(known, ", %s", events);
     const struct trace_member *counter = find_counter(trace, name, known);
+    g_autofree char *counting = g_strconcat("-E ", name, NULL);
     if (!counter)
-        return fail(error,
-                    "--weight: the archive has no counter '%s' beside its samples.\nChoose from %s; or "
-                    "record it with -E.",
-                    name, known->str);
+        return fail(error, "--weight: the archive has no counter '%s' beside its samples.\nChoose from %s%s.",
+                    name, known->str, hint_applies(counting) ? "; or record it with -E" : "");
     profile->event = counter->name;
     profile->counts_whole_events = counter->is_relative || g_str_equal(counter->unit, "#");
     profile->weighs_events = profile->weighs_counter = true;
