@@ -97,7 +97,7 @@ def test_real_huge_pages(guest, trace):
 
 
 @needs_plain_events
-@pytest.mark.parametrize("way", ["mremap"])
+@pytest.mark.parametrize("way", ["mremap", "memfd_with_header"])
 def test_moved_text_without_privileges(way):
     with user_tracer() as tracer:
         samples = tracer.record("--", MOVER, way, 0.3).trace.samples

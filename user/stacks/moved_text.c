@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -34,9 +35,13 @@ struct moved_text {
 };
 
 /* A copy of a segment may begin with the ELF header, but has no sections. */
-static bool is_whole_binary(struct binary *binary, const struct binary_origin *origin)
+static bool is_whole_binary(struct binary *binary, bool is_deleted, const struct binary_origin *origin)
 {
     AUTO_CLOSE int file = binary_reopen(binary, origin);
+    struct stat status;
+    /* Where the copy is closed to us, its build ID leads to the program's own file instead. */
+    if (fstat(file, &status) != 0 || (is_deleted && status.st_nlink > 0))
+        return false;
     struct elf_sections sections;
     bool has_sections = elf_sections_open(&sections, file) && sections.names;
     elf_sections_close(&sections);
@@ -50,10 +55,10 @@ bool moved_text_may_be_in(struct binary *binary, const char *reported_path,
         return true;
     struct statfs status;
     /* A memfd counts as deleted too. */
-    bool is_memory =
-        g_str_has_suffix(reported_path, " (deleted)") ||
-        (binary->file >= 0 && fstatfs(binary->file, &status) == 0 && status.f_type == HUGETLBFS_MAGIC);
-    return is_memory && !is_whole_binary(binary, origin);
+    bool is_deleted = g_str_has_suffix(reported_path, " (deleted)");
+    bool is_memory = is_deleted || (binary->file >= 0 && fstatfs(binary->file, &status) == 0 &&
+                                    status.f_type == HUGETLBFS_MAGIC);
+    return is_memory && !is_whole_binary(binary, is_deleted, origin);
 }
 
 bool moved_text_may_be_from(const struct binary *original, const struct binary *copy)
