@@ -315,11 +315,13 @@ static __always_inline __u64 add_user_half(struct sample_scratch *scratch, struc
     bpf_probe_read_kernel(registers, sizeof *registers, (void *)bpf_task_pt_regs(task));
     if (!IP_OF(registers)) /* a worker of io_uring */
         return 0;
-    if (origin)
+    scratch->record.header.detail |= SAMPLE_HAS_USER;
+    if (origin) {
+        scratch->record.header.detail |= CALL_STACK_FROM_ORIGIN;
         rewind_to_origin(registers, origin);
-    else
+    } else {
         undo_probe_trap(task, registers);
-    scratch->record.header.detail |= SAMPLE_HAS_USER | (origin ? CALL_STACK_FROM_ORIGIN : 0);
+    }
     scratch->record.first_frame = task->mm->start_stack;
     struct loop loop = {.scratch = scratch, .task = task};
     if (settings.call_graph == CALL_GRAPH_DWARF)
