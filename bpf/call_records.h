@@ -2,6 +2,7 @@
 /* What BPF and the loader share about calls. */
 #pragma once
 
+#include "duration_bins.h"
 #include "records.h"
 
 /* A function's number: a system call's own, then those of 32-bit programs, then whatever is probed. */
@@ -12,7 +13,7 @@
 #define CALL_WORDS_MAX 12U
 #define CALL_THREADS_MAX 65535U
 #define TALLIES_MAX 32U
-#define TALLY_BUCKETS 40U
+#define BINS_PER_TALLY 16U /* on average: a thread's tallies share them */
 #define TALLY_INTERVAL_NS 100000000ULL
 #define PATH_BYTES 4096U
 #define NAME_BYTES 256U
@@ -62,7 +63,9 @@ struct call_control {
     __u32 slots_used;
     __u32 last_handle;
     __u64 min_duration_ns;
-    __u64 unpaired; /* calls that could be neither followed nor counted */
+    __u64 unpaired;     /* calls that could be neither followed nor counted */
+    __u32 has_overflow; /* something waits in `spilled_tallies` or `queued_calls` */
+    __u32 spilled;      /* entries of the first */
 };
 
 /* Stored in journals: append only. */
@@ -108,7 +111,8 @@ enum call_record_kind {
     RECORD_CALL_BEGIN,
     RECORD_CALL_END,
     RECORD_WAIT_STACK,
-    RECORD_TALLY,
+    RECORD_TALLIES,
+    RECORD_SPILLED_TALLY,
     RECORD_HANDLE,
     RECORD_MPI_PROCESS,
     RECORD_MPI_EVENT,
@@ -126,6 +130,7 @@ enum call_flag {
     CALL_EXCEPTION = 128,     /* kept, though its like are being filtered */
     CALL_PINNED = 256,        /* no filter may drop it */
     CALL_ONLY_COUNTED = 512,  /* it is shown only if it never ends */
+    CALL_RECURSIVE = 1024,    /* it is inside another call of its function */
 };
 
 /* Stored in journals. The words of an I/O call; those of an instant are its arguments. */
@@ -160,25 +165,57 @@ struct call_record {
     struct call call;
 };
 
-/* Calls that were not kept. It is sent before a count can overflow. */
+/* Calls with CALL_RECURSIVE have tallies of their own. */
+#define TALLY_OF_RECURSION 0x10000U
+
+/* Calls that were not kept. */
 struct tally {
-    __u16 function;
-    __u16 count;
-    __u16 errors;
-    __u16 unfinished;
+    __u32 function; /* perhaps with TALLY_OF_RECURSION */
+    __u32 count;
+    __u32 errors;
+    __u32 unfinished;
     __u32 read_handle;
     __u32 written_handle;
     __u64 total_ns;
     __u64 least_ns;
     __u64 most_ns;
     __u64 bytes;
-    __u16 buckets[TALLY_BUCKETS]; /* by the number of binary digits in the duration */
+    __u64 until; /* the end of the last */
 };
 
-struct tally_record {
+/* Stands for the bin of a call that was not timed. */
+#define NO_DURATION_BIN DURATION_BINS
+
+/* A slot of a thread's hash table of histogram bins. A bin whose count is full takes another slot. */
+struct tally_bin {
+    __u16 key;   /* the tally's index, and below it DURATION_BIN_BITS for the bin */
+    __u16 count; /* 0 in a free slot */
+};
+
+/* All of a thread's tallies follow, used or not, and then all of its bins. */
+struct tallies_record {
     struct record_header header;
-    __u64 until; /* the thread's last call that went into any tally */
-    __u64 tid;
+    __u32 tid;
+    __u32 used; /* a bit for each tally */
+};
+
+/* Past this many spilled tallies, new ones have no bin: the rest of the room is for counts and times. */
+#define SPILLED_BINS_MAX 16384U
+#define SPILLED_TALLIES_MAX 32768U
+
+/* Calls for which neither their thread's tallies nor the ring had room are summed by this. */
+struct spill_key {
+    __u32 tid;
+    __u32 function;
+    __u32 bin;
+    __u32 read_handle;
+    __u32 written_handle;
+};
+
+/* Made by the loader. */
+struct spilled_tally_record {
+    struct record_header header;
+    struct spill_key key;
     struct tally tally;
 };
 
@@ -223,24 +260,43 @@ struct open_call {
     };
 };
 
-/* Only its own thread changes it. The tallies follow, and then the open calls. */
+/*
+ * A thread sends its tallies when it makes a call or is interrupted, so the loader takes them from one that
+ * does neither. It asks, waits until any program that has missed the question shows as `busy`, and copies
+ * them. The copy counts only if the thread has not withdrawn the question by then. So the thread never waits,
+ * and needs an atomic operation only after it was asked.
+ */
+enum handover {
+    HANDOVER_NONE,
+    HANDOVER_ASKED,
+    HANDOVER_TAKEN, /* the thread must clear its tallies */
+    HANDOVER_ENDED, /* the thread ended while its ring was full; the loader clears and frees its place */
+};
+
+/* Only its own thread changes it, but for a handover. Its tallies and bins follow, and then the open calls.
+ */
 struct thread_calls {
     __u32 busy; /* a program that interrupts another leaves it alone */
     __u32 depth;
     __u32 announced; /* outer calls that the loader has heard of */
     __u32 generation;
-    __u32 used_tallies; /* a bit for each */
-    __u32 too_deep;     /* open calls in the kernel that there was no room for */
+    __u32 handover; /* an enum handover */
+    __u32 too_deep; /* open calls in the kernel that there was no room for */
     __u64 tallied_since;
-    __u64 tallied_until;
+    __u64 ended_at;              /* with HANDOVER_ENDED */
     __u64 moved;                 /* bytes, of the probed call that is ending */
     __u64 io[IO_WORDS];          /* of the system call that it is in */
-    struct call_record outgoing; /* these two would not fit the BPF stack */
-    struct tally_record outgoing_tally;
+    struct call_record outgoing; /* these would not fit the BPF stack */
+    struct spill_key spill_key;
+    struct tally spill;
+    struct tally spill_sum;
+    struct tallies_record tallies;
 };
 
+#define TALLIES_BYTES(tallies) \
+    ((tallies) * (sizeof(struct tally) + BINS_PER_TALLY * sizeof(struct tally_bin)))
 #define THREAD_CALLS_BYTES(tallies, depth) \
-    (sizeof(struct thread_calls) + (tallies) * sizeof(struct tally) + (depth) * sizeof(struct open_call))
+    (sizeof(struct thread_calls) + TALLIES_BYTES(tallies) + (depth) * sizeof(struct open_call))
 
 _Static_assert(sizeof(struct call) <= SAMPLE_TRAILER_BYTES, "a call must fit behind its stack");
-_Static_assert(sizeof(struct tally) == 128, "tallies are found by a shift");
+_Static_assert(sizeof(struct tally) == 64, "tallies are found by a shift");

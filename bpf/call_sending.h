@@ -5,12 +5,12 @@
 #include "call_threads.h"
 #include "stacks.h"
 
-/* As a ring fills, in sixteenths, stacks go first and then whole calls. The rest is for totals and returns.
- */
-enum {
-    FULL_FOR_STACKS = 12,
-    FULL_FOR_CALLS = 15,
-};
+/* Sized and emptied by the loader. */
+struct {
+    __uint(type, BPF_MAP_TYPE_QUEUE);
+    __uint(max_entries, 1);
+    __uint(value_size, sizeof(struct call_record));
+} queued_calls __weak SEC(".maps");
 
 static __always_inline __u64 call_bytes(const struct call *call)
 {
@@ -25,6 +25,18 @@ static __always_inline __u64 call_bytes(const struct call *call)
 static __always_inline bool send_bare(struct call_record *record)
 {
     return ring_send(RING_CALLS, &record->header, sizeof record->header + call_bytes(&record->call));
+}
+
+/*
+ * For the end of a call that was announced, which no tally can stand in for. Linux 6.1 refuses a queue to a
+ * sleepable program.
+ */
+static __always_inline void send_or_queue(struct call_record *record)
+{
+    if (ring_fullness(RING_CALLS) >= FULL_FOR_CALLS && bpf_map_push_elem(&queued_calls, record, 0) == 0)
+        call_control.has_overflow = true;
+    else
+        send_bare(record);
 }
 
 /* Without a call, the stack is the whole of it. */

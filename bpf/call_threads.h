@@ -12,6 +12,18 @@
 extern const volatile struct call_settings call_settings;
 extern struct call_control call_control;
 
+/* As a ring fills, in sixteenths, stacks go first and then calls. The rest is for handles and messages. */
+enum {
+    FULL_FOR_STACKS = 12,
+    FULL_FOR_CALLS = 15,
+};
+
+/* In call_tallies.bpf.c. The verifier checks a global function once, and not for each of its callers. */
+int tallies_send(__u32 tid, __u64 time);
+int tallies_reclaim(__u32 tid);
+int tallies_release(__u32 tid, __u64 time);
+int tallies_abandon(__u32 tid);
+
 enum {
     SLOTS_PER_PAGE = PAGE_BYTES / sizeof(__u16)
 };
@@ -26,6 +38,7 @@ struct {
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(struct thread_calls));
@@ -52,6 +65,12 @@ static __always_inline struct thread_calls *calls_find(__u32 tid)
     return bpf_map_lookup_elem(&call_pool, &index);
 }
 
+/* Linux 6.1 checks a global function even when nothing can reach it, and then the pool has no size. */
+static __always_inline struct thread_calls *calls_find_if_enabled(__u32 tid)
+{
+    return call_settings.enabled ? calls_find(tid) : NULL;
+}
+
 static __always_inline void count_unpaired(__u64 calls)
 {
     __sync_fetch_and_add(&call_control.unpaired, calls);
@@ -68,13 +87,14 @@ static __noinline int calls_allocate(__u32 tid)
     struct thread_calls *calls = bpf_map_lookup_elem(&call_pool, &index);
     if (!slot || !calls)
         return -1;
-    calls->busy = calls->depth = calls->announced = calls->used_tallies = calls->too_deep = 0;
-    calls->outgoing.call.tid = tid;
+    calls->busy = calls->depth = calls->announced = calls->handover = calls->too_deep = 0;
+    calls->outgoing.call.tid = calls->tallies.tid = tid;
     barrier();
     *slot = index + 1;
     return 0;
 }
 
+/* Its tallies must be clear. */
 static __always_inline void calls_free(__u32 tid)
 {
     __u16 *slot = slot_of(tid);
@@ -91,10 +111,17 @@ static __always_inline struct tally *tally_at(struct thread_calls *calls, __u64 
     return (struct tally *)(calls + 1) + (index & (call_settings.tallies - 1));
 }
 
+static __always_inline struct tally_bin *tally_bin_at(struct thread_calls *calls, __u64 index)
+{
+    barrier_var(index);
+    return (struct tally_bin *)((struct tally *)(calls + 1) + call_settings.tallies) +
+           (index & (call_settings.tallies * BINS_PER_TALLY - 1));
+}
+
 static __always_inline struct open_call *call_at(struct thread_calls *calls, __u64 level)
 {
     barrier_var(level);
-    return (struct open_call *)((struct tally *)(calls + 1) + call_settings.tallies) +
+    return (struct open_call *)((char *)(calls + 1) + TALLIES_BYTES(call_settings.tallies)) +
            (level & (call_settings.depth - 1));
 }
 
@@ -110,6 +137,8 @@ static __always_inline bool calls_lock(struct thread_calls *calls)
         return false;
     calls->busy = true;
     barrier();
+    if (calls->handover)
+        tallies_reclaim(calls->tallies.tid);
     return true;
 }
 

@@ -49,7 +49,7 @@ static long report_open_call(__u32 level, struct visit_walk *walk)
 
 /*
  * Runs in the loader. At a journal's start it says where each waiting thread is, as that may never run again.
- * At the very end, when threads no longer touch their calls, it collects what they hold.
+ * At the very end, when threads no longer touch their calls, it reports those that are open.
  */
 SEC("iter.s/task")
 int visit_calls(struct bpf_iter__task *visit)
@@ -65,8 +65,6 @@ int visit_calls(struct bpf_iter__task *visit)
     struct thread_calls *calls = call_settings.enabled ? calls_find(task->pid) : NULL;
     if (calls) {
         bpf_loop(CALL_DEPTH_MAX, report_open_call, &(struct visit_walk){task, calls}, 0);
-        if (call_control.is_ending)
-            tallies_send(calls, record.header.time);
     } else if (!call_control.is_ending && task->mm && !(task->flags & PF_KTHREAD)) {
         record.call.function = function_of(task, syscall_number((void *)bpf_task_pt_regs(task)));
         record.call.flags |= CALL_UNSTARTED;

@@ -26,12 +26,16 @@ static long announce_next(__u32 index, struct call_walk *walk)
         calls->announced++;
         return 0;
     }
+    /* A call that the loader has not heard of can still be tallied. */
+    if (ring_fullness(RING_CALLS) >= FULL_FOR_CALLS)
+        return 1;
     struct call_record *record = &calls->outgoing;
     record->header = (struct record_header){.time = walk->time, .kind = RECORD_CALL_BEGIN};
     record->call.flags = exception_flag(call_at(calls, calls->announced)->function);
     record->call.result = 0;
     describe_call(record, calls, calls->announced);
-    send_call(walk->context, walk->task, record, call_at(calls, calls->announced));
+    if (!send_call(walk->context, walk->task, record, call_at(calls, calls->announced)))
+        return 1;
     calls->announced++;
     return 0;
 }
@@ -49,6 +53,9 @@ static __always_inline void calls_announce(void *context, struct task_struct *ta
         bpf_loop(CALL_DEPTH_MAX, announce_next, &walk, 0);
 }
 
+/* In calls.bpf.c: CALL_RECURSIVE or 0, for that thread's innermost call. */
+int recursion_flag(__u32 tid);
+
 /* NULL, and the call is counted, when there is no room. The caller sets its beginning. */
 static __always_inline struct open_call *calls_push(struct thread_calls *calls, __u32 function,
                                                     enum call_kind kind)
@@ -62,7 +69,7 @@ static __always_inline struct open_call *calls_push(struct thread_calls *calls, 
     struct open_call *call = call_at(calls, calls->depth++);
     call->function = function;
     call->kind = kind;
-    call->flags = 0;
+    call->flags = kind != CALL_OF_SYSTEM && calls->depth > 1 ? recursion_flag(calls->tallies.tid) : 0;
     return call;
 }
 
@@ -102,7 +109,7 @@ static __always_inline void calls_pop(void *context, struct task_struct *task, s
     struct open_call *call = call_at(calls, --calls->depth);
     if (calls->announced > calls->depth) {
         calls->announced = calls->depth;
-        send_bare(end_record(calls, outcome));
+        send_or_queue(end_record(calls, outcome));
     } else if (is_worth_keeping(call, outcome)) {
         calls_announce(context, task, calls, calls->depth, outcome->end);
         if (!send_call(context, task, end_record(calls, outcome), call))
@@ -142,7 +149,7 @@ SUBPROGRAM int calls_drop(struct thread_calls *calls, __u64 time)
     if (calls->announced > calls->depth) {
         calls->announced = calls->depth;
         if (ended != TEAM_END_SENT)
-            send_bare(end_record(calls, &outcome));
+            send_or_queue(end_record(calls, &outcome));
     } else if (ended) {
         outcome.end = ended;
         if (ended != TEAM_END_SENT)
@@ -223,27 +230,25 @@ static __always_inline __u64 user_stack_pointer(struct task_struct *task)
 /* The current task is sampled or switched out at `now`. What this sends is stamped before that. */
 static __always_inline void calls_interrupt(void *context, struct task_struct *task, bool exits, __u64 now)
 {
-    if (!call_settings.enabled)
+    if (!call_settings.enabled || !control.recording)
         return;
     struct thread_calls *calls = calls_find(task->pid);
     if (!calls || !calls_lock(calls))
         return;
-    bool in_scope = mark_of(task->pid) == MARK_RECORDED;
-    if (in_scope && control.recording) {
-        __u64 time = now - 1;
-        calls_drop_left(task, calls, user_stack_pointer(task), time);
-        calls_announce(context, task, calls, calls->depth, time);
-        if (exits)
-            tallies_send(calls, time);
-        else
-            tallies_send_if_due(calls, time);
+    if (mark_of(task->pid) != MARK_RECORDED) {
+        tallies_abandon(task->pid);
+        return;
     }
-    if (control.recording && (exits || !in_scope)) {
-        tallies_abandon(calls);
-        calls_free(task->pid);
-    } else {
-        calls_unlock(calls);
+    __u64 time = now - 1;
+    calls_drop_left(task, calls, user_stack_pointer(task), time);
+    calls_announce(context, task, calls, calls->depth, time);
+    if (exits) {
+        calls_drop_to(calls, calls->announced, time);
+        tallies_release(task->pid, time);
+        return;
     }
+    tallies_send_if_due(calls, time);
+    calls_unlock(calls);
 }
 
 /* For the return of a call: the current task's calls, locked. Otherwise NULL. */

@@ -94,7 +94,7 @@ static __always_inline void send_end_for(struct thread_calls *master, struct thr
     describe_call(record, worker, level);
     call_at(worker, level)->ended = TEAM_END_SENT;
     record->header = (struct record_header){.time = bpf_ktime_get_ns(), .kind = RECORD_CALL_END};
-    send_bare(record);
+    send_or_queue(record);
     record->call.tid = own_tid;
 }
 

@@ -141,7 +141,9 @@ os.spawnl(os.P_WAIT, "{PHASES}", "phases", "100", "{tracer.folder}")
         assert any("early" in sample.stack for sample in trace.samples)
         assert within(tracer.folder, bytes_moved(trace)[1]).keys() == {"early"}
     waiting = the(call for thread in first.threads for call in thread.calls("read") if call.duration_s > 0.49)
-    assert waiting.attributes.keys() == {"unstarted", "unfinished"} and "start_thread" in waiting.stack
+    assert (
+        waiting.attributes.keys() == {"unstarted", "unfinished", "lasted"} and "start_thread" in waiting.stack
+    )
 
 
 def test_without_the_flight_recorder_the_signal_is_the_commands(tracer):

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/longest.h"
+#include "analysis/percentiles.h"
 #include "analysis/view.h"
 #include "archive/kernel_names.h"
 #include "base/hints.h"
@@ -70,7 +71,8 @@ struct group {
     uint64_t total_ns;
     uint64_t queued_ns;
     uint64_t queued_count;
-    GArray *latencies;
+    uint64_t most_ns;
+    struct distribution latencies;
 };
 
 struct survey {
@@ -78,6 +80,7 @@ struct survey {
     struct time_range range;
     bool by_process;
     GHashTable *groups;
+    struct percentiles *percentiles;
     GHashTable *in_flight;
     GArray *slowest; /* NULL unless the rows are requests */
     uint64_t requests;
@@ -99,12 +102,6 @@ static gboolean same_kind(const void *one, const void *other)
     return memcmp(one, other, sizeof(struct kind)) == 0;
 }
 
-static void free_group(void *group)
-{
-    g_array_unref(((struct group *)group)->latencies);
-    g_free(group);
-}
-
 static struct group *find_group(const struct survey *survey, struct kind kind)
 {
     if (!survey->by_process)
@@ -112,7 +109,7 @@ static struct group *find_group(const struct survey *survey, struct kind kind)
     struct group *group = g_hash_table_lookup(survey->groups, &kind);
     if (!group) {
         group = g_new(struct group, 1);
-        *group = (struct group){.kind = kind, .latencies = g_array_new(FALSE, FALSE, sizeof(uint64_t))};
+        *group = (struct group){.kind = kind};
         g_hash_table_insert(survey->groups, &group->kind, group);
     }
     return group;
@@ -156,7 +153,9 @@ static void complete_request(struct survey *survey, struct request *request, uin
     group->bytes += bytes;
     group->errors += request->failed;
     group->total_ns += request->latency;
-    g_array_append_val(group->latencies, request->latency);
+    group->most_ns = MAX(group->most_ns, request->latency);
+    percentiles_add(survey->percentiles, &group->latencies,
+                    (struct duration_bounds){request->latency, request->latency}, 1);
 }
 
 static void on_io(void *self, uint64_t time, const struct trace_io *io)
@@ -189,14 +188,6 @@ static struct cell if_known(int64_t number)
     return number == TRACE_ABSENT ? CELL_EMPTY : CELL_INTEGER(number);
 }
 
-/* By nearest rank, of latencies that fall. */
-static struct cell percentile(const GArray *latencies, uint64_t percent)
-{
-    if (latencies->len == 0)
-        return CELL_EMPTY;
-    return mean_us(g_array_index(latencies, uint64_t, latencies->len * (100 - percent) / 100), 1);
-}
-
 static struct table *tabulate_groups(const struct survey *survey)
 {
     size_t first = survey->by_process ? PID : DEVICE;
@@ -205,7 +196,6 @@ static struct table *tabulate_groups(const struct survey *survey)
     g_hash_table_iter_init(&iterator, survey->groups);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         const struct group *group = value;
-        g_array_sort(group->latencies, longest_compare);
         const struct cell row[COLUMN_COUNT] = {
             [PID] = if_known(group->kind.pid),
             [COMMAND] = CELL_TEXT(group->kind.command),
@@ -214,10 +204,10 @@ static struct table *tabulate_groups(const struct survey *survey)
             [REQUESTS] = CELL_INTEGER(group->requests),
             [BYTES] = CELL_INTEGER(group->bytes),
             [TOTAL_S] = CELL_REAL((double)group->total_ns / NS_PER_S),
-            [MEAN_US] = mean_us(group->total_ns, group->latencies->len),
-            [MEDIAN_US] = percentile(group->latencies, 50),
-            [P99_US] = percentile(group->latencies, 99),
-            [MAX_US] = percentile(group->latencies, 100),
+            [MEAN_US] = mean_us(group->total_ns, group->latencies.count),
+            [MEDIAN_US] = percentile_cell(&group->latencies, group->latencies.median),
+            [P99_US] = percentile_cell(&group->latencies, group->latencies.p99),
+            [MAX_US] = mean_us(group->most_ns, group->latencies.count > 0),
             [QUEUED_US] = mean_us(group->queued_ns, group->queued_count),
             [ERRORS] = CELL_INTEGER(group->errors),
         };
@@ -270,7 +260,7 @@ static char *describe(const struct survey *survey)
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
     static const struct trace_visitor visitor = {.location_begin = on_location, .io = on_io};
-    g_autoptr(GHashTable) groups = g_hash_table_new_full(hash_kind, same_kind, NULL, free_group);
+    g_autoptr(GHashTable) groups = g_hash_table_new_full(hash_kind, same_kind, NULL, g_free);
     g_autoptr(GHashTable) in_flight = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     g_autoptr(GArray) slowest = g_array_new(FALSE, FALSE, sizeof(struct request));
     struct survey survey = {
@@ -278,6 +268,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         .range = options->range,
         .by_process = g_str_equal(options->by, "process"),
         .groups = groups,
+        .percentiles = percentiles_new(),
         .in_flight = in_flight,
         .slowest = g_str_equal(options->by, "request") ? slowest : NULL,
         .attributes = {reader_attribute(reader, BLOCK_OPERATION_ATTRIBUTE),
@@ -285,7 +276,10 @@ static struct table *compute(struct reader *reader, const struct view_options *o
                        reader_attribute(reader, SECTOR_ATTRIBUTE), reader_attribute(reader, QUEUED_ATTRIBUTE),
                        reader_attribute(reader, BLOCK_STATUS_ATTRIBUTE)},
     };
-    if (!reader_visit(reader, &visitor, &survey, error))
+    bool is_read =
+        reader_visit(reader, &visitor, &survey, error) && percentiles_finish(survey.percentiles, error);
+    percentiles_free(survey.percentiles);
+    if (!is_read)
         return NULL;
     struct table *table = survey.slowest ? tabulate_requests(slowest) : tabulate_groups(&survey);
     table->caption = describe(&survey);

@@ -1,9 +1,8 @@
 /* The view `calls`: how often each system call and probed function ran, and for how long. */
 #include <inttypes.h>
-#include <math.h>
 
 #include "analysis/callers.h"
-#include "analysis/filtered.h"
+#include "analysis/filtered_durations.h"
 #include "analysis/rows.h"
 #include "base/hints.h"
 #include "base/units.h"
@@ -72,6 +71,7 @@ struct row {
     uint64_t filtered;
     uint64_t unfinished;
     uint64_t buckets[DURATION_BUCKETS];
+    struct distribution durations;
 };
 
 struct open_call {
@@ -84,11 +84,16 @@ struct census {
     struct time_range range;
     enum grouping by;
     struct filtered_reader filtered;
+    struct histogram_reader histograms;
+    struct percentiles *percentiles;
     uint32_t error;
     uint32_t unfinished;
+    uint32_t continues;
+    uint32_t lasted;
     struct rows rows;
     GStringChunk *names; /* each once, so that a name's address identifies it */
     const char *thread;  /* its process's or its own name; NULL outside a thread */
+    uint64_t thread_begin;
     GArray *entered_at;
     uint32_t *open_calls;  /* of this thread, by region */
     uint64_t *detached_at; /* by region, plus one */
@@ -120,9 +125,10 @@ static uint64_t close_call(struct census *census)
     return call->since;
 }
 
-static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
 {
     struct census *census = self;
+    census->thread_begin = time;
     bool own = census->by == BY_THREAD;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", own ? thread->comm : thread->process_comm,
                                             own ? thread->tid : thread->pid);
@@ -167,19 +173,26 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     if (!census->thread || context->region->state != THREAD_RUNNING || entered_at->len == 0)
         return;
     uint64_t begin = close_call(census);
+    /* A call from before the archive is entered late if its thread woke before the recorder had found it. */
+    uint64_t lasted = (uint64_t)MAX(reader_number(census->reader, census->lasted, 0), 0);
+    begin = MIN(begin, MAX(time - MIN(lasted, time), census->thread_begin));
     if (!time_range_touches(census->range, begin, time))
         return;
     int64_t error = reader_number(census->reader, census->error, 0);
     struct row *row = row_of(census, context->region, group_of_call(census, context, error));
-    uint64_t duration = time - begin;
-    row->calls++;
     /* A recursive call lies within the time of the outermost one. */
     if (census->open_calls[context->region->index] == 0)
         row->total_ns += time_range_overlap(census->range, begin, time);
+    /* A call that spans a rotation counts where it ends. */
+    if (reader_number(census->reader, census->continues, 0) > 0 && time < census->range.to)
+        return;
+    uint64_t duration = MAX(time - begin, lasted);
+    row->calls++;
     row->whole_ns += duration;
     row->errors += error > 0;
     row->unfinished += reader_number(census->reader, census->unfinished, 0) > 0;
-    row->buckets[MIN(duration ? g_bit_storage(duration) : 0, DURATION_BUCKETS - 1)]++;
+    row->buckets[duration_bucket(duration)]++;
+    percentiles_add(census->percentiles, &row->durations, (struct duration_bounds){duration, duration}, 1);
     add_times(row, 1, duration, duration);
 }
 
@@ -198,33 +211,18 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
     struct row *row = row_of(census, calls.region, unknown ? "[filtered]" : NULL);
     row->calls += calls.count;
     row->filtered += calls.count;
-    row->total_ns += calls.total_ns;
+    row->total_ns += calls.total_ns - calls.recursive_ns;
     row->whole_ns += calls.total_ns;
     row->errors += calls.errors;
     row->unfinished += calls.untimed;
-    add_times(row, calls.count - MIN(calls.count, calls.untimed), calls.least_ns, calls.most_ns);
-    filtered_add_buckets(&census->filtered, row->buckets);
+    uint64_t timed =
+        histogram_read(&census->histograms, &calls, census->percentiles, &row->durations, row->buckets);
+    add_times(row, timed, calls.least_ns, calls.most_ns);
 }
 
 static struct cell microseconds(const struct row *row, double nanoseconds)
 {
     return row->timed ? CELL_REAL(nanoseconds / NS_PER_US) : CELL_EMPTY;
-}
-
-/* Within its bucket, durations are taken to be spread evenly between the bounds that are known. */
-static double quantile(const struct row *row, double share)
-{
-    double rank = share * (double)row->timed;
-    for (int i = 0; i < DURATION_BUCKETS; i++) {
-        double count = (double)row->buckets[i];
-        if (count > 0 && rank <= count) {
-            double low = MAX(ldexp(1, i - 1), (double)row->least_ns);
-            double high = MIN(ldexp(1, i), (double)row->most_ns);
-            return MIN(low + (high - low) * rank / count, (double)row->most_ns);
-        }
-        rank -= count;
-    }
-    return (double)row->most_ns;
 }
 
 static void add_totals(struct table *table, const struct row *row, uint64_t detached_at)
@@ -235,8 +233,8 @@ static void add_totals(struct table *table, const struct row *row, uint64_t deta
         [TOTAL_S] = CELL_REAL((double)row->total_ns / NS_PER_S),
         [MEAN_US] = microseconds(row, (double)row->whole_ns / (double)MAX(row->timed, 1)),
         [MIN_US] = microseconds(row, (double)row->least_ns),
-        [P50_US] = microseconds(row, quantile(row, 0.5)),
-        [P99_US] = microseconds(row, quantile(row, 0.99)),
+        [P50_US] = percentile_cell(&row->durations, row->durations.median),
+        [P99_US] = percentile_cell(&row->durations, row->durations.p99),
         [MAX_US] = microseconds(row, (double)row->most_ns),
         [ERRORS] = CELL_INTEGER(row->errors),
         [FILTERED] = CELL_INTEGER(row->filtered),
@@ -277,6 +275,7 @@ static struct table *tabulate(const struct census *census)
         table_add_column(table, (struct column){groupings[census->by], COLUMN_TEXT}, groupings[census->by]);
     g_ptr_array_sort(census->rows.all, compare_rows);
     struct row all = {0};
+    bool knows_percentiles = true;
     for (guint i = 0; i < census->rows.all->len; i++) {
         const struct row *row = census->rows.all->pdata[i];
         if (histograms)
@@ -285,14 +284,20 @@ static struct table *tabulate(const struct census *census)
             add_totals(table, row, census->detached_at[row->region->index]);
         all.calls += row->calls;
         all.filtered += row->filtered;
+        knows_percentiles &=
+            percentile_is_known(row->durations.median) && percentile_is_known(row->durations.p99);
     }
     if (!histograms)
         table_hide_empty_columns(table, LOWER_BOUND_FROM_S);
+    const char *remark =
+        histograms || knows_percentiles
+            ? ""
+            : ". Where a percentile is empty, the archive's histogram is too coarse: see --by duration";
     table->caption =
-        all.calls
+        census->rows.all->len
             ? g_strdup_printf("%" PRIu64 " calls, of which %" PRIu64
-                              " were filtered: counted, but not on the timeline",
-                              all.calls, all.filtered)
+                              " were filtered: counted, but not on the timeline%s",
+                              all.calls, all.filtered, remark)
             : g_strconcat("No calls.",
                           HINT_TO_RECORD(" Record them with ", "-s", "--posix-io", "--uprobe", "--kprobe"),
                           NULL);
@@ -314,6 +319,9 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         .by = options->grouping,
         .error = reader_attribute(reader, "errno"),
         .unfinished = reader_attribute(reader, "unfinished"),
+        .continues = reader_attribute(reader, CONTINUES_ATTRIBUTE),
+        .lasted = reader_attribute(reader, LASTED_ATTRIBUTE),
+        .percentiles = percentiles_new(),
         .rows = rows_new(sizeof(struct row)),
         .names = names,
         .entered_at = entered_at,
@@ -321,7 +329,13 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         .detached_at = g_new0(uint64_t, reader_trace(reader)->regions->len + 1),
     };
     filtered_reader_init(&census.filtered, reader, options->range);
-    struct table *table = reader_visit(reader, &visitor, &census, error) ? tabulate(&census) : NULL;
+    histogram_reader_init(&census.histograms, reader);
+    struct table *table =
+        reader_visit(reader, &visitor, &census, error) && percentiles_finish(census.percentiles, error)
+            ? tabulate(&census)
+            : NULL;
+    histogram_reader_clear(&census.histograms);
+    percentiles_free(census.percentiles);
     rows_clear(&census.rows);
     g_free(census.open_calls);
     g_free(census.detached_at);

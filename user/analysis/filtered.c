@@ -10,6 +10,7 @@ void filtered_reader_init(struct filtered_reader *filtered, const struct reader 
         .range = range,
         .region = reader_attribute(reader, "region"),
         .age = reader_attribute(reader, "age"),
+        .recursive = reader_attribute(reader, RECURSIVE_ATTRIBUTE),
         .errors = reader_attribute(reader, "errors"),
         .untimed = reader_attribute(reader, "untimed"),
         .least = reader_attribute(reader, "min"),
@@ -19,10 +20,6 @@ void filtered_reader_init(struct filtered_reader *filtered, const struct reader 
         .source = reader_attribute(reader, "source"),
         .destination = reader_attribute(reader, "destination"),
     };
-    for (unsigned i = 0; i < DURATION_BUCKETS; i++) {
-        g_autofree char *name = g_strdup_printf(BUCKET_ATTRIBUTE_FORMAT, UINT64_C(1) << i);
-        filtered->buckets[i] = reader_attribute(reader, name);
-    }
 }
 
 static uint64_t number(const struct filtered_reader *filtered, uint32_t attribute)
@@ -54,12 +51,7 @@ bool filtered_read(const struct filtered_reader *filtered, uint64_t time, const 
         .source = reader_handle(filtered->reader, filtered->source),
         .destination = reader_handle(filtered->reader, filtered->destination),
     };
+    calls->recursive_ns = MIN(number(filtered, filtered->recursive), calls->total_ns);
     uint64_t age = number(filtered, filtered->age);
     return calls->region && time_range_contains(filtered->range, time - MIN(time, age));
-}
-
-void filtered_add_buckets(const struct filtered_reader *filtered, uint64_t buckets[DURATION_BUCKETS])
-{
-    for (unsigned i = 0; i < DURATION_BUCKETS; i++)
-        buckets[i] += number(filtered, filtered->buckets[i]);
 }

@@ -8,6 +8,7 @@ struct filtered_calls {
     const struct trace_region *region;
     uint64_t count;
     uint64_t total_ns;
+    uint64_t recursive_ns; /* the part of that inside other calls of the region */
     uint64_t errors;
     uint64_t untimed;
     uint64_t least_ns;
@@ -21,8 +22,7 @@ struct filtered_calls {
 struct filtered_reader {
     const struct reader *reader;
     struct time_range range;
-    uint32_t region, age, errors, untimed, least, most, bytes, operation, source, destination;
-    uint32_t buckets[DURATION_BUCKETS];
+    uint32_t region, age, errors, untimed, least, most, bytes, operation, source, destination, recursive;
 };
 
 void filtered_reader_init(struct filtered_reader *filtered, const struct reader *reader,
@@ -31,6 +31,3 @@ void filtered_reader_init(struct filtered_reader *filtered, const struct reader 
 /* From a visitor's `metric`. False for another metric, or for calls outside the range. */
 bool filtered_read(const struct filtered_reader *filtered, uint64_t time, const struct trace_metric *metric,
                    const double *values, struct filtered_calls *calls);
-
-/* Of the same event. */
-void filtered_add_buckets(const struct filtered_reader *filtered, uint64_t buckets[DURATION_BUCKETS]);

@@ -60,6 +60,8 @@ struct operation {
 };
 
 struct census {
+    const struct reader *reader;
+    uint32_t continues;
     struct time_range range;
     bool by_process;
     struct filtered_reader filtered;
@@ -68,7 +70,8 @@ struct census {
     uint32_t process_number;
     GStringChunk *names;
     GArray *in_flight;
-    GArray *entered_at; /* of the open regions */
+    GPtrArray *cancelled; /* the traffic that the current call's cancelled operations were counted in */
+    GArray *entered_at;   /* of the open regions */
 };
 
 /* The reader has each path once, so its address identifies it. */
@@ -108,10 +111,13 @@ static void end_operation(struct census *census, uint64_t time, const struct tra
         g_array_remove_index_fast(census->in_flight, i);
         /* Bytes belong to the moment of completion, so that adjoining ranges add up. */
         bool ends_here = time_range_contains(census->range, time);
-        if (time_range_touches(census->range, operation.time, time))
-            add_traffic(&row_of(census, end->handle)->by_operation[operation.begun.operation],
-                        (struct traffic){ends_here, ends_here ? end->bytes : 0,
-                                         time_range_overlap(census->range, operation.time, time)});
+        if (!time_range_touches(census->range, operation.time, time))
+            return;
+        struct traffic *sum = &row_of(census, end->handle)->by_operation[operation.begun.operation];
+        add_traffic(sum, (struct traffic){ends_here, ends_here ? end->bytes : 0,
+                                          time_range_overlap(census->range, operation.time, time)});
+        if (ends_here && end->kind == TRACE_IO_CANCELLED)
+            g_ptr_array_add(census->cancelled, sum);
         return;
     }
 }
@@ -124,8 +130,13 @@ static void on_enter(void *self, uint64_t time, G_GNUC_UNUSED const struct trace
 static void on_leave(void *self, G_GNUC_UNUSED uint64_t time,
                      G_GNUC_UNUSED const struct trace_context *context)
 {
-    GArray *entered_at = ((struct census *)self)->entered_at;
-    entered_at->len -= entered_at->len > 0;
+    struct census *census = self;
+    census->entered_at->len -= census->entered_at->len > 0;
+    /* An operation that spans a rotation counts where it ends. */
+    for (guint i = 0; i < census->cancelled->len; i++)
+        ((struct traffic *)census->cancelled->pdata[i])->count -=
+            reader_number(census->reader, census->continues, 0) > 0;
+    g_ptr_array_set_size(census->cancelled, 0);
 }
 
 /* For a call that began before the recording, the file is known only at its end. */
@@ -230,7 +241,11 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     g_autoptr(GArray) in_flight = g_array_new(FALSE, FALSE, sizeof(struct operation));
     g_autoptr(GArray) entered_at = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
-    struct census census = {.range = options->range,
+    g_autoptr(GPtrArray) cancelled = g_ptr_array_new();
+    struct census census = {.reader = reader,
+                            .continues = reader_attribute(reader, CONTINUES_ATTRIBUTE),
+                            .cancelled = cancelled,
+                            .range = options->range,
                             .by_process = g_str_equal(options->by, "process"),
                             .rows = rows_new(sizeof(struct row)),
                             .names = names,

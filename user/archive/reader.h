@@ -260,6 +260,8 @@ int64_t reader_number(const struct reader *reader, uint32_t attribute, int64_t o
 const char *reader_text(const struct reader *reader, uint32_t attribute);
 const struct trace_region *reader_region(const struct reader *reader, uint32_t attribute);
 const struct trace_handle *reader_handle(const struct reader *reader, uint32_t attribute);
+/* Its attributes one by one. False past the last; the number is TRACE_ABSENT for one that is no integer. */
+bool reader_attribute_at(const struct reader *reader, uint32_t index, uint32_t *attribute, int64_t *number);
 
 /*
  * As often as needed. Reads a damaged location up to the damage and warns, once; fails when nothing is

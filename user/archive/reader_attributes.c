@@ -44,6 +44,17 @@ int64_t reader_number(const struct reader *reader, uint32_t attribute, int64_t o
     return type == OTF2_TYPE_NONE ? otherwise : attribute_integer(type, value);
 }
 
+bool reader_attribute_at(const struct reader *reader, uint32_t index, uint32_t *attribute, int64_t *number)
+{
+    if (index >= OTF2_AttributeList_GetNumberOfElements(reader->current))
+        return false;
+    OTF2_Type type = OTF2_TYPE_NONE;
+    OTF2_AttributeValue value = {0};
+    OTF2_AttributeList_GetAttributeByIndex(reader->current, index, attribute, &type, &value);
+    *number = attribute_integer(type, value);
+    return true;
+}
+
 static const void *find_definition(const struct reader *reader, uint32_t attribute, OTF2_Type type,
                                    enum id_kind kind)
 {

@@ -64,6 +64,8 @@ struct calls {
     uint32_t error;
     uint32_t unfinished;
     uint32_t unstarted;
+    uint32_t continues;
+    uint32_t lasted;
     uint32_t arguments[CALL_WORDS_MAX];
     uint64_t kept;
     uint64_t filtered;
@@ -90,6 +92,10 @@ static void *create(struct timeline *timeline)
         catalog_attribute(catalog, "unfinished", "the call's return was not seen", OTF2_TYPE_UINT32);
     calls->unstarted =
         catalog_attribute(catalog, "unstarted", "the call began before the recording", OTF2_TYPE_UINT32);
+    calls->continues = catalog_attribute(catalog, CONTINUES_ATTRIBUTE, "the call goes on in the next archive",
+                                         OTF2_TYPE_UINT32);
+    calls->lasted =
+        catalog_attribute(catalog, LASTED_ATTRIBUTE, "nanoseconds since the call began", OTF2_TYPE_UINT64);
     timeline->holds_events = true;
     return calls;
 }
@@ -273,6 +279,12 @@ static void enter(struct calls *calls, const struct call_entry *parts)
     calls->stacks_lost += (parts->flags & CALL_STACK_LOST) != 0;
 }
 
+static bool outlives_archive(const struct timeline *timeline, const struct timeline_thread *thread)
+{
+    return timeline->session->is_continued && timeline->now >= timeline->session->end &&
+           thread->exit_status < 0;
+}
+
 /* Without `end`, its return was not seen. */
 static void leave(struct calls *calls, struct timeline_thread *thread, const struct call_entry *end)
 {
@@ -295,6 +307,10 @@ static void leave(struct calls *calls, struct timeline_thread *thread, const str
         add_attribute(calls, thread, now, calls->error, (uint64_t)-end->result);
     if (call->unstarted)
         add_attribute(calls, thread, now, calls->unstarted, true);
+    if (call->unstarted && call->begin)
+        add_attribute(calls, thread, now, calls->lasted, now - MIN(call->begin, now));
+    if (!end && outlives_archive(calls->timeline, thread))
+        add_attribute(calls, thread, now, calls->continues, true);
     states_add_past_event(calls->timeline, thread,
                           (struct track_event){now, TRACK_NEST_LEAVE, call->nest, 0});
     thread->open_calls->len--;

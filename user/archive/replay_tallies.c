@@ -3,7 +3,7 @@
 #include "archive/call_names.h"
 #include "archive/timeline_states.h"
 
-_Static_assert(DURATION_BUCKETS == TALLY_BUCKETS, "the archive has the kernel's buckets");
+_Static_assert(DURATION_BUCKETS == TALLY_BUCKETS, "the archive has the journal's buckets");
 
 static const struct {
     enum tally_field field;
@@ -18,10 +18,10 @@ static const struct {
     {TALLY_BYTES, "bytes", "bytes that the calls moved"},
 };
 
-/* As the fields of an entry, with every bucket, and with the time of the last call in place of its age. */
 struct totals {
     uint32_t region;
-    uint64_t fields[TALLY_BUCKET_COUNTS + TALLY_BUCKETS];
+    uint64_t until; /* the end of the last call */
+    GArray *sum;    /* see tally_sum_new() */
 };
 
 struct pending {
@@ -39,9 +39,16 @@ struct tally_replay {
     uint32_t operation;
     uint32_t source;
     uint32_t destination;
+    uint32_t recursive;
     uint32_t numbers[G_N_ELEMENTS(numbers)];
     uint32_t buckets[TALLY_BUCKETS];
+    uint32_t bins[DURATION_BINS]; /* plus one; made when first needed */
 };
+
+static void clear_totals(void *totals)
+{
+    g_array_unref(((struct totals *)totals)->sum);
+}
 
 static void free_pending(void *pointer)
 {
@@ -59,7 +66,7 @@ struct tally_replay *tally_replay_new(struct timeline *timeline, struct io_repla
         {FILTERED_TIME, "the time in those calls", "s", OTF2_METRIC_RELATIVE_POINT, OTF2_TYPE_UINT64, -9},
     };
     struct catalog *catalog = timeline->catalog;
-    struct tally_replay *tallies = g_new(struct tally_replay, 1);
+    struct tally_replay *tallies = g_new0(struct tally_replay, 1);
     tallies->timeline = timeline;
     tallies->io = io;
     tallies->pending = g_hash_table_new_full(NULL, NULL, NULL, free_pending);
@@ -70,13 +77,15 @@ struct tally_replay *tally_replay_new(struct timeline *timeline, struct io_repla
         catalog_attribute(catalog, "source", "what was read, or sought in", OTF2_TYPE_IO_HANDLE);
     tallies->destination =
         catalog_attribute(catalog, "destination", "what was written, or flushed", OTF2_TYPE_IO_HANDLE);
+    tallies->recursive = catalog_attribute(
+        catalog, RECURSIVE_ATTRIBUTE, "nanoseconds of calls inside another of the region", OTF2_TYPE_UINT64);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         tallies->numbers[i] =
             catalog_attribute(catalog, numbers[i].name, numbers[i].description, OTF2_TYPE_UINT64);
     for (unsigned i = 0; i < TALLY_BUCKETS; i++) {
         g_autofree char *name = g_strdup_printf(BUCKET_ATTRIBUTE_FORMAT, UINT64_C(1) << i);
         tallies->buckets[i] =
-            catalog_attribute(catalog, name, "calls that took at least half of this", OTF2_TYPE_UINT32);
+            catalog_attribute(catalog, name, "calls that took at least half of this", OTF2_TYPE_UINT64);
     }
     return tallies;
 }
@@ -113,26 +122,51 @@ static void add_files(const struct tally_replay *tallies, struct timeline_thread
             io_replay_handle(tallies->io, fields[TALLY_WRITTEN_HANDLE]));
 }
 
-static void write_totals(const struct tally_replay *tallies, struct timeline_thread *thread,
-                         struct totals *totals)
+static uint32_t bin_attribute(struct tally_replay *tallies, uint64_t bin)
 {
-    uint64_t *fields = totals->fields;
-    fields[TALLY_AGE] = tallies->timeline->now - fields[TALLY_AGE];
+    if (!tallies->bins[bin]) {
+        g_autofree char *name = g_strdup_printf(BIN_ATTRIBUTE_FORMAT, (uint64_t)duration_bin_start(bin));
+        tallies->bins[bin] =
+            1 + catalog_attribute(tallies->timeline->catalog, name,
+                                  "calls that took this, or up to a sixteenth more", OTF2_TYPE_UINT64);
+    }
+    return tallies->bins[bin] - 1;
+}
+
+static void add_histogram(struct tally_replay *tallies, struct timeline_thread *thread, GArray *sum)
+{
+    uint64_t *buckets = &g_array_index(sum, uint64_t, TALLY_HISTOGRAM);
+    for (guint i = TALLY_HISTOGRAM + TALLY_BUCKETS; i < sum->len; i++) {
+        uint64_t bin = tally_field_bin(g_array_index(sum, uint64_t, i));
+        uint64_t count = tally_field_count(g_array_index(sum, uint64_t, i));
+        if (bin == TALLY_RECURSIVE_TIME)
+            add(tallies, thread, TRACK_ATTRIBUTE, tallies->recursive, count);
+        if (bin >= DURATION_BINS)
+            continue;
+        add(tallies, thread, TRACK_ATTRIBUTE, bin_attribute(tallies, bin), count);
+        buckets[duration_bucket(duration_bin_start(bin))] += count;
+    }
+    for (unsigned bucket = 0; bucket < TALLY_BUCKETS; bucket++)
+        if (buckets[bucket])
+            add(tallies, thread, TRACK_ATTRIBUTE, tallies->buckets[bucket], buckets[bucket]);
+}
+
+static void write_totals(struct tally_replay *tallies, struct timeline_thread *thread, struct totals *totals)
+{
+    uint64_t *fields = (void *)totals->sum->data;
+    fields[TALLY_AGE] = tallies->timeline->now - totals->until;
     add(tallies, thread, TRACK_ATTRIBUTE, tallies->region, totals->region);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         if (fields[numbers[i].field])
             add(tallies, thread, TRACK_ATTRIBUTE, tallies->numbers[i], fields[numbers[i].field]);
-    for (unsigned bucket = 0; bucket < TALLY_BUCKETS; bucket++)
-        if (fields[TALLY_BUCKET_COUNTS + bucket])
-            add(tallies, thread, TRACK_ATTRIBUTE, tallies->buckets[bucket],
-                fields[TALLY_BUCKET_COUNTS + bucket]);
+    add_histogram(tallies, thread, totals->sum);
     add_files(tallies, thread, fields);
     add(tallies, thread, TRACK_OPERAND, 0, fields[TALLY_COUNT]);
     add(tallies, thread, TRACK_OPERAND, 0, fields[TALLY_TOTAL]);
     add(tallies, thread, TRACK_METRIC, tallies->metric, 0);
 }
 
-static void write_pending(const struct tally_replay *tallies, struct timeline_thread *thread,
+static void write_pending(struct tally_replay *tallies, struct timeline_thread *thread,
                           struct pending *pending)
 {
     for (guint i = 0; i < pending->totals->len; i++)
@@ -141,13 +175,14 @@ static void write_pending(const struct tally_replay *tallies, struct timeline_th
     pair_map_clear(&pending->index);
 }
 
-static uint64_t *totals_of(struct tally_replay *tallies, struct timeline_thread *thread, uint32_t region,
-                           const struct journal_entry *entry)
+static GArray *sum_of(struct tally_replay *tallies, struct timeline_thread *thread, uint32_t region,
+                      const struct journal_entry *entry)
 {
     struct pending *pending = g_hash_table_lookup(tallies->pending, thread);
     if (!pending) {
         pending = g_new0(struct pending, 1);
         pending->totals = g_array_new(FALSE, FALSE, sizeof(struct totals));
+        g_array_set_clear_func(pending->totals, clear_totals);
         g_hash_table_insert(tallies->pending, thread, pending);
     }
     uint64_t until = tallies->timeline->now - MIN(entry_field(entry, TALLY_AGE), tallies->timeline->now);
@@ -159,38 +194,27 @@ static uint64_t *totals_of(struct tally_replay *tallies, struct timeline_thread 
         &pending->index,
         entry_field(entry, TALLY_READ_HANDLE) << 32 ^ entry_field(entry, TALLY_WRITTEN_HANDLE), region);
     if (!*slot)
-        *slot = g_array_append_vals(pending->totals, &(struct totals){.region = region}, 1)->len;
-    uint64_t *fields = g_array_index(pending->totals, struct totals, *slot - 1).fields;
-    fields[TALLY_AGE] = MAX(fields[TALLY_AGE], until);
-    return fields;
+        *slot =
+            g_array_append_vals(pending->totals, &(struct totals){region, until, tally_sum_new()}, 1)->len;
+    struct totals *totals = &g_array_index(pending->totals, struct totals, *slot - 1);
+    totals->until = MAX(totals->until, until);
+    return totals->sum;
 }
 
 void tally_replay_read(struct tally_replay *tallies, struct timeline_thread *thread, uint32_t region,
                        const struct journal_entry *entry)
 {
-    static const enum tally_field sums[] = {TALLY_COUNT, TALLY_ERRORS, TALLY_UNFINISHED, TALLY_TOTAL,
-                                            TALLY_BYTES};
     static const enum tally_field keys[] = {TALLY_ROLE, TALLY_READ_HANDLE, TALLY_WRITTEN_HANDLE};
-    uint64_t *fields = totals_of(tallies, thread, region, entry);
-    uint64_t least = entry_field(entry, TALLY_LEAST);
-    if (entry_field(entry, TALLY_COUNT) > entry_field(entry, TALLY_UNFINISHED))
-        fields[TALLY_LEAST] =
-            fields[TALLY_COUNT] > fields[TALLY_UNFINISHED] ? MIN(fields[TALLY_LEAST], least) : least;
-    fields[TALLY_MOST] = MAX(fields[TALLY_MOST], entry_field(entry, TALLY_MOST));
-    for (size_t i = 0; i < G_N_ELEMENTS(sums); i++)
-        fields[sums[i]] += entry_field(entry, sums[i]);
+    GArray *sum = sum_of(tallies, thread, region, entry);
+    tally_sum_add(sum, entry);
     for (size_t i = 0; i < G_N_ELEMENTS(keys); i++)
-        fields[keys[i]] = entry_field(entry, keys[i]);
-    uint64_t bucket = entry_field(entry, TALLY_FIRST_BUCKET);
-    for (uint32_t field = TALLY_BUCKET_COUNTS; field < entry->field_count && bucket < TALLY_BUCKETS;
-         field++, bucket++)
-        fields[TALLY_BUCKET_COUNTS + bucket] += entry->fields[field];
+        g_array_index(sum, uint64_t, keys[i]) = entry_field(entry, keys[i]);
 }
 
 void tally_replay_drop(struct tally_replay *tallies, struct timeline_thread *thread, uint32_t region,
                        const struct journal_entry *call)
 {
-    uint64_t fields[TALLY_BUCKET_COUNTS + 1];
+    uint64_t fields[CALL_AS_TALLY_FIELDS];
     call_as_tally(call, fields);
     tally_replay_read(tallies, thread, region,
                       &(struct journal_entry){.fields = fields, .field_count = G_N_ELEMENTS(fields)});

@@ -35,6 +35,7 @@ struct closing_journal {
     struct journal_stream *session;
     struct saver *saver;
     uint64_t end_time;
+    bool is_continued;
 };
 
 struct engine {
@@ -86,6 +87,12 @@ static unsigned claim_descriptors(const struct record_config *config, unsigned c
         DESCRIPTORS_RESERVED + (uint64_t)(DESCRIPTORS_PER_CPU + config->kernel.idle) * cpu_count;
     uint64_t spare = limit.rlim_cur > needed ? limit.rlim_cur - needed : 0;
     return (unsigned)CLAMP(spare / 2, BUDGET_LEAST, BUDGET_MOST);
+}
+
+static void collect(struct engine *engine, bool all)
+{
+    FOR_SOURCES_WITH (collect, active, &engine->tracer)
+        active->source->collect(active->state, all);
 }
 
 /* True after an exec. */
@@ -257,7 +264,9 @@ static void finish_closing(struct engine *engine)
         return;
     saver_free(closing->saver);
     journal_append(closing->session,
-                   &(struct journal_entry){.kind = ENTRY_FINISHED, .time = closing->end_time});
+                   &(struct journal_entry){.kind = ENTRY_FINISHED,
+                                           .time = closing->end_time,
+                                           ENTRY_FIELDS([FINISHED_IS_CONTINUED] = closing->is_continued)});
     journal_stream_free(closing->session);
     int failure = keeper_close(g_steal_pointer(&closing->keeper));
     if (failure)
@@ -276,10 +285,11 @@ static uint64_t prepare_to_close(struct engine *engine)
 {
     if (engine->feed->report_cpu_times)
         engine->feed->report_cpu_times(engine->feed_state);
+    collect(engine, true);
     return clock_now();
 }
 
-static void close_journal(struct engine *engine, uint64_t end_time)
+static void close_journal(struct engine *engine, uint64_t end_time, bool is_continued)
 {
     finish_closing(engine);
     /* A record is stamped a moment before it enters its ring. */
@@ -292,7 +302,7 @@ static void close_journal(struct engine *engine, uint64_t end_time)
     engine->journal = NULL;
     engine->closing =
         (struct closing_journal){g_steal_pointer(&engine->keeper), g_steal_pointer(&engine->gaps.stream),
-                                 g_steal_pointer(&engine->saver), end_time};
+                                 g_steal_pointer(&engine->saver), end_time, is_continued};
 }
 
 bool engine_begin_journal(struct engine *engine, struct journal_file *file, GError **error)
@@ -313,7 +323,7 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
         saver_await_kernel(saver);
     uint64_t start_time = engine->journal ? prepare_to_close(engine) : clock_now();
     if (engine->journal) {
-        close_journal(engine, start_time);
+        close_journal(engine, start_time, true);
     } else {
         engine->cpu_time_at_start = clock_cpu_time();
         set_recording(engine, true);
@@ -350,6 +360,7 @@ static void keep_within_size(struct engine *engine, uint64_t now)
 
 uint64_t engine_cut_journal(struct engine *engine)
 {
+    collect(engine, true);
     uint64_t now = clock_now();
     advance(engine, now);
     checkpoint(engine, now);
@@ -369,6 +380,7 @@ GByteArray *engine_take_journal(struct engine *engine)
 
 void engine_dump(struct engine *engine, int file)
 {
+    collect(engine, true);
     keeper_dump(engine->keeper, file, clock_now());
 }
 
@@ -377,6 +389,7 @@ uint64_t engine_round(struct engine *engine)
     struct epoll_event ready[READY_MAX];
     while (epoll_wait(engine->poller, ready, READY_MAX, 0) == READY_MAX)
         continue;
+    collect(engine, false);
     uint64_t now = clock_now();
     bool executed = advance(engine, now);
     if (engine->keeper)
@@ -399,7 +412,7 @@ int engine_end_journal(struct engine *engine)
     if (!engine->journal)
         return 0;
     set_recording(engine, false);
-    close_journal(engine, prepare_to_close(engine));
+    close_journal(engine, prepare_to_close(engine), false);
     g_clear_pointer(&engine->confinement, confinement_end);
     finish_closing(engine);
     message_detail("the loader used %.3f s of CPU time for %" G_GUINT64_FORMAT " records while recording",

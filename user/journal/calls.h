@@ -31,7 +31,13 @@ enum call_field {
     CALL_WORDS,
 };
 
-/* ENTRY_CALL_TALLY. The buckets follow, from the first that is used. */
+/* Of the coarse histogram, by the number of binary digits in the duration. Only release 0.1 wrote one. */
+#define TALLY_BUCKETS 40U
+
+/*
+ * ENTRY_CALL_TALLY. The histogram follows: the counts of the buckets from TALLY_FIRST_BUCKET to the last, and
+ * then a tally_bin_field() for each bin that is used. No call is in both.
+ */
 enum tally_field {
     TALLY_TID,
     TALLY_FUNCTION,
@@ -47,7 +53,7 @@ enum tally_field {
     TALLY_BYTES,
     TALLY_ROLE,
     TALLY_FIRST_BUCKET,
-    TALLY_BUCKET_COUNTS,
+    TALLY_HISTOGRAM,
 };
 
 /* ENTRY_HANDLE; text: the path. */
@@ -70,8 +76,35 @@ enum call_settings_field {
     CALL_SETTINGS_FILTERS,
 };
 
+/* In place of a bin: the count is the nanoseconds of the calls that have CALL_RECURSIVE. */
+#define TALLY_RECURSIVE_TIME ((1U << DURATION_BIN_BITS) - 1)
+
+enum {
+    CALL_AS_TALLY_FIELDS = TALLY_HISTOGRAM + 2
+};
+
+static inline uint64_t tally_bin_field(uint64_t bin, uint64_t count)
+{
+    return count << DURATION_BIN_BITS | bin;
+}
+
+static inline uint64_t tally_field_bin(uint64_t field)
+{
+    return field & ((1U << DURATION_BIN_BITS) - 1);
+}
+
+static inline uint64_t tally_field_count(uint64_t field)
+{
+    return field >> DURATION_BIN_BITS;
+}
+
 /* Fills the fields of an ENTRY_CALL_TALLY for one ENTRY_CALL_END, as BPF would have. */
-void call_as_tally(const struct journal_entry *call, uint64_t fields[TALLY_BUCKET_COUNTS + 1]);
+void call_as_tally(const struct journal_entry *call, uint64_t fields[CALL_AS_TALLY_FIELDS]);
+
+/* The fields of a tally of no calls. Its histogram has every bucket, and its bins stay in order. */
+GArray *tally_sum_new(void);
+/* Adds the counts, times, bytes and histogram of an ENTRY_CALL_TALLY. */
+void tally_sum_add(GArray *sum, const struct journal_entry *tally);
 
 #define SYSCALLS_GROUP "[syscalls]"
 #define OPENMP_GROUP "[openmp]"

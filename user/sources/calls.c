@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "journal/stack.h"
 #include "mpi/entries.h"
+#include "sources/call_collector.h"
 #include "sources/handle_paths.h"
 #include "sources/iterator.h"
 #include "sources/stack_reader.h"
@@ -17,6 +18,7 @@
 enum {
     HANDLES_MAX = 32768,
     SYSCALL_TALLIES = 16,
+    CPU_OF_COLLECTED = 0xfff0, /* of a stream that no CPU has */
     RETURNS_IN_FLIGHT_US = 200,
 };
 
@@ -28,6 +30,10 @@ struct calls {
     struct tracer_bpf *bpf;
     struct stack_reader *stacks;
     struct handle_paths *paths;
+    struct call_collector *collector; /* NULL when only waits are recorded */
+    struct journal_stream *collected; /* these three take the collector's records */
+    struct stack stack;
+    uint64_t fields[ENTRY_FIELDS_MAX];
     GArray **counts;
     uint64_t unpaired;
     uint64_t tidied_at;
@@ -70,6 +76,8 @@ static void size_pool(const struct source_setup *setup, struct call_settings *se
     bpf_map__set_max_entries(bpf->maps.call_pool, settings->threads);
     bpf_map__set_value_size(bpf->maps.call_pool, (uint32_t)thread_bytes);
     bpf_map__set_max_entries(bpf->maps.free_call_slots, settings->threads);
+    bpf_map__set_max_entries(bpf->maps.queued_calls, settings->threads);
+    bpf_map__set_max_entries(bpf->maps.spilled_tallies, SPILLED_TALLIES_MAX);
     bpf_program__set_autoload(bpf->progs.calls_executed, true);
     bpf_program__set_autoload(bpf->progs.calls_exiting, true);
 }
@@ -107,8 +115,16 @@ static void destroy(void *state)
     struct calls *calls = state;
     for (unsigned cpu = 0; cpu < calls->cpu_count; cpu++)
         stack_history_clear(&calls->histories[cpu]);
+    g_clear_pointer(&calls->collector, call_collector_free);
     handle_paths_free(calls->paths);
     g_free(calls);
+}
+
+static bool start(void *state, GError **error)
+{
+    struct calls *calls = state;
+    return !calls->bpf->rodata->call_settings.enabled ||
+           (calls->collector = call_collector_new(calls->bpf, error));
 }
 
 static void visit_threads(const struct calls *calls)
@@ -117,21 +133,13 @@ static void visit_threads(const struct calls *calls)
         message_warning("cannot read the calls that threads are in: %s.", g_strerror(errno));
 }
 
-static void set_enabled(void *state, bool enabled)
-{
-    struct calls *calls = state;
-    if (enabled)
-        return;
-    g_usleep(RETURNS_IN_FLIGHT_US);
-    calls->bpf->bss->call_control.is_ending = true;
-    visit_threads(calls);
-}
-
 static void set_journal(void *state, struct journal *journal)
 {
     struct calls *calls = state;
+    g_clear_pointer(&calls->collected, journal_stream_free);
     if (!journal)
         return;
+    calls->collected = journal_stream_new(journal, STREAM_CALLS, CPU_OF_COLLECTED);
     handle_paths_begin_journal(calls->paths);
 
     if (calls->tidied_at)
@@ -265,24 +273,21 @@ static void consume_call(struct calls *calls, const struct record_header *header
             .kind = kinds[header->kind], .time = header->time, .fields = fields, .field_count = count});
 }
 
-static void consume_tally(struct calls *calls, const struct tally_record *record,
-                          const struct delivery *delivery)
+/* Its bins stand in the delivery's fields already. */
+static void append_tally(struct calls *calls, uint32_t tid, uint64_t time, const struct tally *tally,
+                         uint32_t bin_count, const struct delivery *delivery)
 {
-    const struct tally *tally = &record->tally;
-    uint64_t time = record->header.time;
     recall_handle(calls, tally->read_handle, time, delivery);
     recall_handle(calls, tally->written_handle, time, delivery);
-    count_calls(calls, delivery->cpu, tally->function, tally->count);
-    unsigned first = 0;
-    unsigned end = TALLY_BUCKETS;
-    while (first < end && !tally->buckets[first])
-        first++;
-    while (end > first && !tally->buckets[end - 1])
-        end--;
-    uint64_t fields[TALLY_BUCKET_COUNTS + TALLY_BUCKETS] = {
-        [TALLY_TID] = record->tid,
-        [TALLY_FUNCTION] = tally->function,
-        [TALLY_AGE] = time - MIN(time, record->until),
+    uint32_t function = tally->function & ~TALLY_OF_RECURSION;
+    count_calls(calls, delivery->cpu, function, tally->count);
+    if (tally->function & TALLY_OF_RECURSION)
+        delivery->fields[TALLY_HISTOGRAM + bin_count++] =
+            tally_bin_field(TALLY_RECURSIVE_TIME, tally->total_ns);
+    const uint64_t totals[TALLY_HISTOGRAM] = {
+        [TALLY_TID] = tid,
+        [TALLY_FUNCTION] = function,
+        [TALLY_AGE] = time - MIN(time, tally->until),
         [TALLY_COUNT] = tally->count,
         [TALLY_ERRORS] = tally->errors,
         [TALLY_UNFINISHED] = tally->unfinished,
@@ -292,25 +297,56 @@ static void consume_tally(struct calls *calls, const struct tally_record *record
         [TALLY_LEAST] = MIN(tally->least_ns, tally->most_ns),
         [TALLY_MOST] = tally->most_ns,
         [TALLY_BYTES] = tally->bytes,
-        [TALLY_ROLE] = tally->function < FIRST_PROBED_FUNCTION
-                           ? calls->bpf->rodata->syscall_plans[tally->function].role
-                           : IO_NONE,
-        [TALLY_FIRST_BUCKET] = first,
+        [TALLY_ROLE] =
+            function < FIRST_PROBED_FUNCTION ? calls->bpf->rodata->syscall_plans[function].role : IO_NONE,
+        [TALLY_FIRST_BUCKET] = TALLY_BUCKETS,
     };
-    for (unsigned bucket = first; bucket < end; bucket++)
-        fields[TALLY_BUCKET_COUNTS + bucket - first] = tally->buckets[bucket];
+    memcpy(delivery->fields, totals, sizeof totals);
     journal_append(stream_of(calls, delivery),
                    &(struct journal_entry){.kind = ENTRY_CALL_TALLY,
                                            .time = time,
-                                           .fields = fields,
-                                           .field_count = TALLY_BUCKET_COUNTS + end - first});
+                                           .fields = delivery->fields,
+                                           .field_count = TALLY_HISTOGRAM + bin_count});
+}
+
+static void consume_tallies(struct calls *calls, const struct tallies_record *record,
+                            const struct delivery *delivery)
+{
+    uint32_t tally_count = calls->bpf->rodata->call_settings.tallies;
+    const struct tally *tallies = (const void *)(record + 1);
+    const struct tally_bin *slots = (const void *)(tallies + tally_count);
+    struct tally_bin bins[TALLIES_MAX * BINS_PER_TALLY];
+    uint32_t bin_count = 0;
+    for (uint32_t slot = 0; slot < tally_count * BINS_PER_TALLY; slot++)
+        if (slots[slot].count && tally_field_bin(slots[slot].key) != NO_DURATION_BIN)
+            bins[bin_count++] = slots[slot];
+    for (uint32_t index = 0; index < tally_count; index++) {
+        if (!(record->used >> index & 1))
+            continue;
+        uint32_t own = 0;
+        for (const struct tally_bin *bin = bins; bin < bins + bin_count; bin++)
+            if (bin->key >> DURATION_BIN_BITS == index)
+                delivery->fields[TALLY_HISTOGRAM + own++] =
+                    tally_bin_field(tally_field_bin(bin->key), bin->count);
+        append_tally(calls, record->tid, record->header.time, &tallies[index], own, delivery);
+    }
+}
+
+static void consume_spilled_tally(struct calls *calls, const struct spilled_tally_record *record,
+                                  const struct delivery *delivery)
+{
+    delivery->fields[TALLY_HISTOGRAM] = tally_bin_field(record->key.bin, record->tally.count);
+    append_tally(calls, record->key.tid, record->header.time, &record->tally,
+                 record->key.bin != NO_DURATION_BIN, delivery);
 }
 
 static void consume(void *state, const struct record_header *header, const struct delivery *delivery)
 {
     struct calls *calls = state;
-    if (header->kind == RECORD_TALLY)
-        consume_tally(calls, (const void *)header, delivery);
+    if (header->kind == RECORD_TALLIES)
+        consume_tallies(calls, (const void *)header, delivery);
+    else if (header->kind == RECORD_SPILLED_TALLY)
+        consume_spilled_tally(calls, (const void *)header, delivery);
     else if (header->kind == RECORD_HANDLE)
         handle_paths_append(calls->paths, (const void *)header, stream_of(calls, delivery));
     else if (header->kind == RECORD_MPI_PROCESS)
@@ -321,15 +357,48 @@ static void consume(void *state, const struct record_header *header, const struc
         consume_call(calls, header, delivery);
 }
 
+static void take_collected(void *state, const struct record_header *record)
+{
+    struct calls *calls = state;
+    consume(calls, record,
+            &(struct delivery){.stream = calls->collected, .stack = &calls->stack, .fields = calls->fields});
+}
+
+static void run_collector(struct calls *calls, enum collection collection)
+{
+    if (!calls->collector || !calls->collected)
+        return;
+    call_collector_run(calls->collector, collection, take_collected, calls);
+    journal_flush(calls->collected);
+}
+
+static void collect(void *state, bool all)
+{
+    run_collector(state, all ? COLLECT_ALL : COLLECT_OVERDUE);
+}
+
+static void set_enabled(void *state, bool enabled)
+{
+    struct calls *calls = state;
+    if (enabled)
+        return;
+    g_usleep(RETURNS_IN_FLIGHT_US);
+    calls->bpf->bss->call_control.is_ending = true;
+    visit_threads(calls);
+    run_collector(calls, COLLECT_LAST);
+}
+
 const struct source calls_source = {
     .is_wanted = is_wanted,
     .create = create,
     .destroy = destroy,
+    .start = start,
     .set_enabled = set_enabled,
     .ring = RING_CALLS,
     .stream = STREAM_CALLS,
     .overflow = GAP_CALL_RING,
     .consume = consume,
+    .collect = collect,
     .describe = describe,
     .set_journal = set_journal,
     .tidy = tidy,

@@ -45,6 +45,9 @@ struct source {
     enum gap_cause overflow;
     /* On several threads at once, but on one at a time for each CPU. */
     void (*consume)(void *state, const struct record_header *record, const struct delivery *delivery);
+    /* Journals what the source holds outside its rings: what is overdue at each round, and all before a cut.
+     */
+    void (*collect)(void *state, bool all);
 
     /* Also after a CPU has come back. Perf's own reports are to go to the event `side_band`. */
     bool (*attach_cpu)(void *state, unsigned cpu, int side_band, GError **error);

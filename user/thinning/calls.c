@@ -2,15 +2,12 @@
 #include "journal/calls.h"
 #include "thinning/pass.h"
 
-enum {
-    TALLY_FIELDS = TALLY_BUCKET_COUNTS + TALLY_BUCKETS
-};
-
 struct begun_call {
     uint64_t function;
     uint64_t level;
     uint64_t begin; /* 0 when it was not seen */
     uint32_t span;
+    bool is_recursive;
     bool is_kept;
 };
 
@@ -42,28 +39,21 @@ static void add_to_tally(struct thinning *thinning, const struct journal_entry *
         thinning, (struct sum_key){threads_owner(thinning, &tid), {function, read, written}},
         &(struct journal_entry){.kind = ENTRY_CALL_TALLY,
                                 .time = thinning->pass.now - (thread && thinning->pass.now == thread->end),
-                                .field_count = TALLY_FIELDS,
                                 .stream = STREAM_CALLS,
                                 .cpu = CPU_OF_TALLIES});
     use_function(thinning, function);
-    uint64_t *tally = sum->fields;
+    if (!sum->growing_fields)
+        sum->growing_fields = tally_sum_new();
+    tally_sum_add(sum->growing_fields, part);
+    uint64_t *tally = (void *)sum->growing_fields->data;
+    sum->entry.fields = tally;
+    sum->entry.field_count = sum->growing_fields->len;
     tally[TALLY_TID] = tid;
     tally[TALLY_FUNCTION] = function;
     tally[TALLY_READ_HANDLE] = read;
     tally[TALLY_WRITTEN_HANDLE] = written;
     tally[TALLY_AGE] = entry_field(part, TALLY_AGE);
     tally[TALLY_ROLE] = MAX(tally[TALLY_ROLE], entry_field(part, TALLY_ROLE));
-    static const enum tally_field amounts[] = {TALLY_COUNT, TALLY_ERRORS, TALLY_UNFINISHED, TALLY_TOTAL,
-                                               TALLY_BYTES};
-    for (size_t i = 0; i < G_N_ELEMENTS(amounts); i++)
-        tally[amounts[i]] += entry_field(part, amounts[i]);
-    if (entry_field(part, TALLY_MOST))
-        tally[TALLY_LEAST] =
-            MIN(tally[TALLY_MOST] ? tally[TALLY_LEAST] : UINT64_MAX, part->fields[TALLY_LEAST]);
-    tally[TALLY_MOST] = MAX(tally[TALLY_MOST], entry_field(part, TALLY_MOST));
-    uint64_t bucket = entry_field(part, TALLY_FIRST_BUCKET);
-    for (uint32_t field = TALLY_BUCKET_COUNTS; field < part->field_count && bucket < TALLY_BUCKETS; field++)
-        tally[TALLY_BUCKET_COUNTS + bucket++] += part->fields[field];
 }
 
 void thin_call_tally(struct thinning *thinning, const struct journal_entry *entry)
@@ -97,20 +87,22 @@ static void tally_call(struct thinning *thinning, uint64_t tid, const struct beg
                        const struct journal_entry *end)
 {
     uint64_t time = thinning->pass.now - CLAMP(call->begin, thinning->start, thinning->pass.now);
-    if (end && call->begin >= thinning->start)
-        time = end->fields[CALL_AGE];
+    uint64_t duration = end && call->begin ? end->fields[CALL_AGE] : time;
+    if (call->begin >= thinning->start)
+        time = duration;
     int64_t result = end ? (int64_t)zigzag_decode(end->fields[CALL_RESULT]) : 0;
-    uint64_t fields[TALLY_BUCKET_COUNTS + 1] = {
+    uint64_t fields[CALL_AS_TALLY_FIELDS] = {
         [TALLY_TID] = tid,
         [TALLY_FUNCTION] = call->function,
         [TALLY_COUNT] = 1,
         [TALLY_ERRORS] = call->function < FIRST_PROBED_FUNCTION && result < 0 && result >= -ERRNO_MAX,
         [TALLY_UNFINISHED] = !end || (end->fields[CALL_FLAGS] & CALL_UNFINISHED),
         [TALLY_TOTAL] = time,
-        [TALLY_LEAST] = time,
-        [TALLY_MOST] = time,
-        [TALLY_FIRST_BUCKET] = MIN(binary_digits(time), TALLY_BUCKETS - 1),
-        [TALLY_BUCKET_COUNTS] = 1,
+        [TALLY_LEAST] = duration,
+        [TALLY_MOST] = duration,
+        [TALLY_FIRST_BUCKET] = TALLY_BUCKETS,
+        [TALLY_HISTOGRAM] = tally_bin_field(duration_bin(duration), 1),
+        tally_bin_field(TALLY_RECURSIVE_TIME, call->is_recursive ? time : 0),
     };
     const uint64_t *words = io_words(end);
     if (words) {
@@ -122,6 +114,15 @@ static void tally_call(struct thinning *thinning, uint64_t tid, const struct beg
             fields[TALLY_WRITTEN_HANDLE] = words[role == IO_TRANSFER ? IO_WORD_OTHER : IO_WORD_HANDLE];
     }
     add_to_tally(thinning, &(struct journal_entry){.fields = fields, .field_count = G_N_ELEMENTS(fields)});
+}
+
+/* The next journal counts a call that goes on in it. */
+static void tally_time_alone(struct thinning *thinning, uint64_t tid, const struct begun_call *call)
+{
+    uint64_t time = thinning->pass.now - CLAMP(call->begin, thinning->start, thinning->pass.now);
+    add_to_tally(thinning,
+                 &(struct journal_entry){ENTRY_FIELDS([TALLY_TID] = tid, [TALLY_FUNCTION] = call->function,
+                                                      [TALLY_TOTAL] = call->is_recursive ? 0 : time)});
 }
 
 static struct begun_call *innermost(const struct thin_thread *thread)
@@ -138,7 +139,9 @@ static void abandon_from_level(struct thinning *thinning, struct thin_thread *th
     for (struct begun_call *call; (call = innermost(thread)) && call->level >= level;
          thread->life.open_calls->len--) {
         span_close(thinning, &call->span, call->begin);
-        if (!call->is_kept)
+        if (!call->is_kept && !next && thinning->is_continued && thread->end == STILL_OPEN)
+            tally_time_alone(thinning, tid, call);
+        else if (!call->is_kept)
             tally_call(thinning, tid, call, NULL);
         else if (next && thinning->levels[DETAIL_CALLS])
             pass_emit(thinning,
@@ -237,6 +240,7 @@ void thin_call(struct thinning *thinning, const struct journal_entry *entry)
         .function = entry->fields[CALL_FUNCTION],
         .level = entry->fields[CALL_LEVEL] % CALL_DEPTH_MAX,
         .begin = flags & CALL_UNSTARTED ? 0 : entry->time - MIN(entry->fields[CALL_AGE], entry->time),
+        .is_recursive = flags & CALL_RECURSIVE,
     };
     struct thin_thread *thread = threads_find(thinning, entry->fields[CALL_TID]);
     if (!thread) {

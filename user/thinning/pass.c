@@ -40,6 +40,7 @@ static gboolean sums_match(const void *one, const void *other)
 static void free_sum(void *sum)
 {
     g_free((char *)((struct sum *)sum)->entry.texts[0]);
+    g_clear_pointer(&((struct sum *)sum)->growing_fields, g_array_unref);
     g_free(sum);
 }
 

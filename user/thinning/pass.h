@@ -64,6 +64,7 @@ struct sum {
     uint64_t began; /* at first, the time of the first addition */
     uint64_t additions;
     struct journal_entry entry;
+    GArray *growing_fields; /* for a rule that cannot tell their number in advance; freed with the sum */
     uint64_t fields[];
 };
 
@@ -80,6 +81,7 @@ struct thinning {
     uint64_t overhead_elapsed; /* by the last estimate */
     bool is_cut;
     bool is_dump;
+    bool is_continued; /* by the next journal of a rotation */
     bool scheduling;
     bool symbols_cut;
     uint64_t damaged_bytes;

@@ -66,6 +66,7 @@ void survey_session(struct thinning *thinning, const struct journal_entry *entry
     case ENTRY_FINISHED:
         thinning->end = time;
         thinning->is_dump = entry_field(entry, FINISHED_IS_DUMP);
+        thinning->is_continued = entry_field(entry, FINISHED_IS_CONTINUED);
         break;
     case ENTRY_SAMPLING:
         thinning->session_period = entry_field(entry, SAMPLING_PERIOD);
