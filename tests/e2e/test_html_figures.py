@@ -215,6 +215,25 @@ def test_every_table_agrees_with_the_command_line(browser, tracer):
     assert compared == set(browser.run("return TABLES.map(({name}) => name)"))
 
 
+def test_calls_across_a_rotation_and_filtered_recursion_agree_too(browser, tmp_path):
+    with known_jobs.job(tmp_path / "t") as made:
+        thread = made.thread()
+        thread.stay(20, 100, "main", "began_earlier", unstarted=1, lasted=700 * MS)
+        counted = thread.metric_class(["filtered::calls", "filtered::time"])
+        region = made.context(["descend"]).region
+        thread.add(events.Metric, 200, counted, [10, 0.05], region=region, recursive=30 * MS)
+        with thread.inside(300, 1000, "main", "goes_on", unfinished=1, continues=1):
+            handle, mode = made.handle("/fifo", "POSIX"), otf2.IoOperationMode.READ
+            thread.add(events.IoOperationBegin, 300, handle, mode, otf2.IoOperationFlag.NONE, 1, 1)
+            thread.add(events.IoOperationCancelled, 1000, handle, 1)
+    page = browser.open(write_page(tmp_path / "t"))
+    figures = {name: (row["Calls"], row["Time"] / MS) for name, row in page.table("Calls").items()}
+    assert figures == {"began_earlier": (1, 100), "descend": (10, 20), "goes_on": (0, 700)}
+    whole = Comparison(page, tmp_path / "t", [])
+    whole.calls()
+    whole.files()
+
+
 def curve(page, name):
     (values,) = page.run(PLOT, name)
     return values

@@ -25,6 +25,7 @@ struct collector {
     struct series_collector *series;
     struct io_collector io;
     struct filtered_reader filtered;
+    uint32_t lasted, continues, recursive; /* attributes */
     bool has_cpu_locations;
     struct pair_map cpu_rows; /* from a host and a CPU to the row's index plus one */
 
@@ -45,6 +46,13 @@ struct collector {
 static struct row *own_row(const struct collector *collector)
 {
     return model_row(collector->model, collector->location);
+}
+
+/* Of the event at hand; 0 where it lacks the attribute. */
+static uint64_t number(const struct collector *collector, uint32_t attribute)
+{
+    int64_t value = reader_number(collector->model->reader, attribute, 0);
+    return (uint64_t)MAX(value, 0);
 }
 
 static uint32_t state_key(const struct collector *collector, enum thread_state state)
@@ -121,18 +129,27 @@ static void move_to_cpu(struct collector *collector, uint64_t time, double cpu)
     collector->cpu_row = rows->pdata[*index - 1];
 }
 
-static void leave_call(struct collector *collector, uint64_t time)
+/* `lasted` is the call's whole length, if it began before the archive and that is known; otherwise 0. */
+static void leave_call(struct collector *collector, uint64_t time, uint64_t lasted, bool continues)
 {
+    struct model *model = collector->model;
     end_activity(collector, time);
     guint depth = --collector->open_calls->len;
     struct open_call call = g_array_index(collector->open_calls, struct open_call, depth);
-    bool is_recursive = --collector->open_by_region[call.region] > 0;
-    uint32_t key =
-        labels_call_key(collector->model->labels, call.key, is_recursive ? CALL_RECURSIVE : CALL_PLAIN);
-    if (collector->location->cpu == TRACE_ABSENT)
-        model_add_whole(collector->model, own_row(collector),
-                        depth < DEEPEST_CALL ? LANE_CALLS + depth : LANE_DEEP_CALLS,
-                        piece_of_span(call.start, time, key));
+    unsigned kind =
+        (--collector->open_by_region[call.region] ? CALL_RECURSIVE : 0) | (continues ? CALL_CONTINUES : 0);
+    io_leave_call(&collector->io, continues);
+    if (collector->location->cpu != TRACE_ABSENT)
+        return;
+    uint64_t start = MIN(call.start, MAX(time - MIN(lasted, time), collector->thread_since));
+    model_add_whole(model, own_row(collector), depth < DEEPEST_CALL ? LANE_CALLS + depth : LANE_DEEP_CALLS,
+                    piece_of_span(start, time, labels_call_key(model->labels, call.key, kind)));
+    /* The part before the archive adds to the mean alone, as the time of a recursive call does. */
+    if (lasted > time - start)
+        model_add_whole(model, own_row(collector), LANE_DEEP_CALLS,
+                        (struct piece){start, time, (double)(lasted - (time - start)),
+                                       labels_call_key(model->labels, call.key, kind | CALL_RECURSIVE),
+                                       .count = 0});
 }
 
 static void on_gap(void *self, uint64_t time, bool begins)
@@ -157,7 +174,7 @@ static void on_location_end(void *self, const struct trace_location *location G_
 {
     struct collector *collector = self;
     while (collector->open_calls->len)
-        leave_call(collector, collector->activity_since);
+        leave_call(collector, collector->activity_since, 0, false);
     on_gap(collector, collector->model->trace->length_ns, false);
 }
 
@@ -198,7 +215,7 @@ static void on_thread_end(void *self, uint64_t time, const struct trace_thread_e
 {
     struct collector *collector = self;
     while (collector->open_calls->len)
-        leave_call(collector, time);
+        leave_call(collector, time, 0, false);
     end_activity(collector, time);
     end_stay_on_cpu(collector, time);
     state_clock_stop(&collector->clock, time);
@@ -244,7 +261,8 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     if (context->region->state != THREAD_RUNNING)
         change_state(collector, time, context, THREAD_RUNNING);
     else if (collector->open_calls->len)
-        leave_call(collector, time);
+        leave_call(collector, time, number(collector, collector->lasted),
+                   number(collector, collector->continues));
 }
 
 static void on_sample(void *self, uint64_t time, const struct trace_context *context,
@@ -272,10 +290,15 @@ static void add_filtered_calls(struct collector *collector, uint64_t time, const
     uint64_t age = (uint64_t)MAX(reader_number(model->reader, collector->filtered.age, 0), 0);
     uint64_t last = time - MIN(time, age);
     uint32_t key = labels_region_key(model->labels, calls->region);
+    uint64_t recursive_ns = MIN(number(collector, collector->recursive), calls->total_ns);
     uint64_t untimed = MIN(calls->untimed, calls->count);
     model_add_whole(model, own_row(collector), LANE_TALLIES,
-                    (struct piece){last, last, (double)calls->total_ns, key,
+                    (struct piece){last, last, (double)(calls->total_ns - recursive_ns), key,
                                    .count = MIN(calls->count - untimed, PIECE_COUNT_MAX)});
+    if (recursive_ns)
+        model_add_whole(model, own_row(collector), LANE_TALLIES,
+                        (struct piece){last, last, (double)recursive_ns,
+                                       labels_call_key(model->labels, key, CALL_RECURSIVE), .count = 0});
     if (untimed)
         model_add_whole(model, own_row(collector), LANE_TALLIES,
                         (struct piece){last, last, 0, labels_call_key(model->labels, key, CALL_UNTIMED),
@@ -335,6 +358,9 @@ bool collect_events(struct reader *reader, struct model *model, GError **error)
     struct collector collector = {
         .model = model,
         .series = series_collector_new(model),
+        .lasted = reader_attribute(reader, "lasted"),
+        .continues = reader_attribute(reader, "continues"),
+        .recursive = reader_attribute(reader, "recursive"),
         .has_cpu_locations = has_cpu_locations(model->trace),
         .open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_call)),
         .open_by_region = g_new0(uint32_t, model->trace->regions->len + 1),

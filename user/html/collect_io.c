@@ -14,6 +14,7 @@ enum {
 struct operation {
     struct trace_io begun;
     uint64_t time;
+    uint64_t end; /* of one that was cancelled */
 };
 
 void io_collector_init(struct io_collector *collector, struct model *model)
@@ -22,6 +23,7 @@ void io_collector_init(struct io_collector *collector, struct model *model)
     bool is_thinned = reader_property(model->reader, "BPFTRACE_OTF2::MAX_SIZE");
     *collector = (struct io_collector){.model = model,
                                        .begun = g_array_new(FALSE, FALSE, sizeof(struct operation)),
+                                       .cancelled = g_array_new(FALSE, FALSE, sizeof(struct operation)),
                                        .longest_tally_ns = is_thinned ? model->trace->length_ns : TALLY_NS,
                                        .last_tallies = g_hash_table_new(NULL, NULL)};
 }
@@ -29,6 +31,7 @@ void io_collector_init(struct io_collector *collector, struct model *model)
 void io_collector_clear(struct io_collector *collector)
 {
     g_array_unref(collector->begun);
+    g_array_unref(collector->cancelled);
     g_hash_table_unref(collector->last_tallies);
 }
 
@@ -70,19 +73,33 @@ void io_read(struct io_collector *collector, uint64_t time, uint64_t call_start,
 {
     GArray *begun = collector->begun;
     if (io->kind == TRACE_IO_BEGIN && begun->len < MOST_BEGUN)
-        g_array_append_val(begun, ((struct operation){*io, call_start}));
+        g_array_append_val(begun, ((struct operation){*io, call_start, 0}));
     if (io->kind != TRACE_IO_COMPLETE && io->kind != TRACE_IO_CANCELLED)
         return;
     for (guint i = begun->len; i-- > 0;) {
         const struct operation *operation = &g_array_index(begun, struct operation, i);
         if (operation->begun.handle != io->handle || operation->begun.matching != io->matching)
             continue;
-        if (operation->begun.operation != TRACE_IO_FLUSH)
+        if (io->kind == TRACE_IO_CANCELLED && collector->location->holds_threads)
+            g_array_append_val(collector->cancelled,
+                               ((struct operation){operation->begun, operation->time, time}));
+        else if (operation->begun.operation != TRACE_IO_FLUSH)
             add_bytes(collector, (struct time_range){operation->time, time}, io->handle,
                       operation->begun.operation == TRACE_IO_WRITE, io->bytes, 1);
         g_array_remove_index_fast(begun, i);
         return;
     }
+}
+
+void io_leave_call(struct io_collector *collector, bool continues)
+{
+    for (guint i = 0; !continues && i < collector->cancelled->len; i++) {
+        const struct operation *operation = &g_array_index(collector->cancelled, struct operation, i);
+        if (operation->begun.operation != TRACE_IO_FLUSH)
+            add_bytes(collector, (struct time_range){operation->time, operation->end},
+                      operation->begun.handle, operation->begun.operation == TRACE_IO_WRITE, 0, 1);
+    }
+    g_array_set_size(collector->cancelled, 0);
 }
 
 /* A tally has only the end of its last call. Its first began after the tally before, and within an interval.

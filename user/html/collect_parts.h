@@ -26,6 +26,7 @@ struct io_collector {
     struct model *model;
     const struct trace_location *location;
     GArray *begun;
+    GArray *cancelled; /* in the innermost call */
     uint64_t thread_start;
     uint64_t longest_tally_ns;
     GHashTable *last_tallies;        /* of the thread: when the latest ended, by call and file */
@@ -38,4 +39,6 @@ void io_restart(struct io_collector *collector, const struct trace_location *loc
 void io_begin_thread(struct io_collector *collector, uint64_t time);
 /* `call_start` is that of the innermost call, or else `time`. */
 void io_read(struct io_collector *collector, uint64_t time, uint64_t call_start, const struct trace_io *io);
+/* An operation that the end of an interval cancelled counts in the next, if its call `continues`. */
+void io_leave_call(struct io_collector *collector, bool continues);
 void io_read_filtered(struct io_collector *collector, uint64_t time, const struct filtered_calls *calls);

@@ -116,7 +116,7 @@ uint32_t labels_asleep_key(struct labels *labels, uint32_t call_key)
     return call->asleep_key;
 }
 
-uint32_t labels_call_key(struct labels *labels, uint32_t plain_key, enum call_kind kind)
+uint32_t labels_call_key(struct labels *labels, uint32_t plain_key, unsigned kind)
 {
     const struct label *plain = labels->all->pdata[plain_key];
     return kind == CALL_PLAIN

@@ -28,9 +28,10 @@ enum {
 
 /* Calls that count differently in the table of calls have keys of their own. */
 enum call_kind {
-    CALL_PLAIN,
-    CALL_RECURSIVE, /* its time is within that of an outer call of the same function */
-    CALL_UNTIMED,   /* it was counted, but its return was not seen */
+    CALL_PLAIN = 0,
+    CALL_RECURSIVE = 1, /* its time is within that of an outer call of the same function */
+    CALL_UNTIMED = 2,   /* it was counted, but its return was not seen */
+    CALL_CONTINUES = 4, /* in the next archive of a rotation, where it counts */
 };
 
 struct label {
@@ -39,7 +40,7 @@ struct label {
     enum category category;
     uint32_t key;
     uint32_t asleep_key; /* 0 until it is asked for */
-    enum call_kind kind;
+    unsigned kind;       /* of call_kind's bits */
     const char *process; /* of a thread that may share its row with other processes; otherwise NULL */
 };
 
@@ -55,7 +56,7 @@ uint32_t labels_region_key(struct labels *labels, const struct trace_region *reg
 /* For a thread that sleeps in that call. Waiting in MPI or OpenMP stays what it is. */
 uint32_t labels_asleep_key(struct labels *labels, uint32_t call_key);
 
-uint32_t labels_call_key(struct labels *labels, uint32_t plain_key, enum call_kind kind);
+uint32_t labels_call_key(struct labels *labels, uint32_t plain_key, unsigned kind);
 
 void labels_set_process(struct labels *labels, uint32_t thread_key, const char *process);
 

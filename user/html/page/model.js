@@ -13,8 +13,8 @@ const ROW_LANES = [
   "messages", "unmatched", "cpuExcess", "samples", "states", "activity", "threads", "tallies", "deepCalls", "reads", "writes", "gaps",
 ];
 
-// In the order of `enum call_kind`.
-const CALL = { PLAIN: 0, RECURSIVE: 1, UNTIMED: 2 };
+// The bits of `enum call_kind`.
+const CALL = { PLAIN: 0, RECURSIVE: 1, UNTIMED: 2, CONTINUES: 4 };
 
 const QUIET_SHARE = 0.01;
 

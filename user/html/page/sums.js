@@ -111,11 +111,14 @@ function sumCalls() {
     for (const name in figures) call[name] = call[name].plus(figures[name]);
   };
   const keptOf = (row) => [...row.calls, row.deepCalls];
-  for (const [key, { amount, count }] of sumWholes(view.threads, keptOf, COUNTS.byTouch)) add(key, { count, timed: count, whole: amount });
-  for (const [key, time] of sumTimes(view.threads, keptOf)) if (model.labels[key].kind !== CALL.RECURSIVE) add(key, { time });
+  const is = (key, kind) => (model.labels[key].kind & kind) !== 0;
+  for (const [key, { amount, count }] of sumWholes(view.threads, keptOf, COUNTS.byTouch))
+    if (!is(key, CALL.CONTINUES) || limitOf(view.to) < Infinity) add(key, { count, timed: count, whole: amount });
+  for (const [key, time] of sumTimes(view.threads, keptOf)) if (!is(key, CALL.RECURSIVE)) add(key, { time });
   for (const [key, { amount, count }] of sumWholes(view.threads, (row) => [row.tallies], COUNTS.byEnd)) {
-    add(key, { count, filtered: count, whole: amount, time: amount });
-    if (model.labels[key].kind !== CALL.UNTIMED) add(key, { timed: count });
+    add(key, { count, filtered: count, whole: amount });
+    if (!is(key, CALL.RECURSIVE)) add(key, { time: amount });
+    if (!is(key, CALL.UNTIMED)) add(key, { timed: count });
   }
   return [...calls.values()];
 }
