@@ -115,7 +115,9 @@ static bool open_files(struct reader *reader)
     for (guint i = 0; i < reader->trace.locations->len; i++) {
         const struct trace_location *location = reader->trace.locations->pdata[i];
         guard_renew();
-        OTF2_Reader_SelectLocation(reader->otf2, location->id);
+        /* libotf2 takes quadratic time, and a node of a large job lists every rank, most of them empty. */
+        if (location->event_count)
+            OTF2_Reader_SelectLocation(reader->otf2, location->id);
     }
     return OTF2_Reader_OpenDefFiles(reader->otf2) == OTF2_SUCCESS &&
            OTF2_Reader_OpenEvtFiles(reader->otf2) == OTF2_SUCCESS;

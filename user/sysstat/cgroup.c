@@ -123,6 +123,6 @@ static void read_cgroups(struct stat_reading *reading)
     }
 }
 
-const struct stat_table cgroup_table = {
-    SYSSTAT_CGROUP, SERIES_OF_DEVICE, STAT_MEMBERS(members), .read = read_cgroups,
-    .absence = "the target is not within one cgroup v2 below the root"};
+const struct stat_table cgroup_table = {SYSSTAT_CGROUP, SERIES_OF_DEVICE, STAT_MEMBERS(members),
+                                        .read = read_cgroups,
+                                        .absence = "the target is not within one cgroup v2 below the root"};
