@@ -194,7 +194,7 @@ struct tally_bin {
 
 /* All of a thread's tallies follow, used or not, and then all of its bins. */
 struct tallies_record {
-    struct record_header header;
+    struct record_header header; /* in the pool, its detail is the CPU of the first call */
     __u32 tid;
     __u32 used; /* a bit for each tally */
 };

@@ -203,8 +203,10 @@ static __always_inline struct tally *tally_claim(struct thread_calls *calls, __u
     }
     if (calls->tallies.used >> index & 1)
         return tally_at(calls, index);
-    if (!calls->tallies.used)
+    if (!calls->tallies.used) {
         calls->tallied_since = time;
+        calls->tallies.header.detail = bpf_get_smp_processor_id();
+    }
     calls->tallies.used |= 1U << index;
     return tally_begin(tally_at(calls, index), function, read, written);
 }

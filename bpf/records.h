@@ -97,7 +97,7 @@ struct ring_counters {
     __u16 hotplug_steps; /* of this CPU; in its first ring only */
     __u16 visited;       /* by a task in scope; likewise */
     __u32 occupant;      /* as last reported; likewise */
-    __u32 occupied_ns;   /* by tasks in scope, until `compared_at`; likewise */
+    __u32 last_tid;      /* the last task in scope that left this CPU; likewise */
     __u32 sent;
     __u64
         spent_ns; /* from the records' time stamps until they were in the ring; estimated from some of them */

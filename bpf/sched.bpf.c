@@ -80,7 +80,8 @@ int BPF_PROG(task_switched, bool preempted, struct task_struct *previous, struct
     __u64 now = cpu ? bpf_ktime_get_ns() : 0;
     if (cpu) {
         report_missed_switch(cpu, previous, now);
-        cpu->occupied_ns += from != TID_OTHER && from != TID_IDLE ? now - cpu->compared_at : 0;
+        if (from != TID_OTHER && from != TID_IDLE)
+            cpu->last_tid = from;
         compare_clocks(cpu, previous, now);
         cpu->visited |= to != TID_OTHER && to != TID_IDLE;
         cpu->occupant = to;

@@ -75,3 +75,9 @@ def test_samples_do_not_pay_for_what_system_calls_cost(tracer):
     assert float(result.trace.properties["OVERHEAD_PERCENT"]) > 10
     assert "sampling was slowed" not in result.trace.properties.get("NOTICES", "")
     assert len(periods(result.trace)) == 1
+
+
+def test_calls_before_a_delayed_start_cost_the_recording_nothing(tracer):
+    busy_then_idle = f"timeout 1 {WORKLOADS / 'needle'} 1000000000; sleep 2"
+    result = tracer.record("-s", "fsync", "--delay", "2s", "--", "sh", "-c", busy_then_idle)
+    assert float(result.trace.properties["OVERHEAD_PERCENT"]) < 2

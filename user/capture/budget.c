@@ -178,9 +178,11 @@ static void slow_sampling(struct budget *budget)
         return;
     g_autofree char *reason = g_strdup_printf("to stay within --max-overhead %g", config->calls.max_overhead);
     FOR_SOURCES_WITH (slow_down, active, budget->tracer) {
-        if (!active->source->slow_down(active->state, reason))
+        unsigned halvings = active->source->slow_down(active->state, reason);
+        if (!halvings)
             continue;
-        message_warning("now sampling at 1/%u of the first rate, %s.", 1U << ++budget->slowdowns, reason);
+        budget->slowdowns++;
+        message_warning("now sampling at 1/%u of the first rate, %s.", 1U << halvings, reason);
         budget->excess_ns /= 2;
     }
 }

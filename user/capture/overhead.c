@@ -32,7 +32,6 @@ struct overhead {
     double interrupt_ns;
     double syscall_ns; /* bare, until our programs are attached; then what they add to each */
     struct ring_mark *marks;
-    uint32_t *occupied_ns;         /* by CPU, at the last window's end */
     struct overhead_window window; /* the last one */
     uint64_t window_start;
     struct budget *budget;
@@ -88,7 +87,6 @@ void *overhead_new(const struct tracer *tracer, const struct record_config *conf
         .window.probes = g_array_new(FALSE, FALSE, sizeof(struct probe_cost)),
         .budget = budget_new(tracer, config),
     };
-    overhead->occupied_ns = g_new0(uint32_t, tracer->cpu_count);
     bpf_program__set_autoload(tracer->bpf->progs.syscall_counted,
                               slows_syscalls(config) && !records_syscalls(config));
     return overhead;
@@ -98,7 +96,6 @@ static void destroy(void *state)
 {
     struct overhead *overhead = state;
     g_free(overhead->marks);
-    g_free(overhead->occupied_ns);
     g_array_unref(overhead->window.probes);
     budget_free(overhead->budget);
     g_free(overhead);
@@ -137,20 +134,33 @@ static void take_rings(struct overhead *overhead, unsigned cpu, struct overhead_
     }
 }
 
-/* Adds what so many calls cost. `counts` has a number for each function. */
-static void price_probes(const struct overhead *overhead, const GArray *counts, double scale,
-                         struct overhead_costs *cost, GArray *probes)
+/* What one thread paid in a window, on the CPUs where it was the last to run. */
+struct payer {
+    struct overhead_costs costs;
+    GArray *calls; /* a uint64_t for each function */
+};
+
+static void free_payer(void *payer)
 {
-    for (uint32_t function = FIRST_PROBED_FUNCTION; function < counts->len; function++) {
-        struct probe_cost probe = {.function = function, .calls = g_array_index(counts, uint64_t, function)};
-        if (!probe.calls)
-            continue;
-        FOR_SOURCES_WITH (call_cost, active, overhead->tracer)
-            probe.cost_ns +=
-                scale * (double)(active->source->call_cost(active->state, function) * probe.calls);
-        cost->parts[OVERHEAD_PROBES] += probe.cost_ns;
-        g_array_append_val(probes, probe);
+    g_array_unref(((struct payer *)payer)->calls);
+    g_free(payer);
+}
+
+static struct payer *find_payer(GHashTable *payers, const struct tracer *tracer, unsigned cpu)
+{
+    const volatile struct ring_counters *counters = tracer_counters(tracer, cpu, RING_SCHED);
+    uint32_t tid = counters->occupant;
+    if (tid == TID_OTHER || tid == TID_IDLE)
+        tid = counters->last_tid;
+    /* A thread that has been there since before the recording is not known. */
+    void *key = GUINT_TO_POINTER(tid ? tid : TID_LIMIT + cpu);
+    struct payer *payer = g_hash_table_lookup(payers, key);
+    if (!payer) {
+        payer = g_new(struct payer, 1);
+        *payer = (struct payer){.calls = g_array_new(FALSE, TRUE, sizeof(uint64_t))};
+        g_hash_table_insert(payers, key, payer);
     }
+    return payer;
 }
 
 static void move_counts(GArray *from, GArray *to)
@@ -161,59 +171,43 @@ static void move_counts(GArray *from, GArray *to)
     g_array_set_size(from, 0);
 }
 
-/* The share of the window in which tasks in scope had that CPU. */
-static double take_occupancy(struct overhead *overhead, unsigned cpu, uint64_t now, bool has_paid)
+static void price_probes(const struct overhead *overhead, struct payer *payer, GArray *probes)
 {
-    const volatile struct ring_counters *counters = tracer_counters(overhead->tracer, cpu, RING_SCHED);
-    uint64_t last_switch = counters->compared_at;
-    bool is_occupied = counters->occupant != TID_OTHER && counters->occupant != TID_IDLE;
-    uint32_t total =
-        counters->occupied_ns + (is_occupied ? (uint32_t)(MAX(now, last_switch) - last_switch) : 0);
-    uint32_t in_window = total - overhead->occupied_ns[cpu];
-    overhead->occupied_ns[cpu] = total;
-    /* Whoever has been there since before the recording is known only by what it pays. */
-    if (last_switch < overhead->window_start)
-        return has_paid;
-    return MIN(in_window / overhead->window.length_ns, 1);
+    for (uint32_t function = FIRST_PROBED_FUNCTION; function < payer->calls->len; function++) {
+        struct probe_cost probe = {.function = function,
+                                   .calls = g_array_index(payer->calls, uint64_t, function)};
+        if (!probe.calls)
+            continue;
+        FOR_SOURCES_WITH (call_cost, active, overhead->tracer)
+            probe.cost_ns += (double)(active->source->call_cost(active->state, function) * probe.calls);
+        payer->costs.parts[OVERHEAD_PROBES] += probe.cost_ns;
+        g_array_append_val(probes, probe);
+    }
 }
 
-static void keep_highest(struct overhead_window *window, const struct overhead_costs *cost,
-                         const GArray *probes)
-{
-    if (overhead_costs_sum(cost) <= overhead_costs_sum(&window->costs))
-        return;
-    window->costs = *cost;
-    g_array_append_vals(g_array_set_size(window->probes, 0), probes->data, probes->len);
-}
-
-/*
- * A parallel program goes at the pace of its slowest part, so the CPU that paid most counts. But work that
- * moves between CPUs pays on all of them in turn: their sum, shared among as many CPUs as were busy at once.
- */
+/* A parallel program goes at the pace of its slowest part, so whoever paid most is the one that counts. */
 static void take_window(struct overhead *overhead, uint64_t now)
 {
+    g_autoptr(GHashTable) payers = g_hash_table_new_full(NULL, NULL, NULL, free_payer);
+    for (unsigned cpu = 0; cpu < overhead->tracer->cpu_count; cpu++) {
+        struct payer *payer = find_payer(payers, overhead->tracer, cpu);
+        take_rings(overhead, cpu, &payer->costs);
+        move_counts(overhead->tracer->call_counts[cpu], payer->calls);
+    }
     struct overhead_window *window = &overhead->window;
     *window = (struct overhead_window){.length_ns = (double)MAX(now - overhead->window_start, 1),
                                        .probes = g_array_set_size(window->probes, 0)};
     g_autoptr(GArray) probes = g_array_new(FALSE, FALSE, sizeof(struct probe_cost));
-    g_autoptr(GArray) all_counts = g_array_new(FALSE, TRUE, sizeof(uint64_t));
-    struct overhead_costs all = {0};
-    double busy_cpus = 0;
-    for (unsigned cpu = 0; cpu < overhead->tracer->cpu_count; cpu++) {
-        struct overhead_costs cost = {0};
-        take_rings(overhead, cpu, &cost);
-        for (int part = 0; part < OVERHEAD_PARTS; part++)
-            all.parts[part] += cost.parts[part];
-        price_probes(overhead, overhead->tracer->call_counts[cpu], 1, &cost, g_array_set_size(probes, 0));
-        move_counts(overhead->tracer->call_counts[cpu], all_counts);
-        busy_cpus += take_occupancy(overhead, cpu, now, overhead_costs_sum(&cost) > 0);
-        keep_highest(window, &cost, probes);
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, payers);
+    for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
+        struct payer *payer = value;
+        price_probes(overhead, payer, g_array_set_size(probes, 0));
+        if (overhead_costs_sum(&payer->costs) > overhead_costs_sum(&window->costs)) {
+            window->costs = payer->costs;
+            g_array_append_vals(g_array_set_size(window->probes, 0), probes->data, probes->len);
+        }
     }
-    double scale = 1 / MAX(busy_cpus, 1);
-    for (int part = 0; part < OVERHEAD_PARTS; part++)
-        all.parts[part] *= scale;
-    price_probes(overhead, all_counts, scale, &all, g_array_set_size(probes, 0));
-    keep_highest(window, &all, probes);
 }
 
 static void close_window(struct overhead *overhead, uint64_t now)
@@ -255,6 +249,9 @@ static void set_journal(void *state, struct journal *journal)
     struct overhead *overhead = state;
     uint64_t now = clock_now();
     if (journal) {
+        /* System calls are counted during --delay too. */
+        if (!overhead->journal_start)
+            take_window(overhead, now);
         overhead->total = (struct overhead_costs){0};
         overhead->journal_start = overhead->window_start = now;
         overhead->journal_cpu_time = clock_cpu_time();

@@ -82,7 +82,8 @@ static struct record_header *copy_tallies(const struct call_collector *collector
 {
     struct tallies_record *record =
         g_memdup2(&thread->tallies, sizeof thread->tallies + collector->tallies_bytes);
-    record->header = (struct record_header){.time = time, .kind = RECORD_TALLIES};
+    record->header =
+        (struct record_header){.time = time, .kind = RECORD_TALLIES, .detail = record->header.detail};
     return &record->header;
 }
 

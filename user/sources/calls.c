@@ -360,8 +360,11 @@ static void consume(void *state, const struct record_header *header, const struc
 static void take_collected(void *state, const struct record_header *record)
 {
     struct calls *calls = state;
+    /* Their cost belongs to the CPU that made the calls. */
+    unsigned cpu = record->kind == RECORD_TALLIES && record->detail < calls->cpu_count ? record->detail : 0;
     consume(calls, record,
-            &(struct delivery){.stream = calls->collected, .stack = &calls->stack, .fields = calls->fields});
+            &(struct delivery){
+                .cpu = cpu, .stream = calls->collected, .stack = &calls->stack, .fields = calls->fields});
 }
 
 static void run_collector(struct calls *calls, enum collection collection)

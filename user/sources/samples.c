@@ -107,15 +107,15 @@ static void set_enabled(void *state, bool enabled)
     sample_events_set_enabled(((struct samples *)state)->events, enabled);
 }
 
-static bool slow_down(void *state, const char *reason)
+static unsigned slow_down(void *state, const char *reason)
 {
     struct samples *samples = state;
     if (samples->halving_count == HALVINGS_MAX || !sample_events_slow_down(samples->events))
-        return false;
+        return 0;
     samples->halvings[samples->halving_count++] = (struct halving){clock_now(), g_strdup(reason)};
     if (samples->bpf)
         samples->bpf->bss->tracepoint_halvings = samples->halving_count;
-    return true;
+    return samples->halving_count;
 }
 
 static void journal_halving(const struct samples *samples, unsigned number, struct journal_stream *session)

@@ -62,8 +62,8 @@ struct source {
     /* Code was mapped, by any process on the machine. */
     void (*mapped)(void *state, uint32_t visible_pid, const struct mapping_report *report, uint64_t time);
 
-    /* Halves its rate, and journals that. False when it cannot. */
-    bool (*slow_down)(void *state, const char *reason);
+    /* Halves its rate, and journals that. Returns the halvings so far, or 0 when it cannot. */
+    unsigned (*slow_down)(void *state, const char *reason);
     /* The nanoseconds that its probes add to one call of a function; 0 for one that is not its own. */
     uint64_t (*call_cost)(void *state, uint32_t function);
     /* Whether the function is one of those that make sense only together, such as sends and receives. */
