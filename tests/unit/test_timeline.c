@@ -122,6 +122,20 @@ static void a_missed_switch_ends_a_short_wait_when_the_scheduler_says(G_GNUC_UNU
     assert_first_thread(&draft, "1000 cpu 0, 2000 +[runnable], 4000 -[runnable], 5000 *solve");
 }
 
+static void an_exit_adds_to_the_cpu_time_that_was_just_reported(G_GNUC_UNUSED void **state)
+{
+    struct draft draft;
+    struct conversion conversion;
+    begin(&draft, false);
+    DRAFT_ADD(&draft, STREAM_TASKS, 0, .kind = ENTRY_CPU_TIME, .time = 8000,
+              ENTRY_FIELDS([CPU_TIME_TID] = FIRST, [CPU_TIME_NS] = 6000));
+    DRAFT_ADD(&draft, STREAM_TASKS, 0, .kind = ENTRY_THREAD_END, .time = 8100,
+              ENTRY_FIELDS([END_TID] = FIRST, [END_EXITED] = true, [END_CPU_TIME] = 100));
+    draft_convert(&draft, END, &conversion);
+    assert_int_equal(thread_at(&conversion, 0)->cpu_time, 6100);
+    conversion_clear(&conversion);
+}
+
 static void a_sample_ends_a_wait_whose_end_was_lost(G_GNUC_UNUSED void **state)
 {
     struct draft draft;
@@ -272,6 +286,7 @@ int main(void)
         cmocka_unit_test(a_wake_up_that_overtakes_the_switch_means_no_sleep),
         cmocka_unit_test(a_sample_inside_the_switch_comes_before_the_wait),
         cmocka_unit_test(a_missed_switch_ends_a_short_wait_when_the_scheduler_says),
+        cmocka_unit_test(an_exit_adds_to_the_cpu_time_that_was_just_reported),
         cmocka_unit_test(a_sample_ends_a_wait_whose_end_was_lost),
         cmocka_unit_test(a_late_sample_on_the_same_cpu_ends_the_wait_too),
         cmocka_unit_test(a_thread_that_never_acts_keeps_the_state_that_it_was_found_in),

@@ -71,12 +71,21 @@ static double factor_for(double charged, double sampled)
     return is_plausible && fabs(charged / sampled - 1) >= CORRECTION_LEAST ? charged / sampled : 0;
 }
 
+/* Samples that are missing for another reason must stay missing. */
+static bool lacks_records(const struct session *session)
+{
+    static const enum gap_cause causes[] = {GAP_SCHED_RING, GAP_SAMPLE_RING, GAP_TASK_RING, GAP_RECURSION,
+                                            GAP_THROTTLED};
+    bool lacks = session->damaged_bytes || session->orphans;
+    for (size_t i = 0; i < G_N_ELEMENTS(causes); i++)
+        lacks |= session->lost[causes[i]] > 0;
+    return lacks;
+}
+
 void bursts_settle(struct timeline *timeline)
 {
     const struct session *session = timeline->session;
-    /* Samples that are missing for another reason must stay missing. */
-    if (!applies(session) || session_lost_records(session) || session->lost[GAP_THROTTLED] ||
-        session->damaged_bytes)
+    if (!applies(session) || lacks_records(session))
         return;
     double rest_charged = 0;
     double rest_sampled = 0;

@@ -221,7 +221,8 @@ static void read_end(struct timeline *timeline, const struct journal_entry *entr
     if (!thread)
         return;
     int status = (int)entry_field(entry, END_WAIT_STATUS);
-    thread->cpu_time = entry_field(entry, END_CPU_TIME);
+    /* Only the rest, if it ends just after ENTRY_CPU_TIME. */
+    thread->cpu_time += entry_field(entry, END_CPU_TIME);
     if (entry_field(entry, END_EXITED))
         thread->exit_status = shell_status(status);
     end_thread(timeline, thread);
