@@ -4,6 +4,7 @@
 
 #include <cmocka.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -218,15 +219,13 @@ static void jit_names_keep_their_suffixes(void **state G_GNUC_UNUSED)
 }
 
 static int leased_file;
-static int shrinking_file;
 
-static void shrink_and_release(int signal_number G_GNUC_UNUSED)
+static void hand_lease_to_child(void)
 {
-    if (ftruncate(shrinking_file, 0) == 0)
-        fcntl(leased_file, F_SETLEASE, F_UNLCK);
+    fcntl(leased_file, F_SETOWN, getpid());
 }
 
-/* A lease holds the reader up as it opens the .dwo file; meanwhile the binary that it has mapped shrinks. */
+/* A lease on the .dwo file sends the reader a fatal signal at the moment that it opens the file. */
 static void a_crash_in_libdw_costs_only_lines_and_inlined_calls(void **state)
 {
     g_free(shell_output("cp " FIXTURES "split " FIXTURES "split*.dwo '%s'", (char *)*state));
@@ -234,10 +233,10 @@ static void a_crash_in_libdw_costs_only_lines_and_inlined_calls(void **state)
     g_autofree char *dwo = g_build_filename(*state, "split-program.dwo", NULL);
     struct naming_source source = record(binary);
     uint64_t address = nm_address(binary, "in_inner");
-    shrinking_file = open(binary, O_WRONLY | O_CLOEXEC);
     leased_file = open(dwo, O_RDONLY | O_CLOEXEC);
-    sigaction(SIGIO, &(struct sigaction){.sa_handler = shrink_and_release}, NULL);
     assert_int_equal(fcntl(leased_file, F_SETLEASE, F_WRLCK), 0);
+    assert_int_equal(fcntl(leased_file, F_SETSIG, SIGBUS), 0);
+    pthread_atfork(NULL, NULL, hand_lease_to_child);
 
     int messages = memfd_create("messages", MFD_CLOEXEC);
     int terminal = dup(STDERR_FILENO);

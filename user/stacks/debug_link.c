@@ -10,6 +10,8 @@
 #include "stacks/elf_sections.h"
 
 #define LARGEST_CHECKSUMMED (4096 * MIB)
+/* A single section is wanted while recording, when samples wait for it. */
+#define LARGEST_CHECKSUMMED_FOR_SECTION (64 * MIB)
 #define LARGEST_LINK (4 * KIB)
 #define CHECKSUM_BLOCK (32 * KIB)
 
@@ -55,8 +57,6 @@ static bool has_section(int file, const char *name)
 
 static bool has_checksum(int file, uint64_t size, uint32_t expected)
 {
-    if (size > LARGEST_CHECKSUMMED)
-        return false;
     Bytef block[CHECKSUM_BLOCK];
     uLong checksum = 0;
     for (uint64_t at = 0; at < size; at += sizeof block) {
@@ -75,9 +75,11 @@ static int open_if_right(const struct debug_link_request *request, const char *p
         return -1;
     struct file_identity found;
     file_identity_read(file, &found);
+    uint64_t largest = request->section ? LARGEST_CHECKSUMMED_FOR_SECTION : LARGEST_CHECKSUMMED;
     if ((request->section && !has_section(file, request->section)) ||
-        !(request->identity->build_id_size ? file_identity_matches(request->identity, &found)
-                                           : has_checksum(file, found.size, checksum)))
+        !(request->identity->build_id_size
+              ? file_identity_matches(request->identity, &found)
+              : found.size <= largest && has_checksum(file, found.size, checksum)))
         io_close(&file);
     return file;
 }
