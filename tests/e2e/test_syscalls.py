@@ -202,7 +202,7 @@ def test_a_32_bit_program_has_its_own_numbers(tracer):
         (("-s", "opnat"), ["opnat", "openat"]),
         (("-s", "read,,wirte"), ["wirte", "write"]),
         (("-s", "99999"), ["99999", "511"]),
-        (("-s", "335"), ["335", "--uprobe"]),
+        (("-s", "335"), ["335", "way into a probe"]),
         (("-s", " "), ["no system call"]),
         (("--min-duration", "soon"), ["soon"]),
         (("--off-cpu", "--no-process-recording"), ["--off-cpu"]),

@@ -42,6 +42,10 @@ def test_every_kind_of_list_goes_on_after_a_space(tracer, family):
     ("arguments", "words"),
     [
         (("-s", "read", "write", "-o", "x", "true"), ["'write' would be run", "-s read,write"]),
+        (("-s", "read,", "write", "close", "-o", "x", "true"), ["-s read,write,close"]),
+        (("--syscall=read", "write", "-o=x", "true"), ["'write' would be run"]),
+        (("-s", "read", "write", "--output-trace", "x", "true"), ["'write' would be run"]),
+        (("-s", "read", "write", "-q", "true"), ["'write' would be run"]),
         (("-s", "read,", "true"), ["no system call 'true'"]),
         (("-output", "true"), ["--output-trace"]),
         (("-openmp", "true"), ["--openmp"]),
@@ -59,6 +63,14 @@ def test_what_could_mean_two_things_runs_nothing(tracer, arguments, words):
 
 def test_a_program_may_have_the_name_of_a_system_call(tracer):
     assert tracer.record("-s", "uname", "uname").stdout == "Linux\n"
+    assert tracer.record("-s", "all", "uname", "-s").stdout == "Linux\n"
+    assert tracer.record("-s", "uname", "--", "uname", "-s").stdout == "Linux\n"
+
+
+def test_a_comma_at_the_end_of_pids_or_of_a_name_takes_no_further_word(tracer, family):
+    waiting = tracer.workload("split", 1)
+    assert tracer.record("-p", f"{waiting.pid},", "echo", "hello").stdout == "hello\n"
+    assert "no function 'operator,'" in tracer.run("report", "--function", "operator,", family).stderr
 
 
 def test_a_short_option_may_have_an_equals_sign(tracer):

@@ -55,7 +55,9 @@ static void on_location(void *self, const struct trace_location *location)
 {
     struct mpi_log_walk *walk = ((struct mpi_log *)self)->walk;
     walk->location = location;
-    walk->is_selected = selects_location(walk);
+    /* Until a thread begins, which it never does in some tools' archives. */
+    walk->is_selected = selects_location(walk) && selects(walk, SELECT_PROCESS, TRACE_ABSENT, NULL) &&
+                        selects(walk, SELECT_THREAD, TRACE_ABSENT, NULL);
     walk->probe = MPI_NONE;
     g_array_set_size(walk->open_calls, 0);
 }

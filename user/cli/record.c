@@ -9,6 +9,7 @@
 #include "capture/preflight.h"
 #include "cli/experiments.h"
 #include "cli/option_groups.h"
+#include "cli/spelling.h"
 #include "cluster/rank.h"
 #include "sources/syscall_table.h"
 
@@ -123,22 +124,34 @@ void record_note_options(const char *command_line)
         command_scan(&record_command, argv, note_option);
 }
 
-/* Many system calls are also programs: "-s read write -o trace ./app" must not run write. */
-static bool check_command_is_meant(char **argv, char **command, GError **error)
+struct parsing {
+    struct record_arguments *arguments;
+    const char *syscalls; /* the value of -s, if that is the last option */
+};
+
+static bool take_option(void *context, int id, const char *value, GError **error)
 {
-    bool follows_list = command[0] && command - argv > 2 &&
-                        (g_str_equal(command[-2], "-s") || g_str_equal(command[-2], "--syscall"));
-    if (!follows_list)
+    struct parsing *parsing = context;
+    parsing->syscalls = id == 's' ? value : NULL;
+    return record_option_take(parsing->arguments, id, value, error);
+}
+
+/* Many system calls are also programs: "-s read write -o trace ./app" must not run write. */
+static bool check_command_is_meant(const char *syscalls, char **command, GError **error)
+{
+    if (!syscalls || !command[0] || g_str_equal(command[-1], "--") ||
+        g_ascii_strcasecmp(syscalls, "all") == 0)
         return true;
-    const char *const *words = (const char *const *)command;
+    bool has_our_option = false;
+    for (char **word = command; *word; word++)
+        has_our_option |= spelling_is_option(&record_command, *word);
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    if ((!g_strv_contains(words, "--") && !g_strv_contains(words, "-o")) ||
-        !syscall_select(command[0], functions, NULL))
+    if (!has_our_option || !syscall_select(command[0], functions, NULL))
         return true;
     return fail(error,
                 "'%s' would be run as a command, but is also a system call.\n"
                 "Write -s %s,%s to record it, or put -- before it to run it.",
-                command[0], command[-1], command[0]);
+                command[0], syscalls, command[0]);
 }
 
 static int run(int argc, char **argv)
@@ -146,15 +159,16 @@ static int run(int argc, char **argv)
     g_autofree char *command_line = join_arguments(argv, NULL);
     struct record_arguments arguments = record_arguments_default();
     arguments.config.command_line = command_line;
-    char **command = command_parse(&record_command, argc, argv, record_option_take, &arguments);
+    struct parsing parsing = {&arguments, NULL};
+    char **command = command_parse(&record_command, argc, argv, take_option, &parsing);
     arguments.config.command = command[0] ? command : NULL;
 
     g_autoptr(GError) error = NULL;
     g_autofree char *options = join_arguments(argv, command);
-    int status =
-        check_command_is_meant(argv, command, &error) && record_arguments_complete(&arguments, &error)
-            ? rank_record(&arguments.config, options)
-            : command_failed(error, EXIT_USAGE);
+    int status = check_command_is_meant(parsing.syscalls, command, &error) &&
+                         record_arguments_complete(&arguments, &error)
+                     ? rank_record(&arguments.config, options)
+                     : command_failed(error, EXIT_USAGE);
     record_arguments_clear(&arguments);
     return status;
 }

@@ -21,13 +21,14 @@ static const char *find_long_name(const struct command *command, const char *wor
     return NULL;
 }
 
-static bool is_option(const struct command *command, const char *word)
+bool spelling_is_option(const struct command *command, const char *word)
 {
     if (word[0] != '-' || !word[1])
         return false;
     g_autofree char *name = g_strndup(word + 2, strcspn(word + 2, "="));
     for (const struct option_spec *spec = command->options(); spec->name || spec->help; spec++)
-        if (spec->name && (word[1] == '-' ? g_str_equal(name, spec->name) : word[1] == spec->id && !word[2]))
+        if (spec->name && (word[1] == '-' ? g_str_equal(name, spec->name)
+                                          : word[1] == spec->id && (!word[2] || word[2] == '=')))
             return true;
     return g_str_equal(word, "--");
 }
@@ -45,17 +46,19 @@ static const char *take_spaced_choice(const struct option_spec *spec, char **arg
     return NULL;
 }
 
-static bool names_a_file(const struct option_spec *spec)
+/* A comma in a path or in a function's name separates nothing. */
+static bool is_one_word(const struct option_spec *spec)
 {
-    static const char *const kinds[] = {"DIR", "FILE", "PATH", NULL};
-    return g_strv_contains(kinds, spec->value);
+    static const char *const kinds[] = {"DIR", "FILE", "PATH", "NAME", "GLOB", "PATTERN", NULL};
+    return g_strv_contains(kinds, spec->value) || g_str_has_prefix(spec->value, "BINARY:");
 }
 
-/* "read, write" and "read ,write" */
-static bool continues_list(const char *value, const char *next)
+/* "read, write" and "read ,write". A list of pids often ends in a comma, as from `pgrep | tr`. */
+static bool continues_list(const struct option_spec *spec, const char *last, const char *next)
 {
-    g_autofree char *bare = g_strchomp(g_strdup(value));
-    return next[0] == ',' || (g_str_has_suffix(bare, ",") && next[0] != '-');
+    g_autofree char *bare = g_strchomp(g_strdup(last));
+    bool may_be_entry = g_str_has_prefix(spec->value, "PID") ? g_ascii_isdigit(next[0]) : next[0] != '-';
+    return next[0] == ',' || (g_str_has_suffix(bare, ",") && may_be_entry);
 }
 
 /* "20 us", unless that word could also be the command or the archive. */
@@ -67,13 +70,16 @@ static bool continues_number(const char *value, const char *next)
     return !program;
 }
 
-static const char *join_split_words(const char *value, char **argv)
+static const char *join_split_words(const struct option_spec *spec, const char *value, char **argv)
 {
-    while (argv[optind] && (continues_list(value, argv[optind]) || continues_number(value, argv[optind]))) {
-        g_autofree char *joined = g_strconcat(value, argv[optind++], NULL);
-        value = g_intern_string(joined);
+    g_autoptr(GString) joined = g_string_new(value);
+    for (const char *last = value;
+         argv[optind] && (continues_list(spec, last, argv[optind]) ||
+                          (last == value && continues_number(value, argv[optind])));) {
+        last = argv[optind++];
+        g_string_append(joined, last);
     }
-    return value;
+    return g_intern_string(joined->str);
 }
 
 const char *spelling_take_value(const struct command *command, int id, bool is_short, char **argv,
@@ -91,12 +97,12 @@ const char *spelling_take_value(const struct command *command, int id, bool is_s
     if (meant)
         fail(error, "'%s' has one dash, and would be -%c with the value '%s'.\nDid you mean --%s?", word, id,
              value, meant);
-    else if (!is_attached && is_option(command, value))
+    else if (!is_attached && spelling_is_option(command, value))
         fail(error, "--%s needs a value, but '%s' follows it.\nPut the value between the two.", spec->name,
              value);
     else if (!is_attached && value[0] == '=')
         fail(error, "--%s would have the value '%s'.\nLeave out the '=', or the spaces around it.",
              spec->name, value);
     value += is_short && is_attached && value[0] == '=';
-    return names_a_file(spec) ? value : join_split_words(value, argv);
+    return is_one_word(spec) ? value : join_split_words(spec, value, argv);
 }

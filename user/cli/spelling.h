@@ -9,3 +9,6 @@
  */
 const char *spelling_take_value(const struct command *command, int id, bool is_short, char **argv,
                                 GError **error);
+
+/* Whether the word is "--", or all of one of the command's options. */
+bool spelling_is_option(const struct command *command, const char *word);

@@ -163,7 +163,7 @@ static void print_stacks(struct folding *folding, FILE *out)
         message_warning("there are no samples to fold. Calls and waits are in the other formats.");
     if (folding->other_samples)
         message_warning("only the samples of %s are folded; %" PRIu64 " of other events are left out.\n"
-                        "--host and --process can choose those.",
+                        "To fold those, select only their hosts.",
                         folding->event, folding->other_samples);
 }
 

@@ -121,7 +121,7 @@ static bool select_word(const char *word, GArray *functions, GError **error)
         if (belongs_to_probes(number))
             return fail(error,
                         "system call %s is the kernel's own way into a probe, and no program makes it.\n"
-                        "Record the probed function with --uprobe.",
+                        "Leave it out of the list.",
                         word);
         g_array_append_val(functions, (uint32_t){(uint32_t)number});
         return true;

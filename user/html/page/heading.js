@@ -53,7 +53,7 @@ function describeReduction() {
     model.facts.rareBelow && `stacks with under ${counted(model.facts.rareBelow, "sample")} are [rare stacks]`,
   ].filter(Boolean);
   return parts.length && `Detail is reduced: ${parts.join("; ")}. ` +
-    "Totals of the whole time are exact. For more, use --from and --to.";
+    "Totals of the whole time are exact. For more detail, write a page of a shorter time.";
 }
 
 function showNotes() {
