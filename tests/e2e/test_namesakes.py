@@ -10,7 +10,7 @@ import pytest
 from recording import CHECKOUT
 from stack_checks import build, in_turn, user_stack
 from test_stack_binaries import run
-from test_top import GENTLY, ONCE, only_picture
+from test_top import ONCE, only_picture
 
 SOURCES = CHECKOUT / "tests/fixtures/namesakes"
 C_FILES = [SOURCES / name for name in ("main.c", "first.c", "second.c")]
@@ -172,7 +172,7 @@ def test_diff_matches_namesakes_across_compilers(module_tracer, probed):
 
 def test_top_has_a_row_for_each(tracer):
     program = build_c(tracer.folder / "mangled", "g++", "-g0")
-    picture = only_picture(tracer.run("top", *ONCE, *GENTLY, "--", program, 2 * ROUNDS))
+    picture = only_picture(tracer.run("top", *ONCE, "--stack-size", "4K", "--", program, 2 * ROUNDS))
     assert {name for name in picture.functions if name.startswith("helper")} == {
         "helper(int)",
         "helper(int) (second.c)",

@@ -74,8 +74,8 @@ static void assert_symbols(const char *table, const char *expected)
 {
     g_auto(GStrv) words = g_strsplit(table, " ", -1);
     size_t count = g_strv_length(words);
-    g_autofree struct symbol *symbols = g_new(struct symbol, count);
-    g_autofree struct symbol_unit *units = g_new0(struct symbol_unit, count);
+    struct symbol *symbols = g_new(struct symbol, count);
+    struct symbol_unit *units = g_new0(struct symbol_unit, count);
     for (size_t i = 0; i < count; i++) {
         char *colon = strchr(words[i], ':');
         if (colon) {
@@ -89,6 +89,8 @@ static void assert_symbols(const char *table, const char *expected)
     g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < count; i++)
         g_string_append_printf(text, "%s|", symbols[i].module);
+    g_free(units);
+    g_free(symbols);
     assert_string_equal(text->str, expected);
 }
 

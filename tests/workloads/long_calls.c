@@ -22,7 +22,7 @@ static double seconds_now(void)
 
 void outer(double seconds);
 
-__attribute__((noipa)) void outer(double seconds)
+FRAME void outer(double seconds)
 {
     usleep((useconds_t)(seconds * 1e6));
     for (double end = seconds_now() + seconds; seconds_now() < end;)
