@@ -41,3 +41,14 @@ int BPF_PROG(counters_launched, struct task_struct *task)
     counters_saw_launch = true;
     return read_for_current_task();
 }
+
+/* Runs in the task that has got the CPU, also where the kernel has not reported the switch. Since Linux 6.16.
+ */
+SEC("tp_btf/sched_exit_tp")
+int counters_resumed(void *context)
+{
+    struct cpu_counters *cpu = counters_here();
+    if (cpu && !cpu->owner)
+        counters_at_sample(bpf_get_current_task_btf());
+    return 0;
+}

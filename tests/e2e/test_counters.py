@@ -253,3 +253,13 @@ def test_all_cpu_time_is_not_called_user_time(tracer):
     events = [row["event"] for row in tracer.report(result.trace, "--view", "counters")]
     assert events == ["task-clock", "page-faults:u"]
     assert "'task-clock:u' is recorded as task-clock" in result.stderr
+
+
+def test_no_count_is_lost_over_thousands_of_turns_on_a_cpu(tracer):
+    """Some kernels omit a few of the switches to a thread."""
+    script = f"{WORKLOADS / 'bursts'} turns 5000 >/dev/null & {WORKLOADS / 'bursts'} turns 5000; wait"
+    result = tracer.record(
+        *METRICS_ALONE, "-E", "syscalls:sys_enter_clock_nanosleep", "--", "sh", "-c", script
+    )
+    thread = result.trace.thread(result.facts["turns"]["tid"])
+    assert last(thread, "syscalls:sys_enter_clock_nanosleep") == 5000

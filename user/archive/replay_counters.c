@@ -25,6 +25,7 @@ struct counters {
     double scales[COUNTERS_MAX];
     uint32_t values_class; /* 0 until the first use */
     uint32_t missed_class;
+    bool needs_no_switch;
     struct tally *all_threads;
     GHashTable *tallies; /* by thread or CPU */
 };
@@ -70,6 +71,7 @@ static void define_counter(struct counters *counters, const struct journal_entry
         return;
     double scale = (OTF2_MetricValue){.unsigned_int = entry_field(entry, COUNTER_SCALE)}.floating_point;
     counters->scales[counters->count] = scale;
+    counters->needs_no_switch = entry_field(entry, COUNTER_NEEDS_NO_SWITCH);
     counters->members[counters->count++] = (struct metric_member){
         .name = keep(counters, entry->texts[0], ""),
         .description = "perf counter",
@@ -246,7 +248,8 @@ static void notice_unseen_starts(struct timeline *timeline)
 static void close_cpus(void *state)
 {
     struct counters *counters = state;
-    notice_unseen_starts(counters->timeline);
+    if (!counters->needs_no_switch)
+        notice_unseen_starts(counters->timeline);
     const GPtrArray *cpus = counters->timeline->cpus;
     for (guint i = 0; i < cpus->len; i++) {
         struct tally *tally = g_hash_table_lookup(counters->tallies, cpus->pdata[i]);

@@ -6,8 +6,9 @@
 /* ENTRY_COUNTER; texts: name, unit */
 enum counter_field {
     COUNTER_NUMBER,
-    COUNTER_COUNTS_TIME, /* in nanoseconds */
-    COUNTER_SCALE,       /* the bits of a double that a count is multiplied by; 0 for none */
+    COUNTER_COUNTS_TIME,     /* in nanoseconds */
+    COUNTER_SCALE,           /* the bits of a double that a count is multiplied by; 0 for none */
+    COUNTER_NEEDS_NO_SWITCH, /* it starts for a thread even if the kernel does not report the switch to it */
 };
 
 /* ENTRY_COUNTS: the gain of each counter; then, if any had to wait for the hardware, for how long each did.

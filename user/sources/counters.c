@@ -2,6 +2,7 @@
 #include "sources/skeleton.h"
 
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <errno.h>
 
 #include "base/io.h"
@@ -70,6 +71,14 @@ static bool choose_pace(const struct record_config *config, struct sampling_conf
            sampling->frequency < DEFAULT_READINGS_HZ;
 }
 
+static bool kernel_reports_resuming(void)
+{
+    struct btf *btf = btf__load_vmlinux_btf();
+    bool exists = btf && btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
+    btf__free(btf);
+    return exists;
+}
+
 static void *create(const struct source_setup *setup, GError **error)
 {
     const struct record_config *config = setup->config;
@@ -97,6 +106,7 @@ static void *create(const struct source_setup *setup, GError **error)
     bpf_program__set_autoload(bpf->progs.counters_asked, true);
     bpf_program__set_autoload(bpf->progs.counters_due, paced);
     bpf_program__set_autoload(bpf->progs.counters_launched, config->command != NULL);
+    bpf_program__set_autoload(bpf->progs.counters_resumed, kernel_reports_resuming());
 
     struct counters *counters = g_malloc0(sizeof *counters + setup->cpu_count * sizeof(bool));
     *counters = (struct counters){.set = set, .bpf = bpf, .cpu_count = setup->cpu_count};
@@ -180,6 +190,8 @@ static void set_enabled(void *state, bool enabled)
 static void describe(void *state, struct journal_stream *session)
 {
     const GPtrArray *set = ((struct counters *)state)->set;
+    bool needs_no_switch =
+        bpf_program__autoload(((const struct counters *)state)->bpf->progs.counters_resumed);
     for (guint i = 0; i < set->len; i++) {
         const struct counter *counter = set->pdata[i];
         uint64_t scale = 0;
@@ -190,7 +202,7 @@ static void describe(void *state, struct journal_stream *session)
             &(struct journal_entry){
                 .kind = ENTRY_COUNTER,
                 ENTRY_FIELDS([COUNTER_NUMBER] = i, [COUNTER_COUNTS_TIME] = kind_of(counter) == COUNTER_CLOCK,
-                             [COUNTER_SCALE] = scale),
+                             [COUNTER_SCALE] = scale, [COUNTER_NEEDS_NO_SWITCH] = needs_no_switch),
                 .texts = {counter->name, counter->unit},
             });
     }
