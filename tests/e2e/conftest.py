@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -12,7 +13,7 @@ pytest.register_assert_rewrite(
 )
 
 from guests import KERNELS, Guests  # noqa: E402
-from recording import PROGRAM, WORKLOADS, Tracer  # noqa: E402
+from recording import BUILD, PROGRAM, WORKLOADS, Tracer  # noqa: E402
 from stolen_time import pytest_runtest_makereport, pytest_runtest_setup  # noqa: E402, F401
 from terminals import Terminal  # noqa: E402
 
@@ -41,6 +42,17 @@ def tracer(tmp_path_factory):
 def module_tracer(tmp_path_factory):
     """For a recording that several tests look at."""
     yield from open_tracer(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def own_runtimes():
+    """For tests that probe the fixtures' MPI and OpenMP libraries, which no other test may map meanwhile.
+
+    The tracer would set its probes in each process then, and miss the first calls.
+    """
+    with (BUILD / "runtimes.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @pytest.fixture

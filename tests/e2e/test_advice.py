@@ -328,6 +328,7 @@ def test_a_real_ailment(tracer, options, ailment, seconds, finding, subject):
     assert subject in found[finding]["subject"]
 
 
+@pytest.mark.usefixtures("own_runtimes")
 def test_openmp_names_the_uneven_region(tracer):
     teams = openmp_checks.FIXTURES / "gnu/teams"
     trace = tracer.record("--openmp", "--", teams, "waits", 4, env=openmp_checks.PASSIVE).trace

@@ -28,6 +28,8 @@ from mpi_runs import MPICH, OPEN_MPI
 from recording import PATIENCE_S, PROGRAM, WORKLOADS, parse_facts, wait_until
 from traces import the
 
+pytestmark = pytest.mark.usefixtures("own_runtimes")
+
 NOBODY = pwd.getpwnam("nobody")
 AS_NOBODY = {"user": NOBODY.pw_uid, "group": NOBODY.pw_gid, "extra_groups": []}
 # No rank ends before all have begun, however slow the machine is.

@@ -13,6 +13,8 @@ from probing import FIXTURES, PROBED_FUNCTIONS, check_markers, check_probed, col
 from recording import PROGRAM, WORKLOADS, parse_facts, wait_until
 from test_mpi import await_pids
 
+pytestmark = pytest.mark.usefixtures("own_runtimes")
+
 # The program's main() runs on a second thread, and its main thread exits once the file `leave` exists.
 PRELOAD = f"LD_PRELOAD={FIXTURES / 'main_exits.so'}"
 GAP = "after its main thread had exited"

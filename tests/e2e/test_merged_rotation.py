@@ -104,6 +104,7 @@ def test_each_child_of_a_busy_parent_is_one_process(tracer):
     assert names == Counter(["churn", *(f"child-{i}" for i in range(result.facts["churn"]["children"]))])
 
 
+@pytest.mark.usefixtures("own_runtimes")
 def test_ranks_stay_one_job(tracer):
     script = f"(sleep 2.5; touch go) & exec {' '.join(map(str, MPICH.run(2, 'halo', 5, 'go')))}"
     _, folders = record_series(tracer, "--mpi-library", MPICH.path, "--", "sh", "-c", script)

@@ -26,6 +26,8 @@ from probing import calls, column, entries
 from recording import wait_until
 from traces import attributes
 
+pytestmark = pytest.mark.usefixtures("own_runtimes")
+
 slow = pytest.mark.slow
 both_libraries = pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.name)
 

@@ -9,6 +9,8 @@ import pytest
 
 from mpi_runs import LIBRARIES, MPICH, OPEN_MPI
 
+pytestmark = pytest.mark.usefixtures("own_runtimes")
+
 ROUNDS = 5
 DELAY_S = 0.02
 PLANTED = {

@@ -26,6 +26,8 @@ from probing import view
 from recording import CHECKOUT, WORKLOADS, wait_until
 from traces import the
 
+pytestmark = pytest.mark.usefixtures("own_runtimes")
+
 WHOLE = ("--max-overhead", 100)
 slow = pytest.mark.slow
 MIXED = pytest.param("mixed", marks=slow)

@@ -47,6 +47,7 @@ def as_in_csv(value, text):
 
 
 @pytest.mark.filterwarnings("ignore::bpftrace_otf2.TraceWarning")
+@pytest.mark.usefixtures("own_runtimes")
 def test_every_view_has_the_rows_of_its_csv(tracer):
     options = dict.fromkeys(("mpi", "openmp", "posix_io", "off_cpu"), True)
     trace = bpftrace_otf2.record(MPICH.run(2, "hybrid"), env=environment(PASSIVE), **options)

@@ -20,6 +20,8 @@ from source_figures import (
     options_for,
 )
 
+pytestmark = pytest.mark.usefixtures("own_runtimes")
+
 ON_THE_HOST = [*ON_ANY_MACHINE, *OF_RUNTIMES]
 # A recording has one sampled event.
 PAIRS = [pair for pair in combinations(ON_THE_HOST, 2) if pair != ("clock", "faults")]
