@@ -114,7 +114,9 @@ def budget(page: Page, settings: Settings) -> None:
     rows = []
     for name, (flags, command) in cases.items():
         tools = (BARE, Ours(name, (*flags, *NO_BUDGET)))
-        runs = page.in_turn(settings.rounds(5), {t.name: partial(t.run, command, pinned=True) for t in tools})
+        runs = page.in_turn(
+            settings.rounds(11), {t.name: partial(t.run, command, pinned=True) for t in tools}
+        )
         times = [[run.timing.wall_s for run in runs.get(tool.name, [])] for tool in reversed(tools)]
         measured = [100 * (slowdown - 1) for slowdown in paired(*times)]
         estimated = [estimate(run) for run in runs.get(name, [])]

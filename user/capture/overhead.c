@@ -16,6 +16,7 @@
 enum {
     /* What the kernel spends around a program that sends a record, in readings of the clock. */
     READINGS_PER_RECORD = 3,
+    READINGS_PER_HIT = 10, /* of a tracepoint, for which it also fills a buffer and calls perf */
     RUNS_PER_SYSCALL = 2,
 };
 
@@ -92,6 +93,13 @@ void *overhead_new(const struct tracer *tracer, const struct record_config *conf
     return overhead;
 }
 
+void overhead_before_attaching(void *state)
+{
+    struct overhead *overhead = state;
+    double again = slows_syscalls(overhead->config) ? calibrate_syscall() : 0;
+    overhead->syscall_ns = MIN(overhead->syscall_ns, again);
+}
+
 static void destroy(void *state)
 {
     struct overhead *overhead = state;
@@ -119,8 +127,10 @@ static void take_rings(struct overhead *overhead, unsigned cpu, struct overhead_
                                   : ring == RING_SCHED ? OVERHEAD_SCHEDULING
                                   : ring == RING_CALLS ? OVERHEAD_CALLS
                                                        : OVERHEAD_OTHER;
-        double each = READINGS_PER_RECORD * overhead->clock_ns * (ring != RING_CALLS) +
-                      (ring == RING_SAMPLES ? overhead->interrupt_ns : 0);
+        int readings = ring == RING_TRACEPOINTS ? READINGS_PER_HIT
+                       : ring == RING_CALLS     ? 0
+                                                : READINGS_PER_RECORD;
+        double each = readings * overhead->clock_ns + (ring == RING_SAMPLES ? overhead->interrupt_ns : 0);
         cost->parts[part] +=
             (double)(now.spent_ns - last->spent_ns) + each * (uint32_t)(now.sent - last->sent);
         double occurrences = (double)(now.occurrences - last->occurrences);

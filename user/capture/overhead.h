@@ -7,3 +7,6 @@
 extern const struct source overhead_source;
 
 void *overhead_new(const struct tracer *tracer, const struct record_config *config);
+
+/* Times a bare system call once more, as a busy sibling of the core may have slowed it the first time. */
+void overhead_before_attaching(void *state);

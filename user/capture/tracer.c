@@ -105,6 +105,7 @@ static bool load_and_attach(struct tracer *tracer, const struct tracer_scope *sc
     for (guint i = 0; i < scope->pids->len; i++)
         bpf_map_update_elem(bpf_map__fd(bpf->maps.targets), &g_array_index(scope->pids, uint32_t, i),
                             &(uint8_t){1}, 0);
+    overhead_before_attaching(tracer->sources[tracer->source_count - 1].state);
     return tracer_bpf__attach(bpf) == 0 ||
            preflight_explain_bpf_failure("attach the BPF programs", errno, error);
 }
