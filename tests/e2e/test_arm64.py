@@ -78,6 +78,9 @@ TABLES = shapes_scenario("trace", "", BUILDS)
 POINTERS = shapes_scenario("trace", "--call-graph=fp", ["signed"])
 CALLS = scenario("""
     pwd >folder
+    # The dynamic linker makes one munmap fewer when a library happens to be aligned already.
+    echo 0 >/proc/sys/kernel/randomize_va_space
+    trap 'echo 2 >/proc/sys/kernel/randomize_va_space' EXIT
     strace -fc -U name,calls -o strace calling mix 50
     record trace -s all --posix-io --off-cpu --no-filter -F 97 -- \\
         bash -c 'calling mix 50; calling files; calling waits; aarch32 >/tmp/words'
