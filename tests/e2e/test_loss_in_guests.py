@@ -101,7 +101,8 @@ def test_throttling_is_counted_marked_and_explained(guest):
     assert count > 0 and trace.lost_records == 0
     assert trace.thread("split").events_of(events.MeasurementOnOff)
     for name in ("trace", "report"):
-        assert re.search(rf"(?s)throttled sampling {count} times.*-F", guest.result(name).stderr)
+        assert re.search(rf"(?s)throttled sampling {count} times.*aise -c", guest.result(name).stderr)
+        assert "-F" not in guest.result(name).stderr
 
 
 @LEFTOVERS
