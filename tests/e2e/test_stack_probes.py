@@ -4,6 +4,7 @@ import pytest
 
 from recording import CHECKOUT, WORKLOADS
 from stack_checks import assert_complete, assert_summary_agrees, below, build, is_complete, truncations
+from traces import the
 
 SHAPES = WORKLOADS / "stack_shapes"
 # The signal may find its victim still setting the alarm.
@@ -36,7 +37,9 @@ def test_stacks_are_the_same_with_a_probe(tracer, function, shape):
     plain = below("work", record(tracer, None, shape).trace.samples)
     result = record(tracer, function, shape)
     assert {row["function"] for row in tracer.report(result.trace, "--view", "calls")} == {function}
-    samples = below("work", result.trace.samples)
+    # One in the probe's trap precedes the call, and lacks its window as it would without the probe.
+    call = the(call for thread in result.trace.threads for call in thread.calls(function))
+    samples = [s for s in below("work", result.trace.samples) if call.start <= s.time <= call.end]
     assert len(samples) >= 100
     assert callers_of_work(samples) == callers_of_work(filter(is_complete, plain))
     assert_summary_agrees(result)
