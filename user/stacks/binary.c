@@ -6,7 +6,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -17,8 +16,7 @@
 static int open_in_root(int process, const char *path)
 {
     AUTO_CLOSE int root = openat(process, "root", O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    return root < 0 ? -1 : file_find(root, path, RESOLVE_IN_ROOT);
 }
 
 /* All 64-bit processes share one image, so ours serves. */

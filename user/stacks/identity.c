@@ -1,13 +1,12 @@
 #include "stacks/identity.h"
 
 #include <elfutils/libdwelf.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/units.h"
+#include "sandbox/parse.h"
 #include "stacks/elf_sections.h"
 
 enum {
@@ -15,24 +14,11 @@ enum {
     NOTES_MAX_BYTES = 4096
 };
 
-int file_reopen_regular(int path_descriptor)
-{
-    if (path_descriptor < 0)
-        return -1;
-    struct stat status;
-    int file = -1;
-    if (fstat(path_descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
-        char link[32];
-        snprintf(link, sizeof link, "/proc/self/fd/%d", path_descriptor);
-        file = open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    }
-    close(path_descriptor);
-    return file;
-}
+static const struct sandbox_limits limits = {.milliseconds = 10000, .memory_bytes = 256 * MIB};
 
 int file_open_regular(int directory, const char *path)
 {
-    return file_reopen_regular(openat(directory, path, O_PATH | O_CLOEXEC));
+    return sandbox_is_inside() ? sandbox_open(path) : file_reopen_regular(file_find(directory, path, 0));
 }
 
 /* Where the kernel finds it, however damaged the section headers are. */
@@ -58,25 +44,35 @@ static ssize_t build_id_in_segments(Elf *elf, const void **build_id)
     return 0;
 }
 
+static GBytes *read_build_id(G_GNUC_UNUSED GBytes *request, const int *files)
+{
+    Elf *elf = elf_open_untrusted(files[0]);
+    const void *build_id = NULL;
+    ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &build_id) : 0;
+    if (size <= 0)
+        size = build_id_in_segments(elf, &build_id);
+    GBytes *answer = size > 0 && size <= BUILD_ID_MAX ? g_bytes_new(build_id, (size_t)size) : NULL;
+    elf_end(elf);
+    return answer;
+}
+
+SANDBOX_JOB(build_id_job, read_build_id);
+
 void file_identity_read(int file, struct file_identity *identity)
 {
     struct stat status = {0};
-    fstat(file, &status);
+    bool is_open = fstat(file, &status) == 0;
     *identity = (struct file_identity){
         .inode = status.st_ino,
         .size = (uint64_t)status.st_size,
         .modified_ns = file_time_ns(status.st_mtim),
     };
-    Elf *elf = elf_open_untrusted(file);
-    const void *build_id = NULL;
-    ssize_t size = elf_kind(elf) == ELF_K_ELF ? dwelf_elf_gnu_build_id(elf, &build_id) : 0;
-    if (size <= 0)
-        size = build_id_in_segments(elf, &build_id);
+    g_autoptr(GBytes) answer = is_open ? parse_file(&build_id_job, file, NULL, 0, &limits, NULL) : NULL;
+    size_t size = answer ? g_bytes_get_size(answer) : 0;
     if (size > 0 && size <= BUILD_ID_MAX) {
-        memcpy(identity->build_id, build_id, (size_t)size);
+        memcpy(identity->build_id, g_bytes_get_data(answer, NULL), size);
         identity->build_id_size = (uint8_t)size;
     }
-    elf_end(elf);
 }
 
 bool file_identity_matches(const struct file_identity *expected, const struct file_identity *found)

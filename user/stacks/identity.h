@@ -5,6 +5,7 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "base/file_access.h"
 #include "base/units.h"
 
 enum {
@@ -22,12 +23,10 @@ struct file_identity {
     uint64_t modified_ns;
 };
 
-/* Opens a regular file for reading. Never opens a device, nor waits on a FIFO or a lease. -1 on failure. */
+/* As file_reopen_regular(), by path. Inside a sandbox it asks the caller, and `directory` is AT_FDCWD. */
 int file_open_regular(int directory, const char *path);
 
-/* As file_open_regular(), for a descriptor opened with O_PATH, which this closes. Passes -1 through. */
-int file_reopen_regular(int path_descriptor);
-
+/* The build ID is read in a sandbox. */
 void file_identity_read(int file, struct file_identity *identity);
 
 /* By build ID where `expected` has one; otherwise by inode, size and modification time. */

@@ -1,0 +1,155 @@
+#include "sandbox/sandbox.h"
+
+#include <pthread.h>
+#include <sys/resource.h>
+
+#include "base/io.h"
+#include "sandbox/child.h"
+#include "sandbox/inside.h"
+
+enum {
+    IDLE_MAX = 8
+};
+
+struct worker {
+    struct sandbox_child child;
+    bool is_used;
+    uint64_t author;
+    int niceness;
+};
+
+static GMutex idle_lock;
+static GQueue idle; /* the most recently used first */
+
+static void lock_idle(void)
+{
+    g_mutex_lock(&idle_lock);
+}
+
+static void unlock_idle(void)
+{
+    g_mutex_unlock(&idle_lock);
+}
+
+/* Two processes must not talk to one worker, and a worker ends when the last copy of its socket is closed. */
+static void forget_workers_of_parent(void)
+{
+    for (struct worker *worker; (worker = g_queue_pop_head(&idle)); g_free(worker)) {
+        io_close(&worker->child.socket);
+        io_close(&worker->child.process);
+    }
+    unlock_idle();
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(lock_idle, unlock_idle, forget_workers_of_parent);
+}
+
+static struct worker *start_worker(GError **error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    struct worker worker = {.niceness = getpriority(PRIO_PROCESS, 0)};
+    return sandbox_child_spawn(&worker.child, error) ? g_memdup2(&worker, sizeof worker) : NULL;
+}
+
+static void end_worker(struct worker *worker)
+{
+    sandbox_child_end(&worker->child);
+    g_free(worker);
+}
+
+static int compare_author(const void *candidate, const void *author)
+{
+    const struct worker *worker = candidate;
+    return worker->is_used && worker->author != *(const uint64_t *)author;
+}
+
+static struct worker *take_idle(uint64_t author)
+{
+    lock_idle();
+    GList *link = g_queue_find_custom(&idle, &author, compare_author);
+    struct worker *worker = link ? link->data : NULL;
+    if (link)
+        g_queue_delete_link(&idle, link);
+    unlock_idle();
+    return worker;
+}
+
+static struct worker *take_worker(uint64_t author, GError **error)
+{
+    for (struct worker *worker; (worker = take_idle(author)); end_worker(worker))
+        if (sandbox_child_is_ready(&worker->child))
+            return worker;
+    return start_worker(error);
+}
+
+static void keep_worker(struct worker *worker)
+{
+    lock_idle();
+    g_queue_push_head(&idle, worker);
+    struct worker *surplus = idle.length > IDLE_MAX ? g_queue_pop_tail(&idle) : NULL;
+    unlock_idle();
+    if (surplus)
+        end_worker(surplus);
+}
+
+/* A thread that drains rings runs ahead of the target, and one that saves symbols does not. */
+static void lend_priority(struct worker *worker)
+{
+    int niceness = getpriority(PRIO_PROCESS, 0);
+    if (niceness != worker->niceness)
+        setpriority(PRIO_PROCESS, (id_t)worker->child.pid, worker->niceness = niceness);
+}
+
+GBytes *sandbox_run(const struct sandbox_call *call, GError **error)
+{
+    if (sandbox_is_inside()) {
+        g_autoptr(GBytes) request = g_bytes_new(call->request, call->request_size);
+        GBytes *answer = call->job->run(request, call->access.files);
+        return answer ? answer : g_bytes_new(NULL, 0);
+    }
+    struct worker *worker = take_worker(call->author, error);
+    if (!worker)
+        return NULL;
+    worker->is_used = true;
+    worker->author = call->author;
+    lend_priority(worker);
+    GBytes *answer = sandbox_child_call(&worker->child, call, error);
+    if (answer)
+        keep_worker(worker);
+    else
+        end_worker(worker);
+    return answer;
+}
+
+void sandbox_prepare(void)
+{
+    struct worker *worker = start_worker(NULL);
+    if (worker)
+        keep_worker(worker);
+}
+
+void sandbox_end_workers(void)
+{
+    lock_idle();
+    GQueue ended = idle;
+    g_queue_init(&idle);
+    unlock_idle();
+    g_queue_clear_full(&ended, (GDestroyNotify)end_worker);
+}
+
+GBytes *sandbox_fork(GBytes *(*job)(void *context), void *context, const struct sandbox_access *access,
+                     const struct sandbox_limits *limits, GError **error)
+{
+    struct sandbox_child child;
+    if (!sandbox_child_fork(&child, error))
+        return NULL;
+    if (child.pid == 0)
+        sandbox_serve_once(child.socket, job, context, access, limits);
+    GBytes *answer =
+        sandbox_child_call(&child, &(struct sandbox_call){.access = *access, .limits = *limits}, error);
+    sandbox_child_end(&child);
+    return answer;
+}
