@@ -151,6 +151,15 @@ def test_ctrl_c_does_not_end_a_plugin_before_its_values_are_fetched(tracer, plug
     assert "dropped 1 values of the metric plugin 'late'" in result.stderr
 
 
+def test_a_plugin_outlives_the_signals_that_go_to_every_process_of_a_job(tracer, plugins):
+    env = asking_for("late", events="count") | {"late_TIMING": ASYNC}
+    puppet = Puppet(tracer, "-v", "--plugin-path", plugins, env=env)
+    host = int(re.search(r"runs as (\d+)", puppet.recording.stderr)[1])
+    for number in (signal.SIGXCPU, signal.SIGALRM, signal.SIGUSR1, signal.SIGRTMIN, signal.SIGTERM):
+        os.kill(host, number)
+    assert len(series_of(puppet.dismiss().finish().trace)["late::count", "host"].values) == 1000
+
+
 @pytest.mark.parametrize(
     ("options", "sudo", "uid"),
     [((), True, NOBODY), (("-U", 1), True, 1), (("--plugins-as-root",), True, 0), ((), False, 0)],

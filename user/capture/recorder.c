@@ -159,6 +159,9 @@ static uint64_t end_time(struct recorder *recorder)
         targets_are_gone(&recorder->targets, progress.threads) || progress.journal_error ||
         recorder->failed || supervisor->stop_requests > 1)
         return 0;
+    /* In a job, the launcher signals every task, and ends them itself. */
+    if (supervisor->limit_announced && !config->command && !recorder->duty)
+        return 0;
     uint64_t end =
         recorder->started_at && config->duration_ns ? recorder->started_at + config->duration_ns : NEVER;
     if (supervisor->stop_requests)
@@ -294,7 +297,7 @@ int recorder_run_for(const struct record_config *config, struct recorder_duty *d
     recorder.owner = config->cluster.for_user      ? &config->cluster.account
                      : account_from_sudo(&invoker) ? &invoker
                                                    : NULL;
-    signals_capture(&recorder.supervisor.signals, duty);
+    signals_capture(&recorder.supervisor.signals);
 
     g_autoptr(GError) error = NULL;
     int status = EXIT_FAILED;

@@ -7,20 +7,36 @@
 struct signals {
     int descriptor;
     sigset_t inherited_mask;
+    sigset_t inherited_ignored;
     struct sigaction inherited_actions[3];
 };
 
-/* Call before any thread exists. A launcher may pass on any signal, so its tasks take `all` that end a
- * process. */
-void signals_capture(struct signals *signals, bool all);
+/* Every signal that can be caught, and that ends a process unless it is. */
+void signals_fill_fatal(sigset_t *set);
+
+/* Blocks those, for our children too. A real fault still ends a process. Call before any thread exists. */
+void signals_capture(struct signals *signals);
 /* In a child that is to start as we did. */
 void signals_restore(const struct signals *signals);
 
-struct received_signal {
-    int number;
-    bool asks_to_stop;
-    bool from_terminal;
+enum signal_meaning {
+    MEANS_NOTHING, /* to us; it may to the command */
+    MEANS_STOP,    /* SIGINT, SIGTERM and SIGHUP */
+    MEANS_FAULT,   /* SIGSEGV and its like, though sent by a process */
+    MEANS_LIMIT,   /* SIGXCPU, SIGALRM and the other fatal ones, with which a time limit is announced */
 };
 
+struct received_signal {
+    int number;
+    enum signal_meaning meaning;
+    pid_t sender; /* 0 for the kernel, and from outside our PID namespace */
+    bool from_terminal;
+    bool is_our_own_limit; /* of CPU time; the command has its own */
+};
+
+bool signals_are_pending(const struct signals *signals);
 /* False when none is pending. */
 bool signals_read(const struct signals *signals, struct received_signal *received);
+
+/* Takes the signal's default action. */
+void signals_die_of(int number);

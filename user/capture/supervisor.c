@@ -13,7 +13,11 @@
 #include "capture/witness.h"
 
 /* timeout(1) and sudo may deliver one request twice. */
-#define ECHO_TIME (50 * NS_PER_MS)
+#define ECHO_TIME (250 * NS_PER_MS)
+
+enum {
+    SIGNALS_PER_WAIT = 16 /* so that a flood of them does not keep us from the rings */
+};
 
 /* The shell watches only us, and we must go on recording. */
 static void note_stop(struct launch *launch, bool stopped)
@@ -40,35 +44,59 @@ static void reap_children(struct supervisor *supervisor)
     }
 }
 
+/* Only someone who is waiting for the conversion means to end it: by another Ctrl-C, or by a signal to us
+ * alone. The group also gets the copy from timeout(1), a script's `kill 0`, and each stage of a hangup. */
+static bool is_insistent(const struct supervisor *supervisor, const struct received_signal *received,
+                         bool to_group)
+{
+    if (received->from_terminal)
+        return received->number == SIGINT;
+    /* Without a witness, timeout(1) is known by leading our group. */
+    bool leader_repeats = supervisor->witness < 0 && received->number == supervisor->stop_signal &&
+                          received->sender && received->sender == getpgrp();
+    return !to_group && !leader_repeats;
+}
+
+/* False for a mere copy of the last request. */
+static bool take_stop_request(struct supervisor *supervisor, const struct received_signal *received,
+                              bool to_group, uint64_t sent_at)
+{
+    if (!received->from_terminal && received->number == supervisor->stop_signal &&
+        sent_at < supervisor->stop_requested_at + ECHO_TIME)
+        return false;
+    if (supervisor->stop_requests == 0 || is_insistent(supervisor, received, to_group)) {
+        supervisor->stop_requests++;
+        supervisor->stop_signal = received->number;
+        supervisor->stop_requested_at = clock_now();
+    }
+    return true;
+}
+
+/* The signal was sent at `sent_at`, or later. */
 static void handle_signal(struct supervisor *supervisor, const struct received_signal *received,
-                          bool had_command)
+                          uint64_t sent_at)
 {
     /* Signals come lowest first, so a request to stop may overtake the news that the command is stopped. */
     reap_children(supervisor);
     if (received->number == SIGCHLD)
         return;
-    uint64_t now = clock_now();
     struct launch *launch = &supervisor->launch;
-    bool to_group = had_command && witness_also_received(supervisor->witness, received->number);
+    bool to_group = witness_also_received(supervisor->witness, received->number);
     if (received->number == SIGUSR1 && supervisor->takes_dumps) {
         supervisor->wants_dump = true;
         return;
     }
-    if (received->asks_to_stop) {
-        if (received->number == supervisor->stop_signal && now < supervisor->stop_requested_at + ECHO_TIME)
-            return;
-        /* A script may answer the first request with `kill 0`, which is no second one. */
-        if (supervisor->stop_requests == 0 || !to_group || received->from_terminal) {
-            supervisor->stop_requests++;
-            supervisor->stop_signal = received->number;
-            supervisor->stop_requested_at = now;
-        }
-    }
+    /* Whoever sends this to the recorder alone wants its core file. A launcher means the command. */
+    if (received->meaning == MEANS_FAULT && !to_group && !launch->dies_with_us)
+        signals_die_of(received->number);
+    supervisor->limit_announced |= received->meaning == MEANS_LIMIT;
+    if (received->meaning == MEANS_STOP && !take_stop_request(supervisor, received, to_group, sent_at))
+        return;
     /* A terminal signals its foreground group, but on a hangup only the session's leader. */
     bool has_it = to_group || (received->from_terminal && received->number != SIGHUP);
-    if (launch->pid && !has_it)
+    if (launch->pid && !has_it && !received->is_our_own_limit)
         kill(launch->pid, received->number);
-    if (launch->pid && launch->stopped && received->asks_to_stop)
+    if (launch->pid && launch->stopped && received->meaning == MEANS_STOP)
         kill(launch->pid, SIGCONT);
 }
 
@@ -79,12 +107,16 @@ void supervisor_wait(struct supervisor *supervisor, int first, int second, uint6
                                {second, POLLIN, 0},
                                {supervisor->also_watched, POLLIN, 0}};
     struct timespec timeout = {(time_t)(timeout_ns / NS_PER_S), (long)(timeout_ns % NS_PER_S)};
+    /* A signal has no time stamp, and ending a recording can keep us from reading it for long. */
+    bool came_meanwhile = supervisor->stop_requests && signals_are_pending(&supervisor->signals);
     ppoll(watched, G_N_ELEMENTS(watched), &timeout, NULL);
-    /* What a command sends with its last breath is read only after it has been reaped. */
-    bool had_command = supervisor->launch.pid;
-    for (struct received_signal received;
-         watched[0].revents && signals_read(&supervisor->signals, &received);)
-        handle_signal(supervisor, &received, had_command);
+    uint64_t now = clock_now();
+    uint64_t sent_at = came_meanwhile ? supervisor->signals_read_at : now;
+    supervisor->signals_read_at = now;
+    struct received_signal received;
+    for (int i = 0;
+         i < SIGNALS_PER_WAIT && watched[0].revents && signals_read(&supervisor->signals, &received); i++)
+        handle_signal(supervisor, &received, sent_at);
 }
 
 bool supervisor_start_conversion(struct supervisor *supervisor, const struct folder *folder, bool quiet,

@@ -19,6 +19,8 @@ struct supervisor {
     unsigned stop_requests;
     int stop_signal; /* the last one */
     uint64_t stop_requested_at;
+    bool limit_announced; /* that is the command's to act on, if there is one */
+    uint64_t signals_read_at;
 };
 
 #define SUPERVISOR_INIT ((struct supervisor){.witness = -1, .also_watched = -1})

@@ -15,16 +15,28 @@ enum {
     ANSWER_MS = 250
 };
 
+struct question {
+    int signal_number;
+    int patience_ns;
+};
+
+/* Its number, or -1 if it does not come. */
+static int take_signal(struct question question)
+{
+    sigset_t asked;
+    sigemptyset(&asked);
+    sigaddset(&asked, question.signal_number);
+    return sigtimedwait(&asked, NULL, &(struct timespec){.tv_nsec = question.patience_ns});
+}
+
 static _Noreturn void answer(int channel)
 {
     dup2(channel, STDIN_FILENO);
     close_range(STDOUT_FILENO, ~0U, 0);
     prctl(PR_SET_NAME, "signal-witness");
-    for (int number; chdir("/") == 0 && read(STDIN_FILENO, &number, sizeof number) == sizeof number;) {
-        sigset_t asked;
-        sigemptyset(&asked);
-        sigaddset(&asked, number);
-        int received = sigtimedwait(&asked, NULL, &(struct timespec){.tv_nsec = DELIVERY_NS});
+    for (struct question question;
+         chdir("/") == 0 && read(STDIN_FILENO, &question, sizeof question) == sizeof question;) {
+        int received = take_signal(question);
         send(STDIN_FILENO, &received, sizeof received, MSG_NOSIGNAL);
     }
     _exit(0);
@@ -49,13 +61,25 @@ int witness_start(void)
     return ends[0];
 }
 
-bool witness_also_received(int witness, int signal_number)
+static bool ask(int witness, struct question question)
 {
     int received = 0;
     /* An answer that came too late. */
     while (recv(witness, &received, sizeof received, MSG_DONTWAIT) > 0)
         continue;
-    return send(witness, &signal_number, sizeof signal_number, MSG_NOSIGNAL) > 0 &&
+    return send(witness, &question, sizeof question, MSG_NOSIGNAL) > 0 &&
            poll(&(struct pollfd){witness, POLLIN, 0}, 1, ANSWER_MS) > 0 &&
-           recv(witness, &received, sizeof received, 0) > 0 && received == signal_number;
+           recv(witness, &received, sizeof received, 0) > 0 && received == question.signal_number;
+}
+
+bool witness_also_received(int witness, int signal_number)
+{
+    if (!ask(witness, (struct question){signal_number, DELIVERY_NS}))
+        return false;
+    /* Only real-time signals queue. Another that came since we read ours may have counted as the same one for
+     * the witness, and would then pass for one that was sent to us alone. */
+    const struct question again = {signal_number, 0};
+    while (signal_number < SIGRTMIN && take_signal(again) > 0 && ask(witness, again))
+        continue;
+    return true;
 }

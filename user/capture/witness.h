@@ -10,4 +10,5 @@
  * none. */
 int witness_start(void);
 
+/* For a signal that we have just read. If so, it also takes the copies that came meanwhile. */
 bool witness_also_received(int witness, int signal_number);

@@ -130,7 +130,7 @@ static int record_with_others(const struct task *task, const char *options, int 
 {
     struct rank rank = {.task = task, .supervisor = SUPERVISOR_INIT};
     rank.supervisor.launch.dies_with_us = true;
-    signals_capture(&rank.supervisor.signals, true);
+    signals_capture(&rank.supervisor.signals);
     g_autoptr(GError) error = NULL;
     /* First, or the held command would keep the listener open after the collector's death. */
     if (task->config->command && !recorder_prepare_command(task->config, &rank.supervisor, &error)) {
@@ -153,13 +153,8 @@ static int record_with_others(const struct task *task, const char *options, int 
 /* Any core file is the command's. */
 static void die_of(int number)
 {
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, number);
     prctl(PR_SET_DUMPABLE, 0);
-    signal(number, SIG_DFL);
-    sigprocmask(SIG_UNBLOCK, &only, NULL);
-    raise(number);
+    signals_die_of(number);
 }
 
 /* Then the name alone keeps the tasks apart, and each folder holds its archive directly. */

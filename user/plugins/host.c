@@ -16,6 +16,7 @@
 #include "base/hints.h"
 #include "base/message.h"
 #include "capture/privileges.h"
+#include "capture/signals.h"
 #include "plugins/messages.h"
 
 #define WITHOUT_IT "To record without plugins, set LO2S_METRIC_PLUGINS to nothing."
@@ -50,11 +51,34 @@ static void report_crash(int signal_number)
     _exit(EXIT_FAILED);
 }
 
+static void do_nothing(G_GNUC_UNUSED int signal_number)
+{
+}
+
+/* Slurm and systemd signal every process of a job, and the recorder has yet to fetch the values. Unlike a
+ * blocked signal, a handler is the plugin's to replace, and is not inherited by what it runs. */
+static void outlive_signals(void)
+{
+    sigset_t fatal;
+    signals_fill_fatal(&fatal);
+    for (int number = 1; number < NSIG; number++)
+        if (sigismember(&fatal, number) == 1)
+            sigaction(number, &(struct sigaction){.sa_handler = do_nothing, .sa_flags = SA_RESTART}, NULL);
+}
+
+/* The recorder had them blocked. */
+static void unblock_signals(void)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
 static void catch_crashes(void)
 {
     static char stack[SIGNAL_STACK_BYTES];
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
-    static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+    static const int fatal[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS};
     for (size_t i = 0; i < G_N_ELEMENTS(fatal); i++)
         sigaction(fatal[i], &(struct sigaction){.sa_handler = report_crash, .sa_flags = SA_ONSTACK}, NULL);
 }
@@ -301,7 +325,9 @@ int plugin_host_run(int argc, char **argv)
     /* The recorder's raised priority is for its rings. */
     setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), 0));
     setvbuf(stdout, NULL, _IOLBF, 0);
+    outlive_signals();
     catch_crashes();
+    unblock_signals();
     /* This is still the recorder's user. */
     if (geteuid() != 0)
         hints_note_lack_of_bpf();

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/message.h"
@@ -35,13 +36,12 @@ static void confine(const struct isolation_limits *limits)
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
     for (size_t i = 0; i < G_N_ELEMENTS(crashes); i++)
         signal(crashes[i], SIG_DFL);
-    /* Ends a child that hangs after its parent was killed. */
-    signal(SIGALRM, SIG_DFL);
-    sigset_t alarm_only;
-    sigemptyset(&alarm_only);
-    sigaddset(&alarm_only, SIGALRM);
-    sigprocmask(SIG_UNBLOCK, &alarm_only, NULL);
-    alarm(limits->milliseconds / 1000 + 2);
+    /* Ends a child that hangs after its parent was killed. SIGALRM may be meant for the recorded command. */
+    timer_t timer;
+    if (timer_create(CLOCK_MONOTONIC,
+                     &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL}, &timer) == 0)
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_sec = limits->milliseconds / 1000 + 2},
+                      NULL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     /* Unlike RLIMIT_AS, this leaves room to map a large debug file. */
     rlim_t data = data_bytes_in_use() + limits->memory_bytes;

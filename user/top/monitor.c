@@ -157,7 +157,8 @@ static bool watch(struct monitor *monitor)
     if (monitor->screen)
         screen_enter(monitor->screen, monitor->poller);
     while (!monitor->supervisor.stop_requests) {
-        if (!has_target(monitor) || clock_now() >= end)
+        if (!has_target(monitor) || clock_now() >= end ||
+            (monitor->supervisor.limit_announced && !monitor->recording->command))
             return true;
         uint64_t due = engine_round(monitor->engine);
         due += clock_now();
@@ -215,7 +216,7 @@ int monitor_run(const struct record_config *recording, const struct monitor_conf
                               .targets = {.exits = -1, .cgroup = -1},
                               .poller = -1,
                               .piece = g_byte_array_new()};
-    signals_capture(&monitor.supervisor.signals, false);
+    signals_capture(&monitor.supervisor.signals);
     g_autoptr(GError) error = NULL;
     bool started = start(&monitor, &error);
     bool has_more = started && watch(&monitor);
