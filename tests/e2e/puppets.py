@@ -18,6 +18,20 @@ def process_status(pid, name):
     return int(re.search(rf"(?m)^{name}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
+def children_of(pid):
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def stop_conversion(recorder):
+    """The pid of the recorder's converter, if one runs."""
+    for pid in children_of(recorder):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if b"\0recover\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                os.kill(pid, signal.SIGSTOP)
+                return pid
+    return None
+
+
 def wait_for_checkpoints(folder, count=3):
     """Everything so far is then in the journal."""
     journal = folder / "journal"

@@ -17,7 +17,7 @@ from otf2 import events
 
 import contract
 from expectations import assert_refusal, assert_whole
-from puppets import Puppet
+from puppets import Puppet, stop_conversion
 from recording import CHECKOUT, WORKLOADS, wait_until
 from traces import leaves, the
 
@@ -108,8 +108,7 @@ def test_a_second_signal_interrupts_the_conversion_and_leaves_the_journal(tracer
     puppet.do("threads", 900)  # each is two files, so the conversion lasts
     puppet.recorder.send_signal(signal.SIGTERM)
     wait_until((puppet.output / "converting").exists, "the conversion began")
-    children = Path(f"/proc/{puppet.recorder.pid}/task/{puppet.recorder.pid}/children")
-    os.kill(int(the(children.read_text().split())), signal.SIGSTOP)
+    assert stop_conversion(puppet.recorder.pid)
     puppet.recorder.send_signal(signal.SIGHUP)
     result = puppet.recording.wait()
     assert result.status == 128 + signal.SIGTERM

@@ -13,7 +13,7 @@ import pytest
 import contract
 from expectations import assert_whole
 from launchers import slurm_task
-from puppets import process_state
+from puppets import children_of, process_state, stop_conversion
 from recording import WORKLOADS, wait_until
 from traces import leaves
 
@@ -104,19 +104,6 @@ for target in (child.pid, 0):
     print(f"sent to {'the child' if target else 'the group'}", flush=True)
 sys.exit(child.wait())
 """
-
-
-def children_of(pid):
-    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-
-
-def stop_conversion(recorder):
-    for pid in children_of(recorder):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if b"\0recover\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
-                os.kill(pid, signal.SIGSTOP)
-                return pid
-    return None
 
 
 def wait_until_handled(recorder):
