@@ -35,10 +35,19 @@ static __always_inline void calls_enter_kernel(__u32 function, __u64 return_addr
     calls_unlock(calls);
 }
 
+/* Error numbers, and other small negative results, lie above all of the kernel's memory. */
+static __always_inline bool is_kernel_address(__s64 value)
+{
+    return value < -(1LL << 23) && value >= -(1LL << 60);
+}
+
 static __always_inline void calls_leave_kernel(void *context, __u32 function, __s64 result)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     struct call_outcome outcome = {.result = result};
+    /* A pointer would tell whoever reads the trace where the kernel lies. */
+    if (is_kernel_address(result))
+        outcome = (struct call_outcome){.flags = CALL_WITHOUT_RESULT};
     struct thread_calls *calls = calls_resume(task, &outcome);
     if (!calls)
         return;

@@ -28,6 +28,7 @@ struct frames {
     struct catalog *catalog;
     GHashTable *binaries; /* by id */
     struct pair_map numbers;
+    struct pair_map kernel_offsets; /* plus one, by their starts, of the symbols that have an origin */
     GArray *named;
     GArray *chains;
     const struct known_binary *naming;
@@ -74,6 +75,7 @@ void frames_free(struct frames *frames)
 {
     g_hash_table_unref(frames->binaries);
     pair_map_clear(&frames->numbers);
+    pair_map_clear(&frames->kernel_offsets);
     g_array_unref(frames->named);
     g_array_unref(frames->chains);
     g_free(frames);
@@ -133,6 +135,16 @@ bool frames_enters_interrupt(const struct frames *frames, uint32_t number)
     return g_array_index(frames->named, struct named_frame, number).enters_interrupt;
 }
 
+static void read_symbol(struct frames *frames, const struct journal_entry *entry)
+{
+    uint64_t start = zigzag_decode(entry_field(entry, SYMBOL_START));
+    add_symbol(binary_of(frames, entry_field(entry, SYMBOL_BINARY)),
+               &(struct symbol){start, entry_field(entry, SYMBOL_SIZE), entry->texts[0], entry->texts[1]});
+    uint64_t offset = start - zigzag_decode(entry_field(entry, SYMBOL_ORIGIN));
+    if (entry->field_count > SYMBOL_ORIGIN && offset < UINT32_MAX)
+        *pair_map_claim(&frames->kernel_offsets, start, 0) = (uint32_t)offset + 1;
+}
+
 void frames_read(struct frames *frames, const struct journal_entry *entry)
 {
     if (entry->kind == ENTRY_BINARY)
@@ -140,9 +152,7 @@ void frames_read(struct frames *frames, const struct journal_entry *entry)
     else if (entry->kind == ENTRY_SYMBOLS_VOID)
         void_symbols(binary_of(frames, entry_field(entry, BINARY_ID)));
     else if (entry->kind == ENTRY_SYMBOL)
-        add_symbol(binary_of(frames, entry_field(entry, SYMBOL_BINARY)),
-                   &(struct symbol){zigzag_decode(entry_field(entry, SYMBOL_START)),
-                                    entry_field(entry, SYMBOL_SIZE), entry->texts[0], entry->texts[1]});
+        read_symbol(frames, entry);
 }
 
 static struct named_frame *begin_frame(struct frames *frames, const struct known_binary *binary, size_t index,
@@ -161,16 +171,25 @@ static void add_site(struct frames *frames, struct named_frame *frame, uint32_t 
     frame->site_count++;
 }
 
+static uint64_t offset_of(const struct frames *frames, size_t index, const struct named_address *named)
+{
+    const struct naming_source *source = &frames->naming->source;
+    if (source->kind == BINARY_ELF)
+        return named->offset;
+    uint64_t address = g_array_index(frames->naming->addresses, uint64_t, index);
+    const struct symbol *symbol =
+        source->kind == BINARY_KERNEL ? symbol_table_find(source->symbols, address) : NULL;
+    if (!symbol)
+        return NO_OFFSET;
+    uint32_t known = pair_map_find(&frames->kernel_offsets, symbol->start, 0);
+    return known ? known - 1 + (address - symbol->start) : named->offset;
+}
+
 static void take_name(void *context, size_t index, const struct named_address *named)
 {
     struct frames *frames = context;
     struct catalog *catalog = frames->catalog;
-    enum binary_kind kind = frames->naming->source.kind;
-    /* An address outside any file says nothing, except where the kernel lies. */
-    bool has_offset =
-        kind == BINARY_ELF || (kind == BINARY_KERNEL && !g_str_equal(named->places[0].function, UNKNOWN));
-    struct named_frame *frame =
-        begin_frame(frames, frames->naming, index, has_offset ? named->offset : NO_OFFSET);
+    struct named_frame *frame = begin_frame(frames, frames->naming, index, offset_of(frames, index, named));
     for (const struct place *place = named->places;
          place < named->places + MIN(named->place_count, UINT16_MAX); place++) {
         uint32_t file = place->file ? catalog_string(catalog, place->file) : NO_REFERENCE;

@@ -76,7 +76,7 @@ static void save_kernel_symbol(void *context, const struct symbol *symbol)
 {
     const struct tasks *tasks = context;
     if (tasks->listener.gaps->stream)
-        saver_append_symbol(tasks->listener.gaps->stream, BINARY_ID_KERNEL, symbol);
+        saver_append_bpf_program(tasks->listener.gaps->stream, symbol);
 }
 
 static void clear_change(void *change)

@@ -126,8 +126,9 @@ enum binary_field {
 };
 enum symbol_field {
     SYMBOL_BINARY,
-    SYMBOL_START,
-    SYMBOL_SIZE
+    SYMBOL_START, /* zigzag; in the kernel, a substitute from stacks/kernel_addresses.h */
+    SYMBOL_SIZE,
+    SYMBOL_ORIGIN, /* zigzag; what offsets in the kernel count from. If missing: its module's first symbol */
 };
 enum thread_field {
     THREAD_TID,

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "plain/registers.h"
+#include "stacks/kernel_addresses.h"
 #include "stacks/unwind.h"
 
 /* A sample takes all of its size in the ring, however little of the stack is in use. */
@@ -114,7 +115,7 @@ enum stack_outcome plain_stack_read(const struct perf_sample *record, const stru
     stack->depth = 0;
     /* A counter's interrupt may arrive just after the thread has entered the kernel. */
     if (in_kernel && !attr->exclude_kernel)
-        stack_push(stack, BINARY_ID_KERNEL, record->ip);
+        stack_push(stack, BINARY_ID_KERNEL, kernel_address_substitute(record->ip));
     if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN)) {
         if (!in_kernel)
             unwind_leaf(delivery->locator, record->ip, stack);
@@ -126,7 +127,7 @@ enum stack_outcome plain_stack_read(const struct perf_sample *record, const stru
     at += 1 + all.length;
     struct chain kernel = callers_in(all, PERF_CONTEXT_KERNEL);
     for (size_t i = 0; i < kernel.length; i++)
-        stack_push(stack, BINARY_ID_KERNEL, kernel.words[i] - 1);
+        stack_push(stack, BINARY_ID_KERNEL, kernel_address_substitute(kernel.words[i] - 1));
     uint64_t abi = *at++;
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return STACK_KERNEL_ONLY;

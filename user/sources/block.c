@@ -1,13 +1,19 @@
 /* Requests to block devices. */
 #include "sources/skeleton.h"
 
+#include <stdlib.h>
+
 #include "journal/block_io.h"
 #include "sources/source.h"
 
 enum {
     ORIGINS_MAX = 1 << 16, /* far more than a machine's queues hold */
     REQUEST_ALIGNMENT = 8,
+    REQUEST_NUMBER_BITS = 44,
 };
+
+/* Random, so that a request's number does not tell where the kernel's memory lies. */
+static uint64_t request_shift;
 
 static bool is_wanted(const struct record_config *config)
 {
@@ -23,6 +29,7 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     for (size_t i = 0; i < G_N_ELEMENTS(programs); i++)
         bpf_program__set_autoload(programs[i], true);
     bpf_map__set_max_entries(bpf->maps.block_origins, ORIGINS_MAX);
+    arc4random_buf(&request_shift, sizeof request_shift);
     return NULL;
 }
 
@@ -34,7 +41,7 @@ static void describe(G_GNUC_UNUSED void *state, struct journal_stream *session)
 /* The bits that all kernel addresses share would only lengthen the journal. */
 static uint64_t request_number(uint64_t address)
 {
-    return ~address / REQUEST_ALIGNMENT;
+    return (address / REQUEST_ALIGNMENT + request_shift) % (UINT64_C(1) << REQUEST_NUMBER_BITS);
 }
 
 static void append_issue(struct journal_stream *stream, const struct block_issue_record *record)

@@ -10,6 +10,7 @@
 #include "sources/iterator.h"
 #include "sources/stack_reader.h"
 #include "sources/syscall_table.h"
+#include "stacks/kernel_addresses.h"
 #include <errno.h>
 
 #define POOL_LEAST_BYTES (16 * MIB)
@@ -183,14 +184,14 @@ static void tidy(void *state, uint64_t now, struct journal_stream *session)
 }
 
 /* A kernel function's stack was taken later, from further in. */
-static void cut_to_caller(struct stack *stack, uint64_t return_address)
+static void cut_to_caller(struct stack *stack, uint64_t caller)
 {
     uint32_t first = 0;
     while (first < stack->depth && stack->frames[first].binary == BINARY_ID_KERNEL &&
-           stack->frames[first].address != return_address - 1)
+           stack->frames[first].address != caller)
         first++;
     if (first && (first == stack->depth || stack->frames[first].binary != BINARY_ID_KERNEL))
-        stack->frames[--first].address = return_address - 1;
+        stack->frames[--first].address = caller;
     stack->depth -= first;
     memmove(stack->frames, stack->frames + first, stack->depth * sizeof *stack->frames);
 }
@@ -213,7 +214,7 @@ static const struct call *read_stack(const struct calls *calls, const struct rec
     if (stack_is_truncated(outcome))
         stack_push(stack, BINARY_ID_TRUNCATED, outcome);
     if (record->ip)
-        cut_to_caller(stack, record->ip);
+        cut_to_caller(stack, kernel_address_substitute(record->ip - 1));
     return (const void *)end;
 }
 

@@ -10,6 +10,7 @@
 #include "base/message.h"
 #include "base/varint.h"
 #include "sources/perf_map_file.h"
+#include "stacks/kernel_addresses.h"
 #include "stacks/stack.h"
 
 enum job_kind {
@@ -51,27 +52,41 @@ struct saver {
     uint32_t current_binary;
 };
 
-void saver_append_symbol(struct journal_stream *stream, uint32_t binary, const struct symbol *symbol)
+static void append_symbol(struct journal_stream *stream, uint32_t binary, const struct symbol *symbol,
+                          const uint64_t *origin)
 {
-    journal_append(stream,
-                   &(struct journal_entry){
-                       .kind = ENTRY_SYMBOL,
-                       ENTRY_FIELDS([SYMBOL_BINARY] = binary, [SYMBOL_START] = zigzag_encode(symbol->start),
-                                    [SYMBOL_SIZE] = symbol->size),
-                       .texts = {symbol->name, symbol->module[0] ? symbol->module : NULL},
-                   });
+    const uint64_t fields[] = {[SYMBOL_BINARY] = binary,
+                               [SYMBOL_START] = zigzag_encode(symbol->start),
+                               [SYMBOL_SIZE] = symbol->size,
+                               [SYMBOL_ORIGIN] = origin ? zigzag_encode(*origin) : 0};
+    journal_append(stream, &(struct journal_entry){
+                               .kind = ENTRY_SYMBOL,
+                               .fields = fields,
+                               .field_count = SYMBOL_ORIGIN + (origin != NULL),
+                               .texts = {symbol->name, symbol->module[0] ? symbol->module : NULL},
+                           });
 }
 
 static void save_symbol(void *context, const struct symbol *symbol)
 {
     const struct saver *saver = context;
-    saver_append_symbol(saver->stream, saver->current_binary, symbol);
+    append_symbol(saver->stream, saver->current_binary, symbol, NULL);
 }
 
-static void save_module_symbol(void *context, const struct symbol *symbol)
+static void save_kernel_symbol(void *stream, const struct symbol *piece, uint64_t origin)
 {
-    if (symbol->module[0])
-        save_symbol(context, symbol);
+    append_symbol(stream, BINARY_ID_KERNEL, piece, origin || piece->module[0] ? &origin : NULL);
+}
+
+static void save_module_symbol(void *stream, const struct symbol *piece, uint64_t origin)
+{
+    if (piece->module[0])
+        save_kernel_symbol(stream, piece, origin);
+}
+
+void saver_append_bpf_program(struct journal_stream *stream, const struct symbol *symbol)
+{
+    kernel_symbol_substitute(symbol, save_kernel_symbol, stream);
 }
 
 /* Names and addresses, without the use counts that change all the time. */
@@ -96,11 +111,10 @@ static char *loaded_code(const char *modules)
     return g_string_free(code, errno != ENOENT);
 }
 
-static bool read_kallsyms(struct saver *saver, symbol_sink sink)
+static bool read_kallsyms(const struct saver *saver, substituted_sink sink)
 {
-    saver->current_binary = BINARY_ID_KERNEL;
     FILE *kallsyms = fopen("/proc/kallsyms", "re");
-    bool shown = kallsyms && kernel_symbols_read(kallsyms, sink, saver);
+    bool shown = kallsyms && kernel_symbols_read_substituted(kallsyms, sink, saver->stream);
     if (kallsyms)
         fclose(kallsyms);
     return shown;
@@ -120,7 +134,7 @@ static void save_kernel_symbols(struct saver *saver)
     } else {
         g_clear_pointer(&last_blocks, g_byte_array_unref);
         journal_stream_copy_blocks(saver->stream, last_blocks = g_byte_array_new());
-        if (!read_kallsyms(saver, save_symbol))
+        if (!read_kallsyms(saver, save_kernel_symbol))
             message_notice("kernel frames will have no names: /proc/kallsyms hides its addresses.\n"
                            "That takes CAP_SYSLOG, and kernel.kptr_restrict below 2.");
         journal_stream_copy_blocks(saver->stream, NULL);

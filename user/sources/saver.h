@@ -33,5 +33,5 @@ void saver_checkpoint(struct saver *saver);
 void saver_flush(struct saver *saver);
 bool saver_has_flushed(const struct saver *saver);
 
-/* The entry for one symbol. */
-void saver_append_symbol(struct journal_stream *stream, uint32_t binary, const struct symbol *symbol);
+/* The name of a BPF program that was just loaded. */
+void saver_append_bpf_program(struct journal_stream *stream, const struct symbol *symbol);

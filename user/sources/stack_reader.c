@@ -3,6 +3,7 @@
 #include "call_records.h"
 #include "sources/skeleton.h"
 #include "sources/windows.h"
+#include "stacks/kernel_addresses.h"
 #include "stacks/unwind.h"
 
 enum {
@@ -113,12 +114,12 @@ static void push_kernel_frames(struct mirror *mirror, const struct sample_record
                                struct stack *stack)
 {
     if ((record->header.detail & SAMPLE_IN_KERNEL) && record->ip)
-        stack_push(stack, BINARY_ID_KERNEL, record->ip);
+        stack_push(stack, BINARY_ID_KERNEL, kernel_address_substitute(record->ip));
     if (!(record->header.detail & SAMPLE_KERNEL_CHAIN))
         return;
     const struct chain *chain = take_chain(&mirror->kernel_chains, record->kernel_chain, at);
     for (size_t i = 0; i < chain->length; i++)
-        stack_push(stack, BINARY_ID_KERNEL, chain->words[i] - 1);
+        stack_push(stack, BINARY_ID_KERNEL, kernel_address_substitute(chain->words[i] - 1));
 }
 
 static const uint8_t *merge_changes(struct mirror *mirror, uint32_t capacity,

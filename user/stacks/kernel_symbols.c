@@ -134,11 +134,15 @@ static void keep_best_aliases(GArray *array)
     g_array_set_size(array, kept);
 }
 
+bool kernel_code_stands_alone(const char *module)
+{
+    return strcmp(module, "bpf") == 0 || g_str_has_prefix(module, "__builtin__");
+}
+
 /* 0 where the gap may be free memory, which code loaded later can take. */
 static uint64_t size_up_to(const struct label *label, const struct label *next)
 {
-    bool allocated_alone =
-        strcmp(label->module, "bpf") == 0 || g_str_has_prefix(label->module, "__builtin__");
+    bool allocated_alone = kernel_code_stands_alone(label->module);
     uint64_t gap = next->address - label->address;
     return allocated_alone || gap > LARGEST_FUNCTION || strcmp(label->module, next->module) != 0 ? 0 : gap;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 enum {
-    UNSIZED_REACH = 32 * 1024,
     NAME_CHUNK_SIZE = 64 * 1024,
 };
 

@@ -7,7 +7,8 @@
 #include <stdio.h>
 
 enum {
-    SYMBOL_NAME_MAX = 4096 /* the readers cut longer names */
+    SYMBOL_NAME_MAX = 4096,    /* the readers cut longer names */
+    UNSIZED_REACH = 32 * 1024, /* the most that a symbol without a size covers */
 };
 
 struct symbol {
@@ -30,6 +31,9 @@ void elf_symbols_read(int file, symbol_sink sink, void *context);
 
 /* Text symbols from a stream in the format of /proc/kallsyms. False when their addresses are hidden. */
 bool kernel_symbols_read(FILE *kallsyms, symbol_sink sink, void *context);
+
+/* Whether each symbol of this module is an allocation of its own, as a BPF program is. */
+bool kernel_code_stands_alone(const char *module);
 
 /* The whole lines of a JIT's perf map. Returns the bytes used, so that a growing file can be followed. */
 size_t perf_map_parse(const char *text, size_t length, symbol_sink sink, void *context);
