@@ -3,17 +3,27 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
-#include <sys/syscall.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
+#include "probes/binary_access.h"
 
 int mapped_file_open_path(uint32_t pid, const char *path)
 {
     AUTO_CLOSE int process = proc_open_process(pid);
     AUTO_CLOSE int root = openat(process, "root", O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-    return root < 0 ? -1 : file_reopen_regular((int)syscall(SYS_openat2, root, path, &how, sizeof how));
+    return root < 0 ? -1 : file_reopen_regular(file_find(root, path, RESOLVE_IN_ROOT));
+}
+
+/* Without the build ID, which only a sandbox may read. */
+static struct file_identity identity_by_status(int file)
+{
+    struct stat status = {0};
+    fstat(file, &status);
+    return (struct file_identity){.inode = status.st_ino,
+                                  .size = (uint64_t)status.st_size,
+                                  .modified_ns = file_time_ns(status.st_mtim)};
 }
 
 /* The process may have gone on to map another file there. */
@@ -21,8 +31,9 @@ static int keep_if_reported(int file, const struct mapping_report *report)
 {
     if (file < 0)
         return -1;
-    struct file_identity found;
-    file_identity_read(file, &found);
+    struct file_identity found = identity_by_status(file);
+    if (report->build_id_size)
+        file_identity_read(file, &found);
     if (report->build_id_size ? found.build_id_size != report->build_id_size ||
                                     memcmp(found.build_id, report->build_id, found.build_id_size) != 0
                               : (uint32_t)found.inode != (uint32_t)report->inode)
@@ -37,7 +48,7 @@ int mapped_file_open(uint32_t pid, const struct mapping_report *report)
     int file = keep_if_reported(file_open_regular(process, link), report);
     if (file < 0)
         file = keep_if_reported(mapped_file_open_path(pid, report->path), report);
-    return file >= 0 ? file : keep_if_reported(file_open_regular(AT_FDCWD, report->path), report);
+    return file >= 0 ? file : keep_if_reported(binary_access_open(report->path), report);
 }
 
 /* Overlayfs puts the layer into an inode number's upper half. */
@@ -59,9 +70,7 @@ static void check_mapping(void *context, const struct mapping_report *report)
     if ((uint32_t)report->inode != (uint32_t)search->identity->inode)
         return;
     AUTO_CLOSE int file = mapped_file_open(search->pid, report);
-    struct file_identity found;
-    if (file >= 0)
-        file_identity_read(file, &found);
+    struct file_identity found = identity_by_status(file);
     search->found |= file < 0 || mapped_file_is_same(search->identity, &found);
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/hints.h"
 #include "base/message.h"
-#include "probes/file_access.h"
+#include "probes/binary_access.h"
 #include "probes/file_set.h"
 #include "probes/mapped_files.h"
 
@@ -86,7 +86,7 @@ struct user_probes *user_probes_new(const struct record_config *config, unsigned
     probes->exited = g_array_new(FALSE, FALSE, sizeof(struct probed_process));
 
     probes->files.reach = reach_of(config);
-    file_access_configure(config);
+    binary_access_configure(config);
     linkage_read(&probes->files.linkage, config->command ? config->command[0] : NULL);
     /* Return probes make a system call that some kernels let a seccomp filter kill the program for. */
     if (!family && records_command_alone(config) && prctl(PR_GET_SECCOMP) == 0)
@@ -309,13 +309,13 @@ static bool search_here(struct user_probes *probes, struct wish *wish, GError **
     const struct probe_pattern *pattern = wish->pattern;
     bool is_path = strchr(pattern->binary, '/');
     if (is_path) {
-        add_file(probes, wish, file_access_open(pattern->binary));
+        add_file(probes, wish, binary_access_open(pattern->binary));
     } else {
         g_autoptr(GPtrArray) paths = pattern_family(pattern)
                                          ? pattern_family(pattern)->find_files(probes->config)
                                          : libraries_find(pattern, &probes->files.linkage);
         for (guint i = 0; i < paths->len; i++)
-            add_file(probes, wish, file_access_open(paths->pdata[i]));
+            add_file(probes, wish, binary_access_open(paths->pdata[i]));
     }
     if (wish->is_found || pattern_family(pattern))
         return true;

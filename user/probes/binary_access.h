@@ -1,0 +1,28 @@
+/* With whose rights the files to be probed are opened, and what a sandbox that reads one may see. */
+#pragma once
+
+#include "sandbox/sandbox.h"
+#include "sources/config.h"
+
+/* Names the users of -u, -U and --for-user. Call it before other threads use this module. */
+void binary_access_configure(const struct record_config *config);
+
+/*
+ * A regular file that our own command line or environment leads to. Where a file server refuses root, as its
+ * owner or as the recorded user. -1 with errno.
+ */
+int binary_access_open(const char *path);
+
+/* A regular file that a binary names, as it does its libraries. --for-user's user must be able to read it. */
+int binary_access_open_named(const char *path);
+
+/* Both are without symbolic links, or NULL. The descriptor may be -1. */
+char *binary_access_resolve(const char *path);
+char *binary_access_path_of(int file);
+
+/*
+ * Runs a job on the binary, as sandbox_run() does; `request` may be NULL. The job may open only files that
+ * belong to the binary's owner or to root.
+ */
+GBytes *binary_access_run(const struct sandbox_job *job, int file, const char *path, GBytes *request,
+                          const struct sandbox_limits *limits, GError **error);
