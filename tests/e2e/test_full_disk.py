@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 import contract
-from expectations import assert_refusal
+from expectations import assert_refusal, assert_whole
 from puppets import Puppet
 from traces import leaves, the
 
@@ -50,7 +51,7 @@ def test_the_recording_stops_and_the_target_runs_on(tracer, disk):
     assert result.status == 1
     for words in ("stopped early", "No space left", "--journal-dir", f"recover {puppet.output}"):
         assert words in result.stderr
-    assert "signal" not in result.stderr
+    assert "by a signal" not in result.stderr
 
     assert tracer.run("recover", puppet.output).status == 0
     trace = contract.load(puppet.output)
@@ -89,3 +90,35 @@ def test_a_conversion_without_room_says_so_and_can_be_repeated(tracer, disk):
     assert (puppet.output / "traces/0.evt").stat().st_size > 5 * MIB
     rows = tracer.run("report", puppet.output, "--format", "csv").stdout.splitlines()
     assert f",{faults}," in the(row for row in rows if row.startswith("touch_page,"))
+
+
+def test_a_recording_in_memory_has_its_room_from_the_start(tracer, disk):
+    puppet = Puppet(tracer, *EVERY_FAULT, "--in-memory", "--max-size", "2M", output=disk / "trace")
+    puppet.do("faults", 300)
+    with filled(disk):
+        trace = puppet.dismiss().finish().trace
+    assert_whole(trace)
+    assert leaves(trace.samples)["touch_page"] == 300
+    assert shutil.disk_usage(disk).used < 2 * MIB
+
+
+def test_a_recording_in_memory_without_room_is_refused_at_the_start(tracer, disk):
+    result = tracer.run("--in-memory", "--delay", 1, "-o", disk / "trace", "--", "touch", "ran")
+    assert_refusal(result, 1, "cannot reserve", "No space left", "Lower --max-size")
+    assert not list(disk.iterdir()) and not list(tracer.folder.iterdir())
+
+
+def test_a_journal_that_has_no_room_at_the_end_is_kept_among_the_temporary_files(tracer, disk):
+    options = {"output": disk / "trace", "env": {"TMPDIR": str(tracer.folder)}}
+    puppet = Puppet(tracer, *EVERY_FAULT, "--in-memory", "--max-size", "2M", **options)
+    puppet.do("faults", 300)
+    os.truncate(puppet.output / "journal", 0)  # as on a file system that cannot reserve
+    with filled(disk):
+        result = puppet.dismiss().wait()
+    assert result.status == 1 and f"kept in {tracer.folder}" in " ".join(result.stderr.split())
+
+    assert tracer.run("recover", puppet.output).status == 0
+    trace = contract.load(puppet.output)
+    assert_whole(trace)
+    assert leaves(trace.samples)["touch_page"] == 300
+    assert not list(tracer.folder.iterdir())

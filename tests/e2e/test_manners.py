@@ -223,10 +223,8 @@ def test_beside_a_pid_a_command_only_says_when_to_end(tracer):
     ] == [target.pid]
 
 
-def test_an_output_that_moves_or_goes_is_explained(tracer):
+def test_an_output_that_moves_is_followed(tracer):
     moved = tracer.run("-o", "before", "--", "mv", "before", "after")
-    removed = tracer.run("-o", "doomed", "--", "rm", "-r", "doomed")
 
     assert moved.status == 0 and f"report {tracer.folder}/after" in moved.stderr
     assert_whole(contract.load(tracer.folder / "after"))
-    assert removed.status == 1 and "was removed" in removed.stderr

@@ -1,7 +1,7 @@
 /* Everything between the kernel and a journal: BPF, perf events, rings, mappings and the saver. */
 #pragma once
 
-#include "capture/folder.h"
+#include "capture/journal_file.h"
 #include "capture/tracer.h"
 
 struct engine;

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 
 enum {
     PRIVATE_FOLDER = 0700,
-    PRIVATE_FILE = 0600,
     NUMBERS_MAX = 1000,
     HANDOVER_ATTEMPTS = 20,
     HANDOVER_US = 50000,
@@ -31,6 +29,12 @@ static int make_and_open(int parent, const char *name)
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
+/* The owner has had the whole recording to turn a part of the path into a link. */
+static bool may_make_as_root(const struct folder *folder, const char *path)
+{
+    return folder->owner && (!folder->is_restored || g_strcmp0(path, folder->made_by_root) == 0);
+}
+
 /* As its owner where that is allowed. Elsewhere the owner cannot swap it for another before we hand it over.
  */
 static int make_folder(struct folder *folder, const char *path)
@@ -40,7 +44,7 @@ static int make_folder(struct folder *folder, const char *path)
     int made = -1;
     for (int attempt = 0; attempt < 2 && made < 0; attempt++) {
         bool as_root = attempt == 1;
-        if (as_root && !(folder->owner && is_refusal(errno)))
+        if (as_root && !(is_refusal(errno) && may_make_as_root(folder, path)))
             return -1;
         if (folder->owner && !as_root)
             account_borrow_for_files(folder->owner);
@@ -49,6 +53,8 @@ static int make_folder(struct folder *folder, const char *path)
         account_borrow_for_files(NULL);
         if (made >= 0 && as_root && fchown(made, folder->owner->uid, folder->owner->gid) != 0)
             message_warning("'%s' stays root's: %s.", path, g_strerror(errno));
+        if (made >= 0 && as_root && !folder->made_by_root)
+            folder->made_by_root = g_strdup(path);
     }
     if (made >= 0)
         g_ptr_array_add(folder->made, g_strdup(path));
@@ -102,6 +108,7 @@ static bool open_existing(struct folder *folder)
 
 static bool reuse(struct folder *folder)
 {
+    folder->is_locked = true;
     return open_existing(folder) &&
            (flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
 }
@@ -126,10 +133,19 @@ static bool share(struct folder *folder)
     return private;
 }
 
-bool folder_create(struct folder *folder, const char *path, enum if_taken if_taken,
-                   const struct account *owner, GError **error)
+/* Takes over the path. */
+static struct folder new_folder(char *path, const struct account *owner, const char *made_by_root)
 {
-    *folder = (struct folder){g_strdup(path), -1, owner, g_ptr_array_new_with_free_func(g_free)};
+    return (struct folder){.path = path,
+                           .descriptor = -1,
+                           .owner = owner,
+                           .made = g_ptr_array_new_with_free_func(g_free),
+                           .made_by_root = g_strdup(made_by_root)};
+}
+
+static bool create(struct folder *folder, enum if_taken if_taken, GError **error)
+{
+    g_autofree char *path = g_strdup(folder->path);
     make_parents(folder, path);
     folder->descriptor = make_folder(folder, path);
     for (int number = 2;
@@ -145,10 +161,16 @@ bool folder_create(struct folder *folder, const char *path, enum if_taken if_tak
            refuse_creation(folder, error);
 }
 
+bool folder_create(struct folder *folder, const char *path, enum if_taken if_taken,
+                   const struct account *owner, GError **error)
+{
+    *folder = new_folder(g_strdup(path), owner, NULL);
+    return create(folder, if_taken, error);
+}
+
 bool folder_create_in(struct folder *folder, const struct folder *parent, const char *name, GError **error)
 {
-    *folder = (struct folder){g_build_filename(parent->path, name, NULL), -1, parent->owner,
-                              g_ptr_array_new_with_free_func(g_free)};
+    *folder = new_folder(g_build_filename(parent->path, name, NULL), parent->owner, parent->made_by_root);
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/%s", parent->descriptor, name);
     folder->descriptor = make_folder(folder, path);
     return folder->descriptor >= 0 || refuse_creation(folder, error);
@@ -160,6 +182,7 @@ void folder_close(struct folder *folder)
         return;
     io_close(&folder->descriptor);
     g_clear_pointer(&folder->path, g_free);
+    g_clear_pointer(&folder->made_by_root, g_free);
     g_clear_pointer(&folder->made, g_ptr_array_unref);
 }
 
@@ -189,8 +212,9 @@ bool folder_follow_move(struct folder *folder)
 {
     struct stat held;
     struct stat named;
-    if (fstat(folder->descriptor, &held) != 0 ||
-        (stat(folder->path, &named) == 0 ? named.st_ino == held.st_ino : is_refusal(errno)))
+    if (fstat(folder->descriptor, &held) != 0)
+        return errno != ESTALE;
+    if (held.st_nlink && (stat(folder->path, &named) == 0 ? named.st_ino == held.st_ino : is_refusal(errno)))
         return true;
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", folder->descriptor);
     char *path = held.st_nlink ? g_file_read_link(link, NULL) : NULL;
@@ -201,85 +225,32 @@ bool folder_follow_move(struct folder *folder)
     return held.st_nlink;
 }
 
-static int create_linked_journal(const struct folder *folder, const char *elsewhere, char **name)
+static bool create_again(struct folder *folder, const struct folder *removed, const char *path,
+                         GError **error)
 {
-    g_autofree char *absolute = g_canonicalize_filename(elsewhere, NULL);
-    g_autofree char *path = g_build_filename(absolute, JOURNAL_ELSEWHERE_PREFIX "XXXXXX", NULL);
-    int file = g_mkstemp_full(path, O_RDWR | O_CLOEXEC, PRIVATE_FILE);
-    if (file >= 0 && symlinkat(path, folder->descriptor, JOURNAL_FILE) != 0) {
-        io_close(&file);
-        unlink(path);
+    *folder = new_folder(g_strdup(path), removed->owner, removed->made_by_root);
+    folder->is_restored = true;
+    return create(folder, removed->is_locked ? TAKEN_REUSE : TAKEN_ADD_NUMBER, error);
+}
+
+bool folder_restore(struct folder *folder, GError **error)
+{
+    if (folder_follow_move(folder))
+        return true;
+    g_autofree char *name = g_path_get_basename(folder->path);
+    g_autofree char *temporary = g_build_filename(g_get_tmp_dir(), name, NULL);
+    struct folder again;
+    if (!create_again(&again, folder, folder->path, NULL)) {
+        /* A folder of that name there is not ours to use. */
+        folder->is_locked = false;
+        if (!create_again(&again, folder, temporary, error))
+            return false;
     }
-    if (file >= 0)
-        *name = g_path_get_basename(path);
-    return file;
-}
-
-static int create_private(int folder, const char *name)
-{
-    return openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
-}
-
-bool folder_create_journal(struct folder *folder, const char *elsewhere, struct journal_file *journal,
-                           GError **error)
-{
-    *journal = NO_JOURNAL_FILE;
-    journal->owner = folder->owner;
-    account_borrow_for_files(folder->owner);
-    int file = journal->descriptor = elsewhere ? create_linked_journal(folder, elsewhere, &journal->name)
-                                               : create_private(folder->descriptor, JOURNAL_FILE);
-    if (file >= 0 && !elsewhere)
-        journal->name = g_strdup(JOURNAL_FILE);
-    if (file >= 0)
-        journal->storage = openat(elsewhere ? AT_FDCWD : folder->descriptor, elsewhere ? elsewhere : ".",
-                                  O_PATH | O_DIRECTORY | O_CLOEXEC);
-    account_borrow_for_files(NULL);
-    if (file < 0)
-        fail(error, "cannot create the journal in '%s': %s.\nChoose a folder that %s can write to, with %s.",
-             elsewhere ? elsewhere : folder->path, g_strerror(errno),
-             folder->owner ? "the user who called sudo" : "you", elsewhere ? "--journal-dir" : "-o");
-    else
-        flock(file, LOCK_EX | LOCK_NB);
-    return file >= 0;
-}
-
-static char *spare_name(const struct journal_file *file)
-{
-    return g_strconcat(file->name, JOURNAL_SPARE_SUFFIX, NULL);
-}
-
-void journal_file_close(struct journal_file *file)
-{
-    if (file->name) {
-        g_autofree char *spare = spare_name(file);
-        account_borrow_for_files(file->owner);
-        unlinkat(file->storage, spare, 0);
-        account_borrow_for_files(NULL);
-    }
-    io_close(&file->descriptor);
-    io_close(&file->storage);
-    g_clear_pointer(&file->name, g_free);
-}
-
-int journal_file_create_spare(const struct journal_file *file)
-{
-    g_autofree char *name = spare_name(file);
-    account_borrow_for_files(file->owner);
-    unlinkat(file->storage, name, 0);
-    int spare = create_private(file->storage, name);
-    account_borrow_for_files(NULL);
-    if (spare >= 0)
-        flock(spare, LOCK_EX | LOCK_NB);
-    return spare;
-}
-
-bool journal_file_promote_spare(const struct journal_file *file)
-{
-    g_autofree char *name = spare_name(file);
-    account_borrow_for_files(file->owner);
-    bool renamed = renameat(file->storage, name, file->storage, file->name) == 0;
-    account_borrow_for_files(NULL);
-    return renamed;
+    message_warning("the output '%s' was removed during the recording, which now goes to a new '%s'.",
+                    folder->path, again.path);
+    folder_close(folder);
+    *folder = again;
+    return true;
 }
 
 void folder_link(const struct folder *folder, const char *link)

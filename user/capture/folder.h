@@ -8,6 +8,9 @@ struct folder {
     int descriptor;
     const struct account *owner; /* NULL for ourselves */
     GPtrArray *made;             /* the paths that we created, outermost first */
+    char *made_by_root;          /* the one that its owner was not allowed to create, if any */
+    bool is_restored;
+    bool is_locked;
 };
 
 enum if_taken {
@@ -29,27 +32,9 @@ void folder_discard(struct folder *folder);
 
 /* Corrects its path if it has been renamed. False when it has been removed. */
 bool folder_follow_move(struct folder *folder);
-
-/* A journal, and the place where another can be made to replace it. */
-struct journal_file {
-    int descriptor;
-    int storage; /* the folder that it is in */
-    char *name;
-    const struct account *owner;
-};
-
-#define NO_JOURNAL_FILE ((struct journal_file){.descriptor = -1, .storage = -1})
-
-/* Empty and locked: in the folder, or in `elsewhere` behind a link. */
-bool folder_create_journal(struct folder *folder, const char *elsewhere, struct journal_file *file,
-                           GError **error);
-/* Removes any spare. */
-void journal_file_close(struct journal_file *file);
-
-/* An empty, locked file beside it; -1 on failure. Once promoted, that has the journal's name. Both set errno.
- */
-int journal_file_create_spare(const struct journal_file *file);
-bool journal_file_promote_spare(const struct journal_file *file);
+/* The same, but one that has been removed is made again, with a warning: at its path, beside whatever has
+ * taken that, or else among the temporary files. */
+bool folder_restore(struct folder *folder, GError **error);
 
 /* Points a symbolic link at the folder, replacing only another link. */
 void folder_link(const struct folder *folder, const char *link);

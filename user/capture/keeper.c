@@ -12,6 +12,7 @@
 #define MEMORY_ALLOWANCE (2 * SYMBOLS_ALLOWANCE)
 /* Of that, for live threads and open files, which later entries build on. */
 #define CARRIED_ALLOWANCE (4 * MIB)
+#define USUAL_SYMBOL_BYTES (4 * MIB)
 #define URGENT_GROWTH_LEAST MIB
 #define WINDOW_GROWTH_LEAST (256 * KIB)
 /* Pollers flush this often, and a dump should have their last readings. */
@@ -45,6 +46,17 @@ struct keeper {
     bool worker_dumps;
 };
 
+static uint64_t journal_bytes_most(const struct size_config *config)
+{
+    return 2 * config->max_bytes + MEMORY_ALLOWANCE;
+}
+
+bool keeper_reserve(const struct size_config *config, const struct journal_file *file, GError **error)
+{
+    return !config->in_memory || journal_file_reserve(file, config->max_bytes + USUAL_SYMBOL_BYTES,
+                                                      journal_bytes_most(config) + config->max_bytes, error);
+}
+
 struct keeper *keeper_new(const struct size_config *config, struct journal_file *file, GError **error)
 {
     struct keeper *keeper = g_new0(struct keeper, 1);
@@ -60,7 +72,7 @@ struct keeper *keeper_new(const struct size_config *config, struct journal_file 
         keeper->file.descriptor = -1;
         return keeper;
     }
-    keeper->half_bytes = 2 * config->max_bytes + MEMORY_ALLOWANCE;
+    keeper->half_bytes = journal_bytes_most(config);
     keeper->buffer =
         mmap(NULL, 2 * keeper->half_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (keeper->buffer == MAP_FAILED) {
@@ -258,12 +270,10 @@ int keeper_close(struct keeper *keeper)
     /* The dump's end is read after the journal's, and so counts. */
     if (keeper->dump >= 0)
         write_dump(keeper);
-    int failure = journal_error(keeper->journal);
-    if (keeper->buffer) {
-        if (!io_write_at(keeper->file.descriptor, keeper->snapshot.memory, keeper->snapshot.size, 0))
-            failure = errno;
+    int failure = keeper->file.output ? journal_file_finish(&keeper->file, &keeper->snapshot) : 0;
+    failure = failure ? failure : journal_error(keeper->journal);
+    if (keeper->buffer)
         munmap(keeper->buffer, 2 * keeper->half_bytes);
-    }
     journal_file_close(&keeper->file);
     journal_free(keeper->journal);
     g_free(keeper);

@@ -4,11 +4,14 @@
  */
 #pragma once
 
-#include "capture/folder.h"
+#include "capture/journal_file.h"
 #include "journal/writer.h"
 #include "sources/size_config.h"
 
 struct keeper;
+
+/* Under --in-memory, takes the room on the disk that the journal and the archive will need at the end. */
+bool keeper_reserve(const struct size_config *config, const struct journal_file *file, GError **error);
 
 /* With its journal, which goes to the file. Takes that over; without one, the journal is a passing one. NULL
  * on failure. */

@@ -1,6 +1,7 @@
 #include "capture/output.h"
 
 #include "base/message.h"
+#include "capture/keeper.h"
 #include "capture/output_name.h"
 #include "capture/series.h"
 
@@ -50,13 +51,8 @@ void output_discard(struct output *output)
 
 static bool add_interval(struct output *output, struct journal_file *journal, GError **error)
 {
-    struct folder interval;
-    if (!series_add(&output->root, output->current + 1, &interval, error))
-        return false;
-    bool created = folder_create_journal(&interval, output->config->journal_folder, journal, error);
-    g_autofree char *name = g_path_get_basename(interval.path);
-    folder_close(&interval);
-    if (!created) {
+    g_autofree char *name = series_name(output->current + 1);
+    if (!journal_file_create(journal, &output->root, name, output->config->journal_folder, error)) {
         series_remove(&output->root, name);
         return false;
     }
@@ -72,7 +68,8 @@ bool output_next_journal(struct output *output, struct journal_file *journal, GE
 {
     if (output->config->rotate_ns)
         return add_interval(output, journal, error);
-    return folder_create_journal(&output->root, output->config->journal_folder, journal, error);
+    return journal_file_create(journal, &output->root, NULL, output->config->journal_folder, error) &&
+           keeper_reserve(&output->config->size, journal, error);
 }
 
 int output_begin_dump(struct output *output, GError **error)
@@ -175,8 +172,8 @@ static void start_converting_root(struct output *output)
     if (folder_follow_move(&output->root)) {
         start_conversion(output, &output->root, false);
     } else {
-        message_warning("the output '%s' was removed during the recording, and the journal with it.\nGive -o "
-                        "a folder that the command leaves alone.",
+        message_warning("the output '%s' was removed after the recording, and the journal with it.\nGive -o "
+                        "a folder that nothing else removes.",
                         output->root.path);
         output->supervisor->converter_status = EXIT_FAILED;
     }

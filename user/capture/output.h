@@ -2,6 +2,7 @@
  * The flight recorder's dumps are such intervals, inside the folder of its last archive. */
 #pragma once
 
+#include "capture/journal_file.h"
 #include "capture/supervisor.h"
 #include "sources/config.h"
 

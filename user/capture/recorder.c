@@ -251,6 +251,8 @@ static void notice_survivors(struct recorder *recorder)
 static bool stop(struct recorder *recorder)
 {
     int failure = engine_end_journal(recorder->engine);
+    if (recorder->duty && recorder->output.root.is_restored)
+        recorder->duty->replace_folder(recorder->duty->context, &recorder->output.root);
     message_share_terminal(false);
     notice_survivors(recorder);
     if (failure)

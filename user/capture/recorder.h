@@ -14,6 +14,8 @@ struct recorder_duty {
     /* In place of -o. A folder that is left open after a failure is discarded. */
     bool (*create_folder)(void *context, const struct account *owner, struct folder *folder, GError **error);
     void (*abandon_folder)(void *context);
+    /* The folder was removed during the recording, and this is the new one. */
+    void (*replace_folder)(void *context, const struct folder *folder);
 
     /* With these two it starts no command, and a signal is only a reason to `hurry`. `tend` runs after each
      * round and when `descriptor` is readable. It returns the nanoseconds until it is due, or 0 to end the

@@ -29,8 +29,10 @@ bool series_open(const struct folder *series, const char *name, struct folder *i
                 is_stamped(descriptor, name);
     account_borrow_for_files(NULL);
     if (ours)
-        *interval = (struct folder){g_build_filename(series->path, name, NULL), descriptor, series->owner,
-                                    g_ptr_array_new()};
+        *interval = (struct folder){.path = g_build_filename(series->path, name, NULL),
+                                    .descriptor = descriptor,
+                                    .owner = series->owner,
+                                    .made = g_ptr_array_new()};
     else
         io_close(&descriptor);
     return ours;
@@ -71,10 +73,14 @@ GArray *series_list(const struct folder *series)
     return intervals;
 }
 
-bool series_add(const struct folder *series, uint64_t number, struct folder *interval, GError **error)
+char *series_name(uint64_t number)
 {
     g_autofree char *date = output_name_expand("{DATE}", NULL);
-    g_autofree char *name = g_strdup_printf("%06" PRIu64 "_%s", number, date);
+    return g_strdup_printf("%06" PRIu64 "_%s", number, date);
+}
+
+bool series_add(const struct folder *series, const char *name, struct folder *interval, GError **error)
+{
     if (!folder_create_in(interval, series, name, error))
         return false;
     account_borrow_for_files(series->owner);

@@ -16,7 +16,9 @@ struct interval {
 /* Oldest first. Folders that are not ours are left out, and so are never touched. */
 GArray *series_list(const struct folder *series);
 
-bool series_add(const struct folder *series, uint64_t number, struct folder *interval, GError **error);
+/* For an interval that begins now. */
+char *series_name(uint64_t number);
+bool series_add(const struct folder *series, const char *name, struct folder *interval, GError **error);
 bool series_open(const struct folder *series, const char *name, struct folder *interval);
 
 /* Removes what we wrote there. Whatever else it holds stays, and so does the folder then. */

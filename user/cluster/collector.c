@@ -35,6 +35,11 @@ static void abandon_folder(void *role)
     part_abandon(&((struct role *)role)->part);
 }
 
+static void replace_folder(void *role, const struct folder *folder)
+{
+    part_move_to(&((struct role *)role)->part, folder);
+}
+
 static uint64_t tend(void *context, struct engine *engine, bool hurry, GError **error)
 {
     struct members *members = ((struct role *)context)->members;
@@ -58,6 +63,7 @@ static int collect(const struct task *task)
     struct recorder_duty duty = {.context = &role,
                                  .create_folder = create_folder,
                                  .abandon_folder = abandon_folder,
+                                 .replace_folder = replace_folder,
                                  .tend = tend,
                                  .end = end,
                                  .descriptor = members_descriptor(role.members)};
@@ -99,8 +105,11 @@ int record_own_part(const struct task *task, int *killed_by)
 {
     struct role role = {0};
     part_init(&role.part, &task->job, task->job_path, task->job.rank == 0);
-    struct recorder_duty duty = {
-        .context = &role, .create_folder = create_folder, .abandon_folder = abandon_folder, .descriptor = -1};
+    struct recorder_duty duty = {.context = &role,
+                                 .create_folder = create_folder,
+                                 .abandon_folder = abandon_folder,
+                                 .replace_folder = replace_folder,
+                                 .descriptor = -1};
     int status = recorder_run_for(task->config, &duty);
     part_close(&role.part, duty.archived);
     *killed_by = duty.command_killed_by;

@@ -77,6 +77,17 @@ static bool append(const struct part *part, const char *text)
     return write(part->manifest, text, strlen(text)) == (ssize_t)strlen(text);
 }
 
+/* Sets errno. */
+static bool write_manifest(struct part *part, const struct folder *folder)
+{
+    part->folder = fcntl(folder->descriptor, F_DUPFD_CLOEXEC, 0);
+    account_borrow_for_files(folder->owner);
+    part->manifest =
+        openat(part->folder, MANIFEST_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
+    account_borrow_for_files(NULL);
+    return part->manifest >= 0 && append(part, part->manifest_text->str);
+}
+
 bool part_create(struct part *part, bool whole_node, const struct account *owner, struct folder *folder,
                  GError **error)
 {
@@ -90,18 +101,26 @@ bool part_create(struct part *part, bool whole_node, const struct account *owner
         return folder_refuse(part->job_path, failure, error);
     if (!create_folder(part, whole_node, folder, error))
         return false;
-    part->folder = fcntl(folder->descriptor, F_DUPFD_CLOEXEC, 0);
-    account_borrow_for_files(owner);
-    part->manifest =
-        openat(part->folder, MANIFEST_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, PRIVATE_FILE);
-    account_borrow_for_files(NULL);
     g_autofree char *heading = manifest_heading(part->job);
-    return (part->manifest >= 0 && append(part, heading)) || folder_refuse(folder->path, errno, error);
+    part->manifest_text = g_string_new(heading);
+    return write_manifest(part, folder) || folder_refuse(folder->path, errno, error);
+}
+
+void part_move_to(struct part *part, const struct folder *folder)
+{
+    io_close(&part->manifest);
+    io_close(&part->folder);
+    if (!write_manifest(part, folder))
+        message_warning(
+            "cannot note the job's ranks in '%s': %s.\nThey are recorded, but merge will call them "
+            "missing.",
+            folder->path, g_strerror(errno));
 }
 
 void part_add_rank(struct part *part, unsigned rank)
 {
     g_autofree char *line = manifest_rank_line(rank);
+    g_string_append(part->manifest_text, line);
     if (!append(part, line))
         message_warning("cannot note rank %u in '%s': %s.\nIt is recorded, but merge will call it missing.",
                         rank, part->job_path, g_strerror(errno));
@@ -157,6 +176,8 @@ void part_close(struct part *part, bool archived)
     }
     io_close(&part->manifest);
     io_close(&part->folder);
+    if (part->manifest_text)
+        g_string_free(part->manifest_text, TRUE);
     folder_close(&part->job_folder);
     account_clear(&part->owner);
 }

@@ -14,6 +14,7 @@ struct part {
     struct account owner;
     int folder; /* both -1 until it is created */
     int manifest;
+    GString *manifest_text;
     bool has_first_rank;
 };
 
@@ -24,6 +25,9 @@ void part_init(struct part *part, const struct job *job, const char *job_path, b
 bool part_create(struct part *part, bool whole_node, const struct account *owner, struct folder *folder,
                  GError **error);
 void part_add_rank(struct part *part, unsigned rank);
+
+/* After its folder was removed and made again: puts back what tells which job and ranks it has. */
+void part_move_to(struct part *part, const struct folder *folder);
 
 /* Before its folder is discarded. */
 void part_abandon(struct part *part);
