@@ -4,6 +4,7 @@
 
 #include "base/io.h"
 #include "fuzzer.h"
+#include "sandbox/sandbox.h"
 #include "stacks/unwind.h"
 
 enum {
@@ -13,6 +14,13 @@ enum {
     STACK_WORDS = 512,
     LEAVES = 256,
 };
+
+/* The fuzzer must see what the jobs do, so they run here. */
+GBytes *sandbox_run(const struct sandbox_call *call, G_GNUC_UNUSED GError **error)
+{
+    g_autoptr(GBytes) request = g_bytes_new(call->request, call->request_size);
+    return call->job->run(request, call->access.files);
+}
 
 static void close_file(G_GNUC_UNUSED void *context, G_GNUC_UNUSED const struct binary *binary, int file)
 {
@@ -53,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert(written);
     struct binary *binary =
         binaries_get_found(binaries, &(struct mapping_report){.path = "input"}, &(struct binary_origin){0});
-    binary->rules = rule_table_load(file);
+    binary->rules = unwind_table_load(file, "input");
     struct process process = {.ids.visible_pid = PID};
     address_space_init(&process.space, binaries);
     address_space_map(&process.space, &(struct mapping){CODE, CODE + size, .binary = binary});

@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "stacks/elf_sections.h"
 #include "stacks/plain_rules.h"
+#include "stacks/unwind_table.h"
 
 /* As gcc describes a realigned frame whose epilogue is not at the end. */
 extern const char in_epilogue[], after_epilogue[];
@@ -59,40 +60,74 @@ static void assert_libdw_agrees(Dwarf_CFI *reference, uint64_t address, const st
     free(frame);
 }
 
-/* At both ends of every row. Only plain rules know where theirs starts. */
+static bool are_alike(const struct expression *a, const struct expression *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++)
+        if (a->operations[i].atom != b->operations[i].atom ||
+            a->operations[i].number != b->operations[i].number ||
+            a->operations[i].number2 != b->operations[i].number2)
+            return false;
+    return a->count == b->count;
+}
+
+static void assert_same_rule(const struct rule *a, const struct rule *b)
+{
+    assert_int_equal(a->kind, b->kind);
+    if (a->kind != RULE_GENERAL) {
+        assert_int_equal(a->frame_register, b->frame_register);
+        assert_int_equal(a->frame_offset, b->frame_offset);
+        assert_memory_equal(a->saved_at, b->saved_at, sizeof a->saved_at);
+        return;
+    }
+    assert_int_equal(a->general->is_signal_frame, b->general->is_signal_frame);
+    assert_true(are_alike(&a->general->frame_address, &b->general->frame_address));
+    for (int i = 0; i < REGISTER_COUNT; i++)
+        assert_true(are_alike(&a->general->registers[i], &b->general->registers[i]));
+}
+
+/* What the sandbox listed, against the file's tables at both ends of every row, and between functions. */
 static void compare_all_rows(const char *path)
 {
     AUTO_CLOSE int file = open(path, O_RDONLY);
     struct rule_table *table = rule_table_load(file);
+    struct unwind_table *listed = unwind_table_load(file, path);
+    const struct rule_rows *rows = NULL;
+    /* On a busy machine they may be late. */
+    for (int i = 0; i < 30000 && !(rows = unwind_table_rows(listed)); i++)
+        g_usleep(1000);
+    assert_non_null(rows);
     struct elf_sections sections;
     struct elf_section text = {0};
     assert_true(elf_sections_open(&sections, file) && elf_sections_find(&sections, ".text", &text));
     Dwarf_CFI *reference = dwarf_getcfi_elf(sections.elf);
-    uint64_t plain_bytes = 0;
-    for (uint64_t address = text.header.sh_addr, end; address < text.header.sh_addr + text.header.sh_size;
-         address = end) {
-        struct rule rule = rule_table_find(table, address);
-        end = address + rule.extent + 1;
+    struct load_segment code = unwind_table_segment(listed, text.header.sh_offset);
+    uint64_t simple_bytes = 0;
+    for (uint64_t address = code.address, end; address < code.address + code.size; address = end) {
+        struct rule expected = rule_table_find(table, address);
+        end = address + expected.extent + 1;
         uint64_t start = 0;
-        rule_table_find_row(table, end - 1, &start);
-        if (rule.kind != RULE_SIMPLE || (start == end - 1 && start != address))
-            continue;
+        struct rule last = rule_rows_find(rows, end - 1, &start);
+        struct rule first = rule_rows_find(rows, address, &start);
+        assert_same_rule(&first, &expected);
+        assert_same_rule(&last, &expected);
+        assert_true(start <= address && first.extent >= expected.extent);
         Dwarf_Frame *frame = NULL;
         bool is_stub = dwarf_cfi_addrframe(reference, address, &frame) != 0;
         free(frame);
-        if (is_stub && rule.extent == 0)
+        if (first.kind != RULE_SIMPLE || is_stub)
             continue;
-        assert_libdw_agrees(reference, start, &rule, end);
-        assert_libdw_agrees(reference, end - 1, &rule, end);
-        plain_bytes += end - address;
+        assert_libdw_agrees(reference, address, &first, end);
+        assert_libdw_agrees(reference, end - 1, &first, end);
+        simple_bytes += end - address;
     }
-    assert_in_range(plain_bytes, text.header.sh_size / 10 * 9, text.header.sh_size);
+    assert_in_range(simple_bytes, code.size / 10 * 9, code.size);
     dwarf_cfi_end(reference);
     elf_sections_close(&sections);
+    unwind_table_free(listed);
     rule_table_free(table);
 }
 
-static void test_plain_rules_are_those_of_libdw(G_GNUC_UNUSED void **state)
+static void test_listed_rules_are_those_of_libdw(G_GNUC_UNUSED void **state)
 {
     compare_all_rows("/lib/x86_64-linux-gnu/libc.so.6");
     compare_all_rows("/lib/x86_64-linux-gnu/libstdc++.so.6");
@@ -104,7 +139,7 @@ static struct frame_section copy_section(struct elf_sections *sections, const ch
     assert_true(elf_sections_find(sections, name, &section));
     *data = *elf_sections_read(sections, &section);
     data->d_buf = g_memdup2(data->d_buf, data->d_size);
-    return (struct frame_section){sections->header.e_ident, data, section.header.sh_addr};
+    return (struct frame_section){sections->header.e_ident, data, section.header.sh_addr, false};
 }
 
 static void damage(GRand *random, Elf_Data *data, size_t first)
@@ -155,7 +190,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_restored_row_is_not_the_row_that_remembered_it),
-        cmocka_unit_test(test_plain_rules_are_those_of_libdw),
+        cmocka_unit_test(test_listed_rules_are_those_of_libdw),
         cmocka_unit_test(test_damaged_tables_give_no_row_or_one_around_the_address),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

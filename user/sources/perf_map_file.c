@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "stacks/symbol_reader.h"
 
 #define CHUNK_BYTES (256 * KIB)
 #define READ_MAX_BYTES (256 * MIB)
@@ -80,7 +81,11 @@ void perf_map_file_read(struct perf_map_file *map, bool last, symbol_sink sink, 
         /* Until then, a last line without its end may be half written. */
         bool ends_line = last && length < (ssize_t)CHUNK_BYTES;
         text[length] = '\n';
-        size_t used = MIN(perf_map_parse(text, (size_t)length + ends_line, sink, context), (size_t)length);
+        size_t used = 0;
+        /* The next checkpoint tries again. */
+        if (!symbol_reader_perf_map(file, text, (size_t)length + ends_line, &used, sink, context, NULL))
+            break;
+        used = MIN(used, (size_t)length);
         if (used == 0 && length != CHUNK_BYTES)
             break;
         used = used ? used : CHUNK_BYTES;

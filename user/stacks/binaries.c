@@ -65,7 +65,7 @@ static void destroy(struct binaries *binaries, struct binary *binary)
     if (binary->reported_in)
         binaries->observer.forgotten(binaries->observer.context, binary);
     close_file(binaries, binary);
-    g_clear_pointer(&binary->rules, rule_table_free);
+    g_clear_pointer(&binary->rules, unwind_table_free);
     g_mutex_clear(&binary->lock);
     g_free(binary->key);
     g_free(binary->path);
@@ -221,13 +221,11 @@ uint32_t binaries_generation(const struct binaries *binaries)
 /* The file may be rewritten in place at any moment, so it is checked after it was read. */
 static void load_rules(struct binary *binary, int *file)
 {
-    binary->rules = rule_table_load(*file);
-    if (binary->rules && binary->path[0] == '/')
-        rule_table_add_debug_file(binary->rules, *file, binary->path);
+    binary->rules = unwind_table_load(*file, binary->path);
     struct file_identity now;
     file_identity_read(*file, &now);
     if (binary->identified && !file_identity_is_same(&binary->identity, &now)) {
-        g_clear_pointer(&binary->rules, rule_table_free);
+        g_clear_pointer(&binary->rules, unwind_table_free);
         io_close(file);
     }
 }

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "stacks/naming.h"
-#include "stacks/rules.h"
+#include "stacks/unwind_table.h"
 
 /* Where a binary is mapped, for opening it again. */
 struct binary_origin {
@@ -30,7 +30,7 @@ struct binary {
     struct jit_process jit;
     uint64_t wall_ns; /* when it was mapped; JIT: when its process began, or 0 */
 
-    struct rule_table *rules;     /* NULL until it is sampled, or when its file is lost */
+    struct unwind_table *rules;   /* NULL until it is sampled, or when its file is lost */
     _Atomic uint32_t reported_in; /* the generation in which it was last sampled */
 
     /* The rest belongs to binaries.c. */

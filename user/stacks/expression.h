@@ -6,6 +6,10 @@
 
 #include "stacks/snapshot.h"
 
+enum {
+    OPERATIONS_MAX = 64
+};
+
 struct expression {
     const Dwarf_Op *operations;
     size_t count;

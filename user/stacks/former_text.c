@@ -1,15 +1,15 @@
 #include "stacks/former_text.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/io.h"
-#include "stacks/elf_sections.h"
+#include "stacks/elf_layout.h"
 
 enum {
-    HEADERS_MAX = 64,
     AUXILIARY_ENTRIES_MAX = 64,
 };
 
@@ -26,9 +26,7 @@ struct search {
 /* A file and its program headers. */
 struct image {
     struct binary *binary;
-    uint64_t entry;
-    size_t count;
-    GElf_Phdr segments[HEADERS_MAX];
+    struct elf_layout layout;
 };
 
 static void read_image(const struct search *search, const struct mapping_report *report, struct image *image)
@@ -37,13 +35,7 @@ static void read_image(const struct search *search, const struct mapping_report 
                                    report->end};
     *image = (struct image){.binary = binaries_get_found(search->binaries, report, &origin)};
     AUTO_CLOSE int file = binary_reopen(image->binary, &origin);
-    Elf *elf = elf_open_untrusted(file);
-    GElf_Ehdr header;
-    if (gelf_getehdr(elf, &header))
-        image->entry = header.e_entry;
-    for (int i = 0; i < HEADERS_MAX && gelf_getphdr(elf, i, &image->segments[image->count]); i++)
-        image->count += image->segments[image->count].p_type == PT_LOAD;
-    elf_end(elf);
+    elf_layout_read(file, &image->layout, NULL);
 }
 
 static uint64_t page_of(uint64_t address)
@@ -53,11 +45,12 @@ static uint64_t page_of(uint64_t address)
 
 static void add_code(struct search *search, const struct image *image, uint64_t load_bias)
 {
-    for (const GElf_Phdr *segment = image->segments; segment < image->segments + image->count; segment++) {
-        uint64_t start = load_bias + segment->p_vaddr;
-        struct mapping code = {page_of(start), page_of(start + segment->p_filesz + PAGE_BYTES - 1),
-                               page_of(segment->p_offset), .binary = image->binary};
-        if ((segment->p_flags & PF_X) && code.start < code.end) {
+    for (uint64_t i = 0; i < image->layout.segment_count; i++) {
+        const struct load_segment *segment = &image->layout.segments[i];
+        uint64_t start = load_bias + segment->address;
+        struct mapping code = {page_of(start), page_of(start + segment->size + PAGE_BYTES - 1),
+                               page_of(segment->offset), .binary = image->binary};
+        if (segment->is_code && code.start < code.end) {
             binary_retain(code.binary);
             g_array_append_val(search->found, code);
         }
@@ -70,13 +63,14 @@ static void add_neighbour(struct search *search, const struct mapping_report *re
     struct image image;
     read_image(search, report, &image);
     bool is_placed = !follows_copy;
-    for (const GElf_Phdr *segment = image.segments; segment < image.segments + image.count; segment++) {
-        bool is_code = segment->p_flags & PF_X;
+    for (uint64_t i = 0; i < image.layout.segment_count; i++) {
+        const struct load_segment *segment = &image.layout.segments[i];
+        bool is_code = segment->is_code;
         is_placed |= is_code;
-        if (is_placed && is_code != report->is_data && page_of(segment->p_offset) <= report->file_offset &&
-            report->file_offset < segment->p_offset + segment->p_filesz) {
+        if (is_placed && is_code != report->is_data && page_of(segment->offset) <= report->file_offset &&
+            report->file_offset < segment->offset + segment->size) {
             add_code(search, &image,
-                     report->start - report->file_offset - (segment->p_vaddr - segment->p_offset));
+                     report->start - report->file_offset - (segment->address - segment->offset));
             break;
         }
     }
@@ -136,7 +130,7 @@ static void add_program(struct search *search)
                                     .path = path};
     struct image image;
     read_image(search, &report, &image);
-    add_code(search, &image, entry - image.entry);
+    add_code(search, &image, entry - image.layout.entry);
     binaries_release(search->binaries, image.binary);
 }
 

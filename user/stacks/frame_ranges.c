@@ -87,7 +87,8 @@ static void visit_entries(const struct frame_section *section, entry_visitor vis
     for (size_t i = 0; i < MOST_ENTRIES && offset < section->data->d_size; i++) {
         Dwarf_Off next = offset;
         Dwarf_CFI_Entry entry;
-        int status = dwarf_next_cfi(section->elf_ident, section->data, true, offset, &next, &entry);
+        int status = dwarf_next_cfi(section->elf_ident, section->data, !section->is_debug_frame, offset,
+                                    &next, &entry);
         void *encoding = NULL;
         struct frame_range range;
         /* Entries may follow a terminator, where objects were linked after crtend.o. */
@@ -141,11 +142,34 @@ GBytes *frame_index_build(const struct frame_section *section)
     return g_byte_array_free_to_bytes(index);
 }
 
+size_t frame_index_count(GBytes *index)
+{
+    return (g_bytes_get_size(index) - FRAME_INDEX_HEADER_BYTES) / sizeof(struct frame_description);
+}
+
+struct frame_description frame_index_row(GBytes *index, size_t number)
+{
+    struct frame_description row;
+    memcpy(&row, (const char *)g_bytes_get_data(index, NULL) + FRAME_INDEX_HEADER_BYTES + number * sizeof row,
+           sizeof row);
+    return row;
+}
+
+void frame_ranges_add(const struct frame_section *section, GArray *ranges)
+{
+    visit_entries(section, add_range, ranges);
+}
+
 static int compare_starts(const void *left, const void *right)
 {
     const struct frame_range *a = left;
     const struct frame_range *b = right;
     return (a->start > b->start) - (a->start < b->start);
+}
+
+void frame_ranges_sort(GArray *ranges)
+{
+    g_array_sort(ranges, compare_starts);
 }
 
 GArray *frame_ranges_read(struct elf_sections *sections)
@@ -160,9 +184,9 @@ GArray *frame_ranges_read(struct elf_sections *sections)
         .address = found.header.sh_addr,
     };
     if (section.data)
-        visit_entries(&section, add_range, array);
+        frame_ranges_add(&section, array);
 
-    g_array_sort(array, compare_starts);
+    frame_ranges_sort(array);
     struct frame_range *ranges = (struct frame_range *)array->data;
     guint kept = 0;
     for (guint i = 0; i < array->len; i++)

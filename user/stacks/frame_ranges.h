@@ -15,6 +15,7 @@ struct frame_section {
     const unsigned char *elf_ident;
     Elf_Data *data;
     uint64_t address;
+    bool is_debug_frame; /* otherwise .eh_frame */
 };
 
 /* The code that one entry describes. Returns what follows in the entry, or NULL. */
@@ -36,6 +37,12 @@ enum {
  * linker's own may be unsorted, incomplete or missing.
  */
 GBytes *frame_index_build(const struct frame_section *section);
+size_t frame_index_count(GBytes *index);
+struct frame_description frame_index_row(GBytes *index, size_t number);
+
+/* Both are for an array of struct frame_range. */
+void frame_ranges_add(const struct frame_section *section, GArray *ranges);
+void frame_ranges_sort(GArray *ranges);
 
 /* An array of struct frame_range, sorted and disjoint. */
 GArray *frame_ranges_read(struct elf_sections *sections);

@@ -24,7 +24,7 @@ static const struct general_rule signal_frame = {
 };
 #endif
 
-bool go_rules_find(const struct go_table *table, uint64_t address, struct rule *rule)
+bool go_rules_find(struct go_table *table, uint64_t address, struct rule *rule)
 {
     struct go_frame frame;
     if (!go_table_frame(table, address, &frame))

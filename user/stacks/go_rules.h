@@ -4,4 +4,4 @@
 #include "stacks/rules.h"
 
 /* False when the table does not cover the address. */
-bool go_rules_find(const struct go_table *table, uint64_t address, struct rule *rule);
+bool go_rules_find(struct go_table *table, uint64_t address, struct rule *rule);

@@ -34,7 +34,20 @@ static const struct layout layouts[] = {
     {0xfffffff1, 3, 6, 7, 2, 37}, /* 1.20 */
 };
 
+/* How far one function's frame sizes have been read. */
+struct size_reader {
+    uint64_t function;
+    uint64_t start; /* of the code for which `bytes` holds */
+    uint64_t offset;
+    unsigned count;
+    int64_t bytes;
+    uint64_t end;
+    enum go_role role;
+    bool precedes_signal_return;
+};
+
 struct go_table {
+    struct size_reader reader; /* look-ups mostly come by rising address */
     struct elf_sections sections;
     Elf_Data data; /* from the header to the end of its section */
     const struct layout *layout;
@@ -254,33 +267,53 @@ static enum go_role role_of(const struct go_table *table, uint64_t index)
                                                                                        : GO_ORDINARY;
 }
 
-bool go_table_frame(const struct go_table *table, uint64_t address, struct go_frame *frame)
+static void begin_function(struct go_table *table, uint64_t function)
 {
-    uint64_t function = function_at(table, address);
     uint64_t sizes = record_field(table, function, FRAME_SIZES_FIELD, 4);
-    uint64_t end = start_of(table, function);
-    uint64_t last = start_of(table, function + 1) - 1;
-    if (address == last && role_of(table, function + 1) == GO_ENDS_SIGNAL) {
+    table->reader = (struct size_reader){
+        .function = function,
+        .start = start_of(table, function),
+        .offset = table->values + sizes,
+        .count = is_intact(table, function) && sizes ? 0 : FRAME_SIZES_MAX,
+        .bytes = -1,
+        .end = start_of(table, function),
+        .role = role_of(table, function),
+        .precedes_signal_return = role_of(table, function + 1) == GO_ENDS_SIGNAL,
+    };
+}
+
+/* Pairs of a change to the size, in zigzag form, and the instructions for which it then holds. */
+static bool read_next_size(struct go_table *table)
+{
+    struct size_reader *reader = &table->reader;
+    uint32_t change = reader->count < FRAME_SIZES_MAX ? read_varint(table, &reader->offset) : 0;
+    if (change == 0 && reader->count > 0) {
+        reader->count = FRAME_SIZES_MAX;
+        return false;
+    }
+    reader->count++;
+    reader->bytes += change % 2 ? -(int64_t)(change / 2) - 1 : change / 2;
+    reader->start = reader->end;
+    reader->end += (uint64_t)read_varint(table, &reader->offset) * table->instruction_bytes;
+    return true;
+}
+
+bool go_table_frame(struct go_table *table, uint64_t address, struct go_frame *frame)
+{
+    const struct size_reader *reader = &table->reader;
+    if (!reader->end || address < reader->start || address >= start_of(table, reader->function + 1))
+        begin_function(table, function_at(table, address));
+    uint64_t last = start_of(table, reader->function + 1) - 1;
+    if (address == last && reader->precedes_signal_return) {
         *frame = (struct go_frame){0, address + 1, GO_ENDS_SIGNAL};
         return true;
     }
-    if (!is_intact(table, function) || !sizes || address < end || address > last)
+    if (address < reader->start || address > last)
         return false;
-
-    /* Pairs of a change to the size, in zigzag form, and the instructions for which it then holds. */
-    int64_t bytes = -1;
-    uint64_t offset = table->values + sizes;
-    for (unsigned i = 0; i < FRAME_SIZES_MAX; i++) {
-        uint32_t change = read_varint(table, &offset);
-        if (change == 0 && i > 0)
-            break;
-        bytes += change % 2 ? -(int64_t)(change / 2) - 1 : change / 2;
-        end += (uint64_t)read_varint(table, &offset) * table->instruction_bytes;
-        if (address < end) {
-            *frame = (struct go_frame){(uint32_t)bytes, MAX(MIN(end, last), address + 1),
-                                       role_of(table, function)};
-            return bytes >= 0 && bytes <= FRAME_BYTES_MAX;
-        }
-    }
-    return false;
+    while (address >= reader->end)
+        if (!read_next_size(table))
+            return false;
+    *frame =
+        (struct go_frame){(uint32_t)reader->bytes, MAX(MIN(reader->end, last), address + 1), reader->role};
+    return reader->bytes >= 0 && reader->bytes <= FRAME_BYTES_MAX;
 }

@@ -7,7 +7,7 @@
 
 struct go_table;
 
-/* Reads all that it needs at once. NULL when the file has no such table. Threads may share the result. */
+/* Reads all that it needs at once. NULL when the file has no such table. */
 struct go_table *go_table_load(int file);
 void go_table_free(struct go_table *table);
 
@@ -38,4 +38,4 @@ struct go_frame {
 };
 
 /* False when the table does not cover the address. */
-bool go_table_frame(const struct go_table *table, uint64_t address, struct go_frame *frame);
+bool go_table_frame(struct go_table *table, uint64_t address, struct go_frame *frame);

@@ -8,6 +8,7 @@ struct stretch {
     uint64_t end;
     uint64_t bias;
     const struct binary *binary;
+    const struct rule_rows *rows; /* NULL when it has none, or not yet */
 };
 
 struct locator {
@@ -75,14 +76,16 @@ static bool find_mapping(struct locator *locator, uint64_t address, struct mappi
 static struct stretch stretch_around(const struct mapping *mapping, uint64_t address)
 {
     const struct binary *binary = mapping->binary;
-    struct stretch stretch = {mapping->start, mapping->end, mapping->file_offset - mapping->start, binary};
+    struct stretch stretch = {mapping->start, mapping->end, mapping->file_offset - mapping->start, binary,
+                              NULL};
     if (!binary->rules)
         return stretch;
     uint64_t offset = address + stretch.bias;
-    struct file_range segment = rule_table_segment(binary->rules, offset);
+    struct load_segment segment = unwind_table_segment(binary->rules, offset);
     stretch.start = address - MIN(address - mapping->start, offset - segment.offset);
     stretch.end = address + MIN(mapping->end - address, segment.offset + segment.size - offset);
-    stretch.bias = rule_table_address(binary->rules, offset) - address;
+    stretch.bias = offset - segment.offset + segment.address - address;
+    stretch.rows = unwind_table_rows(binary->rules);
     return stretch;
 }
 
@@ -117,8 +120,8 @@ bool locator_find(struct locator *locator, uint64_t address, struct location *lo
     location->frame = (struct frame){address + stretch->bias, binary->id};
     location->obstacle = binary->rules ? STACK_NO_RULE : STACK_NO_FILE;
     location->is_jit = binary->kind == BINARY_JIT;
-    if (binary->rules)
-        location->rule = *rule_cache_find(locator->rules, binary->id, binary->rules, location->frame.address);
+    if (stretch->rows)
+        location->rule = *rule_cache_find(locator->rules, binary->id, stretch->rows, location->frame.address);
     else
         location->rule = (struct rule){.kind = location->is_jit ? RULE_FRAME_POINTER : RULE_NONE};
     return true;

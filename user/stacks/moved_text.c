@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "stacks/elf_sections.h"
+#include "stacks/elf_layout.h"
 
 enum {
     /* With this many other pages and no copy, it is generated code, and not worth more reading. */
@@ -42,10 +42,8 @@ static bool is_whole_binary(struct binary *binary, bool is_deleted, const struct
     /* Where the copy is closed to us, its build ID leads to the program's own file instead. */
     if (fstat(file, &status) != 0 || (is_deleted && status.st_nlink > 0))
         return false;
-    struct elf_sections sections;
-    bool has_sections = elf_sections_open(&sections, file) && sections.names;
-    elf_sections_close(&sections);
-    return has_sections;
+    struct elf_layout layout;
+    return elf_layout_read(file, &layout, NULL) && layout.has_sections;
 }
 
 bool moved_text_may_be_in(struct binary *binary, const char *reported_path,

@@ -13,32 +13,24 @@ struct machine {
     const uint8_t *at;
     const uint8_t *end;
     const Dwarf_CIE *common;
-    uint64_t wanted;
-    struct frame_range row;
+    struct frame_range rest; /* the code from the current row on */
+    plain_row_visitor visit; /* NULL for the common instructions, which must not advance */
+    void *context;
     struct rule rule;
     struct rule initial;
     struct rule remembered[REMEMBERED_MAX];
     unsigned remembered_count;
 };
 
-static struct frame_description index_row(const uint8_t *index, size_t number)
-{
-    struct frame_description row;
-    memcpy(&row, index + FRAME_INDEX_HEADER_BYTES + number * sizeof row, sizeof row);
-    return row;
-}
-
 /* The address of the last description that starts at or before the code; 0 when the index is empty. */
 static uint64_t find_description(GBytes *index, uint64_t address)
 {
-    size_t size = 0;
-    const uint8_t *bytes = g_bytes_get_data(index, &size);
-    size_t count = (size - FRAME_INDEX_HEADER_BYTES) / sizeof(struct frame_description);
+    size_t count = frame_index_count(index);
     size_t first = 0;
     for (; count > 1; count -= count / 2)
-        if (index_row(bytes, first + count / 2).function <= address)
+        if (frame_index_row(index, first + count / 2).function <= address)
             first += count / 2;
-    return count ? index_row(bytes, first).description : 0;
+    return count ? frame_index_row(index, first).description : 0;
 }
 
 static bool read_number(struct machine *machine, uint64_t most, uint64_t *number)
@@ -46,17 +38,19 @@ static bool read_number(struct machine *machine, uint64_t most, uint64_t *number
     return varint_get(&machine->at, machine->end, number) && *number <= most;
 }
 
-/* The rows after the wanted one are left unread. */
+static bool end_row(struct machine *machine, uint64_t bytes)
+{
+    struct frame_range row = {machine->rest.start, machine->rest.start + bytes};
+    const struct rule *rule = &machine->rule;
+    machine->rest.start = row.end;
+    return bytes == 0 || (rule->kind == RULE_SIMPLE && (HAS_LINK_REGISTER || rule->saved_at[SAVED_IP]) &&
+                          machine->visit(machine->context, row, rule));
+}
+
 static bool advance(struct machine *machine, uint64_t distance)
 {
     distance *= machine->common->code_alignment_factor;
-    if (distance <= machine->wanted - machine->row.start) {
-        machine->row.start += distance;
-    } else {
-        machine->row.end = machine->row.start + MIN(distance, machine->row.end - machine->row.start);
-        machine->at = machine->end;
-    }
-    return true;
+    return machine->visit && end_row(machine, MIN(distance, machine->rest.end - machine->rest.start));
 }
 
 static bool advance_by_operand(struct machine *machine, size_t width)
@@ -177,35 +171,57 @@ static bool is_plain(const Dwarf_CIE *common)
            common->data_alignment_factor >= -WORD_BYTES && common->return_address_register == REGISTER_RETURN;
 }
 
+void plain_rules_list(const struct plain_rules *rules, uint64_t description, uint64_t limit,
+                      struct frame_range *range, plain_row_visitor visit, void *context)
+{
+    const struct frame_section *frames = &rules->frames;
+    Dwarf_CFI_Entry own;
+    Dwarf_CFI_Entry common;
+    const uint8_t *rest = NULL;
+    if (read_entry(frames, description - frames->address, &own) && !dwarf_cfi_cie_p(&own) &&
+        read_entry(frames, own.fde.CIE_pointer, &common) && dwarf_cfi_cie_p(&common))
+        rest = frame_range_decode(frames, &common.cie, &own.fde, range);
+    if (!rest || limit <= range->start) {
+        *range = (struct frame_range){0};
+        return;
+    }
+    range->end = MIN(range->end, limit);
+    struct machine machine = {common.cie.initial_instructions, common.cie.initial_instructions_end,
+                              .common = &common.cie};
+    if (!is_plain(&common.cie) || !run(&machine))
+        return;
+    machine = (struct machine){rest,  own.fde.end, &common.cie,  *range,
+                               visit, context,     machine.rule, .initial = machine.rule};
+    uint64_t skipped = 0;
+    if (!read_number(&machine, UINT64_MAX, &skipped) || skipped > (uint64_t)(machine.end - machine.at))
+        return;
+    machine.at += skipped;
+    if (run(&machine))
+        end_row(&machine, machine.rest.end - machine.rest.start);
+}
+
+struct search {
+    uint64_t address;
+    struct frame_range row;
+    struct rule rule;
+};
+
+static bool keep_until_found(void *context, struct frame_range row, const struct rule *rule)
+{
+    struct search *search = context;
+    search->row = row;
+    search->rule = *rule;
+    return row.end <= search->address;
+}
+
 bool plain_rules_find(const struct plain_rules *rules, uint64_t address, struct rule *rule,
                       struct frame_range *row)
 {
-    const struct frame_section *frames = &rules->frames;
     uint64_t description = rules->index ? find_description(rules->index, address) : 0;
-    Dwarf_CFI_Entry own;
-    Dwarf_CFI_Entry common;
-    if (!description || !read_entry(frames, description - frames->address, &own) || dwarf_cfi_cie_p(&own) ||
-        !read_entry(frames, own.fde.CIE_pointer, &common) || !dwarf_cfi_cie_p(&common) ||
-        !is_plain(&common.cie))
-        return false;
-    const uint8_t *rest = frame_range_decode(frames, &common.cie, &own.fde, row);
-    if (!rest || address < row->start || address >= row->end)
-        return false;
-
-    /* The common instructions must not advance, which would end this row. */
-    struct machine machine = {common.cie.initial_instructions, common.cie.initial_instructions_end,
-                              &common.cie, .row.end = UINT64_MAX};
-    if (!run(&machine) || machine.row.end != UINT64_MAX)
-        return false;
-    machine = (struct machine){
-        rest, own.fde.end, &common.cie, address, *row, machine.rule, .initial = machine.rule};
-    uint64_t skipped = 0;
-    if (!read_number(&machine, UINT64_MAX, &skipped) || skipped > (uint64_t)(machine.end - machine.at))
-        return false;
-    machine.at += skipped;
-    if (!run(&machine))
-        return false;
-    *rule = machine.rule;
-    *row = machine.row;
-    return rule->kind == RULE_SIMPLE && (HAS_LINK_REGISTER || rule->saved_at[SAVED_IP]);
+    struct search search = {.address = address};
+    if (description)
+        plain_rules_list(rules, description, UINT64_MAX, row, keep_until_found, &search);
+    *rule = search.rule;
+    *row = search.row;
+    return row->start <= address && address < row->end;
 }

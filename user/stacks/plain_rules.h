@@ -1,6 +1,6 @@
 /*
  * The rules that compilers write for nearly all code, read straight from .eh_frame. libdw reads all others,
- * but takes several times as long, needs a lock, and does not know where a row starts.
+ * but starts anew for every row, and takes several times as long.
  */
 #pragma once
 
@@ -15,3 +15,10 @@ struct plain_rules {
 /* A RULE_SIMPLE without its extent, and the code for which it holds. False for anything else. */
 bool plain_rules_find(const struct plain_rules *rules, uint64_t address, struct rule *rule,
                       struct frame_range *row);
+
+/* Returns whether more rows are wanted. */
+typedef bool (*plain_row_visitor)(void *context, struct frame_range row, const struct rule *rule);
+
+/* One entry's rows below `limit`, up to the first that is not plain. `range` is all of its code, or empty. */
+void plain_rules_list(const struct plain_rules *rules, uint64_t description, uint64_t limit,
+                      struct frame_range *range, plain_row_visitor visit, void *context);

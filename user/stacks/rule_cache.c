@@ -42,7 +42,7 @@ static const struct rule *put_first(struct way *set, size_t replaced, struct way
     return &set[0].rule;
 }
 
-const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, struct rule_table *table,
+const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, const struct rule_rows *rows,
                                    uint64_t address)
 {
     uint64_t block = address / BLOCK_BYTES;
@@ -57,13 +57,8 @@ const struct rule *rule_cache_find(struct rule_cache *cache, uint32_t binary, st
             return i < WAYS_PER_LINE ? &set[i].rule : put_first(set, i, set[i]);
 
     uint64_t start = 0;
-    struct way found = {block, binary, .rule = rule_table_find_row(table, address, &start)};
+    struct way found = {block, binary, .rule = rule_rows_find(rows, address, &start)};
     found.first = (uint8_t)(offset - MIN(offset, address - start));
     found.last = (uint8_t)MIN(offset + found.rule.extent, BLOCK_BYTES - 1);
-    /* Where only a row's end is known, it grows downwards as lower addresses turn up. */
-    size_t replaced = 0;
-    while (replaced < WAYS - 1 && !(set[replaced].block == block && set[replaced].binary == binary &&
-                                    set[replaced].first > offset && set[replaced].last <= found.last))
-        replaced++;
-    return put_first(set, replaced, found);
+    return put_first(set, WAYS - 1, found);
 }

@@ -21,8 +21,6 @@
 enum {
     HEADERS_MAX = 4096,
     SEGMENTS_MAX = 64,
-    OPERATIONS_MAX = 64,
-    CLONE_GAP_BYTES = 10,
     EH_FRAME = 0,
     DEBUG_FRAME = 1,
 };
@@ -30,13 +28,13 @@ enum {
 struct rule_table {
     Elf *elf;
     Elf_Data eh_frame;
+    Elf_Data debug_frame;
     struct plain_rules plain;
     struct section_image *images[2];
     Dwarf_CFI *tables[2];
     GArray *segments; /* executable GElf_Phdr */
     GArray *stubs;
     struct go_table *go;
-    GMutex lock;               /* libdw fills its own caches as it goes */
     GHashTable *general_rules; /* by the end of their row: libdw's start is wrong after a restored state */
     GPtrArray *allocations;
 };
@@ -70,7 +68,7 @@ static void use_eh_frame(struct rule_table *table, GBytes *bytes, uint64_t addre
         return;
     table->eh_frame.d_buf = (void *)g_bytes_get_data(bytes, &table->eh_frame.d_size);
     table->plain.frames = (struct frame_section){(const unsigned char *)elf_getident(table->elf, NULL),
-                                                 &table->eh_frame, address};
+                                                 &table->eh_frame, address, false};
     table->plain.index = frame_index_build(&table->plain.frames);
     /* libdw uses an index only if it comes first. */
     const struct image_section sections[] = {{".eh_frame_hdr", table->plain.index, 0},
@@ -85,6 +83,7 @@ static void use_debug_frame(struct rule_table *table, GBytes *bytes)
 {
     if (!bytes)
         return;
+    table->debug_frame.d_buf = (void *)g_bytes_get_data(bytes, &table->debug_frame.d_size);
     table->images[DEBUG_FRAME] =
         section_image_new(NATIVE_MACHINE, &(struct image_section){".debug_frame", bytes, 0}, 1);
     table->tables[DEBUG_FRAME] = dwarf_getcfi(section_image_dwarf(table->images[DEBUG_FRAME]));
@@ -171,7 +170,6 @@ struct rule_table *rule_table_load(int file)
     table->stubs = stubs_new();
     table->general_rules = g_hash_table_new(NULL, NULL);
     table->allocations = g_ptr_array_new_with_free_func(g_free);
-    g_mutex_init(&table->lock);
     read_segments(table);
     if (is_native(elf)) {
         survey_sections(table, file);
@@ -184,7 +182,7 @@ struct rule_table *rule_table_load(int file)
 
 void rule_table_add_debug_file(struct rule_table *table, int file, const char *path)
 {
-    if (table->images[DEBUG_FRAME] || !is_native(table->elf))
+    if (table->images[DEBUG_FRAME] || !is_native(table->elf) || path[0] != '/')
         return;
     struct file_identity identity;
     file_identity_read(file, &identity);
@@ -213,31 +211,7 @@ void rule_table_free(struct rule_table *table)
     g_array_unref(table->stubs);
     g_hash_table_unref(table->general_rules);
     g_ptr_array_unref(table->allocations);
-    g_mutex_clear(&table->lock);
     g_free(table);
-}
-
-static const GElf_Phdr *segment_at(const struct rule_table *table, uint64_t file_offset)
-{
-    for (guint i = 0; i < table->segments->len; i++) {
-        const GElf_Phdr *segment = &g_array_index(table->segments, GElf_Phdr, i);
-        if (file_offset - segment->p_offset < segment->p_filesz)
-            return segment;
-    }
-    return NULL;
-}
-
-uint64_t rule_table_address(const struct rule_table *table, uint64_t file_offset)
-{
-    const GElf_Phdr *segment = segment_at(table, file_offset);
-    return segment ? file_offset - segment->p_offset + segment->p_vaddr : file_offset;
-}
-
-struct file_range rule_table_segment(const struct rule_table *table, uint64_t file_offset)
-{
-    const GElf_Phdr *segment = segment_at(table, file_offset);
-    return segment ? (struct file_range){segment->p_offset, segment->p_filesz}
-                   : (struct file_range){file_offset, 0};
 }
 
 static const void *keep(struct rule_table *table, const void *data, size_t size)
@@ -353,9 +327,15 @@ static bool is_after_clone(struct rule_table *table, uint64_t address)
     return false;
 }
 
-static struct rule find_locked(struct rule_table *table, uint64_t address)
+struct rule rule_table_find(struct rule_table *table, uint64_t address)
 {
-    struct rule rule = look_up(table, EH_FRAME, address);
+    struct rule rule;
+    struct frame_range row;
+    if (plain_rules_find(&table->plain, address, &rule, &row)) {
+        rule.extent = extent_up_to(row.end, address);
+        return rule;
+    }
+    rule = look_up(table, EH_FRAME, address);
     /* Go's .debug_frame knows neither its frame pointers nor its stack switches. */
     if (rule.kind != RULE_NONE || (table->go && go_rules_find(table->go, address, &rule)))
         return rule;
@@ -367,24 +347,29 @@ static struct rule find_locked(struct rule_table *table, uint64_t address)
     return rule;
 }
 
-struct rule rule_table_find_row(struct rule_table *table, uint64_t address, uint64_t *start)
+const GArray *rule_table_segments(const struct rule_table *table)
 {
-    struct rule rule;
-    struct frame_range row;
-    if (plain_rules_find(&table->plain, address, &rule, &row)) {
-        rule.extent = extent_up_to(row.end, address);
-        *start = row.start;
-        return rule;
-    }
-    *start = address;
-    g_mutex_lock(&table->lock);
-    rule = find_locked(table, address);
-    g_mutex_unlock(&table->lock);
-    return rule;
+    return table->segments;
 }
 
-struct rule rule_table_find(struct rule_table *table, uint64_t address)
+const struct plain_rules *rule_table_plain(const struct rule_table *table)
 {
-    uint64_t start = 0;
-    return rule_table_find_row(table, address, &start);
+    return &table->plain;
+}
+
+GArray *rule_table_other_ranges(const struct rule_table *table)
+{
+    GArray *ranges = g_array_new(FALSE, FALSE, sizeof(struct frame_range));
+    stubs_list(table->stubs, ranges);
+    struct go_function function;
+    for (size_t i = 0; table->go && i < go_table_count(table->go); i++) {
+        go_table_function(table->go, i, &function);
+        g_array_append_val(ranges, ((struct frame_range){function.start, function.end}));
+    }
+    if (table->debug_frame.d_buf)
+        frame_ranges_add(&(struct frame_section){(const unsigned char *)elf_getident(table->elf, NULL),
+                                                 (Elf_Data *)&table->debug_frame, .is_debug_frame = true},
+                         ranges);
+    frame_ranges_sort(ranges);
+    return ranges;
 }

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include <glib.h>
+
 #include "stacks/expression.h"
 #include "stacks/go_table.h"
 
@@ -13,6 +15,10 @@ enum rule_kind {
     RULE_AFTER_CLONE,   /* a new thread's bottom, but an ordinary leaf in its creator */
     RULE_FRAME_POINTER, /* Go's code; with frame_register and frame_offset where a table gives the frame's
                            size */
+};
+
+enum {
+    CLONE_GAP_BYTES = 10 /* of RULE_AFTER_CLONE, before a RULE_OUTERMOST */
 };
 
 struct general_rule {
@@ -34,6 +40,7 @@ struct rule {
     };
 };
 
+/* The file's own tables, which only a sandbox may read. The recorder uses unwind_table.h. */
 struct rule_table;
 
 /* Reads all that it needs at once, so the file may then be closed or changed. NULL when it is not ELF. */
@@ -42,17 +49,11 @@ struct rule_table *rule_table_load(int file);
 void rule_table_add_debug_file(struct rule_table *table, int file, const char *path);
 void rule_table_free(struct rule_table *table);
 
-/* The address that the file's own tables use for the code at a file offset. */
-uint64_t rule_table_address(const struct rule_table *table, uint64_t file_offset);
-
-/* The part of the file around an offset whose addresses run in step with it. Empty outside any code. */
-struct file_range {
-    uint64_t offset;
-    uint64_t size;
-};
-struct file_range rule_table_segment(const struct rule_table *table, uint64_t file_offset);
-
-/* Slow: cache the result, which lasts as long as the table. Threads may share a table. */
+/* Slow. The result lasts as long as the table. */
 struct rule rule_table_find(struct rule_table *table, uint64_t address);
-/* Also gives the lowest address from which the rule is known to hold. */
-struct rule rule_table_find_row(struct rule_table *table, uint64_t address, uint64_t *start);
+
+/* The executable GElf_Phdr. */
+const GArray *rule_table_segments(const struct rule_table *table);
+const struct plain_rules *rule_table_plain(const struct rule_table *table);
+/* Where something other than .eh_frame may give rules: a new array of struct frame_range, sorted by start. */
+GArray *rule_table_other_ranges(const struct rule_table *table);

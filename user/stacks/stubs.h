@@ -4,6 +4,7 @@
 #include <gelf.h>
 #include <glib.h>
 
+#include "stacks/frame_ranges.h"
 #include "stacks/rules.h"
 
 GArray *stubs_new(void);
@@ -11,6 +12,9 @@ GArray *stubs_new(void);
 /* Adds what the section holds or points to. `segments` are the file's executable ones, as GElf_Phdr. */
 void stubs_add_section(GArray *stubs, int file, const GArray *segments, const char *name,
                        const GElf_Shdr *header);
+
+/* Appends the code of each, as a struct frame_range. */
+void stubs_list(const GArray *stubs, GArray *ranges);
 
 /* RULE_NONE outside any stub. */
 struct rule stubs_rule(const GArray *stubs, uint64_t address);

@@ -145,6 +145,14 @@ struct rule frameless_rule(enum rule_kind kind, int pushed_words)
     };
 }
 
+void stubs_list(const GArray *stubs, GArray *ranges)
+{
+    for (guint i = 0; i < stubs->len; i++) {
+        const struct stub *stub = &g_array_index(stubs, struct stub, i);
+        g_array_append_val(ranges, ((struct frame_range){stub->start, stub->end}));
+    }
+}
+
 struct rule stubs_rule(const GArray *stubs, uint64_t address)
 {
     for (guint i = 0; i < stubs->len; i++) {

@@ -1,0 +1,142 @@
+#include "stacks/unwind_table.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "base/message.h"
+#include "base/units.h"
+#include "sandbox/parse.h"
+#include "stacks/identity.h"
+#include "stacks/rule_listing.h"
+
+#define PATIENCE_US G_USEC_PER_SEC
+
+static const struct sandbox_limits limits = {.milliseconds = 30000, .memory_bytes = 2048 * MIB};
+
+/* Shared with the thread that waits for the sandbox. */
+struct unwind_table {
+    struct elf_layout layout;
+    struct rule_rows *_Atomic rows;
+    char *path;
+    int file;
+    GMutex lock;
+    GCond finished;
+    bool has_finished;
+};
+
+static void add_row(void *packer, uint64_t start, uint64_t end, const struct rule *rule)
+{
+    rule_packer_add(packer, start, end, rule);
+}
+
+static GBytes *pack_rules(GBytes *path, const int *files)
+{
+    struct rule_packer *packer = rule_packer_new();
+    struct rule_table *table = rule_table_load(files[0]);
+    if (table) {
+        rule_table_add_debug_file(table, files[0], g_bytes_get_data(path, NULL));
+        rule_table_list(table, add_row, packer);
+        rule_table_free(table);
+    }
+    return rule_packer_finish(packer);
+}
+
+SANDBOX_JOB(rules_job, pack_rules);
+
+static void clear_table(void *context)
+{
+    struct unwind_table *table = context;
+    if (table->rows)
+        rule_rows_free(table->rows);
+    g_free(table->path);
+    g_mutex_clear(&table->lock);
+    g_cond_clear(&table->finished);
+}
+
+void unwind_table_free(struct unwind_table *table)
+{
+    g_atomic_rc_box_release_full(table, clear_table);
+}
+
+static void warn_of_failure(const char *path, const GError *error)
+{
+    message_warning(
+        "cannot read the unwind tables of %s: %s.\nStacks end in its code, and count as truncated. "
+        "Check that the file is intact.",
+        path, error ? error->message : "the result was damaged");
+}
+
+static void *fetch_rows(void *context)
+{
+    struct unwind_table *table = context;
+    struct stat before = {0};
+    struct stat after = {0};
+    g_autoptr(GError) error = NULL;
+    fstat(table->file, &before);
+    g_autoptr(GBytes) packed =
+        parse_file(&rules_job, table->file, table->path, strlen(table->path) + 1, &limits, &error);
+    fstat(table->file, &after);
+    io_close(&table->file);
+    /* The rules of a file that was rewritten meanwhile may be another program's. */
+    if (before.st_size == after.st_size && file_time_ns(before.st_mtim) == file_time_ns(after.st_mtim)) {
+        table->rows = packed ? rule_rows_unpack(packed) : NULL;
+        if (!table->rows)
+            warn_of_failure(table->path, error);
+    }
+    g_mutex_lock(&table->lock);
+    table->has_finished = true;
+    g_cond_signal(&table->finished);
+    g_mutex_unlock(&table->lock);
+    unwind_table_free(table);
+    return NULL;
+}
+
+static void await_rows(struct unwind_table *table)
+{
+    int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
+    g_mutex_lock(&table->lock);
+    while (!table->has_finished && g_cond_wait_until(&table->finished, &table->lock, deadline_us))
+        continue;
+    g_mutex_unlock(&table->lock);
+}
+
+struct unwind_table *unwind_table_load(int file, const char *path)
+{
+    struct elf_layout layout;
+    g_autoptr(GError) error = NULL;
+    if (!elf_layout_read(file, &layout, &error)) {
+        if (error)
+            warn_of_failure(path, error);
+        return NULL;
+    }
+    struct unwind_table *table = g_atomic_rc_box_new0(struct unwind_table);
+    table->layout = layout;
+    table->path = g_strdup(path);
+    table->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
+    g_mutex_init(&table->lock);
+    g_cond_init(&table->finished);
+    GThread *thread = g_thread_try_new("unwind table", fetch_rows, g_atomic_rc_box_acquire(table), NULL);
+    if (thread)
+        g_thread_unref(thread);
+    else
+        fetch_rows(table);
+    await_rows(table);
+    return table;
+}
+
+const struct rule_rows *unwind_table_rows(const struct unwind_table *table)
+{
+    return table->rows;
+}
+
+struct load_segment unwind_table_segment(const struct unwind_table *table, uint64_t file_offset)
+{
+    for (uint64_t i = 0; i < table->layout.segment_count; i++) {
+        const struct load_segment *segment = &table->layout.segments[i];
+        if (segment->is_code && file_offset - segment->offset < segment->size)
+            return *segment;
+    }
+    return (struct load_segment){.offset = file_offset, .address = file_offset};
+}
