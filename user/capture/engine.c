@@ -14,6 +14,7 @@
 #include "capture/pace.h"
 #include "capture/preflight.h"
 #include "plain/limits.h"
+#include "sandbox/sandbox.h"
 #include "sources/idle.h"
 #include "sources/sample_timers.h"
 #include "sources/saver.h"
@@ -163,6 +164,8 @@ struct engine *engine_new(const struct record_config *config, const struct trace
     struct engine *engine = g_new0(struct engine, 1);
     engine->config = config;
     engine->niceness = getpriority(PRIO_PROCESS, 0);
+    /* It starts while the BPF programs are loaded. */
+    sandbox_prepare();
     /* A target with many threads must not starve this thread, or the consumers that inherit from it. */
     setpriority(PRIO_PROCESS, 0, MIN(engine->niceness, DRAINING_NICENESS));
     engine->descriptor_budget = claim_descriptors(config, present->len);
@@ -185,6 +188,7 @@ void engine_free(struct engine *engine)
     tracer_close(&engine->tracer);
     processes_free(engine->processes);
     binaries_free(engine->binaries);
+    sandbox_end_workers();
     io_close(&engine->poller);
     g_free(engine);
 }
@@ -325,7 +329,7 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
     if (engine->journal) {
         close_journal(engine, start_time, true);
     } else {
-        engine->cpu_time_at_start = clock_cpu_time();
+        engine->cpu_time_at_start = clock_cpu_time() + sandbox_cpu_time();
         set_recording(engine, true);
         advance(engine, start_time);
     }
@@ -416,7 +420,7 @@ int engine_end_journal(struct engine *engine)
     g_clear_pointer(&engine->confinement, confinement_end);
     finish_closing(engine);
     message_detail("the loader used %.3f s of CPU time for %" G_GUINT64_FORMAT " records while recording",
-                   (double)(clock_cpu_time() - engine->cpu_time_at_start) / 1e9,
+                   (double)(clock_cpu_time() + sandbox_cpu_time() - engine->cpu_time_at_start) / 1e9,
                    engine->feed->count(engine->feed_state).records);
     return engine->journal_error;
 }

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "capture/budget.h"
 #include "journal/calls.h"
+#include "sandbox/sandbox.h"
 #include "sources/calibration.h"
 #include "sources/counter_set.h"
 #include "sources/skeleton.h"
@@ -232,7 +233,7 @@ static void append_totals(struct overhead *overhead, uint64_t now)
 {
     uint64_t fields[OVERHEAD_FIRST_PART + OVERHEAD_PARTS] = {
         [OVERHEAD_ELAPSED] = now - overhead->journal_start,
-        [OVERHEAD_RECORDER] = clock_cpu_time() - overhead->journal_cpu_time};
+        [OVERHEAD_RECORDER] = clock_cpu_time() + sandbox_cpu_time() - overhead->journal_cpu_time};
     for (int part = 0; part < OVERHEAD_PARTS; part++)
         fields[OVERHEAD_FIRST_PART + part] = (uint64_t)overhead->total.parts[part];
     journal_append(overhead->session, &(struct journal_entry){.kind = ENTRY_OVERHEAD,
@@ -264,7 +265,7 @@ static void set_journal(void *state, struct journal *journal)
             take_window(overhead, now);
         overhead->total = (struct overhead_costs){0};
         overhead->journal_start = overhead->window_start = now;
-        overhead->journal_cpu_time = clock_cpu_time();
+        overhead->journal_cpu_time = clock_cpu_time() + sandbox_cpu_time();
     } else if (overhead->session) {
         close_window(overhead, now);
         append_totals(overhead, now);

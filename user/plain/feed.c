@@ -1,10 +1,15 @@
 /* The feed of a recording without BPF: samples and switches from perf's own rings. */
 #include "base/clock.h"
 #include "base/message.h"
+#include "base/units.h"
+#include "base/waiting.h"
 #include "capture/cpus.h"
+#include "plain/backlog.h"
 #include "plain/limits.h"
 #include "plain/lives.h"
 #include "plain/stacks.h"
+
+#define BACKLOGS_BYTES (256 * MIB)
 
 struct switch_record {
     struct perf_event_header header;
@@ -23,6 +28,7 @@ struct outlet {
     struct plain_ring *ring;
     unsigned cpu;
     enum stream_class stream_class;
+    struct backlog backlog;
     struct journal_stream *stream;
     struct loss_meter losses;
     uint64_t reported_losses;
@@ -46,9 +52,22 @@ struct plain {
     uint64_t whole_record[(UINT16_MAX + 1) / sizeof(uint64_t)];
 };
 
+static void make_room(void *state)
+{
+    struct plain *plain = state;
+    for (struct outlet *outlet = plain->outlets; outlet < plain->outlets + plain->outlet_count; outlet++) {
+        struct side_band *band = &outlet->ring->band;
+        outlet->may_have_lost |= side_band_head(band) - band->page->data_tail > band->bytes / 2;
+        backlog_take(&outlet->backlog, band, BACKLOGS_BYTES / plain->rings->cpu_count);
+    }
+}
+
 static void close_feed(void *state)
 {
     struct plain *plain = state;
+    waiting_set_chore(NULL, NULL);
+    for (size_t i = 0; i < plain->outlet_count; i++)
+        backlog_clear(&plain->outlets[i].backlog);
     g_clear_pointer(&plain->lives, lives_free);
     g_clear_pointer(&plain->rings, plain_rings_free);
     g_free(plain->outlets);
@@ -82,6 +101,7 @@ static void *open_feed(const struct feed_setup *setup, GError **error)
         add_outlet(plain, &plain->rings->cpus[i], PLAIN_SAMPLES, &samples_source);
         add_outlet(plain, &plain->rings->cpus[i], PLAIN_SWITCHES, &sched_source);
     }
+    waiting_set_chore(make_room, plain);
     return plain;
 }
 
@@ -109,7 +129,13 @@ static void take_sample(struct plain *plain, const struct outlet *outlet, const 
     const struct delivery delivery = {outlet->cpu, outlet->stream, plain->locator, &plain->stack,
                                       plain->fields};
     locator_select(plain->locator, processes_find(plain->setup.processes, record->pid), record->time);
-    samples_add(plain->samples, &sample, plain_stack_read(record, &outlet->ring->attr, &delivery), &delivery);
+    bool was_in_ring = outlet->backlog.bytes == 0;
+    enum stack_outcome outcome = plain_stack_read(record, &outlet->ring->attr, &delivery);
+    /* The unwinder waited for a binary, and the record left the ring meanwhile. */
+    if (was_in_ring && outlet->backlog.bytes)
+        outcome = plain_stack_read((const void *)backlog_peek(&outlet->backlog, &outlet->ring->band, NULL),
+                                   &outlet->ring->attr, &delivery);
+    samples_add(plain->samples, &sample, outcome, &delivery);
     plain->counts.samples++;
 }
 
@@ -181,18 +207,16 @@ static void drain_outlet(struct plain *plain, struct outlet *outlet, uint64_t li
 {
     struct side_band *band = &outlet->ring->band;
     const uint64_t first = band->page->data_tail;
-    const uint64_t head = side_band_head(band);
-    uint64_t tail = first;
-    while (tail < head) {
-        const struct perf_event_header *header = side_band_record(band, tail, plain->whole_record);
+    const struct perf_event_header *header;
+    while ((header = backlog_peek(&outlet->backlog, band, plain->whole_record))) {
+        size_t size = header->size;
         if (!take_record(plain, outlet, header, limit))
             break;
-        tail += header->size;
-        side_band_release(band, tail);
+        backlog_advance(&outlet->backlog, band, size);
     }
     outlet->may_have_lost |= side_band_head(band) - first > band->bytes / 2;
     /* The kernel reports a loss only with the next record, which may never come. */
-    if (tail == head) {
+    if (!header) {
         uint64_t lost =
             outlet->may_have_lost ? plain_ring_read_losses(outlet->ring) : outlet->reported_losses;
         loss_meter_observe(&outlet->losses, (uint32_t)lost, outlet->may_have_lost ? clock_now() : limit);

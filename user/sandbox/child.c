@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "base/waiting.h"
 #include "sandbox/protocol.h"
 
 enum {
@@ -83,6 +84,15 @@ bool sandbox_child_fork(struct sandbox_child *child, GError **error)
     return child->pid == 0 || adopt(child, ends, child->pid < 0 ? errno : 0, error);
 }
 
+uint64_t sandbox_child_cpu_time(const struct sandbox_child *child)
+{
+    clockid_t clock = 0;
+    struct timespec time = {0};
+    if (clock_getcpuclockid(child->pid, &clock) == 0)
+        clock_gettime(clock, &time);
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
 bool sandbox_child_is_ready(const struct sandbox_child *child)
 {
     return poll(&(struct pollfd){.fd = child->socket, .events = POLLIN}, 1, 0) == 0;
@@ -101,7 +111,7 @@ static bool await(const struct exchange *exchange, short event)
 {
     for (uint64_t now; (now = clock_now()) < exchange->deadline;)
         if (poll(&(struct pollfd){.fd = exchange->socket, .events = event}, 1,
-                 (int)((exchange->deadline - now) / NS_PER_MS) + 1) > 0)
+                 waiting_do_chore((int)((exchange->deadline - now) / NS_PER_MS) + 1)) > 0)
             return true;
     return false;
 }

@@ -15,6 +15,9 @@ bool sandbox_child_spawn(struct sandbox_child *child, GError **error);
 /* Returns in both processes; the child finds `pid` 0 and its own end of the socket. */
 bool sandbox_child_fork(struct sandbox_child *child, GError **error);
 
+/* 0 once it is gone. */
+uint64_t sandbox_child_cpu_time(const struct sandbox_child *child);
+
 /* Whether a child that was left without a job is still there, and silent. */
 bool sandbox_child_is_ready(const struct sandbox_child *child);
 

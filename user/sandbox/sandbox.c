@@ -16,8 +16,10 @@ struct worker {
     bool is_used;
     uint64_t author;
     int niceness;
+    uint64_t cpu_time;
 };
 
+static _Atomic uint64_t total_cpu_time;
 static GMutex idle_lock;
 static GQueue idle; /* the most recently used first */
 
@@ -103,6 +105,18 @@ static void lend_priority(struct worker *worker)
         setpriority(PRIO_PROCESS, (id_t)worker->child.pid, worker->niceness = niceness);
 }
 
+static void count_cpu_time(struct worker *worker)
+{
+    uint64_t cpu_time = MAX(sandbox_child_cpu_time(&worker->child), worker->cpu_time);
+    total_cpu_time += cpu_time - worker->cpu_time;
+    worker->cpu_time = cpu_time;
+}
+
+uint64_t sandbox_cpu_time(void)
+{
+    return total_cpu_time;
+}
+
 GBytes *sandbox_run(const struct sandbox_call *call, GError **error)
 {
     if (sandbox_is_inside()) {
@@ -117,6 +131,7 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error)
     worker->author = call->author;
     lend_priority(worker);
     GBytes *answer = sandbox_child_call(&worker->child, call, error);
+    count_cpu_time(worker);
     if (answer)
         keep_worker(worker);
     else

@@ -58,6 +58,8 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error);
 
 /* Starts a worker ahead of the first job. */
 void sandbox_prepare(void);
+/* What all jobs so far have taken. */
+uint64_t sandbox_cpu_time(void);
 /* Ends the workers that are idle. */
 void sandbox_end_workers(void);
 

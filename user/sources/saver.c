@@ -12,6 +12,7 @@
 #include "sources/perf_map_file.h"
 #include "stacks/kernel_addresses.h"
 #include "stacks/stack.h"
+#include "stacks/symbol_reader.h"
 
 enum job_kind {
     JOB_KERNEL,
@@ -166,6 +167,14 @@ static void start_perf_map(struct saver *saver, uint32_t id, struct perf_map_fil
                         saver->perf_maps_max);
 }
 
+static void report_unread_symbols(struct saver *saver, const char *path, const GError *error)
+{
+    g_autofree char *text =
+        g_strdup_printf("the symbols of %s could not be read while recording: %s.", path, error->message);
+    message_warning("%s\nIts functions get names only if the file is still there at the end.", text);
+    journal_append(saver->stream, &(struct journal_entry){.kind = ENTRY_NOTICE, .texts = {text}});
+}
+
 static void save_binary(struct saver *saver, struct job *job)
 {
     uint64_t fields[BINARY_BUILD_ID + 3] = {
@@ -190,7 +199,9 @@ static void save_binary(struct saver *saver, struct job *job)
         file = -1;
         return;
     }
-    elf_symbols_read(file, save_symbol, saver);
+    g_autoptr(GError) error = NULL;
+    if (!symbol_reader_elf(file, save_symbol, saver, &error))
+        report_unread_symbols(saver, job->path, error);
     struct file_identity now;
     file_identity_read(file, &now);
     /* Rewritten in place since it was mapped: those may have been another program's names. */

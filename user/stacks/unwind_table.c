@@ -7,11 +7,14 @@
 #include "base/io.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "base/waiting.h"
 #include "sandbox/parse.h"
 #include "stacks/identity.h"
 #include "stacks/rule_listing.h"
 
-#define PATIENCE_US G_USEC_PER_SEC
+enum {
+    PATIENCE_MS = 1000
+};
 
 static const struct sandbox_limits limits = {.milliseconds = 30000, .memory_bytes = 2048 * MIB};
 
@@ -95,10 +98,11 @@ static void *fetch_rows(void *context)
 
 static void await_rows(struct unwind_table *table)
 {
-    int64_t deadline_us = g_get_monotonic_time() + PATIENCE_US;
+    int64_t deadline_us = g_get_monotonic_time() + PATIENCE_MS * G_TIME_SPAN_MILLISECOND;
     g_mutex_lock(&table->lock);
-    while (!table->has_finished && g_cond_wait_until(&table->finished, &table->lock, deadline_us))
-        continue;
+    for (int64_t now_us; !table->has_finished && (now_us = g_get_monotonic_time()) < deadline_us;)
+        g_cond_wait_until(&table->finished, &table->lock,
+                          now_us + waiting_do_chore(PATIENCE_MS) * G_TIME_SPAN_MILLISECOND);
     g_mutex_unlock(&table->lock);
 }
 

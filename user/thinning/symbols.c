@@ -103,7 +103,7 @@ static bool write_if_kept(void *context, const struct journal_entry *entry)
 {
     struct pruning *pruning = context;
     const struct binary_symbols *binary = find(pruning, entry_field(entry, BINARY_ID));
-    if (binary->fate == KEEPS_ALL ||
+    if (binary->fate == KEEPS_ALL || entry->kind == ENTRY_NOTICE ||
         (binary->fate == KEEPS_NEEDED && (entry->kind != ENTRY_SYMBOL || has_frame(binary, entry))))
         journal_append(pruning->out, entry);
     return true;
