@@ -10,7 +10,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "binaries.h"
+#include "stacks/debug_access.h"
 #include "stacks/naming.h"
 
 #define PROGRAM_SOURCE SOURCE_DIR "/tests/fixtures/names/program.c"
@@ -218,39 +220,158 @@ static void jit_names_keep_their_suffixes(void **state G_GNUC_UNUSED)
     assert_functions(resolve(source_of(BINARY_JIT, "[jit]"), DWARF_LOCAL, 0x5000), "[unknown]");
 }
 
-static int leased_file;
+static char warnings[2048];
 
-static void hand_lease_to_child(void)
+static struct answer resolve_with_warnings(struct naming_source source, uint64_t address)
 {
-    fcntl(leased_file, F_SETOWN, getpid());
-}
-
-/* A lease on the .dwo file sends the reader a fatal signal at the moment that it opens the file. */
-static void a_crash_in_libdw_costs_only_lines_and_inlined_calls(void **state)
-{
-    g_free(shell_output("cp " FIXTURES "split " FIXTURES "split*.dwo '%s'", (char *)*state));
-    g_autofree char *binary = g_build_filename(*state, "split", NULL);
-    g_autofree char *dwo = g_build_filename(*state, "split-program.dwo", NULL);
-    struct naming_source source = record(binary);
-    uint64_t address = nm_address(binary, "in_inner");
-    leased_file = open(dwo, O_RDONLY | O_CLOEXEC);
-    assert_int_equal(fcntl(leased_file, F_SETLEASE, F_WRLCK), 0);
-    assert_int_equal(fcntl(leased_file, F_SETSIG, SIGBUS), 0);
-    pthread_atfork(NULL, NULL, hand_lease_to_child);
-
     int messages = memfd_create("messages", MFD_CLOEXEC);
     int terminal = dup(STDERR_FILENO);
     dup2(messages, STDERR_FILENO);
     struct answer answer = resolve(source, DWARF_LOCAL, address);
     dup2(terminal, STDERR_FILENO);
-
-    char warning[1024] = "";
-    assert_true(pread(messages, warning, sizeof warning - 1, 0) > 0);
-    assert_non_null(strstr(warning, binary));
-    assert_non_null(strstr(warning, "SIGBUS"));
-    assert_string_equal(answer.functions, "outer");
-    assert_string_equal(answer.lines, "0");
+    warnings[MAX(pread(messages, warnings, sizeof warnings - 1, 0), 0)] = '\0';
+    close(messages);
+    close(terminal);
+    return answer;
 }
+
+static int crashes_left;
+
+/* The sandbox sets its handler, and then unblocks the signal. */
+static void doom_child(void)
+{
+    if (crashes_left < 0)
+        return;
+    sigset_t bus;
+    sigemptyset(&bus);
+    sigaddset(&bus, SIGBUS);
+    sigprocmask(SIG_BLOCK, &bus, NULL);
+    raise(SIGBUS);
+}
+
+static void count_fork(void)
+{
+    crashes_left--;
+}
+
+static void a_crash_costs_first_the_lines_and_then_the_demangling(void **state G_GNUC_UNUSED)
+{
+    const char *binary = FIXTURES "templates";
+    const char *functions[] = {"physics::damp(int)", "_ZN7physicsL4dampEi"};
+    uint64_t address = nm_address(binary, functions[1]);
+    pthread_atfork(count_fork, NULL, doom_child);
+    for (int crashes = 1; crashes <= 2; crashes++) {
+        struct naming_source source = record(binary);
+        crashes_left = crashes;
+        struct answer answer = resolve_with_warnings(source, address);
+        assert_non_null(strstr(warnings, binary));
+        assert_non_null(strstr(warnings, "SIGBUS"));
+        assert_string_equal(answer.functions, functions[crashes - 1]);
+        assert_string_equal(answer.lines, "0");
+    }
+}
+
+/* Of the copy of a fixture, after `script` has run beside it. `later` runs once it was recorded. */
+static struct answer resolve_copy(void **state, const char *fixture, const char *script, const char *later)
+{
+    if (geteuid() != 0) {
+        print_message("only root can make files of other users\n");
+        skip();
+    }
+    const char *folder = *state;
+    g_free(shell_output("cd '%s'; rm -rf ./*; chmod 755 .; F=" FIXTURES "; install $F/%s .; %s", folder,
+                        fixture, script));
+    g_autofree char *binary = g_build_filename(folder, fixture, NULL);
+    struct naming_source source = record(binary);
+    g_free(shell_output("cd '%s'; %s", folder, later));
+    bool is_stripped = g_str_has_suffix(fixture, ".stripped");
+    return resolve_with_warnings(source, nm_address(is_stripped ? FIXTURES "pie" : binary, "in_inner"));
+}
+
+static void root_reads_for_a_binary_only_what_its_owner_may(void **state)
+{
+    static const char *const builds[][2] = {{"shared-dwarf", "shared-dwarf.common"},
+                                            {"pie.stripped", "pie.debug"}};
+    static const struct {
+        const char *script; /* for the binary $B and the file $D that it names */
+        bool is_read;
+    } cases[] = {
+        {"chown 4321 $B; chmod 644 $D", true},
+        {"chown 4321 $B; chmod 640 $D", false},
+        {"chown 4321 $B; chown 4322 $D; chmod 600 $D", false},
+        {"chown 4321 $B; mkdir -m 700 closed; chmod 644 $D; mv $D closed; ln -s closed/$D .", false},
+        {"chown 4321 $B $D; chmod 700 $B $D .", true},
+        {"chmod 700 $B $D .", true},
+        {"chmod 777 $B; chmod 600 $D", false},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(builds) * G_N_ELEMENTS(cases); i++) {
+        const char *const *build = builds[i % G_N_ELEMENTS(builds)];
+        size_t number = i / G_N_ELEMENTS(builds);
+        g_autofree char *script =
+            g_strdup_printf("B=%s D=%s; cp $F/$D .; %s", build[0], build[1], cases[number].script);
+        struct answer answer = resolve_copy(state, build[0], script, "true");
+        assert_int_equal(g_str_equal(answer.functions, "outer;middle;inner"), cases[number].is_read);
+        assert_int_equal(strstr(warnings, "was not read") == NULL, cases[number].is_read);
+    }
+}
+
+static void a_link_in_the_place_of_a_binary_gains_no_rights(void **state)
+{
+    struct answer answer =
+        resolve_copy(state, "pie", "install -m 700 pie roots; chown 4321 pie", "ln -sf roots pie");
+    assert_string_equal(answer.functions, "outer");
+    assert_non_null(strstr(warnings, "was not read"));
+    assert_functions(resolve_copy(state, "pie", "install pie public; chown 4321 pie", "ln -sf public pie"),
+                     "outer;middle;inner");
+}
+
+static void a_relative_name_counts_from_the_real_file(void **state)
+{
+    assert_functions(resolve_copy(state, "shared-dwarf",
+                                  "mkdir real; cp $F/shared-dwarf.common real; mv shared-dwarf real; "
+                                  "ln -s real/shared-dwarf .",
+                                  "true"),
+                     "outer;middle;inner");
+}
+
+static bool is_given(struct debug_access *access, void **state, const char *name)
+{
+    g_autofree char *path = g_build_filename(*state, name, NULL);
+    AUTO_CLOSE int file = debug_access_open(access, path);
+    return file >= 0;
+}
+
+static void a_sandbox_gets_only_code_and_loses_roots_rights_with_a_users_file(void **state)
+{
+    resolve_copy(
+        state, "pie",
+        "install -m 600 pie private; install -o 4321 pie users; seq 100 >text; mkfifo fifo; cp pie core; "
+        "printf '\\4' | dd of=core bs=1 seek=16 conv=notrunc status=none",
+        "true");
+    g_autofree char *binary = g_build_filename(*state, "pie", NULL);
+    struct naming_source source = record(binary);
+    struct debug_access *access = debug_access_new(binary, &source.identity);
+    assert_false(is_given(access, state, "text"));
+    assert_false(is_given(access, state, "fifo"));
+    assert_false(is_given(access, state, "core"));
+    assert_int_equal(debug_access_open(access, "/proc/self/exe"), -1);
+    assert_true(is_given(access, state, "private"));
+    assert_true(is_given(access, state, "users"));
+    assert_false(is_given(access, state, "private"));
+    debug_access_free(access);
+    symbol_table_free(source.symbols);
+}
+
+static void lost_symbols_are_read_from_the_file(void **state G_GNUC_UNUSED)
+{
+    struct naming_source source = record(FIXTURES "pie");
+    symbol_table_free(source.symbols);
+    source.symbols = symbol_table_new();
+    source.may_lack_symbols = true;
+    assert_functions(resolve(source, DWARF_NONE, nm_address(FIXTURES "pie", "in_inner")), "outer");
+}
+
+#define SCRATCH_TEST(test) cmocka_unit_test_setup_teardown(test, scratch_create, scratch_remove)
 
 int main(void)
 {
@@ -267,8 +388,12 @@ int main(void)
         cmocka_unit_test(another_file_at_the_path_lends_nothing),
         cmocka_unit_test(kernel_offsets_count_from_their_module),
         cmocka_unit_test(jit_names_keep_their_suffixes),
-        cmocka_unit_test_setup_teardown(a_crash_in_libdw_costs_only_lines_and_inlined_calls, scratch_create,
-                                        scratch_remove),
+        cmocka_unit_test(lost_symbols_are_read_from_the_file),
+        SCRATCH_TEST(root_reads_for_a_binary_only_what_its_owner_may),
+        SCRATCH_TEST(a_link_in_the_place_of_a_binary_gains_no_rights),
+        SCRATCH_TEST(a_relative_name_counts_from_the_real_file),
+        SCRATCH_TEST(a_sandbox_gets_only_code_and_loses_roots_rights_with_a_users_file),
+        cmocka_unit_test(a_crash_costs_first_the_lines_and_then_the_demangling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -30,6 +30,35 @@ static void places_survive_packing(void **state G_GNUC_UNUSED)
     assert_string_equal(text->str, "0 f() _Z1fv a.cc:3|0 g g ?:0|1 f() _Z1fv a.cc:3|");
 }
 
+static GBytes *pack_name(const char *name)
+{
+    struct place_list *list = place_list_new();
+    place_list_add(list, &(struct place){name, name, NULL, 0}, 1);
+    return place_list_pack(list);
+}
+
+static void a_list_cannot_stand_for_more_text_than_it_holds(void **state G_GNUC_UNUSED)
+{
+    enum {
+        FUNCTION_WORD = 3
+    };
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_autofree char *name = g_strnfill(1 << 20, 'x');
+    g_autoptr(GByteArray) bytes = g_bytes_unref_to_array(pack_name(name));
+    g_autoptr(GBytes) cut = g_bytes_new(bytes->data, bytes->len);
+    assert_true(place_list_unpack(cut, 1, print_places, text));
+    assert_in_range(text->len, SYMBOL_NAME_MAX, 10 * SYMBOL_NAME_MAX);
+
+    bytes->data[FUNCTION_WORD * sizeof(uint32_t)]++;
+    g_autoptr(GBytes) inside_another = g_bytes_new(bytes->data, bytes->len);
+    assert_false(place_list_unpack(inside_another, 1, print_places, text));
+    bytes->data[FUNCTION_WORD * sizeof(uint32_t)]--;
+
+    g_byte_array_append(g_byte_array_set_size(bytes, bytes->len - 1), (const guint8 *)"x", sizeof "x");
+    g_autoptr(GBytes) overlong = g_bytes_new(bytes->data, bytes->len);
+    assert_false(place_list_unpack(overlong, 1, print_places, text));
+}
+
 static void an_incomplete_list_visits_nothing(void **state G_GNUC_UNUSED)
 {
     g_autoptr(GBytes) packed = pack_two_addresses();
@@ -46,6 +75,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(places_survive_packing),
+        cmocka_unit_test(a_list_cannot_stand_for_more_text_than_it_holds),
         cmocka_unit_test(an_incomplete_list_visits_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

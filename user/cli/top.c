@@ -3,7 +3,6 @@
 #include "base/message.h"
 #include "base/units.h"
 #include "cli/record.h"
-#include "top/demangler.h"
 #include "top/monitor.h"
 
 #define INTERVAL_LEAST (50 * NS_PER_MS)
@@ -16,7 +15,6 @@ enum {
     OPTION_VIEW = 10000,
     OPTION_SORT,
     OPTION_LIMIT,
-    OPTION_DEMANGLE,
 };
 
 enum {
@@ -32,7 +30,6 @@ static const struct option_spec own_options[] = {
     {OPTION_INTERVAL, "interval", "TIME", "how long each table covers, from 50ms to 60s (default: 1s)"},
     {OPTION_ITERATIONS, "iterations", "N", "end after this many intervals"},
     {OPTION_LIMIT, "limit", "N", "rows of each table without a terminal; 0 for all (default: 15)"},
-    {OPTION_DEMANGLE, DEMANGLER_OPTION, NULL, NULL},
     {.help = "What to sample, as when recording"},
 };
 
@@ -83,8 +80,6 @@ static bool take_option(void *context, int id, const char *value, GError **error
         return units_parse_count(value, &config->iterations, error);
     case OPTION_LIMIT:
         return units_parse_count(value, &config->rows, error);
-    case OPTION_DEMANGLE:
-        demangler_serve();
     default:
         return record_option_take(&arguments->recording, id, value, error);
     }

@@ -1,14 +1,13 @@
 #include "stacks/debug_file.h"
 
-#include <elfutils/debuginfod.h>
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <gelf.h>
 #include <glib.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/io.h"
+#include "stacks/debug_requests.h"
 #include "stacks/section_bytes.h"
 
 static struct debug_file *adopt(int descriptor, const char *path)
@@ -65,17 +64,12 @@ static struct debug_file *open_by_build_id(const struct file_identity *identity,
     return path ? keep_if_matching(open_path(path), identity) : NULL;
 }
 
-static struct debug_file *download(const struct file_identity *identity, const struct debug_search *search)
+/* The result counts as lying at `path`, since nothing that it names is in debuginfod's cache. */
+static struct debug_file *download(const char *path, const struct file_identity *identity,
+                                   const struct debug_search *search)
 {
-    debuginfod_client *client = search->may_download && identity->build_id_size ? debuginfod_begin() : NULL;
-    if (!client)
-        return NULL;
-    char *path = NULL;
-    int descriptor = debuginfod_find_debuginfo(client, identity->build_id, identity->build_id_size, &path);
-    struct debug_file *file = adopt(descriptor, path);
-    free(path);
-    debuginfod_end(client);
-    return keep_if_matching(file, identity);
+    return search->may_download ? keep_if_matching(adopt(debug_request_download(identity), path), identity)
+                                : NULL;
 }
 
 static struct debug_file *open_separate(const struct debug_file *original, const char *binary,
@@ -172,14 +166,14 @@ static struct debug_file *open_supplement(const struct debug_file *file, const c
                                           const struct debug_search *search)
 {
     /* A relative name counts from the real file, not from its link in .build-id. */
-    g_autofree char *real_path = realpath(file->path, NULL);
-    g_autofree char *directory = g_path_get_dirname(real_path ? real_path : file->path);
+    g_autofree char *real_path = debug_request_real_path(file->path);
+    g_autofree char *directory = g_path_get_dirname(real_path);
     g_autofree char *path =
         g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(directory, name, NULL);
     struct debug_file *supplement = keep_if_matching(open_path(path), identity);
     if (!supplement)
         supplement = open_by_build_id(identity, search->directory);
-    return supplement ? supplement : download(identity, search);
+    return supplement ? supplement : download(path, identity, search);
 }
 
 /* Left to itself, libdw would take any file of the right name. */
@@ -230,7 +224,7 @@ struct debug_file *debug_file_find(const char *binary, const struct file_identit
         return original;
     struct debug_file *separate = open_separate(original, binary, identity, search->directory);
     if (!separate)
-        separate = download(identity, search);
+        separate = download(binary, identity, search);
     if (!separate)
         return original;
     debug_file_free(original);

@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/fsuid.h>
-#include <sys/stat.h>
 
 #include "stacks/debug_info.h"
 #include "stacks/debug_namesakes.h"
@@ -200,19 +198,11 @@ static void add_places(struct namer *namer, size_t position, struct place_list *
     place_list_add(list, places, count);
 }
 
-/* A unit may give any path for its .dwo file, which root should not read on its behalf. */
-static void read_as_owner(struct namer *namer)
+static void read_dwarf(struct namer *namer)
 {
     const struct namer_task *task = namer->task;
-    struct stat status;
-    if (fstat(namer->debug_file->descriptor, &status) != 0)
-        return;
-    gid_t group = (gid_t)setfsgid(status.st_gid);
-    uid_t user = (uid_t)setfsuid(status.st_uid);
     namer->debug_info = debug_info_read(namer->debug_file, task->source->path, task->addresses, task->count);
     const GPtrArray *definitions = debug_info_find_namesakes(namer->debug_info, has_qualifier_at, namer);
-    setfsuid(user);
-    setfsgid(group);
     namer->namesakes = debug_namesakes_new(
         definitions, &(struct namesake_symbols){name_of_definition, qualifier_at, has_symbol, namer});
 }
@@ -236,7 +226,7 @@ GBytes *namer_run(const struct namer_task *task)
     if (task->search)
         namer.debug_file = debug_file_find(task->source->path, &task->source->identity, task->search);
     if (namer.debug_file && namer.debug_file->dwarf)
-        read_as_owner(&namer);
+        read_dwarf(&namer);
 
     struct place_list *list = place_list_new();
     for (size_t position = 0; position < task->count; position++)

@@ -14,5 +14,5 @@ struct namer_task {
     bool demangles;
 };
 
-/* A packed place list. Needs isolation if it searches, or demangles untrusted names. */
+/* A packed place list. Needs a sandbox if it searches, or demangles untrusted names. */
 GBytes *namer_run(const struct namer_task *task);

@@ -1,9 +1,14 @@
 /* Tries the richest way to name a binary's addresses first, and a plainer one each time that fails. */
 #include "stacks/naming.h"
 
+#include <fcntl.h>
+
+#include "base/io.h"
 #include "base/message.h"
 #include "base/units.h"
-#include "stacks/isolation.h"
+#include "sandbox/sandbox.h"
+#include "stacks/debug_access.h"
+#include "stacks/debug_requests.h"
 #include "stacks/namer.h"
 #include "stacks/place_list.h"
 #include "stacks/qualifiers.h"
@@ -12,9 +17,7 @@
 
 enum {
     DEMANGLING_LIMIT_MS = 20 * 1000,
-    QUALIFYING_LIMIT_MS = 30 * 1000, /* leaves time for the rest of planning probes */
     DEBUG_INFO_LIMIT_MS = 60 * 1000,
-    DOWNLOAD_LIMIT_MS = 600 * 1000,
 };
 
 struct request {
@@ -46,16 +49,62 @@ static void deliver(void *context, size_t position, const struct place *places, 
     delivery->sink(delivery->context, delivery->requests[position].index, &named);
 }
 
-static GBytes *run_task(void *task)
+static void add_to_table(void *table, const struct symbol *symbol)
 {
-    return namer_run(task);
+    symbol_table_add(table, symbol);
 }
 
-static bool deliver_isolated(struct namer_task *task, unsigned milliseconds, struct delivery *delivery,
-                             GError **error)
+/* NULL unless the file is still there. */
+static struct symbol_table *read_symbols_from_file(const struct naming_source *source)
 {
-    g_autoptr(GBytes) packed =
-        isolation_run(run_task, task, &(struct isolation_limits){milliseconds, MEMORY_LIMIT}, error);
+    AUTO_CLOSE int file = source->path[0] == '/' ? file_open_regular(AT_FDCWD, source->path) : -1;
+    struct file_identity found;
+    file_identity_read(file, &found);
+    if (file < 0 || !file_identity_is_same(&source->identity, &found))
+        return NULL;
+    struct symbol_table *symbols = symbol_table_new();
+    elf_symbols_read(file, add_to_table, symbols);
+    return symbols;
+}
+
+static GBytes *run_task(void *context)
+{
+    struct namer_task task = *(const struct namer_task *)context;
+    struct naming_source source = *task.source;
+    struct symbol_table *symbols = source.may_lack_symbols ? read_symbols_from_file(&source) : NULL;
+    if (symbols)
+        source.symbols = symbols;
+    task.source = &source;
+    GBytes *packed = namer_run(&task);
+    symbol_table_free(symbols);
+    return packed;
+}
+
+static GBytes *run_in_sandbox(struct namer_task *task, GError **error)
+{
+    const struct naming_source *source = task->source;
+    bool may_download = task->search && task->search->may_download;
+    unsigned milliseconds = may_download   ? DOWNLOAD_LIMIT_MS
+                            : task->search ? DEBUG_INFO_LIMIT_MS
+                                           : DEMANGLING_LIMIT_MS;
+    struct debug_access *files = debug_access_new(source->path, &source->identity);
+    struct debug_server server = {debug_access_open, files, may_download ? DOWNLOADS_PER_BINARY : 0};
+    struct sandbox_access access = {
+        .open = task->search || source->may_lack_symbols ? debug_request_serve : NULL, .context = &server};
+    GBytes *packed =
+        sandbox_fork(run_task, task, &access, &(struct sandbox_limits){milliseconds, MEMORY_LIMIT}, error);
+    if (packed && debug_access_refused(files))
+        message_warning(
+            "%s was not read for the frames of %s: whoever made that binary may not be allowed to "
+            "read it.\nFor their lines, make it readable to everyone and record again.",
+            debug_access_refused(files), source->path);
+    debug_access_free(files);
+    return packed;
+}
+
+static bool deliver_from_sandbox(struct namer_task *task, struct delivery *delivery, GError **error)
+{
+    g_autoptr(GBytes) packed = run_in_sandbox(task, error);
     if (!packed)
         return false;
     if (!place_list_unpack(packed, task->count, deliver, delivery))
@@ -82,17 +131,16 @@ static void deliver_untrusted(struct namer_task task, enum dwarf_mode mode, stru
         struct debug_search search = {SYSTEM_DEBUG_DIRECTORY, .may_download = mode == DWARF_FULL};
         struct namer_task rich = task;
         rich.search = &search;
-        if (deliver_isolated(&rich, search.may_download ? DOWNLOAD_LIMIT_MS : DEBUG_INFO_LIMIT_MS, delivery,
-                             &debug_error))
+        if (deliver_from_sandbox(&rich, delivery, &debug_error))
             return;
     }
 
     g_autoptr(GError) demangling_error = NULL;
-    if (!deliver_isolated(&task, DEMANGLING_LIMIT_MS, delivery, &demangling_error)) {
-        message_warning(
-            "cannot demangle the names in %s: %s.\nIts functions keep their linker names and have no "
-            "lines.",
-            path, demangling_error->message);
+    if (!deliver_from_sandbox(&task, delivery, &demangling_error)) {
+        message_warning("cannot %s the names in %s: %s.\nIts functions keep the linker names that were "
+                        "saved, and have no "
+                        "lines.",
+                        task.source->may_lack_symbols ? "read" : "demangle", path, demangling_error->message);
         task.demangles = false;
         deliver_directly(&task, delivery);
     } else if (debug_error) {
@@ -130,11 +178,6 @@ void naming_resolve(const struct naming_source *source, enum dwarf_mode mode, co
         deliver_untrusted(task, mode, &delivery);
 }
 
-static void add_to_table(void *table, const struct symbol *symbol)
-{
-    symbol_table_add(table, symbol);
-}
-
 static void keep_qualifier(void *qualifiers, size_t position, const struct place *places,
                            G_GNUC_UNUSED size_t count)
 {
@@ -151,17 +194,9 @@ GStrv naming_qualifiers(int file, const char *path, enum dwarf_mode mode, const 
     file_identity_read(file, &source.identity);
     elf_symbols_read(file, add_to_table, source.symbols);
     struct debug_search search = {SYSTEM_DEBUG_DIRECTORY, .may_download = mode == DWARF_FULL};
-    struct namer_task task = {&source, addresses, count, &search, .demangles = true};
-    g_autoptr(GBytes) rich =
-        mode == DWARF_NONE
-            ? NULL
-            : isolation_run(run_task, &task, &(struct isolation_limits){QUALIFYING_LIMIT_MS, MEMORY_LIMIT},
-                            NULL);
-    if (!rich || !place_list_unpack(rich, count, keep_qualifier, qualifiers)) {
-        task.search = NULL;
-        g_autoptr(GBytes) plain = namer_run(&task);
-        place_list_unpack(plain, count, keep_qualifier, qualifiers);
-    }
+    g_autoptr(GBytes) packed = namer_run(&(struct namer_task){
+        &source, addresses, count, mode == DWARF_NONE ? NULL : &search, .demangles = true});
+    place_list_unpack(packed, count, keep_qualifier, qualifiers);
     symbol_table_free(source.symbols);
     return qualifiers;
 }

@@ -27,6 +27,7 @@ struct naming_source {
     const char *path; /* as mapped, or "[vdso]", "[kernel]", "[jit]"; may be gone, or another file */
     struct file_identity identity; /* of the file that was mapped */
     struct symbol_table *symbols;  /* as saved while recording; may be empty */
+    bool may_lack_symbols;         /* then those of the file are taken, if it is still there */
 };
 
 struct place {
@@ -49,15 +50,15 @@ typedef void (*naming_sink)(void *context, size_t index, const struct named_addr
 
 /*
  * Calls `sink` exactly once for each address. Callers pass return addresses less one.
- * Debug information is read in a child process, so a hostile file costs only its own lines and inlined
- * frames.
+ * Files are read and names demangled in a forked sandbox, so a hostile file costs only its own lines and
+ * inlined frames, and no other thread may be using GLib.
  */
 void naming_resolve(const struct naming_source *source, enum dwarf_mode mode, const uint64_t *addresses,
                     size_t count, naming_sink sink, void *context);
 
 /*
  * What naming_resolve() will put after the name of the function at each address of an ELF file: " (a.c)", or
- * "". The addresses are sorted. Prints nothing. Call this in isolation.
+ * "". The addresses are sorted. Prints nothing. Call this in a sandbox.
  */
 GStrv naming_qualifiers(int file, const char *path, enum dwarf_mode mode, const uint64_t *addresses,
                         size_t count);

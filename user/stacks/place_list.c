@@ -10,7 +10,8 @@
 enum {
     PROBLEM_WORD = 1,
     HEADER_WORDS = 2,
-    WORDS_PER_PLACE = 4
+    WORDS_PER_PLACE = 4,
+    STRING_MAX = 4 * SYMBOL_NAME_MAX, /* longer ones are cut */
 };
 
 struct place_list {
@@ -43,7 +44,8 @@ static uint32_t string_offset(struct place_list *list, const char *string)
     uint32_t offset = GPOINTER_TO_UINT(g_hash_table_lookup(list->offsets, string));
     if (!offset) {
         offset = (uint32_t)list->strings->len;
-        g_string_append_len(list->strings, string, (gssize)strlen(string) + 1);
+        g_string_append_len(list->strings, string, (gssize)strnlen(string, STRING_MAX));
+        g_string_append_c(list->strings, '\0');
         g_hash_table_insert(list->offsets, (char *)string, GUINT_TO_POINTER(offset));
     }
     return offset;
@@ -79,9 +81,11 @@ GBytes *place_list_pack(struct place_list *list)
     return g_bytes_new_take(packed, size);
 }
 
+/* No string may begin inside another, or a short list could stand for gigabytes of different names. */
 static const char *string_at(const struct unpacker *unpacker, uint32_t offset)
 {
-    return offset > 0 && offset < unpacker->strings_size ? unpacker->strings + offset : NULL;
+    bool is_start = offset > 0 && offset < unpacker->strings_size && unpacker->strings[offset - 1] == '\0';
+    return is_start ? unpacker->strings + offset : NULL;
 }
 
 /* The number of places; 0 when the list is damaged. */
@@ -123,10 +127,18 @@ const char *place_list_problem(GBytes *packed)
     return begin_unpacking(packed, &unpacker) ? string_at(&unpacker, unpacker.words[PROBLEM_WORD]) : NULL;
 }
 
+static bool has_overlong_string(const struct unpacker *unpacker)
+{
+    for (size_t at = 0, length; at < unpacker->strings_size; at += length + 1)
+        if ((length = strlen(unpacker->strings + at)) > STRING_MAX)
+            return true;
+    return false;
+}
+
 bool place_list_unpack(GBytes *packed, size_t address_count, place_visitor visit, void *context)
 {
     struct unpacker unpacker;
-    if (!begin_unpacking(packed, &unpacker))
+    if (!begin_unpacking(packed, &unpacker) || has_overlong_string(&unpacker))
         return false;
     struct place places[MOST_PLACES];
     struct unpacker trial = unpacker;

@@ -2,9 +2,9 @@
 #include "stacks/split_unit.h"
 
 #include <dwarf.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "stacks/debug_requests.h"
 #include "stacks/dwarf_package.h"
 #include "stacks/section_bytes.h"
 #include "stacks/section_image.h"
@@ -61,8 +61,7 @@ static GBytes *padded(GBytes *ranges)
 
 struct split_source *split_source_new(const struct debug_file *file, const char *binary)
 {
-    g_autofree char *real_path = realpath(file->path, NULL);
-    const char *path = real_path ? real_path : file->path;
+    g_autofree char *path = debug_request_real_path(file->path);
     g_autoptr(GBytes) ranges = debug_file_section(file, ".debug_ranges", 0);
     struct split_source *source = g_new(struct split_source, 1);
     *source = (struct split_source){

@@ -1,29 +1,27 @@
 #include "top/demangler.h"
 
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "base/io.h"
-#include "base/message.h"
 #include "base/units.h"
-#include "capture/privileges.h"
+#include "sandbox/sandbox.h"
 #include "stacks/demangle.h"
-#include "stacks/isolation.h"
 #include "stacks/qualifiers.h"
 
+/* The names come from all users at once, so their worker must be given no file. */
+#define ALL_AUTHORS (UINT64_MAX - 1)
+
 enum {
-    KNOWN_MOST = 4096
+    KNOWN_MOST = 4096,
+    NAME_BYTES_MOST = 3 * SYMBOL_NAME_MAX, /* with its qualifier */
 };
 
-static const struct isolation_limits limits = {.milliseconds = 5000, .memory_bytes = 256 * MIB};
+static const struct sandbox_limits limits = {.milliseconds = 5000, .memory_bytes = 256 * MIB};
 
 /* Both ways, names stand one after the other, each with its NUL. */
-static GBytes *demangle_input(G_GNUC_UNUSED void *unused)
+static GBytes *demangle_input(GBytes *request, G_GNUC_UNUSED const int *files)
 {
-    g_autofree char *input = NULL;
     gsize size = 0;
-    g_file_get_contents("/proc/self/fd/0", &input, &size, NULL);
+    const char *input = g_bytes_get_data(request, &size);
     GString *output = g_string_new(NULL);
     for (gsize at = 0; at < size; at += strlen(input + at) + 1) {
         g_autofree char *mangled = g_strndup(input + at, unqualified_length(input + at));
@@ -34,11 +32,7 @@ static GBytes *demangle_input(G_GNUC_UNUSED void *unused)
     return g_string_free_to_bytes(output);
 }
 
-void demangler_serve(void)
-{
-    privileges_drop();
-    isolation_serve(demangle_input, NULL, &limits, STDOUT_FILENO);
-}
+SANDBOX_JOB(demangling_job, demangle_input);
 
 static bool may_be_mangled(const char *name)
 {
@@ -48,16 +42,13 @@ static bool may_be_mangled(const char *name)
 
 static void learn(GHashTable *known, const GString *names)
 {
-    AUTO_CLOSE int input = memfd_create("names", MFD_CLOEXEC);
-    g_autoptr(GBytes) answer =
-        io_write_at(input, names->str, names->len, 0)
-            ? isolation_spawn((char *[]){PROGRAM_NAME, "top", "--" DEMANGLER_OPTION, NULL}, input, &limits,
-                              NULL)
-            : NULL;
+    g_autoptr(GBytes) answer = sandbox_run(&(struct sandbox_call){&demangling_job, names->str, names->len,
+                                                                  .limits = limits, .author = ALL_AUTHORS},
+                                           NULL);
     gsize left = 0;
     const char *plain = answer ? g_bytes_get_data(answer, &left) : NULL;
     for (const char *name = names->str; name < names->str + names->len; name += strlen(name) + 1) {
-        const char *end = left ? memchr(plain, '\0', left) : NULL;
+        const char *end = left ? memchr(plain, '\0', MIN(left, NAME_BYTES_MOST)) : NULL;
         g_hash_table_insert(known, g_strdup(name), g_strdup(end ? plain : name));
         left = end ? left - (gsize)(end + 1 - plain) : 0;
         plain = end ? end + 1 : NULL;
