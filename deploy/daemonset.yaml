@@ -29,7 +29,7 @@ spec:
             capabilities:
               drop: ["ALL"]
               # Debian and Ubuntu nodes also need the sysctl kernel.perf_event_paranoid=2, or else SYS_ADMIN here.
-              add: ["BPF", "PERFMON", "IPC_LOCK", "SYS_PTRACE", "DAC_OVERRIDE", "SYSLOG"]
+              add: ["BPF", "PERFMON", "IPC_LOCK", "SYS_PTRACE", "DAC_OVERRIDE", "SYSLOG", "SETUID", "SETGID", "KILL"]
             # With CRI-O, whose default may refuse bpf(), use Unconfined.
             seccompProfile:
               type: RuntimeDefault

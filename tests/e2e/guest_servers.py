@@ -21,6 +21,33 @@ WITH_SERVERS = f"""
     export PATH=$PATH:{SERVERS}/usr/sbin:{SERVERS}/usr/bin
     export LD_LIBRARY_PATH={SERVERS}/usr/lib/x86_64-linux-gnu:{SERVERS}/lib/x86_64-linux-gnu
 """
+# Likewise, for `start_nfs MOUNTED_FOLDER OPTION`, `mount_nfs PLACE` and `stop_nfs PLACE`.
+WITH_NFS = (
+    WITH_SERVERS
+    + """
+    start_nfs() {
+        modprobe -a nfsd nfsv4
+        mountpoint -q /proc/fs/nfsd || mount -t nfsd none /proc/fs/nfsd
+        mount -t tmpfs none /var/lib
+        mkdir -p /var/lib/nfs/v4recovery
+        touch /var/lib/nfs/etab
+        echo 10 >/proc/fs/nfsd/nfsv4gracetime
+        exportfs -i -o "rw,fsid=0,$2,no_subtree_check" "127.0.0.1:$1"
+        rpc.mountd --foreground -N 3 &
+        rpc.nfsd -N 3 2
+        echo Y >/proc/fs/nfsd/v4_end_grace
+    }
+    # Not 4.2, whose READ_PLUS nfsiostat leaves out.
+    mount_nfs() {
+        /run/busybox mount -t nfs4 -o vers=4.1,addr=127.0.0.1,clientaddr=127.0.0.1 127.0.0.1:/ "$1"
+    }
+    stop_nfs() {
+        umount "$1"
+        rpc.nfsd 0
+        umount -l /var/lib
+    }
+"""
+)
 
 
 def unpack_servers():

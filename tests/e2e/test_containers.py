@@ -13,7 +13,8 @@ from traces import leaves, share
 
 SIDECAR = tracer_from("sidecar.yaml")
 DAEMON = tracer_from("daemonset.yaml")
-CAPABILITIES = sorted(SIDECAR.capabilities)
+FOR_THE_SANDBOX = {"SETUID", "SETGID", "KILL"}
+CAPABILITIES = sorted(SIDECAR.capabilities - FOR_THE_SANDBOX)
 # IPC_LOCK is essential from a node's second tracer on. In this order the one without DAC_OVERRIDE is first.
 ESSENTIAL = ("BPF", "PERFMON", "IPC_LOCK")
 HANDLERS = {"native_handler", "generated_handler"}
@@ -178,7 +179,8 @@ def named_in_kernel(samples):
 
 
 def test_both_manifests_ask_for_the_capabilities_that_are_tested():
-    assert DAEMON.capabilities == SIDECAR.capabilities == {*ESSENTIAL, "SYS_PTRACE", "DAC_OVERRIDE", "SYSLOG"}
+    assert DAEMON.capabilities == SIDECAR.capabilities
+    assert SIDECAR.capabilities == {*ESSENTIAL, *FOR_THE_SANDBOX, "SYS_PTRACE", "DAC_OVERRIDE", "SYSLOG"}
 
 
 @POD
@@ -218,10 +220,10 @@ def test_without_an_essential_capability_it_is_named(guest, name):
 @FEWER_CAPABILITIES
 @pytest.mark.parametrize(
     ("name", "handlers", "kernel"),
-    [("SYS_PTRACE", set(), True), ("DAC_OVERRIDE", {"native_handler"}, True), ("SYSLOG", HANDLERS, False)],
+    [("SYS_PTRACE", set(), True), ("DAC_OVERRIDE", HANDLERS, True), ("SYSLOG", HANDLERS, False)],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_each_other_capability_buys_names(guest, name, handlers, kernel):
+def test_without_another_capability_only_its_names_are_missing(guest, name, handlers, kernel):
     samples = samples_of(archives(guest, name), pid_inside(guest, "app"))
     assert leaves(samples).keys() & HANDLERS == handlers
     assert (named_in_kernel(samples) > 0) == kernel

@@ -6,7 +6,7 @@ import re
 import pytest
 from pytest import approx
 
-from guest_servers import WITH_SERVERS, unpack_servers
+from guest_servers import WITH_NFS, WITH_SERVERS, unpack_servers
 from guests import Scenario
 from statistics_checks import ONLY_STATISTICS, row_of, totals, view
 
@@ -115,31 +115,19 @@ def test_a_container_s_cgroup_is_found(guest):
     assert [row["cgroup"] for row in view(guest.folder / "container", "cpu", "--by", "cgroup")] == [CONTAINER]
 
 
-# Not 4.2, whose READ_PLUS nfsiostat leaves out.
 NFS = Scenario(
-    WITH_SERVERS
+    WITH_NFS
     + f"""
-    modprobe -a nfsd nfsv4
     mkdir -p /tmp/export '/tmp/nfs mount'
     mount -t tmpfs none /tmp/export
-    mount -t nfsd none /proc/fs/nfsd
-    mount -t tmpfs none /var/lib
-    mkdir -p /var/lib/nfs/v4recovery
-    touch /var/lib/nfs/etab
-    echo 10 >/proc/fs/nfsd/nfsv4gracetime
-    exportfs -i -o rw,fsid=0,no_root_squash,no_subtree_check 127.0.0.1:/tmp/export
-    rpc.mountd --foreground -N 3 &
-    rpc.nfsd -N 3 2
-    echo Y >/proc/fs/nfsd/v4_end_grace
+    start_nfs /tmp/export no_root_squash
     attach trace --sysstat {QUIET} -i 500 -p $$
-    /run/busybox mount -t nfs4 -o vers=4.1,addr=127.0.0.1,clientaddr=127.0.0.1 127.0.0.1:/ '/tmp/nfs mount'
+    mount_nfs '/tmp/nfs mount'
     dd if=/dev/zero of='/tmp/nfs mount/file' bs=64k count=37 oflag=direct
     dd if='/tmp/nfs mount/file' of=/dev/null bs=32k count=23 iflag=direct
     stop trace
     /usr/bin/python3 -IS "$(command -v nfsiostat)" >nfsiostat
-    umount '/tmp/nfs mount'
-    rpc.nfsd 0
-    umount -l /var/lib
+    stop_nfs '/tmp/nfs mount'
     """,
     slow=True,
     prepare=unpack_servers,

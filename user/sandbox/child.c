@@ -98,10 +98,15 @@ bool sandbox_child_is_ready(const struct sandbox_child *child)
     return poll(&(struct pollfd){.fd = child->socket, .events = POLLIN}, 1, 0) == 0;
 }
 
+void sandbox_child_kill(const struct sandbox_child *child)
+{
+    pidfd_send_signal(child->process, SIGKILL, NULL, 0);
+}
+
 void sandbox_child_end(struct sandbox_child *child)
 {
     io_close(&child->socket);
-    pidfd_send_signal(child->process, SIGKILL, NULL, 0);
+    sandbox_child_kill(child);
     poll(&(struct pollfd){.fd = child->process, .events = POLLIN}, 1, DYING_MS);
     waitid(P_PIDFD, (id_t)child->process, &(siginfo_t){0}, WEXITED | WNOHANG);
     io_close(&child->process);

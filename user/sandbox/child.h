@@ -25,4 +25,6 @@ bool sandbox_child_is_ready(const struct sandbox_child *child);
 GBytes *sandbox_child_call(const struct sandbox_child *child, const struct sandbox_call *call,
                            GError **error);
 
+void sandbox_child_kill(const struct sandbox_child *child);
+/* Kills it, and frees what is left of it. */
 void sandbox_child_end(struct sandbox_child *child);

@@ -20,32 +20,33 @@ struct worker {
 };
 
 static _Atomic uint64_t total_cpu_time;
-static GMutex idle_lock;
+static GMutex workers_lock;
 static GQueue idle; /* the most recently used first */
+static GQueue busy;
 
-static void lock_idle(void)
+static void lock_workers(void)
 {
-    g_mutex_lock(&idle_lock);
+    g_mutex_lock(&workers_lock);
 }
 
-static void unlock_idle(void)
+static void unlock_workers(void)
 {
-    g_mutex_unlock(&idle_lock);
+    g_mutex_unlock(&workers_lock);
 }
 
 /* Two processes must not talk to one worker, and a worker ends when the last copy of its socket is closed. */
 static void forget_workers_of_parent(void)
 {
-    for (struct worker *worker; (worker = g_queue_pop_head(&idle)); g_free(worker)) {
+    for (struct worker *worker; (worker = g_queue_pop_head(idle.length ? &idle : &busy)); g_free(worker)) {
         io_close(&worker->child.socket);
         io_close(&worker->child.process);
     }
-    unlock_idle();
+    unlock_workers();
 }
 
 static void watch_forks(void)
 {
-    pthread_atfork(lock_idle, unlock_idle, forget_workers_of_parent);
+    pthread_atfork(lock_workers, unlock_workers, forget_workers_of_parent);
 }
 
 static struct worker *start_worker(GError **error)
@@ -70,12 +71,12 @@ static int compare_author(const void *candidate, const void *author)
 
 static struct worker *take_idle(uint64_t author)
 {
-    lock_idle();
+    lock_workers();
     GList *link = g_queue_find_custom(&idle, &author, compare_author);
     struct worker *worker = link ? link->data : NULL;
     if (link)
         g_queue_delete_link(&idle, link);
-    unlock_idle();
+    unlock_workers();
     return worker;
 }
 
@@ -89,10 +90,10 @@ static struct worker *take_worker(uint64_t author, GError **error)
 
 static void keep_worker(struct worker *worker)
 {
-    lock_idle();
+    lock_workers();
     g_queue_push_head(&idle, worker);
     struct worker *surplus = idle.length > IDLE_MAX ? g_queue_pop_tail(&idle) : NULL;
-    unlock_idle();
+    unlock_workers();
     if (surplus)
         end_worker(surplus);
 }
@@ -130,7 +131,13 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error)
     worker->is_used = true;
     worker->author = call->author;
     lend_priority(worker);
+    lock_workers();
+    g_queue_push_head(&busy, worker);
+    unlock_workers();
     GBytes *answer = sandbox_child_call(&worker->child, call, error);
+    lock_workers();
+    g_queue_remove(&busy, worker);
+    unlock_workers();
     count_cpu_time(worker);
     if (answer)
         keep_worker(worker);
@@ -148,10 +155,12 @@ void sandbox_prepare(void)
 
 void sandbox_end_workers(void)
 {
-    lock_idle();
+    lock_workers();
+    for (const GList *link = busy.head; link; link = link->next)
+        sandbox_child_kill(&((const struct worker *)link->data)->child);
     GQueue ended = idle;
     g_queue_init(&idle);
-    unlock_idle();
+    unlock_workers();
     g_queue_clear_full(&ended, (GDestroyNotify)end_worker);
 }
 

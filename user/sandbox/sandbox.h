@@ -60,7 +60,7 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error);
 void sandbox_prepare(void);
 /* What all jobs so far have taken. */
 uint64_t sandbox_cpu_time(void);
-/* Ends the workers that are idle. */
+/* The jobs that other threads still wait for then fail. */
 void sandbox_end_workers(void);
 
 /*

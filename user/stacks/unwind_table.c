@@ -27,6 +27,7 @@ struct unwind_table {
     GMutex lock;
     GCond finished;
     bool has_finished;
+    atomic_bool is_late;
 };
 
 static void add_row(void *packer, uint64_t start, uint64_t end, const struct rule *rule)
@@ -85,7 +86,7 @@ static void *fetch_rows(void *context)
     /* The rules of a file that was rewritten meanwhile may be another program's. */
     if (before.st_size == after.st_size && file_time_ns(before.st_mtim) == file_time_ns(after.st_mtim)) {
         table->rows = packed ? rule_rows_unpack(packed) : NULL;
-        if (!table->rows)
+        if (!table->rows && !table->is_late)
             warn_of_failure(table->path, error);
     }
     g_mutex_lock(&table->lock);
@@ -103,7 +104,12 @@ static void await_rows(struct unwind_table *table)
     for (int64_t now_us; !table->has_finished && (now_us = g_get_monotonic_time()) < deadline_us;)
         g_cond_wait_until(&table->finished, &table->lock,
                           now_us + waiting_do_chore(PATIENCE_MS) * G_TIME_SPAN_MILLISECOND);
+    table->is_late = !table->has_finished;
     g_mutex_unlock(&table->lock);
+    if (table->is_late)
+        message_warning("reading the unwind tables of %s takes more than a second.\nUntil that is done, "
+                        "stacks end in its code, and count as truncated.",
+                        table->path);
 }
 
 struct unwind_table *unwind_table_load(int file, const char *path)
