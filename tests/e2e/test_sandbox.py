@@ -100,10 +100,11 @@ def record_a_hang(tracer):
     sound = build(tracer.folder / "sound")
     running = tracer.start("--", *gated(f"{endless} 1500; {sound} 300", "true"))
     running.wait_for_output("waiting")
-    running.wait_for(lambda: f"the unwind tables of {endless} takes more than" in running.stderr, "it warned")
+    wait_until(lambda: any(status_of(pid)["State"][0] == "R" for pid in sandboxes(running)), "a busy sandbox")
     left = sandboxes(running)
     (tracer.folder / "go").touch()
     result = running.finish()
+    assert f"the unwind tables of {endless}" in result.stderr
     stuck = [user_stack(sample) for sample in samples_of(result, "endless") if "stuck" in sample.stack]
     assert set(stuck) == {("[truncated]", "stuck")}
     assert len(stuck) == approx(1500, rel=0.2)

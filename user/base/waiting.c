@@ -5,20 +5,22 @@ enum {
 };
 
 static _Thread_local struct {
-    void (*run)(void *context);
+    bool (*run)(void *context);
     void *context;
 } own_chore;
 
-void waiting_set_chore(void (*chore)(void *context), void *context)
+void waiting_set_chore(bool (*chore)(void *context), void *context)
 {
     own_chore.run = chore;
     own_chore.context = context;
 }
 
-int waiting_do_chore(int wanted_ms)
+bool waiting_do_chore(void)
 {
-    if (!own_chore.run)
-        return wanted_ms;
-    own_chore.run(own_chore.context);
-    return wanted_ms < CHORE_INTERVAL_MS ? wanted_ms : CHORE_INTERVAL_MS;
+    return !own_chore.run || own_chore.run(own_chore.context);
+}
+
+int waiting_interval(int wanted_ms)
+{
+    return own_chore.run && wanted_ms > CHORE_INTERVAL_MS ? CHORE_INTERVAL_MS : wanted_ms;
 }

@@ -1,8 +1,12 @@
 /* Work that a thread must keep up while it waits for something slow. */
 #pragma once
 
-/* For this thread only. NULL ends it. */
-void waiting_set_chore(void (*chore)(void *context), void *context);
+#include <stdbool.h>
 
-/* Call before each sleep. Does this thread's chore, and returns how much of `wanted_ms` it may then sleep. */
-int waiting_do_chore(int wanted_ms);
+/* For this thread only; NULL ends it. The chore returns false when more waiting would lose records. */
+void waiting_set_chore(bool (*chore)(void *context), void *context);
+
+/* Call before each sleep. Does this thread's chore, if it has one, and returns what that did. */
+bool waiting_do_chore(void);
+/* How much of `wanted_ms` this thread may sleep before its next chore. */
+int waiting_interval(int wanted_ms);

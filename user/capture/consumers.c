@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "base/waiting.h"
 #include "capture/ring.h"
 #include "sources/skeleton.h"
 
@@ -68,12 +69,24 @@ static void drain_ring(const struct consumers *consumers, struct consumer *consu
                            lost_before == ring->losses.accounted ? consumers->limit : clock_now());
 }
 
+/* A stack that lacks its callers is better than a lost record. */
+static bool have_room(void *member)
+{
+    const struct consumer *consumer = member;
+    for (size_t i = 0; i < consumer->ring_count; i++)
+        if (ring_used_bytes(&consumer->rings[i].ring) > consumer->rings[i].ring.size / 4 * 3)
+            return false;
+    return true;
+}
+
 static void run_consumer(void *member, void *context)
 {
     struct consumer *consumer = member;
     struct consumers *consumers = context;
+    waiting_set_chore(have_room, consumer);
     for (size_t i = 0; i < consumer->ring_count; i++)
         drain_ring(consumers, consumer, &consumer->rings[i]);
+    waiting_set_chore(NULL, NULL);
     sem_post(&consumers->finished);
 }
 

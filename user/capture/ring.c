@@ -37,6 +37,11 @@ void ring_close(struct ring *ring)
     *ring = (struct ring){0};
 }
 
+size_t ring_used_bytes(const struct ring *ring)
+{
+    return *ring->produced - ring->position;
+}
+
 const struct record_header *ring_peek(struct ring *ring, size_t *size)
 {
     /* Each look at the producer's position takes its cache line from the traced CPU. */

@@ -22,6 +22,8 @@ struct ring {
 bool ring_open(struct ring *ring, int map, size_t size);
 void ring_close(struct ring *ring);
 
+size_t ring_used_bytes(const struct ring *ring);
+
 /* The oldest record, or NULL. Waits for one that is being written, as later ones may be complete. */
 const struct record_header *ring_peek(struct ring *ring, size_t *size);
 void ring_advance(struct ring *ring, size_t size);

@@ -52,14 +52,18 @@ struct plain {
     uint64_t whole_record[(UINT16_MAX + 1) / sizeof(uint64_t)];
 };
 
-static void make_room(void *state)
+static bool make_room(void *state)
 {
     struct plain *plain = state;
+    size_t most_bytes = BACKLOGS_BYTES / plain->rings->cpu_count;
+    bool has_room = true;
     for (struct outlet *outlet = plain->outlets; outlet < plain->outlets + plain->outlet_count; outlet++) {
         struct side_band *band = &outlet->ring->band;
         outlet->may_have_lost |= side_band_head(band) - band->page->data_tail > band->bytes / 2;
-        backlog_take(&outlet->backlog, band, BACKLOGS_BYTES / plain->rings->cpu_count);
+        backlog_take(&outlet->backlog, band, most_bytes);
+        has_room &= outlet->backlog.bytes < most_bytes;
     }
+    return has_room;
 }
 
 static void close_feed(void *state)

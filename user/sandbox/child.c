@@ -114,10 +114,11 @@ void sandbox_child_end(struct sandbox_child *child)
 
 static bool await(const struct exchange *exchange, short event)
 {
-    for (uint64_t now; (now = clock_now()) < exchange->deadline;)
-        if (poll(&(struct pollfd){.fd = exchange->socket, .events = event}, 1,
-                 waiting_do_chore((int)((exchange->deadline - now) / NS_PER_MS) + 1)) > 0)
+    for (uint64_t now; (now = clock_now()) < exchange->deadline; waiting_do_chore()) {
+        int left_ms = (int)((exchange->deadline - now) / NS_PER_MS) + 1;
+        if (poll(&(struct pollfd){.fd = exchange->socket, .events = event}, 1, waiting_interval(left_ms)) > 0)
             return true;
+    }
     return false;
 }
 

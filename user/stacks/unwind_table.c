@@ -101,10 +101,11 @@ static void await_rows(struct unwind_table *table)
 {
     int64_t deadline_us = g_get_monotonic_time() + PATIENCE_MS * G_TIME_SPAN_MILLISECOND;
     g_mutex_lock(&table->lock);
-    for (int64_t now_us; !table->has_finished && (now_us = g_get_monotonic_time()) < deadline_us;)
-        g_cond_wait_until(&table->finished, &table->lock,
-                          now_us + waiting_do_chore(PATIENCE_MS) * G_TIME_SPAN_MILLISECOND);
-    table->is_late = !table->has_finished;
+    while (!table->has_finished && !table->is_late && waiting_do_chore()) {
+        int64_t wake_us = g_get_monotonic_time() + waiting_interval(PATIENCE_MS) * G_TIME_SPAN_MILLISECOND;
+        g_cond_wait_until(&table->finished, &table->lock, wake_us);
+        table->is_late = !table->has_finished && g_get_monotonic_time() >= deadline_us;
+    }
     g_mutex_unlock(&table->lock);
     if (table->is_late)
         message_warning("reading the unwind tables of %s takes more than a second.\nUntil that is done, "
