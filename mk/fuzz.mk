@@ -8,7 +8,7 @@ FUZZ_RUNS ?= 50000
 FUZZ_SECONDS ?= 10
 
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_$(FUZZ).c))
-FUZZERS := $(FUZZ_NAMES:%=$(BUILD)/fuzz_%)
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_ARCHIVE := $(BUILD)/fuzzed.a
 CORPUS = $(BUILD)/corpus/$*
 

@@ -35,3 +35,25 @@ bench-programs: $(BUILD)/bench/bin/hot_calls
 $(BUILD)/bench/bin/hot_calls: tests/bench/hot_calls.c
 	@mkdir -p $(@D)
 	gcc -O2 -g -Wall -Wextra -o $@ $<
+
+# Seeds for the fuzzers, without the padding that their mutations would be lost in.
+PLANNER_SEEDS := $(addprefix $(PROBED)/seeds/,gnu llvm markers plugin throwing)
+SEED_FLAGS := -O2 -D_GNU_SOURCE -Wl,-z,noseparate-code,-z,norelro,--build-id
+SEED_gnu := gcc -shared -fPIC $(PROBE_SOURCES)/miniature.c -Wl,-rpath,'$$ORIGIN/lib::/opt'
+SEED_llvm := gcc -shared -fPIC $(PROBE_SOURCES)/miniature.c -DMPICH -Wl,--disable-new-dtags,-rpath,'$${ORIGIN}'
+SEED_markers := gcc tests/workloads/markers.c
+SEED_plugin := gcc -shared -fPIC $(PROBE_SOURCES)/plugin.c -Wl,--version-script=$(PROBE_SOURCES)/plugin.map
+SEED_throwing := g++ $(PROBE_SOURCES)/throwing.cc
+
+$(PLANNER_SEEDS): $(wildcard $(PROBE_SOURCES)/*) tests/workloads/markers.c
+	@mkdir -p $(@D)
+	$(SEED_$(@F)) $(SEED_FLAGS) -o $@
+
+probe-fixtures: $(PLANNER_SEEDS)
+$(BUILD)/tests/unit/test_plan_check: | $(PLANNER_SEEDS)
+
+fuzz-run-planner: $(PLANNER_SEEDS)
+FUZZ_SEEDS_planner = cp $(PLANNER_SEEDS) $(CORPUS)
+fuzz-run-plan_check: $(PLANNER_SEEDS) $(BUILD)/fuzz_planner
+FUZZ_SEEDS_plan_check = PLANNER_ANSWERS=$(CORPUS) G_SLICE=always-malloc $(BUILD)/fuzz_planner $(PLANNER_SEEDS) \
+	2>$<.log || { cat $<.log; exit 1; }

@@ -1,8 +1,11 @@
+#include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/hints.h"
+#include "base/message.h"
 #include "capture/privileges.h"
 #include "cli/command.h"
 #include "cli/diff.h"
@@ -14,7 +17,6 @@
 #include "cli/report.h"
 #include "cli/top.h"
 #include "plugins/host.h"
-#include "probes/plan.h"
 
 const struct command *const commands[] = {&record_command,  &report_command, &export_command,
                                           &diff_command,    &merge_command,  &top_command,
@@ -31,32 +33,43 @@ static void occupy_closed_standard_descriptors(void)
         close(descriptor);
 }
 
-/* The others need none of the file's capabilities, and read whatever their user points them at. */
-static bool needs_privileges(const struct command *command)
+static const struct command *find_subcommand(const char *word)
 {
-    return command == &top_command || command == &doctor_command;
+    for (const struct command *const *command = commands; *command; command++)
+        if (g_strcmp0((*command)->name, word) == 0)
+            return *command;
+    return NULL;
 }
 
-static int run_subcommand(const struct command *command, int argc, char **argv)
+/* For what needs none of them, and reads or loads whatever its user points it at. */
+static void drop_capabilities_of_file(void)
 {
-    if (!needs_privileges(command) && privileges_come_from_file() && getuid() != 0)
-        privileges_drop();
-    return command->run(argc, argv);
+    if (!privileges_come_from_file() || getuid() == 0 || privileges_drop())
+        return;
+    g_autoptr(GError) error = NULL;
+    fail(&error, "cannot give up the capabilities of the program's file: %s.\nRun a copy that has none.",
+         g_strerror(errno));
+    exit(command_failed(error, EXIT_FAILED));
 }
 
+/* A sandbox's worker never gets here: see sandbox/inside.c. */
 int main(int argc, char **argv)
 {
     occupy_closed_standard_descriptors();
     hints_set_parser(record_note_options);
-    if (argc > 1 && strcmp(argv[1], PLUGIN_HOST_WORD) == 0)
+    const char *word = argc > 1 ? argv[1] : "";
+    if (strcmp(word, PLUGIN_HOST_WORD) == 0) {
+        drop_capabilities_of_file();
         return plugin_host_run(argc - 2, argv + 2);
-    if (argc > 1 && strcmp(argv[1], PLANNER_WORD) == 0)
-        return planner_run(argc - 2, argv + 2);
-    for (const struct command *const *command = commands; argc > 1 && *command; command++)
-        if ((*command)->name && strcmp((*command)->name, argv[1]) == 0)
-            return run_subcommand(*command, argc - 1, argv + 1);
+    }
+    const struct command *subcommand = find_subcommand(word);
+    if (subcommand) {
+        if (subcommand != &top_command && subcommand != &doctor_command)
+            drop_capabilities_of_file();
+        return subcommand->run(argc - 1, argv + 1);
+    }
     /* Recording needs no word, but perf's users type one. */
-    if (argc > 1 && strcmp(argv[1], "record") == 0) {
+    if (strcmp(word, "record") == 0) {
         argv[1] = argv[0];
         return record_command.run(argc - 1, argv + 1);
     }

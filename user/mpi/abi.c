@@ -5,7 +5,10 @@
 #include "mpi/getters.h"
 #include "probes/code.h"
 
+#define ADDRESS_LIMIT (1ULL << 56) /* of user space, with five levels of page tables */
+
 enum {
+    MEMBER_OFFSET_LIMIT = 65536,
     TYPE_HEAD_BYTES = 64,
     GETTER_BYTES_MAX = 65536,
     MPICH_KIND_COMM = 1,
@@ -76,11 +79,15 @@ static uint32_t find_type_size(const struct reading *reading)
 /* A program may have its own copy of the communicators, so only pointers to them can be trusted. */
 static bool read_open_mpi(const struct reading *reading, struct mpi_library *library)
 {
-    library->world = find_variable(reading, "ompi_mpi_comm_world_addr");
-    library->self = find_variable(reading, "ompi_mpi_comm_self_addr");
-    library->finished_request = find_variable(reading, "ompi_request_empty");
-    library->type_size_offset = find_type_size(reading);
-    return library->world && library->self && library->finished_request && library->type_size_offset;
+    struct mpi_library found = *library;
+    found.world = find_variable(reading, "ompi_mpi_comm_world_addr");
+    found.self = find_variable(reading, "ompi_mpi_comm_self_addr");
+    found.finished_request = find_variable(reading, "ompi_request_empty");
+    found.type_size_offset = find_type_size(reading);
+    if (!found.world || !found.self || !found.finished_request || !found.type_size_offset)
+        return false;
+    *library = found;
+    return true;
 }
 
 /* How a pool of objects ends in the file. What comes before is empty until the library runs. */
@@ -128,6 +135,26 @@ static bool read_mpich(const struct reading *reading, struct mpi_library *librar
     return library->comm_pool && library->type_pool;
 }
 
+static bool is_address(uint64_t address)
+{
+    return address && address < ADDRESS_LIMIT;
+}
+
+bool mpi_abi_is_valid(const struct mpi_library *library)
+{
+    if (library->saw_init || library->rank_offset >= MEMBER_OFFSET_LIMIT ||
+        library->size_offset >= MEMBER_OFFSET_LIMIT || library->group_offset >= MEMBER_OFFSET_LIMIT ||
+        library->type_size_offset >= TYPE_HEAD_BYTES)
+        return false;
+    if (library->abi == ABI_OPEN_MPI)
+        return is_address(library->world) && is_address(library->self) &&
+               is_address(library->finished_request) && !library->comm_pool && !library->type_pool;
+    if (library->abi == ABI_MPICH)
+        return is_address(library->comm_pool) && is_address(library->type_pool) && !library->world &&
+               !library->self && !library->finished_request;
+    return memcmp(library, &(struct mpi_library){0}, sizeof *library) == 0;
+}
+
 struct mpi_library mpi_abi_read(struct image *image, const struct symbol_list *symbols)
 {
     struct reading reading = {image, symbols, code_new(image, symbols, false)};
@@ -143,5 +170,5 @@ struct mpi_library mpi_abi_read(struct image *image, const struct symbol_list *s
                                                                              : ABI_UNKNOWN;
     }
     code_free(reading.code);
-    return library;
+    return mpi_abi_is_valid(&library) ? library : (struct mpi_library){0};
 }

@@ -1,7 +1,6 @@
 #include "mpi/libraries.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,9 +8,9 @@
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
-#include "probes/image.h"
+#include "mpi/recognition.h"
+#include "probes/binary_access.h"
 #include "probes/libraries.h"
-#include "stacks/identity.h"
 
 enum {
     WORDS_EXAMINED_MAX = 64
@@ -38,42 +37,9 @@ bool mpi_is_library_name(const char *path)
 
 static void add(GPtrArray *paths, const char *path)
 {
-    g_autofree char *real = realpath(path, NULL);
+    g_autofree char *real = binary_access_resolve(path);
     if (real && !g_ptr_array_find_with_equal_func(paths, real, g_str_equal, NULL))
         g_ptr_array_add(paths, g_steal_pointer(&real));
-}
-
-/* A statically linked program has only the one that it calls. */
-static bool is_init(const char *name, size_t length)
-{
-    return (length == strlen("PMPI_Init") || length == strlen("PMPI_Init_thread")) &&
-           memcmp(name, "PMPI_Init_thread", length) == 0;
-}
-
-static bool has_init(struct image *image, uint32_t table_type)
-{
-    struct elf_symbol_section table;
-    GElf_Sym symbol;
-    if (!elf_sections_read_symbols(&image->sections, table_type, &table))
-        return false;
-    for (int i = 1; gelf_getsym(table.symbols, i, &symbol); i++) {
-        size_t length = 0;
-        const char *name = elf_string_at(table.strings, symbol.st_name, &length);
-        if (symbol.st_shndx != SHN_UNDEF && is_init(name, length))
-            return true;
-    }
-    return false;
-}
-
-/* A profiling wrapper has MPI_Init, but only the library has this. */
-static bool implements_mpi(const char *path)
-{
-    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, path);
-    struct image image;
-    bool implements =
-        image_open(&image, file, NULL) && (has_init(&image, SHT_DYNSYM) || has_init(&image, SHT_SYMTAB));
-    image_close(&image);
-    return implements;
 }
 
 static void add_linked(GPtrArray *paths, const char *program)
@@ -82,51 +48,66 @@ static void add_linked(GPtrArray *paths, const char *program)
     linkage_read(&linkage, program);
     for (guint i = 0; i < linkage.paths->len; i++) {
         const char *path = linkage.paths->pdata[i];
-        if (mpi_is_library_name(path) || ((i == 0 || strstr(path, "mpi")) && implements_mpi(path)))
+        if (mpi_is_library_name(path) || ((i == 0 || strstr(path, "mpi")) && mpi_is_implemented_in(path)))
             add(paths, path);
     }
     linkage_clear(&linkage);
 }
 
-static void add_installed(GPtrArray *paths, const char *prefix)
+static void add_installed(GPtrArray *paths, const char *prefix, bool reads_them)
 {
     static const char *const folders[] = {".", "lib", "lib64", "lib/release"};
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         g_auto(GStrv) files = kernel_folder_list("%s/%s", prefix, folders[i]);
         for (char **file = files; *file; file++) {
             g_autofree char *path = g_build_filename(prefix, folders[i], *file, NULL);
-            if (mpi_is_library_name(*file) && implements_mpi(path))
+            if (mpi_is_library_name(*file) && (!reads_them || mpi_is_implemented_in(path)))
                 add(paths, path);
         }
     }
 }
 
-static void add_by_name(GPtrArray *paths, const char *name)
+static void add_by_name(GPtrArray *paths, const char *name, bool reads_them)
 {
-    struct linkage nothing;
-    linkage_read(&nothing, NULL);
-    g_autoptr(GPtrArray) found = libraries_find(&(struct probe_pattern){.binary = (char *)name}, &nothing);
+    struct probe_pattern pattern = {.binary = (char *)name};
+    g_autoptr(GPtrArray) found =
+        reads_them ? libraries_find(&pattern, NULL) : libraries_find_unread(&pattern);
     for (guint i = 0; i < found->len; i++)
         add(paths, found->pdata[i]);
-    linkage_clear(&nothing);
 }
 
-bool mpi_libraries_add_named(GPtrArray *paths, const char *text, GError **error)
+/* The files that a value of --mpi-library leads to. */
+static GPtrArray *find_named(const char *name, bool reads_them)
+{
+    GPtrArray *found = g_ptr_array_new_with_free_func(g_free);
+    AUTO_CLOSE int file = binary_access_open(name);
+    if (file >= 0)
+        add(found, name);
+    else if (g_file_test(name, G_FILE_TEST_IS_DIR))
+        add_installed(found, name, reads_them);
+    else if (name[0] && !strchr(name, '/'))
+        add_by_name(found, name, reads_them);
+    return found;
+}
+
+bool mpi_libraries_add_named(GPtrArray *named, const char *text, GError **error)
 {
     g_autofree char *name = g_strstrip(g_strdup(text));
-    g_autoptr(GPtrArray) found = g_ptr_array_new_with_free_func(g_free);
-    bool is_folder = g_file_test(name, G_FILE_TEST_IS_DIR);
-    if (is_folder)
-        add_installed(found, name);
-    else if (g_file_test(name, G_FILE_TEST_IS_REGULAR))
-        add(found, name);
-    else if (name[0] && !strchr(name, '/'))
-        add_by_name(found, name);
+    g_autoptr(GPtrArray) found = find_named(name, false);
     if (!found->len)
         return fail(error, "cannot find '%s': %s.\nGive the path that ldd shows for your program.", name,
-                    is_folder                 ? "the folder has no MPI library"
-                    : access(name, R_OK) == 0 ? "it is no regular file"
-                                              : g_strerror(errno));
+                    g_file_test(name, G_FILE_TEST_IS_DIR) ? "the folder has no MPI library"
+                    : access(name, R_OK) == 0             ? "it is no regular file"
+                                                          : g_strerror(errno));
+    g_ptr_array_add(named, g_steal_pointer(&name));
+    return true;
+}
+
+static void add_named(GPtrArray *paths, const char *name)
+{
+    g_autoptr(GPtrArray) fitting = find_named(name, true);
+    /* Planning will say what is wrong with the others. */
+    g_autoptr(GPtrArray) found = fitting->len ? g_ptr_array_ref(fitting) : find_named(name, false);
     /* A program stands for the library that it is linked with. */
     g_autoptr(GPtrArray) linked = g_ptr_array_new_with_free_func(g_free);
     for (guint i = 0; i < found->len; i++) {
@@ -134,7 +115,6 @@ bool mpi_libraries_add_named(GPtrArray *paths, const char *text, GError **error)
         add_linked(linked, found->pdata[i]);
         add(paths, linked->len ? linked->pdata[0] : found->pdata[i]);
     }
-    return true;
 }
 
 /* A launcher takes a program from its own folder too, and a shell's command line has many words in one. */
@@ -163,20 +143,23 @@ static void add_beside(GPtrArray *paths, const char *launcher)
     g_autofree char *folder = real ? g_path_get_dirname(real) : NULL;
     g_autofree char *prefix = real ? g_path_get_dirname(folder) : NULL;
     if (prefix)
-        add_installed(paths, prefix);
+        add_installed(paths, prefix, true);
 }
 
 GPtrArray *mpi_libraries_find(const struct record_config *config)
 {
-    if (config->mpi.libraries)
-        return g_ptr_array_ref(config->mpi.libraries);
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    if (config->mpi.libraries) {
+        for (guint i = 0; i < config->mpi.libraries->len; i++)
+            add_named(paths, config->mpi.libraries->pdata[i]);
+        return paths;
+    }
     if (config->command)
         add_from_command(paths, config->command);
     if (paths->len || config->pids->len)
         return paths;
     add_beside(paths, config->command ? config->command[0] : "mpiexec");
-    add_by_name(paths, names[0]);
-    add_by_name(paths, names[1]);
+    add_by_name(paths, names[0], true);
+    add_by_name(paths, names[1], true);
     return paths;
 }

@@ -6,8 +6,8 @@
 /* Whether the file has the name of an MPI library, and not of one of its bindings. */
 bool mpi_is_library_name(const char *path);
 
-/* For --mpi-library: a path, a name, or the folder of an installation. */
-bool mpi_libraries_add_named(GPtrArray *paths, const char *text, GError **error);
+/* For --mpi-library: a path, a name, or the folder of an installation. No file is read yet. */
+bool mpi_libraries_add_named(GPtrArray *named, const char *text, GError **error);
 
 /*
  * Those that were named. Failing that, those of the programs on the command line. Failing that, the one

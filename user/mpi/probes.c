@@ -63,12 +63,26 @@ static void examine(struct planning *planning)
     g_array_append_vals(planning->plan->facts, &facts, sizeof facts);
 }
 
+/* The plan must have as many bytes of them. */
+static struct facts facts_of(const struct probe_plan *plan)
+{
+    struct facts facts;
+    memcpy(&facts, plan->facts->data, sizeof facts);
+    return facts;
+}
+
+static bool accepts(const struct probe_plan *plan, G_GNUC_UNUSED const struct plan_request *request)
+{
+    if (plan->facts->len != sizeof(struct facts))
+        return false;
+    struct facts facts = facts_of(plan);
+    return mpi_abi_is_valid(&facts.library);
+}
+
 static void adopt(const struct probe_kit *kit, const struct probed_file *file)
 {
     const struct probe_plan *plan = file->plan;
-    struct facts facts = {0};
-    if (plan->facts->len == sizeof facts)
-        memcpy(&facts, plan->facts->data, sizeof facts);
+    struct facts facts = facts_of(plan);
     if (facts.library.abi == ABI_UNKNOWN)
         ledger_add_notice(
             kit->ledger,
@@ -78,7 +92,7 @@ static void adopt(const struct probe_kit *kit, const struct probed_file *file)
     for (guint i = 0; i < plan->probes->len; i++) {
         const struct planned_probe *probe = &g_array_index(plan->probes, struct planned_probe, i);
         struct mpi_function function;
-        if (!(probe->cookie.actions & SITE_ENTERS) || probe->cookie.subject >= plan->names->len ||
+        if (!(probe->cookie.actions & SITE_ENTERS) ||
             !mpi_function_find(plan->names->pdata[probe->cookie.subject], &function))
             continue;
         function.entry = facts.code_address + probe->offset;
@@ -107,6 +121,7 @@ const struct probe_family mpi_family = {
     .find_files = mpi_libraries_find,
     .names_file = mpi_is_library_name,
     .selects = selects,
+    .accepts = accepts,
     .examine = examine,
     .adopt = adopt,
     .is_essential = is_essential,

@@ -6,6 +6,7 @@
 #include "openmp/planner.h"
 #include "probes/libraries.h"
 #include "probes/probed_file.h"
+#include "stacks/registers.h"
 
 static const char *const runtimes[] = {"libgomp", "libomp", "libiomp5"};
 
@@ -46,28 +47,59 @@ static void add_runtimes(GPtrArray *paths, const GPtrArray *candidates)
 static GPtrArray *find_files(const struct record_config *config)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-    struct linkage linkage;
     for (char **word = config->command; word && *word && !paths->len; word++) {
+        struct linkage linkage;
         linkage_read(&linkage, *word);
         add_runtimes(paths, linkage.paths);
         linkage_clear(&linkage);
     }
     if (paths->len)
         return paths;
-    linkage_read(&linkage, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
         g_autoptr(GPtrArray) found =
-            libraries_find(&(struct probe_pattern){.binary = (char *)runtimes[i]}, &linkage);
+            libraries_find(&(struct probe_pattern){.binary = (char *)runtimes[i]}, NULL);
         add_runtimes(paths, found);
     }
-    linkage_clear(&linkage);
     return paths;
+}
+
+static bool asks_for_names(const struct plan_request *request)
+{
+    return ((const struct probe_pattern *)request->patterns->pdata[0])->glob[0];
 }
 
 static void plan(struct planning *planning)
 {
-    const struct probe_pattern *pattern = planning->request->patterns->pdata[0];
-    (pattern->glob[0] ? openmp_name_regions : openmp_plan_runtime)(planning);
+    (asks_for_names(planning->request) ? openmp_name_regions : openmp_plan_runtime)(planning);
+}
+
+/* BPF reads the word of pt_regs that a worker's site names, and numbers functions from the others. */
+static bool is_entry_valid(union site_cookie cookie)
+{
+    unsigned site = cookie.condition;
+    bool is_known = site >= OPENMP_WORKER_CALLS
+                        ? site - OPENMP_WORKER_CALLS < REGISTER_WORDS
+                        : site > CONSTRUCT_PARALLEL && site <= OPENMP_INVOCATION_RETURNS;
+    return is_known && cookie.subject == openmp_planned_function(site);
+}
+
+static bool accepts(const struct probe_plan *answer, const struct plan_request *request)
+{
+    if (answer->facts->len)
+        return false;
+    if (asks_for_names(request))
+        return answer->names->len == request->patterns->len && !answer->probes->len;
+    if (answer->names->len != CONSTRUCTS - CONSTRUCT_PARALLEL)
+        return false;
+    for (guint i = 0; i < answer->names->len; i++)
+        if (!g_str_equal(answer->names->pdata[i], construct_name(CONSTRUCT_PARALLEL + i)))
+            return false;
+    for (guint i = 0; i < answer->probes->len; i++) {
+        union site_cookie cookie = g_array_index(answer->probes, struct planned_probe, i).cookie;
+        if ((cookie.actions & SITE_ENTERS) && !is_entry_valid(cookie))
+            return false;
+    }
+    return true;
 }
 
 static void adopt(const struct probe_kit *kit, G_GNUC_UNUSED const struct probed_file *file)
@@ -104,6 +136,7 @@ const struct probe_family openmp_family = {
     .program = program,
     .find_files = find_files,
     .names_file = openmp_is_runtime,
+    .accepts = accepts,
     .plan = plan,
     .adopt = adopt,
     .resolve = resolve,

@@ -79,7 +79,7 @@ static uint64_t address_of(const struct planning *planning, const char *name)
     return 0;
 }
 
-static guint planned_function(uint8_t site)
+guint openmp_planned_function(uint8_t site)
 {
     return site < CONSTRUCTS ? site - CONSTRUCT_PARALLEL : 0;
 }
@@ -103,7 +103,7 @@ static void add_probe(const struct runtime_planning *work, struct placed_probe p
 
 static void add_site(const struct runtime_planning *work, uint64_t address, uint8_t site)
 {
-    add_probe(work, (struct placed_probe){address, SITE_ENTERS, site}, planned_function(site));
+    add_probe(work, (struct placed_probe){address, SITE_ENTERS, site}, openmp_planned_function(site));
 }
 
 /* One that the kernel emulates saves a single step. */
@@ -163,12 +163,12 @@ static bool add_placed(struct runtime_planning *work, const struct placement *pl
         return false;
     add_probe(work,
               (struct placed_probe){probes->address, probes->actions & (SITE_ENTERS | SITE_IS_STEPPED), site},
-              planned_function(site));
+              openmp_planned_function(site));
     for (guint i = 1; needs_exits && i < placement->probes->len; i++) {
         if (site == OPENMP_INVOKES)
             add_site(work, probes[i].address, OPENMP_INVOCATION_RETURNS);
         else
-            add_probe(work, probes[i], planned_function(site));
+            add_probe(work, probes[i], openmp_planned_function(site));
     }
     work->sees_workers |= site == OPENMP_INVOKES;
     return site != OPENMP_GNU_FORK || add_calls(work, code_function(work->code, function), false);

@@ -1,6 +1,7 @@
 #include "openmp/region_names.h"
 
 #include "base/io.h"
+#include "base/message.h"
 #include "openmp/planner.h"
 #include "probes/family.h"
 #include "probes/mapped_files.h"
@@ -56,7 +57,12 @@ static struct probe_plan *read_names(const GArray *questions)
         g_ptr_array_add(patterns, g_memdup2(&pattern, sizeof pattern));
     }
     struct plan_request request = {.file = file, .path = all->mapping->path, .patterns = patterns};
-    return file < 0 ? NULL : plan_make(&request, NULL);
+    g_autoptr(GError) error = NULL;
+    struct probe_plan *plan = file < 0 ? NULL : plan_try(&request, &error);
+    if (error)
+        message_warning("parallel regions in %s are named by their offsets: %s", request.path,
+                        error->message);
+    return plan;
 }
 
 static bool is_same_file(const struct mapping_report *one, const struct mapping_report *other)
@@ -91,10 +97,9 @@ static void answer_questions(G_GNUC_UNUSED void *job, void *names)
         const struct question *question = &g_array_index(questions, struct question, i);
         g_autofree char *file = g_path_get_basename(question->mapping->path);
         answer(names, question->region,
-               plan && i < plan->names->len
-                   ? g_strdup(plan->names->pdata[i])
-                   : g_strdup_printf("%s+0x%" G_GINT64_MODIFIER "x", file,
-                                     offset_in(&question->mapping->report, question->sighting.function)));
+               plan ? g_strdup(plan->names->pdata[i])
+                    : g_strdup_printf("%s+0x%" G_GINT64_MODIFIER "x", file,
+                                      offset_in(&question->mapping->report, question->sighting.function)));
         g_free(question->mapping);
     }
     g_clear_pointer(&plan, plan_free);

@@ -7,12 +7,15 @@
 
 #include "base/io.h"
 #include "sandbox/parse.h"
+#include "stacks/debug_requests.h"
 #include "stacks/identity.h"
 
 static struct {
     uid_t uid;      /* that the recorded processes run as; 0 when that is not known */
     bool is_served; /* the trace is this user's, and must show nothing that they could not read */
 } recorded;
+
+static unsigned downloads_per_job;
 
 void binary_access_configure(const struct record_config *config)
 {
@@ -24,6 +27,7 @@ void binary_access_configure(const struct record_config *config)
     recorded.is_served = config->cluster.for_user;
     recorded.uid = recorded.is_served ? config->cluster.account.uid : user.uid;
     account_clear(&user);
+    downloads_per_job = config->dwarf == DWARF_FULL && !recorded.is_served ? DOWNLOADS_PER_BINARY : 0;
 }
 
 int binary_access_open(const char *path)
@@ -81,9 +85,10 @@ GBytes *binary_access_run(const struct sandbox_job *job, int file, const char *p
                           const struct sandbox_limits *limits, GError **error)
 {
     struct reading reading = {file, path};
+    struct debug_server server = {open_for_job, &reading, downloads_per_job};
     struct sandbox_call call = {
         .job = job,
-        .access = {.files = {file}, .file_count = 1, .open = open_for_job, .context = &reading},
+        .access = {.files = {file}, .file_count = 1, .open = debug_request_serve, .context = &server},
         .limits = *limits,
         .author = parse_author_of(file),
     };

@@ -4,7 +4,7 @@
 #include "sandbox/sandbox.h"
 #include "sources/config.h"
 
-/* Names the users of -u, -U and --for-user. Call it before other threads use this module. */
+/* Takes note of -u, -U, --for-user and --dwarf. Call it before other threads use this module. */
 void binary_access_configure(const struct record_config *config);
 
 /*

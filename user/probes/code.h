@@ -1,4 +1,4 @@
-/* The control flow of a binary's functions. Call this in isolation. */
+/* The control flow of a binary's functions. Call this in a sandbox. */
 #pragma once
 
 #include "probes/instruction.h"

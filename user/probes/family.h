@@ -9,7 +9,9 @@
 
 struct bpf_program;
 struct planning;
+struct plan_request;
 struct probe_kit;
+struct probe_plan;
 struct probed_file;
 struct tracer_bpf;
 struct traps;
@@ -29,10 +31,12 @@ struct probe_family {
     /* For a file that a recorded process maps. */
     bool (*names_file)(const char *path);
     bool (*selects)(const char *symbol);
+    /* Its part of plan_is_valid(), once the rest has passed: all that only it and its BPF program rely on. */
+    bool (*accepts)(const struct probe_plan *plan, const struct plan_request *request);
 
     /* The rest is optional. */
 
-    /* In place of `selects`; in isolation. */
+    /* In place of `selects`; in the planner's sandbox. */
     void (*plan)(struct planning *planning);
     /* The file's functions have their numbers, and are about to be attached. On any thread. */
     void (*adopt)(const struct probe_kit *kit, const struct probed_file *file);
@@ -40,7 +44,7 @@ struct probe_family {
     bool (*is_essential)(const char *name);
     /* For a number that it has reserved: the planned function whose probes serve it, or 0; and its traps. */
     uint32_t (*resolve)(const struct tracer_bpf *bpf, uint32_t function, struct traps *traps);
-    /* Appends to the plan's facts what `adopt` must know of the binary; in isolation. */
+    /* Appends to the plan's facts what `adopt` must know of the binary; in the planner's sandbox. */
     void (*examine)(struct planning *planning);
 };
 

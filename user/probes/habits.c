@@ -45,6 +45,15 @@ static const char *const spawning[] = {
     "posix_spawn", "posix_spawnp", "wordexp", "execl",   "execle",       "execlp",    "execv",  "execve",
     "execveat",    "execvp",       "execvpe", "fexecve", "pthread_exit", "thrd_exit", NULL};
 
+bool habits_depend_on(const char *import)
+{
+    const char *const *const lists[] = {switching, handling, unwinding, calling_back, spawning};
+    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
+        if (g_strv_contains(lists[i], import))
+            return true;
+    return false;
+}
+
 static bool imports_any(const struct linkage *linkage, const char *const *names)
 {
     for (; *names; names++)

@@ -15,4 +15,7 @@ struct habits {
     bool stays_alone;
 };
 
+/* Whether importing this name bears on any of them. */
+bool habits_depend_on(const char *import);
+
 struct habits habits_of(const struct linkage *linkage);

@@ -1,6 +1,7 @@
 #include "probes/image.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/message.h"
@@ -9,6 +10,8 @@
 bool image_open(struct image *image, int file, GError **error)
 {
     *image = (struct image){.file = file, .segments = g_array_new(FALSE, FALSE, sizeof(GElf_Phdr))};
+    struct stat status;
+    image->file_size = fstat(file, &status) == 0 ? (uint64_t)status.st_size : 0;
     const GElf_Ehdr *header = &image->sections.header;
     if (!elf_sections_open(&image->sections, file))
         return fail(error, "it is no ELF file.\nFor a script, name its interpreter.");
@@ -37,7 +40,7 @@ bool image_offset(const struct image *image, uint64_t address, uint32_t flags, u
         const GElf_Phdr *segment = &g_array_index(image->segments, GElf_Phdr, i);
         if (address - segment->p_vaddr < segment->p_filesz && (segment->p_flags & flags) == flags) {
             *offset = address - segment->p_vaddr + segment->p_offset;
-            return true;
+            return *offset < image->file_size;
         }
     }
     return false;

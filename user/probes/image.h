@@ -1,4 +1,4 @@
-/* An ELF file as it would lie in memory. Addresses are those that objdump shows. */
+/* An ELF file as it would lie in memory. Addresses are those that objdump shows. For a sandbox only. */
 #pragma once
 
 #include <glib.h>
@@ -7,6 +7,7 @@
 
 struct image {
     int file;
+    uint64_t file_size;
     struct elf_sections sections;
     GArray *segments;
     bool has_interpreter;

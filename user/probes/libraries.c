@@ -1,19 +1,18 @@
 #include "probes/libraries.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/kernel_files.h"
-#include "probes/image.h"
-#include "stacks/identity.h"
+#include "probes/binary_access.h"
+#include "probes/dynamic_info.h"
 
 #define CACHE_PATH "/etc/ld.so.cache"
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
 
 enum {
-    LINKED_FILES_MAX = 512
+    LINKED_NAMES_MAX = 512
 };
 
 struct cache_header {
@@ -29,7 +28,7 @@ struct cache_entry {
     uint32_t unused[3];
 };
 
-/* In the dynamic linker's order of preference. */
+/* In the dynamic linker's order of preference. Only root writes this file, which our own start relied on. */
 static GPtrArray *read_cache(void)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
@@ -51,85 +50,88 @@ static GPtrArray *read_cache(void)
     return paths;
 }
 
-static bool is_native(const char *path)
+static void add_once(GPtrArray *paths, const char *path)
 {
-    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, path);
-    if (file < 0)
-        return false;
-    struct image image;
-    bool native = image_open(&image, file, NULL);
-    image_close(&image);
-    return native;
+    if (!g_ptr_array_find_with_equal_func(paths, path, g_str_equal, NULL))
+        g_ptr_array_add(paths, g_strdup(path));
 }
 
-static bool add_real_path(GPtrArray *paths, const char *path)
+static void add_real_path(GPtrArray *paths, const char *path)
 {
-    g_autofree char *real = path ? realpath(path, NULL) : NULL;
-    if (!real)
-        return false;
-    if (!g_ptr_array_find_with_equal_func(paths, real, g_str_equal, NULL))
-        g_ptr_array_add(paths, g_steal_pointer(&real));
-    return true;
+    g_autofree char *real = binary_access_resolve(path);
+    if (real)
+        add_once(paths, real);
 }
 
-static bool add_from_folders(GPtrArray *paths, const char *folders, const char *name)
+/* As execvp() finds it, but also on a home that is closed to root. Otherwise -1. */
+static int open_program(const char *name)
 {
-    g_auto(GStrv) list = g_strsplit(folders, ":", -1);
-    for (char **folder = list; *folder; folder++) {
-        g_autofree char *path = g_build_filename(**folder ? *folder : ".", name, NULL);
-        if (is_native(path))
-            return add_real_path(paths, path);
+    const char *list = strchr(name, '/') ? ":" : g_getenv("PATH");
+    g_auto(GStrv) folders = g_strsplit(list ? list : "/bin:/usr/bin", ":", -1);
+    for (char **folder = folders; *folder; folder++) {
+        g_autofree char *path = g_build_filename(*folder, name, NULL);
+        int file = binary_access_open(path);
+        struct stat status;
+        if (file >= 0 && fstat(file, &status) == 0 && (status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+            return file;
+        io_close(&file);
+        if (strchr(name, '/'))
+            break;
     }
-    return false;
+    return -1;
 }
 
 /* What the dynamic linker carries from one file to the next. */
 struct search {
     GPtrArray *cache;
-    GHashTable *loaded; /* names, each of which is looked for once */
-    char *program_rpath;
+    GPtrArray *library_path;
+    GPtrArray *files;  /* their struct dynamic_info, the program's first */
+    GHashTable *names; /* each of which is looked for once */
 };
 
-static bool add_needed(GPtrArray *paths, const struct search *search, const char *folders, const char *name)
+static const struct dynamic_info *try_path(const char *path)
 {
-    if (!g_hash_table_add(search->loaded, g_strdup(name)))
-        return true;
+    AUTO_CLOSE int file = binary_access_open_named(path);
+    return dynamic_info_read(file);
+}
+
+static const struct dynamic_info *try_folders(const GPtrArray *folders, const char *name)
+{
+    const struct dynamic_info *found = NULL;
+    for (guint i = 0; !found && i < folders->len; i++) {
+        g_autofree char *path = g_build_filename(folders->pdata[i], name, NULL);
+        found = try_path(path);
+    }
+    return found;
+}
+
+static const struct dynamic_info *find_needed(const struct search *search, const struct dynamic_info *asker,
+                                              const char *name)
+{
     if (strchr(name, '/'))
-        return add_real_path(paths, name);
-    if (add_from_folders(paths, folders, name))
-        return true;
+        return try_path(name);
+    const struct dynamic_info *program = search->files->pdata[0];
+    const GPtrArray *lists[] = {asker->rpath, asker->has_runpath || asker == program ? NULL : program->rpath,
+                                search->library_path, asker->runpath};
+    const struct dynamic_info *found = NULL;
+    for (size_t i = 0; !found && i < G_N_ELEMENTS(lists); i++)
+        found = lists[i] ? try_folders(lists[i], name) : NULL;
     g_autofree char *suffix = g_strconcat("/", name, NULL);
-    for (guint i = 0; i < search->cache->len; i++)
-        if (g_str_has_suffix(search->cache->pdata[i], suffix) && is_native(search->cache->pdata[i]))
-            return add_real_path(paths, search->cache->pdata[i]);
-    return false;
+    for (guint i = 0; !found && i < search->cache->len; i++)
+        found = g_str_has_suffix(search->cache->pdata[i], suffix) ? try_path(search->cache->pdata[i]) : NULL;
+    return found;
 }
 
-/* NULL when the file has no such list. */
-static char *read_folders(struct image *image, int64_t tag, const char *path)
+static bool add_needed(struct search *search, const struct dynamic_info *asker, const char *name)
 {
-    g_auto(GStrv) lists = image_dynamic_strings(image, tag);
-    if (!lists[0])
-        return NULL;
-    g_autofree char *origin = g_path_get_dirname(path);
-    GString *expanded = g_string_new(lists[0]);
-    g_string_replace(expanded, "${ORIGIN}", origin, 0);
-    g_string_replace(expanded, "$ORIGIN", origin, 0);
-    return g_string_free(expanded, FALSE);
-}
-
-static char *search_folders(struct search *search, struct image *image, const char *path, bool is_program)
-{
-    g_autofree char *after = read_folders(image, DT_RUNPATH, path);
-    g_autofree char *before = after ? NULL : read_folders(image, DT_RPATH, path);
-    if (is_program)
-        search->program_rpath = g_steal_pointer(&before);
-    const char *lists[] = {before, after ? NULL : search->program_rpath, g_getenv("LD_LIBRARY_PATH"), after};
-    GString *folders = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
-        if (lists[i] && lists[i][0])
-            g_string_append_printf(folders, "%s%s", folders->len ? ":" : "", lists[i]);
-    return g_string_free(folders, FALSE);
+    if (g_hash_table_size(search->names) == LINKED_NAMES_MAX)
+        return false;
+    if (!g_hash_table_add(search->names, (char *)name))
+        return true;
+    const struct dynamic_info *found = find_needed(search, asker, name);
+    if (found && !g_ptr_array_find(search->files, found, NULL))
+        g_ptr_array_add(search->files, (void *)found);
+    return found;
 }
 
 static bool is_part_of_libc(const char *path)
@@ -143,22 +145,17 @@ static bool is_part_of_libc(const char *path)
     return false;
 }
 
-static void add_dependencies(struct linkage *linkage, struct search *search, guint index, struct image *image)
+static void add_file(struct linkage *linkage, struct search *search, const struct dynamic_info *file)
 {
-    const char *path = linkage->paths->pdata[index];
-    g_autofree char *folders = search_folders(search, image, path, index == 0);
-    g_auto(GStrv) needed = image_dynamic_strings(image, DT_NEEDED);
-    for (char **name = needed; *name; name++)
-        linkage->is_complete &=
-            linkage->paths->len < LINKED_FILES_MAX && add_needed(linkage->paths, search, folders, *name);
-    if (index == 0)
-        linkage->is_complete &= image->has_interpreter && needed[0];
-    else if (is_part_of_libc(path))
+    bool is_program = !linkage->paths->len;
+    g_ptr_array_add(linkage->paths, g_strdup(file->path));
+    for (guint i = 0; i < file->needed->len; i++)
+        linkage->is_complete &= add_needed(search, file, file->needed->pdata[i]);
+    if (!is_program && is_part_of_libc(file->path))
         return;
-    linkage->has_only_libc &= index == 0;
-    g_auto(GStrv) imports = image_imports(image);
-    for (char **name = imports; *name; name++)
-        g_hash_table_add(linkage->imports, g_strdup(*name));
+    linkage->has_only_libc &= is_program;
+    for (guint i = 0; i < file->imports->len; i++)
+        g_hash_table_add(linkage->imports, g_strdup(file->imports->pdata[i]));
 }
 
 void linkage_read(struct linkage *linkage, const char *command)
@@ -168,24 +165,21 @@ void linkage_read(struct linkage *linkage, const char *command)
         .imports = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .has_only_libc = true,
     };
-    g_autofree char *program = command ? g_find_program_in_path(command) : NULL;
-    if (!add_real_path(linkage->paths, program))
+    AUTO_CLOSE int file = command ? open_program(command) : -1;
+    const struct dynamic_info *program = dynamic_info_read(file);
+    if (!program)
         return;
-    linkage->is_complete = !g_getenv("LD_PRELOAD") && !g_getenv("LD_AUDIT") &&
-                           !g_file_test("/etc/ld.so.preload", G_FILE_TEST_EXISTS);
-    struct search search = {read_cache(), g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL), NULL};
-    for (guint i = 0; i < linkage->paths->len; i++) {
-        AUTO_CLOSE int file = file_open_regular(AT_FDCWD, linkage->paths->pdata[i]);
-        struct image image;
-        if (image_open(&image, file, NULL))
-            add_dependencies(linkage, &search, i, &image);
-        else
-            linkage->is_complete = false;
-        image_close(&image);
-    }
-    g_ptr_array_unref(search.cache);
-    g_hash_table_unref(search.loaded);
-    g_free(search.program_rpath);
+    linkage->is_complete = program->has_interpreter && program->needed->len && !g_getenv("LD_PRELOAD") &&
+                           !g_getenv("LD_AUDIT") && !g_file_test("/etc/ld.so.preload", G_FILE_TEST_EXISTS);
+    g_autoptr(GPtrArray) cache = read_cache();
+    g_autoptr(GPtrArray) library_path = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) files = g_ptr_array_new();
+    g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
+    folders_split(library_path, g_getenv("LD_LIBRARY_PATH"));
+    g_ptr_array_add(files, (void *)program);
+    struct search search = {cache, library_path, files, names};
+    for (guint i = 0; i < files->len; i++)
+        add_file(linkage, &search, files->pdata[i]);
 }
 
 void linkage_clear(struct linkage *linkage)
@@ -194,11 +188,21 @@ void linkage_clear(struct linkage *linkage)
     g_hash_table_unref(linkage->imports);
 }
 
-static void add_named(GPtrArray *found, const struct probe_pattern *pattern, const GPtrArray *paths)
+/* Takes over the descriptor, which may be -1. */
+static void add_match(GPtrArray *found, int file, bool must_be_native)
+{
+    g_autofree char *path = !must_be_native || dynamic_info_read(file) ? binary_access_path_of(file) : NULL;
+    if (path)
+        add_once(found, path);
+    io_close(&file);
+}
+
+static void add_named(GPtrArray *found, const struct probe_pattern *pattern, const GPtrArray *paths,
+                      bool must_be_native)
 {
     for (guint i = 0; i < paths->len; i++)
-        if (pattern_names_file(pattern, paths->pdata[i]) && is_native(paths->pdata[i]))
-            add_real_path(found, paths->pdata[i]);
+        if (pattern_names_file(pattern, paths->pdata[i]))
+            add_match(found, binary_access_open(paths->pdata[i]), must_be_native);
 }
 
 static GPtrArray *list_library_path(void)
@@ -214,22 +218,32 @@ static GPtrArray *list_library_path(void)
     return paths;
 }
 
-GPtrArray *libraries_find(const struct probe_pattern *pattern, const struct linkage *linkage)
+static GPtrArray *find(const struct probe_pattern *pattern, const struct linkage *linkage,
+                       bool must_be_native)
 {
     GPtrArray *found = g_ptr_array_new_with_free_func(g_free);
     if (strchr(pattern->binary, '/')) {
         add_real_path(found, pattern->binary);
         return found;
     }
-    add_named(found, pattern, linkage->paths);
-    g_autofree char *program = found->len ? NULL : g_find_program_in_path(pattern->binary);
-    if (program && is_native(program))
-        add_real_path(found, program);
-    g_autoptr(GPtrArray) nearby = list_library_path();
-    g_autoptr(GPtrArray) cache = read_cache();
+    if (linkage)
+        add_named(found, pattern, linkage->paths, must_be_native);
     if (!found->len)
-        add_named(found, pattern, nearby);
-    if (!found->len)
-        add_named(found, pattern, cache);
+        add_match(found, open_program(pattern->binary), must_be_native);
+    GPtrArray *(*const listers[])(void) = {list_library_path, read_cache};
+    for (size_t i = 0; !found->len && i < G_N_ELEMENTS(listers); i++) {
+        g_autoptr(GPtrArray) paths = listers[i]();
+        add_named(found, pattern, paths, must_be_native);
+    }
     return found;
+}
+
+GPtrArray *libraries_find(const struct probe_pattern *pattern, const struct linkage *linkage)
+{
+    return find(pattern, linkage, true);
+}
+
+GPtrArray *libraries_find_unread(const struct probe_pattern *pattern)
+{
+    return find(pattern, NULL, false);
 }

@@ -1,16 +1,15 @@
 #include "probes/listing.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "probes/binary_access.h"
 #include "probes/kernel_functions.h"
 #include "probes/kernel_probes.h"
 #include "probes/libraries.h"
 #include "probes/plan.h"
-#include "stacks/identity.h"
 
 static void list_kernel(const struct probe_pattern *pattern, GString *text)
 {
@@ -32,20 +31,11 @@ static void list_kernel(const struct probe_pattern *pattern, GString *text)
                         "lack the privileges to tell.");
 }
 
-static GPtrArray *find_binaries(const struct probe_pattern *pattern)
-{
-    struct linkage none;
-    linkage_read(&none, NULL);
-    GPtrArray *paths = libraries_find(pattern, &none);
-    linkage_clear(&none);
-    return paths;
-}
-
 static bool list_binaries(const GPtrArray *paths, const GPtrArray *patterns, GString *text, GError **error)
 {
     for (guint i = 0; i < paths->len; i++) {
         const char *path = paths->pdata[i];
-        AUTO_CLOSE int file = file_open_regular(AT_FDCWD, path);
+        AUTO_CLOSE int file = binary_access_open(path);
         if (file < 0)
             return fail(error, "cannot read '%s'.\nCheck that it is a file, and its permissions.", path);
         g_autofree char *lines =
@@ -75,9 +65,9 @@ static unsigned take_kinds(const char **text)
 /* What --uprobe or --usdt would say, with the nearest names. */
 static char *explain_no_match(const char *path, const GPtrArray *patterns)
 {
-    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, path);
+    AUTO_CLOSE int file = binary_access_open(path);
     struct probe_plan *plan =
-        plan_make(&(struct plan_request){.file = file, .path = path, .patterns = patterns}, NULL);
+        plan_try(&(struct plan_request){.file = file, .path = path, .patterns = patterns}, NULL);
     if (!plan)
         return NULL;
     guint index = pattern_has_provider(patterns->pdata[0]) ? patterns->len - 1 : 0;
@@ -99,7 +89,7 @@ static bool collect(const char *text, GString *lines, char **advice, GError **er
             g_ptr_array_add(patterns, pattern);
     }
     const struct probe_pattern *first = patterns->len ? patterns->pdata[0] : NULL;
-    g_autoptr(GPtrArray) paths = first ? find_binaries(first) : g_ptr_array_new();
+    g_autoptr(GPtrArray) paths = first ? libraries_find(first, NULL) : g_ptr_array_new();
     if (!list_binaries(paths, patterns, lines, error))
         return false;
     if (first && !paths->len && (strchr(first->binary, '/') || !(kinds & (1U << PATTERN_KERNEL))))

@@ -1,26 +1,24 @@
 #include "probes/plan.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "base/kernel_files.h"
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "probes/plan_parts.h"
-#include "stacks/isolation.h"
+#include "probes/binary_access.h"
+#include "probes/plan_check.h"
+#include "probes/plan_packing.h"
+#include "probes/planner.h"
 
-/* A fault, or the plan. Texts are byte strings, as names need not be UTF-8. */
-#define RESULT_TYPE "(ayaayuayayaayaayay)"
+SANDBOX_JOB(planner_job, planner_run);
 
-enum {
-    NAMES_IN_BRIEF = 5
-};
+static const struct sandbox_limits plain_limits = {.milliseconds = 60000, .memory_bytes = 4096 * MIB};
+/* Shorter, as a second attempt may follow. */
+static const struct sandbox_limits dwarf_limits = {.milliseconds = 30000, .memory_bytes = 4096 * MIB};
 
-static const struct isolation_limits limits = {.milliseconds = 60000, .memory_bytes = 4096 * MIB};
-
-static struct probe_plan *plan_new(void)
+struct probe_plan *plan_new(void)
 {
     struct probe_plan *plan = g_new(struct probe_plan, 1);
     *plan = (struct probe_plan){
@@ -45,163 +43,104 @@ void plan_free(struct probe_plan *plan)
     g_free(plan);
 }
 
-void planning_fail(struct planning *planning, guint pattern, char *text)
-{
-    g_free(planning->plan->failures->pdata[pattern]);
-    planning->plan->failures->pdata[pattern] = text;
-}
-
-char *names_in_brief(const GPtrArray *names)
-{
-    GString *text = g_string_new(NULL);
-    for (guint i = 0; i < MIN(names->len, NAMES_IN_BRIEF); i++)
-        g_string_append_printf(text, "%s%s", i ? ", " : "", (const char *)names->pdata[i]);
-    if (names->len > NAMES_IN_BRIEF)
-        g_string_append_printf(text, " and %u more", names->len - NAMES_IN_BRIEF);
-    return g_string_free(text, FALSE);
-}
-
-static GVariant *pack_texts(const GPtrArray *texts)
-{
-    return g_variant_new_bytestring_array((const char *const *)texts->pdata, texts->len);
-}
-
-static GVariant *pack_array(GArray *array)
-{
-    return g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, array->data,
-                                     (gsize)array->len * g_array_get_element_size(array), 1);
-}
-
-static void unpack_texts(GVariant *result, gsize index, GPtrArray *texts)
-{
-    g_autoptr(GVariant) child = g_variant_get_child_value(result, index);
-    g_autofree const char **list = g_variant_get_bytestring_array(child, NULL);
-    for (const char **text = list; *text; text++)
-        g_ptr_array_add(texts, g_strdup(*text));
-}
-
-static void unpack_array(GVariant *result, gsize index, GArray *array)
-{
-    g_autoptr(GVariant) child = g_variant_get_child_value(result, index);
-    gsize size = 0;
-    const void *bytes = g_variant_get_fixed_array(child, &size, 1);
-    g_array_append_vals(array, bytes, (guint)(size / g_array_get_element_size(array)));
-}
-
-struct job {
-    const struct plan_request *request;
-    void (*fill)(struct planning *planning);
+/* Has a plan or a refusal. With neither, `loss` says what became of the planner. */
+struct outcome {
+    struct probe_plan *plan;
+    char *refusal;
+    GError *loss;
 };
 
-static GBytes *run_job(void *context)
+static void outcome_clear(struct outcome *outcome)
 {
-    const struct job *job = context;
-    struct probe_plan *plan = plan_new();
-    struct planning planning = {.request = job->request, .plan = plan};
-    for (guint i = 0; i < job->request->patterns->len; i++)
-        g_ptr_array_add(plan->failures, g_strdup(""));
-    g_autoptr(GError) error = NULL;
-    if (image_open(&planning.image, job->request->file, &error)) {
-        symbol_list_read(&planning.symbols, &planning.image, job->request->path);
-        job->fill(&planning);
-        symbol_list_clear(&planning.symbols);
-    }
-    image_close(&planning.image);
-    g_autoptr(GVariant) result = g_variant_ref_sink(
-        g_variant_new("(^ay@aayu@ay@ay@aay@aay@ay)", error ? error->message : "", pack_texts(plan->names),
-                      plan->function_count, pack_array(plan->probes), pack_array(plan->markers),
-                      pack_texts(plan->notices), pack_texts(plan->failures), pack_array(plan->facts)));
-    plan_free(plan);
-    return g_variant_get_data_as_bytes(result);
+    g_clear_pointer(&outcome->plan, plan_free);
+    g_clear_pointer(&outcome->refusal, g_free);
+    g_clear_error(&outcome->loss);
 }
 
-/* The planner's arguments. */
-enum {
-    ARGUMENT_TASK,
-    ARGUMENT_PATH,
-    ARGUMENT_ALLOWS_RETURN_PROBES,
-    ARGUMENT_TRUSTS_IMPORTS,
-    ARGUMENT_DWARF,
-    ARGUMENT_PATTERNS
-};
-/* Those of each pattern. */
-enum {
-    PATTERN_KIND,
-    PATTERN_TEXT,
-    PATTERN_BINARY,
-    PATTERN_GLOB,
-    PATTERN_WORDS
-};
+#define AUTO_OUTCOME __attribute__((cleanup(outcome_clear)))
 
-static GStrv spell_request(const char *task, const struct plan_request *request)
+/* It tells apart the namesakes among the functions of --uprobe. */
+static bool may_read_dwarf(const struct plan_request *request)
 {
-    g_autoptr(GStrvBuilder) words = g_strv_builder_new();
-    g_autofree char *dwarf = g_strdup_printf("%d", (int)request->dwarf);
-    g_strv_builder_add_many(words, PROGRAM_NAME, PLANNER_WORD, task, request->path,
-                            request->allows_return_probes ? "yes" : "", request->trusts_imports ? "yes" : "",
-                            dwarf, NULL);
-    for (guint i = 0; i < request->patterns->len; i++) {
-        const struct probe_pattern *pattern = request->patterns->pdata[i];
-        g_autofree char *kind = g_strdup_printf("%d", (int)pattern->kind);
-        g_strv_builder_add_many(words, kind, pattern->text, pattern->binary ? pattern->binary : "",
-                                pattern->glob, NULL);
-    }
-    return g_strv_builder_end(words);
+    for (guint i = 0; i < request->patterns->len; i++)
+        if (((const struct probe_pattern *)request->patterns->pdata[i])->kind == PATTERN_FUNCTION)
+            return request->dwarf != DWARF_NONE;
+    return false;
 }
 
-static struct probe_plan *run_isolated(const char *task, const struct plan_request *request, GError **error)
+static struct outcome ask_planner(enum plan_task task, const struct plan_request *request)
 {
-    g_autoptr(GError) failure = NULL;
-    g_auto(GStrv) arguments = spell_request(task, request);
-    g_autoptr(GBytes) bytes = isolation_spawn(arguments, request->file, &limits, &failure);
-    if (!bytes) {
-        fail(error, "its symbols cannot be read, as %s.\nCheck the file with readelf.", failure->message);
-        return NULL;
-    }
-    g_autoptr(GVariant) result =
-        g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(RESULT_TYPE), bytes, FALSE));
-    const char *fault = NULL;
-    g_variant_get_child(result, 0, "^&ay", &fault);
-    if (fault[0]) {
-        fail(error, "%s", fault);
-        return NULL;
-    }
-    struct probe_plan *plan = plan_new();
-    unpack_texts(result, 1, plan->names);
-    g_variant_get_child(result, 2, "u", &plan->function_count);
-    unpack_array(result, 3, plan->probes);
-    unpack_array(result, 4, plan->markers);
-    unpack_texts(result, 5, plan->notices);
-    unpack_texts(result, 6, plan->failures);
-    unpack_array(result, 7, plan->facts);
-    return plan;
+    struct outcome outcome = {0};
+    g_autoptr(GBytes) packed = plan_request_pack(task, request);
+    const struct sandbox_limits *limits = may_read_dwarf(request) ? &dwarf_limits : &plain_limits;
+    g_autoptr(GBytes) answer =
+        binary_access_run(&planner_job, request->file, request->path, packed, limits, &outcome.loss);
+    if (!answer)
+        return outcome;
+    const char *refusal = NULL;
+    struct probe_plan *plan = plan_unpack(answer, request, task, &refusal);
+    struct stat status = {0};
+    fstat(request->file, &status);
+    if (plan && refusal[0])
+        outcome.refusal = g_strdup(refusal);
+    else if (plan && (task == TASK_LIST || plan_is_valid(plan, request, (uint64_t)status.st_size)))
+        outcome.plan = g_steal_pointer(&plan);
+    else
+        fail(&outcome.loss, "it gave an invalid answer");
+    g_clear_pointer(&plan, plan_free);
+    return outcome;
 }
 
-static void fill_plan(struct planning *planning)
+static struct probe_plan *take_plan(struct outcome *outcome, GError **error)
 {
-    plan_functions(planning);
-    planning->plan->function_count = planning->plan->names->len;
-    plan_markers(planning);
+    if (outcome->refusal)
+        fail(error, "%s", outcome->refusal);
+    else if (outcome->loss)
+        fail(error, "a process was to read it, but %s.\nCheck the file with readelf.",
+             outcome->loss->message);
+    return g_steal_pointer(&outcome->plan);
+}
+
+struct probe_plan *plan_try(const struct plan_request *request, GError **error)
+{
+    AUTO_OUTCOME struct outcome outcome = ask_planner(TASK_PLAN, request);
+    return take_plan(&outcome, error);
+}
+
+/* Damaged DWARF must cost no probes. */
+static void retry_without_dwarf(struct outcome *outcome, struct plan_request request)
+{
+    g_autoptr(GError) first_loss = g_steal_pointer(&outcome->loss);
+    request.dwarf = DWARF_NONE;
+    *outcome = ask_planner(TASK_PLAN, &request);
+    if (outcome->plan)
+        g_ptr_array_add(outcome->plan->notices,
+                        g_strdup_printf("probed functions of one name in %s are told apart without its debug "
+                                        "information: a process was to read that, but %s.",
+                                        request.path, first_loss->message));
 }
 
 struct probe_plan *plan_make(const struct plan_request *request, GError **error)
 {
-    return run_isolated("plan", request, error);
-}
-
-static void fill_list(struct planning *planning)
-{
-    const GPtrArray *patterns = planning->request->patterns;
-    for (guint i = 0; i < patterns->len; i++) {
-        const struct probe_pattern *pattern = patterns->pdata[i];
-        (pattern->kind == PATTERN_MARKER ? list_markers : list_functions)(planning, pattern,
-                                                                          planning->plan->names);
-    }
+    AUTO_OUTCOME struct outcome outcome = ask_planner(TASK_PLAN, request);
+    if (outcome.loss && may_read_dwarf(request))
+        retry_without_dwarf(&outcome, *request);
+    if (!outcome.loss)
+        return take_plan(&outcome, error);
+    struct probe_plan *plan = plan_new();
+    for (guint i = 0; i < request->patterns->len; i++)
+        g_ptr_array_add(plan->failures, g_strdup(""));
+    g_ptr_array_add(
+        plan->notices,
+        g_strdup_printf("%s is not probed, and its calls are missing: a process was to read it, but %s.",
+                        request->path, outcome.loss->message));
+    return plan;
 }
 
 char *plan_list(const struct plan_request *request, GError **error)
 {
-    struct probe_plan *plan = run_isolated("list", request, error);
+    AUTO_OUTCOME struct outcome outcome = ask_planner(TASK_LIST, request);
+    struct probe_plan *plan = take_plan(&outcome, error);
     if (!plan)
         return NULL;
     g_ptr_array_sort(plan->names, compare_strings);
@@ -213,27 +152,4 @@ char *plan_list(const struct plan_request *request, GError **error)
     }
     plan_free(plan);
     return g_string_free(text, FALSE);
-}
-
-int planner_run(int argc, char **argv)
-{
-    if (argc < ARGUMENT_PATTERNS)
-        return EXIT_USAGE;
-    GPtrArray *patterns = g_ptr_array_new();
-    for (char **words = argv + ARGUMENT_PATTERNS; words + PATTERN_WORDS <= argv + argc;
-         words += PATTERN_WORDS) {
-        struct probe_pattern pattern = {.kind = (enum pattern_kind)strtol(words[PATTERN_KIND], NULL, 10),
-                                        .text = words[PATTERN_TEXT],
-                                        .binary = words[PATTERN_BINARY],
-                                        .glob = words[PATTERN_GLOB]};
-        g_ptr_array_add(patterns, g_memdup2(&pattern, sizeof pattern));
-    }
-    struct plan_request request = {.file = STDIN_FILENO,
-                                   .path = argv[ARGUMENT_PATH],
-                                   .patterns = patterns,
-                                   .allows_return_probes = argv[ARGUMENT_ALLOWS_RETURN_PROBES][0],
-                                   .trusts_imports = argv[ARGUMENT_TRUSTS_IMPORTS][0],
-                                   .dwarf = (enum dwarf_mode)strtol(argv[ARGUMENT_DWARF], NULL, 10)};
-    struct job job = {&request, strcmp(argv[ARGUMENT_TASK], "list") == 0 ? fill_list : fill_plan};
-    isolation_serve(run_job, &job, &limits, STDOUT_FILENO);
 }

@@ -41,13 +41,16 @@ struct plan_request {
     enum dwarf_mode dwarf; /* so that namesakes are told apart as in samples */
 };
 
-/* Reads the binary in a child process. */
-struct probe_plan *plan_make(const struct plan_request *request, GError **error);
+struct probe_plan *plan_new(void);
 void plan_free(struct probe_plan *plan);
 
-/* The lines of --list-probes for all the patterns, likewise. */
-char *plan_list(const struct plan_request *request, GError **error);
+/*
+ * Has the binary read in a sandbox, and checks the answer. Fails for a file that can take no probes. When the
+ * planner crashes, hangs or answers nonsense, the plan is empty but for a notice of that.
+ */
+struct probe_plan *plan_make(const struct plan_request *request, GError **error);
+/* Likewise, but those are failures too. */
+struct probe_plan *plan_try(const struct plan_request *request, GError **error);
 
-/* That child: this program, started with this word and then the arguments. */
-#define PLANNER_WORD "--plan-probes"
-int planner_run(int argc, char **argv);
+/* The lines of --list-probes for all the patterns. Fails as plan_try() does. */
+char *plan_list(const struct plan_request *request, GError **error);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "probes/instruction.h"
+#include "probes/plan_check.h"
 #include "probes/plan_parts.h"
 
 #define NOTE_OWNER "stapsdt"
@@ -114,7 +115,8 @@ static bool locate(const struct image *image, const struct note *note, struct pl
     g_autoptr(GArray) instructions = instructions_decode(bytes, size, note->address);
     return instructions->len && g_array_index(instructions, struct instruction, 0).flow == FLOW_PADDING &&
            image_offset(image, note->address, PF_X, &marker->offset) &&
-           (!note->semaphore || image_offset(image, note->semaphore, PF_W, &marker->semaphore));
+           (!note->semaphore || image_offset(image, note->semaphore, PF_W, &marker->semaphore)) &&
+           plan_semaphore_is_valid(marker->semaphore, image->file_size);
 }
 
 static void add_name_once(GPtrArray *names, char *name)

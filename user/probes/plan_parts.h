@@ -1,4 +1,4 @@
-/* What plan.c has done in its child process. */
+/* The parts of planner.c, all of which run in its sandbox. */
 #pragma once
 
 #include "probes/plan.h"

@@ -1,4 +1,4 @@
-/* The functions of a binary that patterns match. Call this in isolation. */
+/* The functions of a binary that patterns match. Call this in a sandbox. */
 #pragma once
 
 #include "probes/code.h"

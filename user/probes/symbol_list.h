@@ -1,4 +1,4 @@
-/* Every name that a binary has for its code, aliases included. Call this in isolation. */
+/* Every name that a binary has for its code, aliases included. Call this in a sandbox. */
 #pragma once
 
 #include "probes/image.h"

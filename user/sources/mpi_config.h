@@ -7,5 +7,5 @@
 struct mpi_config {
     bool enabled;
     bool profile;
-    GPtrArray *libraries; /* paths without symbolic links; NULL unless some were named */
+    GPtrArray *libraries; /* the values of --mpi-library, or NULL */
 };

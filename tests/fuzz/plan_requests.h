@@ -1,0 +1,45 @@
+/* Each kind of request that the recorder makes of the planner. */
+#pragma once
+
+#include "probes/family.h"
+#include "probes/plan_packing.h"
+
+#define PATH_OF_INPUT "/nonexistent/input"
+
+enum {
+    ASKS_FOR_FUNCTIONS,
+    ASKS_FOR_RETURN_PROBES,
+    ASKS_FOR_MARKERS,
+    ASKS_FOR_MISSPELT,
+    ASKS_FOR_MPI,
+    ASKS_FOR_OPENMP,
+    ASKS_FOR_REGION_NAMES,
+    REQUEST_KINDS
+};
+
+/* Appends the request's patterns to `patterns`, which must not free them. */
+static inline struct plan_request request_of_kind(unsigned kind, int file, GPtrArray *patterns)
+{
+    static struct probe_pattern all[REQUEST_KINDS][2] = {
+        [ASKS_FOR_FUNCTIONS] = {{PATTERN_FUNCTION, "input:*", "input", "*"}},
+        [ASKS_FOR_RETURN_PROBES] = {{PATTERN_FUNCTION, "input:*a*", "input", "*a*"},
+                                    {PATTERN_MARKER, "input:*", "input", "*:*"}},
+        [ASKS_FOR_MARKERS] = {{PATTERN_MARKER, "input:*", "input", "*:*"}},
+        [ASKS_FOR_MISSPELT] = {{PATTERN_FUNCTION, "input:Laef", "input", "Laef"},
+                               {PATTERN_MARKER, "input:shop:garded", "input", "shop:garded"}},
+        [ASKS_FOR_MPI] = {{PATTERN_OF_FAMILY + MPI_FAMILY, "", "", ""}},
+        [ASKS_FOR_OPENMP] = {{PATTERN_OF_FAMILY + OPENMP_FAMILY, "", "", ""}},
+        [ASKS_FOR_REGION_NAMES] = {{PATTERN_OF_FAMILY + OPENMP_FAMILY, "", "", "1200 1300"},
+                                   {PATTERN_OF_FAMILY + OPENMP_FAMILY, "", "", "4400 0"}},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(all[kind]) && all[kind][i].glob; i++)
+        g_ptr_array_add(patterns, &all[kind][i]);
+    return (struct plan_request){
+        .file = file,
+        .path = PATH_OF_INPUT,
+        .patterns = patterns,
+        .allows_return_probes = kind == ASKS_FOR_RETURN_PROBES,
+        .trusts_imports = kind == ASKS_FOR_RETURN_PROBES,
+        .dwarf = DWARF_NONE,
+    };
+}
