@@ -7,9 +7,10 @@
 #include "base/io.h"
 #include "journal/identity.h"
 #include "sources/saver.h"
-#include "stacks/debug_file.h"
+#include "stacks/debug_link.h"
 #include "stacks/demangle.h"
 #include "stacks/qualifiers.h"
+#include "stacks/symbol_reader.h"
 
 enum {
     FUNCTIONS_MOST = 8192,
@@ -158,7 +159,7 @@ static struct symbol_table *read_debug_symbols(const struct file_identity *ident
     g_autofree char *path = debug_file_path_by_build_id(identity, SYSTEM_DEBUG_DIRECTORY);
     AUTO_CLOSE int file = path ? file_open_regular(AT_FDCWD, path) : -1;
     if (file >= 0)
-        elf_symbols_read(file, add_to_table, table);
+        symbol_reader_elf(file, add_to_table, table, NULL);
     return table;
 }
 
