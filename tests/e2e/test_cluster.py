@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import re
 import select
 import shutil
 import signal
@@ -25,7 +26,7 @@ from launchers import (
     slurm_task,
 )
 from mpi_runs import MPICH, OPEN_MPI
-from recording import PATIENCE_S, PROGRAM, WORKLOADS, parse_facts, wait_until
+from recording import CHECKOUT, PATIENCE_S, PROGRAM, WORKLOADS, parse_facts, wait_until
 from traces import the
 
 pytestmark = pytest.mark.usefixtures("own_runtimes")
@@ -307,9 +308,40 @@ def test_another_user_is_neither_a_rank_nor_a_collector(tracer):
     assert contract.load(tracer.folder / "out/n1.rank1").process(pid)
 
 
-@pytest.mark.parametrize(
-    "option", ["-a", "--block-io", "--irq", "--idle", "--sysstat=processes", "-X", "-S", "--kprobe=vfs_read"]
-)
-def test_for_user_refuses_what_shows_others(tracer, option):
-    result = tracer.run("--for-user", "nobody", "--cgroup", "no-such-cgroup", option)
-    assert result.status == 2 and "would show the work of others" in result.stderr
+def for_user(tracer, *options, **more):
+    return tracer.run("--for-user", "nobody", "--cgroup", "no-such-cgroup", *options, **more)
+
+
+def test_for_user_permits_only_the_options_that_the_manual_lists(tracer):
+    table = (CHECKOUT / "docs/cluster.md").read_text().partition("| permitted with")[2].partition("\n\n")[0]
+    listed = set(re.findall(r"`(--?[\w-]+)`", table)) | {"--for-user"}
+    rows = (CHECKOUT / "docs/options.md").read_text().partition("\n## report")[0]
+    options = re.findall(r"(?m)^\| (?:`(-\w)`, )?`(--[\w-]+)(?: ([^`]+))?", rows)
+    assert len(options) > 60 and listed <= {name for option in options for name in option}
+    values = {"-U": "nobody", "--for-user": "nobody", "--container": "0123456789ab", "-p": "4194303"}
+    values |= {"-e": "cpu-clock", "-c": "100000", "--filter": "short", "--experiment": "io", "-s": "read"}
+    values |= {
+        "--uprobe": "a:b",
+        "--usdt": "a:b:c",
+        "-t": "sched:sched_switch",
+        "--dwarf": "none",
+        "-k": "tai",
+    }
+    for letter, name, kind in options:
+        if name.startswith("--list-") or name == "--version":
+            continue
+        guess = {"SIZE": "256K", "TIME": "1s", "DURATION": "1s"}.get(kind, "1")
+        result = for_user(tracer, *([name, values.get(letter or name, guess)] if kind else [name]))
+        if {letter, name} & listed:
+            assert result.status and "does not permit" not in result.stderr, name
+        else:
+            assert result.status == 2 and f"--for-user does not permit {name}," in result.stderr, (
+                result.stderr
+            )
+
+
+def test_for_user_refuses_sources_that_no_option_of_their_own_turns_on(tracer):
+    result = for_user(tracer, "-e", "sched:sched_switch")
+    assert result.status == 2 and "does not permit sampling a tracepoint" in result.stderr
+    result = for_user(tracer, env={"SCOREP_METRIC_PLUGINS": "any", "SCOREP_METRIC_ANY": "*"})
+    assert result.status == 2 and "does not permit an uncore event or a metric plugin" in result.stderr

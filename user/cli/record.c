@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "capture/preflight.h"
 #include "cli/experiments.h"
+#include "cli/for_user.h"
 #include "cli/option_groups.h"
 #include "cli/spelling.h"
 #include "cluster/rank.h"
@@ -77,8 +78,11 @@ bool record_arguments_complete(struct record_arguments *arguments, GError **erro
     message_set_verbosity(arguments->verbose ? VERBOSITY_NORMAL + MIN(arguments->verbose, 2)
                           : arguments->quiet ? VERBOSITY_QUIET
                                              : VERBOSITY_NORMAL);
-    return check_target(&arguments->config, error) && experiment_apply(arguments, error) &&
-           complete_sampling(arguments, error) && option_groups_complete(&arguments->config, error);
+    /* An experiment stands for further options. */
+    return for_user_check_options(arguments, error) && check_target(&arguments->config, error) &&
+           experiment_apply(arguments, error) && for_user_check_options(arguments, error) &&
+           complete_sampling(arguments, error) && option_groups_complete(&arguments->config, error) &&
+           for_user_check_sources(&arguments->config, error);
 }
 
 void record_arguments_clear(struct record_arguments *arguments)

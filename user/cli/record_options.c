@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "capture/containers.h"
+#include "cli/for_user.h"
 #include "cli/generate.h"
 #include "cli/option_groups.h"
 #include "output/destination.h"
@@ -256,10 +257,18 @@ static void print_and_exit(int id)
     exit(EXIT_SUCCESS);
 }
 
+static void note_for_user(struct record_arguments *arguments, int id)
+{
+    for (const struct option_spec *spec = record_options(); spec->name || spec->help; spec++)
+        if (spec->name && spec->id == id && !arguments->not_for_user && !for_user_permits(spec->name))
+            arguments->not_for_user = spec->name;
+}
+
 bool record_option_take(void *context, int id, const char *value, GError **error)
 {
     struct record_arguments *arguments = context;
     struct record_config *config = &arguments->config;
+    note_for_user(arguments, id);
     const struct option_group *group = option_groups_find(id);
     if (group)
         return group->take(config, id, value, error);

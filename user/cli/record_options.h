@@ -9,6 +9,7 @@
 struct record_arguments {
     struct record_config config;
     const char *event;
+    const char *not_for_user; /* the first option given that --for-user does not permit */
     bool call_graph_given;
     bool no_kernel;
     bool quiet;
