@@ -12,6 +12,7 @@
 #include "archive/reader_lo2s.h"
 #include "base/hints.h"
 #include "base/message.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/file.h"
@@ -152,7 +153,9 @@ static const char *get_description(const struct reader *reader)
 {
     g_autofree char *text = NULL;
     OTF2_Reader_GetDescription(reader->otf2, &text);
-    return text ? g_string_chunk_insert(reader->strings, text) : "";
+    /* An archive of another program, or of an earlier release, has them in full. */
+    g_autofree char *masked = secrets_mask(text ? text : "");
+    return g_string_chunk_insert(reader->strings, masked);
 }
 
 static void warn_about_gaps(struct reader *reader)

@@ -1,5 +1,6 @@
 #include "archive/session.h"
 
+#include "base/secrets.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "journal/thinned.h"
@@ -66,6 +67,13 @@ static void set_text(char **field, const char *text)
 {
     g_free(*field);
     *field = text_printable(text);
+}
+
+/* A journal of an earlier release has its secrets in full. */
+static void set_command_line(struct session *session, const char *text)
+{
+    g_autofree char *masked = secrets_mask(text);
+    set_text(&session->command_line, masked);
 }
 
 static void add_gap(struct session *session, uint64_t from, uint64_t to)
@@ -153,7 +161,7 @@ void session_read(struct session *session, const struct journal_entry *entry)
                              ? entry_field(entry, SESSION_DWARF_MODE)
                              : DWARF_NONE;
         set_text(&session->host, entry->texts[0]);
-        set_text(&session->command_line, entry->texts[1]);
+        set_command_line(session, entry->texts[1]);
         break;
     case ENTRY_CLOCK:
         session->clock_offset = entry_field(entry, CLOCK_FIELD_OFFSET);

@@ -5,6 +5,7 @@
 
 #include "base/hints.h"
 #include "base/message.h"
+#include "base/secrets.h"
 #include "base/text.h"
 #include "capture/preflight.h"
 #include "cli/experiments.h"
@@ -160,7 +161,8 @@ static bool check_command_is_meant(const char *syscalls, char **command, GError 
 
 static int run(int argc, char **argv)
 {
-    g_autofree char *command_line = join_arguments(argv, NULL);
+    g_autofree char *typed = join_arguments(argv, NULL);
+    g_autofree char *command_line = secrets_mask(typed);
     struct record_arguments arguments = record_arguments_default();
     arguments.config.command_line = command_line;
     struct parsing parsing = {&arguments, NULL};

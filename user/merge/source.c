@@ -6,6 +6,7 @@
 #include "archive/reader_guard.h"
 #include "archive/reader_private.h"
 #include "base/message.h"
+#include "base/secrets.h"
 #include "base/units.h"
 #include "journal/file.h"
 
@@ -23,7 +24,9 @@ static void read_properties(struct source *source)
         if (OTF2_Reader_GetProperty(source->otf2, names[i], &value) == OTF2_SUCCESS)
             g_hash_table_insert(source->properties, g_ascii_strup(names[i], -1), value);
     }
-    OTF2_Reader_GetDescription(source->otf2, &source->description);
+    g_autofree char *description = NULL;
+    OTF2_Reader_GetDescription(source->otf2, &description);
+    source->description = description ? secrets_mask(description) : NULL;
 }
 
 static bool load(struct source *source, const char *anchor, GError **error)
