@@ -152,6 +152,31 @@ def anonymous_kib(pid):
     return int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0])
 
 
+def least_memory_until(running, count):
+    """Until that many intervals have begun. A reading that meets a rotation includes its buffers."""
+    readings = []
+
+    def has_rotated():
+        readings.append(anonymous_kib(running.process.pid))
+        return len(intervals(running.output)) >= count
+
+    running.wait_for(has_rotated, "it rotated")
+    return min(readings)
+
+
+def test_reading_the_kernels_symbols_again_leaves_no_memory_behind(tracer):
+    target = tracer.workload("split", 0)
+    running = tracer.attach("--rotate", 1, "-p", target.pid)
+    before = least_memory_until(running, 2)
+    for _ in range(2):
+        # Its BPF programs are new symbols.
+        tracer.attach("-p", target.pid)
+        least_memory_until(running, len(intervals(running.output)) + 1)
+    after = least_memory_until(running, len(intervals(running.output)) + 2)
+    print(f"\nmemory, KiB: {before} and {after}")
+    assert after <= before + 1024
+
+
 @pytest.mark.slow
 def test_a_long_run_stays_flat(tracer):
     """`make soak` makes it 20 minutes."""
@@ -160,8 +185,10 @@ def test_a_long_run_stays_flat(tracer):
     running = tracer.attach("--rotate", seconds / steps, "--keep", keep, "-p", target.pid)
     target.go()
     memory, descriptors, folders, disk, spans, children = [], [], [], [], {}, set()
+    readings = []
     while len(spans) < steps:
         assert running.process.poll() is None, running.stderr
+        readings.append(anonymous_kib(running.process.pid))
         for folder in archives(running.output):
             if folder not in spans:
                 trace = contract.load(folder)
@@ -169,7 +196,9 @@ def test_a_long_run_stays_flat(tracer):
                 spans[folder] = (trace.start, trace.end)
                 children |= child_numbers(trace)
                 disk.append(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
-                memory.append(anonymous_kib(running.process.pid))
+                # A reading that meets a rotation includes its buffers.
+                memory.append(min([*readings, anonymous_kib(running.process.pid)]))
+                readings.clear()
                 descriptors.append(len(os.listdir(f"/proc/{running.process.pid}/fd")))
         folders.append(len(intervals(running.output)))
         time.sleep(0.2)
@@ -180,8 +209,7 @@ def test_a_long_run_stays_flat(tracer):
     print(f"memory, KiB: {memory}\ndescriptors: {descriptors}\narchives, bytes: {disk}")
     assert all(earlier[1] == later[0] for earlier, later in itertools.pairwise(spans.values()))
     assert children == set(range(len(children)))
-    # A reading that meets a rotation includes its buffers.
-    assert statistics.median(memory[-steps // 4 :]) <= statistics.median(memory[: steps // 2]) + 2048
+    assert statistics.median(memory[-steps // 4 :]) <= min(memory[1 : steps // 2]) + 1024
     assert max(descriptors) <= min(descriptors) + 16
     assert max(folders) <= keep + 3
     assert len(intervals(running.output)) == keep

@@ -1,6 +1,7 @@
 #include "capture/recorder.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -22,6 +23,11 @@
 #define DUMP_POLL (25 * NS_PER_MS)
 #define LAST_SWITCH_US 20000
 #define NEVER UINT64_MAX
+
+enum {
+    MAPPED_BYTES_LEAST = 256 << 10,
+    UNUSED_BYTES_MOST = 256 << 10, /* at the end of each arena */
+};
 
 struct recorder {
     const struct record_config *config;
@@ -70,6 +76,14 @@ static bool create_output(struct recorder *recorder, GError **error)
     return opened && output_next_journal(&recorder->output, &recorder->journal, error);
 }
 
+/* Left alone, glibc raises both limits with each large block that is freed. Every thread that had once read
+ * the kernel's symbols or compacted a journal then left those megabytes in its arena for good. */
+static void return_freed_memory(void)
+{
+    mallopt(M_MMAP_THRESHOLD, MAPPED_BYTES_LEAST);
+    mallopt(M_TRIM_THRESHOLD, UNUSED_BYTES_MOST);
+}
+
 static bool prepare(struct recorder *recorder, GError **error)
 {
     const struct record_config *config = recorder->config;
@@ -83,6 +97,7 @@ static bool prepare(struct recorder *recorder, GError **error)
     if (recorder->launches && config->pids->len == 0)
         g_array_append_val(recorder->targets.roots, recorder->targets.scope.launched_pid);
     recorder->engine = engine_new(config, &recorder->targets.scope, error);
+    return_freed_memory();
     return recorder->engine;
 }
 
@@ -110,6 +125,8 @@ static void rotate(struct recorder *recorder, uint64_t now)
                        !engine_begin_journal(recorder->engine, &recorder->journal, &error);
     if (recorder->failed)
         message_error(error);
+    /* The earlier intervals' threads have left free pages between the blocks that are in use. */
+    malloc_trim(0);
 }
 
 /* Requests that come during a dump are served by one more. */
