@@ -97,6 +97,7 @@ struct census {
     GArray *entered_at;
     uint32_t *open_calls;  /* of this thread, by region */
     uint64_t *detached_at; /* by region, plus one */
+    bool has_detached;
 };
 
 static struct row *row_of(struct census *census, const struct trace_region *region, const char *group)
@@ -196,6 +197,17 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     add_times(row, 1, duration, duration);
 }
 
+static void note_detached(struct census *census, const struct trace_region *region, uint64_t time,
+                          double calls_per_s)
+{
+    census->detached_at[region->index] = time + 1;
+    census->has_detached = true;
+    /* Its counted calls may all lie before a window or a slice, and a missing row would say that it has none.
+     */
+    if (calls_per_s > 0 && census->by == BY_FUNCTION)
+        row_of(census, region, NULL);
+}
+
 static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
 {
     struct census *census = self;
@@ -203,7 +215,7 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
     if (metric->member_count == 1 && g_str_equal(metric->members[0]->name, DETACHED_METRIC)) {
         const struct trace_region *region = reader_region(census->reader, census->filtered.region);
         if (region && time < census->range.to)
-            census->detached_at[region->index] = time + 1;
+            note_detached(census, region, time, values[0]);
     }
     if (!filtered_read(&census->filtered, time, metric, values, &calls))
         return;
@@ -293,14 +305,18 @@ static struct table *tabulate(const struct census *census)
         histograms || knows_percentiles
             ? ""
             : ". Where a percentile is empty, the archive's histogram is too coarse: see --by duration";
-    table->caption =
-        census->rows.all->len
-            ? g_strdup_printf("%" PRIu64 " calls, of which %" PRIu64
-                              " were filtered: counted, but not on the timeline%s",
-                              all.calls, all.filtered, remark)
-            : g_strconcat("No calls.",
-                          HINT_TO_RECORD(" Record them with ", "-s", "--posix-io", "--uprobe", "--kprobe"),
-                          NULL);
+    if (all.calls == 0 && census->has_detached)
+        table->caption =
+            g_strdup("The number of calls is unknown: their probes had been detached, to stay within "
+                     "--max-overhead.");
+    else if (census->rows.all->len)
+        table->caption = g_strdup_printf("%" PRIu64 " calls, of which %" PRIu64
+                                         " were filtered: counted, but not on the timeline%s",
+                                         all.calls, all.filtered, remark);
+    else
+        table->caption = g_strconcat(
+            "No calls.", HINT_TO_RECORD(" Record them with ", "-s", "--posix-io", "--uprobe", "--kprobe"),
+            NULL);
     return table;
 }
 
