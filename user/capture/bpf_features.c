@@ -96,3 +96,13 @@ bool bpf_kernel_reads_withheld(void)
 {
     return !has_helper(BPF_FUNC_probe_read_kernel) && has_helper(BPF_FUNC_probe_read_user);
 }
+
+void bpf_find_tracepoints(const char *const *names, size_t count, bool *found)
+{
+    struct btf *btf = btf__load_vmlinux_btf();
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *type = g_strconcat("btf_trace_", names[i], NULL);
+        found[i] = btf && btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) > 0;
+    }
+    btf__free(btf);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 struct bpf_feature {
     const char *name;
@@ -17,3 +18,6 @@ int bpf_syscall_refusal(void);
 
 /* Programs load, but may not use the helper that reads kernel memory: the mark of lockdown. */
 bool bpf_kernel_reads_withheld(void);
+
+/* Which of these tracepoints a tp_btf program can attach to. Each call reads the kernel's BTF. */
+void bpf_find_tracepoints(const char *const *names, size_t count, bool *found);

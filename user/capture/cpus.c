@@ -101,7 +101,7 @@ static void close_cpu(const struct cpus *cpus, struct cpu *cpu)
 static const char *side_band_remedy(int error_number)
 {
     if (error_number == EMFILE)
-        return "Raise ulimit -n: each CPU takes two descriptors.";
+        return "Raise ulimit -n: each CPU takes up to five descriptors.";
     /* kernel.perf_event_mlock_kb covers one recording per user; the next counts as locked memory. */
     if (error_number == EPERM)
         return "Add CAP_IPC_LOCK, or raise ulimit -l: each CPU takes 516 KiB.";

@@ -118,29 +118,47 @@ static bool start(void *state, G_GNUC_UNUSED GError **error)
     return true;
 }
 
+static enum overhead_part part_of_ring(int ring)
+{
+    switch (ring) {
+    case RING_SAMPLES:
+        return OVERHEAD_SAMPLES;
+    case RING_SCHED:
+        return OVERHEAD_SCHEDULING;
+    case RING_CALLS:
+        return OVERHEAD_CALLS;
+    default:
+        return OVERHEAD_OTHER;
+    }
+}
+
+/* What the programs cannot time from inside, for so many records and occurrences. */
+static double untimed_cost(const struct overhead *overhead, int ring, double sent, double occurrences)
+{
+    switch (ring) {
+    case RING_SAMPLES:
+        return (READINGS_PER_RECORD * overhead->clock_ns + overhead->interrupt_ns) * sent;
+    case RING_CALLS:
+        /* The time of a run includes one reading of the clock, which the runs that are not timed lack. */
+        return (overhead->syscall_ns / RUNS_PER_SYSCALL - overhead->clock_ns) * occurrences;
+    case RING_TRACEPOINTS:
+        return READINGS_PER_HIT * overhead->clock_ns * sent + overhead->syscall_ns * occurrences;
+    default:
+        return READINGS_PER_RECORD * overhead->clock_ns * sent;
+    }
+}
+
 static void take_rings(struct overhead *overhead, unsigned cpu, struct overhead_costs *cost)
 {
     for (int ring = 0; ring < RING_CLASSES; ring++) {
         const volatile struct ring_counters *counters = tracer_counters(overhead->tracer, cpu, ring);
         struct ring_mark *last = &overhead->marks[cpu * RING_CLASSES + ring];
         struct ring_mark now = {counters->sent, counters->spent_ns, counters->occurrences};
-        enum overhead_part part = ring == RING_SAMPLES ? OVERHEAD_SAMPLES
-                                  : ring == RING_SCHED ? OVERHEAD_SCHEDULING
-                                  : ring == RING_CALLS ? OVERHEAD_CALLS
-                                                       : OVERHEAD_OTHER;
-        int readings = ring == RING_TRACEPOINTS ? READINGS_PER_HIT
-                       : ring == RING_CALLS     ? 0
-                                                : READINGS_PER_RECORD;
-        double each = readings * overhead->clock_ns + (ring == RING_SAMPLES ? overhead->interrupt_ns : 0);
-        cost->parts[part] +=
-            (double)(now.spent_ns - last->spent_ns) + each * (uint32_t)(now.sent - last->sent);
-        double occurrences = (double)(now.occurrences - last->occurrences);
-        /* The time of a run includes one reading of the clock, which the runs that are not timed lack. */
-        if (ring == RING_CALLS)
-            cost->parts[part] += (overhead->syscall_ns / RUNS_PER_SYSCALL - overhead->clock_ns) * occurrences;
-        else if (ring == RING_TRACEPOINTS)
-            cost->parts[part] += overhead->syscall_ns * occurrences;
-        cost->parts[part] = MAX(cost->parts[part], 0);
+        double *part = &cost->parts[part_of_ring(ring)];
+        *part += (double)(now.spent_ns - last->spent_ns) +
+                 untimed_cost(overhead, ring, (uint32_t)(now.sent - last->sent),
+                              (double)(now.occurrences - last->occurrences));
+        *part = MAX(*part, 0);
         *last = now;
     }
 }

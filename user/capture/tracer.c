@@ -105,7 +105,7 @@ static bool load_and_attach(struct tracer *tracer, const struct tracer_scope *sc
     for (guint i = 0; i < scope->pids->len; i++)
         bpf_map_update_elem(bpf_map__fd(bpf->maps.targets), &g_array_index(scope->pids, uint32_t, i),
                             &(uint8_t){1}, 0);
-    overhead_before_attaching(tracer->sources[tracer->source_count - 1].state);
+    overhead_before_attaching(tracer_state_of(tracer, &overhead_source));
     return tracer_bpf__attach(bpf) == 0 ||
            preflight_explain_bpf_failure("attach the BPF programs", errno, error);
 }
@@ -188,9 +188,9 @@ void tracer_close(struct tracer *tracer)
 
 void *tracer_state_of(const struct tracer *tracer, const struct source *source)
 {
-    FOR_SOURCES_WITH (create, active, tracer)
-        if (active->source == source)
-            return active->state;
+    for (size_t i = 0; i < tracer->source_count; i++)
+        if (tracer->sources[i].source == source)
+            return tracer->sources[i].state;
     return NULL;
 }
 

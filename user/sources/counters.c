@@ -2,11 +2,11 @@
 #include "sources/skeleton.h"
 
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <errno.h>
 
 #include "base/io.h"
 #include "base/message.h"
+#include "capture/bpf_features.h"
 #include "journal/counters.h"
 #include "sources/counter_set.h"
 #include "sources/flop_events.h"
@@ -71,14 +71,6 @@ static bool choose_pace(const struct record_config *config, struct sampling_conf
            sampling->frequency < DEFAULT_READINGS_HZ;
 }
 
-static bool kernel_reports_resuming(void)
-{
-    struct btf *btf = btf__load_vmlinux_btf();
-    bool exists = btf && btf__find_by_name_kind(btf, "btf_trace_sched_exit_tp", BTF_KIND_TYPEDEF) > 0;
-    btf__free(btf);
-    return exists;
-}
-
 static void *create(const struct source_setup *setup, GError **error)
 {
     const struct record_config *config = setup->config;
@@ -106,7 +98,9 @@ static void *create(const struct source_setup *setup, GError **error)
     bpf_program__set_autoload(bpf->progs.counters_asked, true);
     bpf_program__set_autoload(bpf->progs.counters_due, paced);
     bpf_program__set_autoload(bpf->progs.counters_launched, config->command != NULL);
-    bpf_program__set_autoload(bpf->progs.counters_resumed, kernel_reports_resuming());
+    bool reports_resuming = false;
+    bpf_find_tracepoints((const char *[]){"sched_exit_tp"}, 1, &reports_resuming);
+    bpf_program__set_autoload(bpf->progs.counters_resumed, reports_resuming);
 
     struct counters *counters = g_malloc0(sizeof *counters + setup->cpu_count * sizeof(bool));
     *counters = (struct counters){.set = set, .bpf = bpf, .cpu_count = setup->cpu_count};

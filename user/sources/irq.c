@@ -1,12 +1,12 @@
 /* Hard and soft interrupts. */
 #include "sources/irq.h"
 
-#include <bpf/btf.h>
-
+#include "capture/bpf_features.h"
 #include "journal/cpu_activity.h"
 #include "sources/skeleton.h"
 
 #define VECTOR_NAME(number, name) [number] = #name,
+#define VECTOR_ENTRY(number, name) [number] = #name "_entry",
 #define VECTOR_PROGRAMS(number, name) [number] = {bpf->progs.name##_entered, bpf->progs.name##_left},
 
 static const char *const vector_names[] = {FOR_IRQ_VECTORS(VECTOR_NAME)};
@@ -21,15 +21,14 @@ void irq_choose_programs(struct tracer_bpf *bpf, bool all)
     bpf_program__set_autoload(bpf->progs.softirq_entered, all);
     bpf_program__set_autoload(bpf->progs.softirq_left, all);
     /* Which vectors a kernel has depends on its configuration. */
-    struct btf *btf = btf__load_vmlinux_btf();
+    static const char *const entries[] = {FOR_IRQ_VECTORS(VECTOR_ENTRY)};
+    bool exists[G_N_ELEMENTS(entries)];
+    bpf_find_tracepoints(entries, G_N_ELEMENTS(entries), exists);
     struct bpf_program *vectors[][2] = {FOR_IRQ_VECTORS(VECTOR_PROGRAMS)};
-    for (size_t i = 0; btf && i < G_N_ELEMENTS(vectors); i++) {
-        g_autofree char *tracepoint = g_strdup_printf("btf_trace_%s_entry", vector_names[i]);
-        bool exists = btf__find_by_name_kind(btf, tracepoint, BTF_KIND_TYPEDEF) > 0;
-        bpf_program__set_autoload(vectors[i][0], exists);
-        bpf_program__set_autoload(vectors[i][1], exists && all);
+    for (size_t i = 0; i < G_N_ELEMENTS(vectors); i++) {
+        bpf_program__set_autoload(vectors[i][0], exists[i]);
+        bpf_program__set_autoload(vectors[i][1], exists[i] && all);
     }
-    btf__free(btf);
 }
 
 static void append_names(struct journal_stream *session, enum irq_class class, const char *const *names,
