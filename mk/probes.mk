@@ -52,6 +52,7 @@ $(PLANNER_SEEDS): $(wildcard $(PROBE_SOURCES)/*) tests/workloads/markers.c
 probe-fixtures: $(PLANNER_SEEDS)
 $(BUILD)/tests/unit/test_plan_check: | $(PLANNER_SEEDS)
 
+$(BUILD)/fuzz_planner: LIBS += -Wl,--wrap=sandbox_run
 fuzz-run-planner: $(PLANNER_SEEDS)
 FUZZ_SEEDS_planner = cp $(PLANNER_SEEDS) $(CORPUS)
 fuzz-run-plan_check: $(PLANNER_SEEDS) $(BUILD)/fuzz_planner
