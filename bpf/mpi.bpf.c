@@ -221,8 +221,8 @@ static __always_inline void mpi_leave(struct pt_regs *registers, bool returns)
 SEC("uprobe")
 int mpi_site_reached(struct pt_regs *registers)
 {
-    union site_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
-    if (!is_for_current(cookie) ||
+    union site_cookie cookie;
+    if (!read_cookie(registers, &cookie) ||
         ((cookie.actions & SITE_ENTERS) && !link_is_current(cookie, cookie.subject)))
         return 0;
     if (cookie.actions & SITE_ENTERS)

@@ -197,8 +197,8 @@ SUBPROGRAM __u32 end_innermost(void *context, struct thread_calls *calls, __u64 
 SEC("uprobe")
 int openmp_site_reached(struct pt_regs *registers)
 {
-    union site_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
-    if (!is_for_current(cookie))
+    union site_cookie cookie;
+    if (!read_cookie(registers, &cookie))
         return 0;
     __u32 site = cookie.actions & SITE_ENTERS ? cookie.condition : 0; /* 0 for an exit */
     if (site ? !ends_share(site) && !link_is_current(cookie, cookie.subject)

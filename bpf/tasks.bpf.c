@@ -1,11 +1,18 @@
 // SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only)
 /* The lives of tasks: finding those in scope, fork, exec and rename. Exits are seen at the last switch. */
+#include "probe_records.h"
 #include "sched_clock.h"
 #include "scope.h"
 
 enum {
-    ANCESTORS_MAX = 64
+    ANCESTORS_MAX = 64,
+    PROGRAM_IS_UNREADABLE = 1, /* BINPRM_FLAGS_ENFORCE_NONDUMP */
 };
+
+struct linux_binprm___privileged {
+    unsigned int secureexec : 1;
+    unsigned int interp_flags;
+} __attribute__((preserve_access_index));
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -107,6 +114,8 @@ int BPF_PROG(task_born, struct task_struct *child)
         mark_set(child->pid, is_hidden_self(creator) ? MARK_OWN : MARK_NONE);
     if (deserved_mark(child) == MARK_RECORDED)
         announce(child, MARK_RECORDED, RECORD_TASK_BORN, inherits ? creator->pid : 0);
+    else if (inherits && settings.urgent_forks && settings.scope == SCOPE_CGROUP)
+        task_report(child, RECORD_TASK_LEFT, 0); /* born into another cgroup, with its creator's probes */
     return 0;
 }
 
@@ -125,6 +134,10 @@ int BPF_PROG(task_executed, struct task_struct *task, int old_tid, struct linux_
     if (!record)
         return 0;
     bpf_probe_read_kernel_str(record->path, EXEC_PATH_BYTES, program->filename);
+    struct linux_binprm___privileged *privileged = (void *)program;
+    if (BPF_CORE_READ_BITFIELD_PROBED(privileged, secureexec) ||
+        (BPF_CORE_READ(privileged, interp_flags) & PROGRAM_IS_UNREADABLE))
+        record->header.detail |= EXEC_DROPS_EVENTS;
     /* The program may be deleted as soon as it has run. */
     task_record_send(record, !control.ignores_mappings);
     return 0;

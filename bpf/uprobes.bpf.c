@@ -75,8 +75,8 @@ static __always_inline void leave(void *context, __u64 stack_pointer, __s64 resu
 SEC("uprobe")
 int site_reached(struct pt_regs *registers)
 {
-    union site_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
-    if (!is_for_current(cookie) ||
+    union site_cookie cookie;
+    if (!read_cookie(registers, &cookie) ||
         ((cookie.actions & SITE_ENTERS) && !link_is_current(cookie, cookie.subject)))
         return 0;
     if (cookie.actions & SITE_ENTERS)
@@ -91,8 +91,23 @@ int site_reached(struct pt_regs *registers)
 SEC("uprobe")
 int function_returned(struct pt_regs *registers)
 {
-    if (is_for_current((union site_cookie){.word = bpf_get_attach_cookie(registers)}))
+    if (read_cookie(registers, &(union site_cookie){0}))
         leave(registers, stack_pointer_after_return(registers), returned_value(registers), 0);
+    return 0;
+}
+
+/* For a link beside inherited events: the call may have begun under events that have since been replaced. */
+SEC("uprobe")
+int earlier_call_returned(struct pt_regs *registers)
+{
+    leave(registers, stack_pointer_after_return(registers), returned_value(registers), 0);
+    return 0;
+}
+
+/* For the loader's own code, to measure what a trap costs. */
+SEC("uprobe")
+int trap_measured(struct pt_regs *registers)
+{
     return 0;
 }
 
@@ -133,10 +148,12 @@ static long read_argument(__u64 index, struct marker_reading *reading)
 SEC("uprobe")
 int marker_reached(struct pt_regs *registers)
 {
-    union site_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
+    union site_cookie cookie;
+    if (!read_cookie(registers, &cookie))
+        return 0;
     __u32 index = cookie.subject;
     const struct marker_site *site = bpf_map_lookup_elem(&marker_sites, &index);
-    if (!site || !is_for_current(cookie) || !link_is_current(cookie, site->function))
+    if (!site || !link_is_current(cookie, site->function))
         return 0;
     struct task_struct *task = bpf_get_current_task_btf();
     struct thread_calls *calls = calls_claim_for_probe(task);

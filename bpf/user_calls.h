@@ -2,13 +2,8 @@
 /* What all programs on user functions share. */
 #pragma once
 
+#include "probe_cookies.h"
 #include "probe_registers.h"
-
-/* The kernel runs a probe that is meant for one process in others too, such as its child after vfork. */
-static __always_inline bool is_for_current(union site_cookie cookie)
-{
-    return !cookie.pid || cookie.pid == bpf_get_current_pid_tgid() >> 32;
-}
 
 static __always_inline bool is_open_at(struct thread_calls *calls, __u64 stack_pointer)
 {

@@ -35,4 +35,32 @@ struct task_struct___uprobes {
     struct uprobe_task *utask;
 };
 
+struct fetch_insn {
+    unsigned long immediate;
+};
+
+struct probe_arg {
+    struct fetch_insn *code;
+};
+
+struct trace_probe {
+    struct probe_arg args[0];
+};
+
+struct trace_uprobe {
+    struct trace_probe tp;
+};
+
+struct trace_event_call {
+    int perf_refcount;
+};
+
+struct perf_event___traced {
+    struct trace_event_call *tp_event;
+};
+
+struct file___event {
+    void *private_data;
+};
+
 #pragma clang attribute pop

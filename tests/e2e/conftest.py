@@ -46,10 +46,7 @@ def module_tracer(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def own_runtimes():
-    """For tests that probe the fixtures' MPI and OpenMP libraries, which no other test may map meanwhile.
-
-    The tracer would set its probes in each process then, and miss the first calls.
-    """
+    """For tests that probe the fixtures' MPI and OpenMP libraries, one test file at a time."""
     with (BUILD / "runtimes.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

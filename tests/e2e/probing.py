@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 import shutil
 import subprocess
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from otf2 import events
 
@@ -50,8 +52,23 @@ def entries(trace, name):
 
 
 def private_copy(tracer, path):
-    """A probe on a whole file must not reach another test's process."""
+    """In the tracer's folder, where its name alone finds it and no other test has probes on it."""
     return shutil.copy(path, tracer.folder)
+
+
+def patched_kib(pid, program):
+    """The kernel sets a breakpoint in a private copy of its page."""
+    thread = max(Path(f"/proc/{pid}/task").iterdir(), key=lambda task: len((task / "maps").read_text()))
+    code = rf"r-xp [^\n]*{re.escape(str(program))}\n.*?Anonymous: +(\d+)"
+    return int(re.search(code, (thread / "smaps").read_text(), re.DOTALL)[1])
+
+
+def await_notice(recording, text):
+    def is_journalled():
+        report = [PROGRAM, "report", recording.output, "--view", "calls"]
+        return text in subprocess.run(report, capture_output=True, text=True).stderr
+
+    recording.wait_for(is_journalled, f"it said {text!r}")
 
 
 def summed(facts):

@@ -201,7 +201,6 @@ def test_a_killed_collector_harms_no_rank(tracer):
 
 
 def test_a_late_rank_has_its_probes_from_the_start(tracer):
-    """The program is in use elsewhere, so each process is probed by itself."""
     program = shutil.copy(WORKLOADS / "repeat", tracer.folder)
     tracer.workload(program, "syscalls", 1)
     options = ("--uprobe", f"{program}:cause_syscalls", "-v")
@@ -210,7 +209,7 @@ def test_a_late_rank_has_its_probes_from_the_start(tracer):
         tasks.append(Task(tracer, rank, 2, *options))
         assert tasks[-1].pid
     assert [task.end(f"exec {program} syscalls 1") for task in tasks] == [0, 0]
-    assert "in each process" in tasks[0].messages()
+    assert "unprobed" not in tasks[0].messages()
     trace = contract.load(tracer.folder / "out/n1")
     assert [len(thread.calls("cause_syscalls")) for thread in trace.threads] == [1, 1]
 

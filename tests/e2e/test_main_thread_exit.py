@@ -1,7 +1,5 @@
 """Probes in a process that outlives its main thread, which is what the kernel knows a process by."""
 
-import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,8 +7,17 @@ import pytest
 import openmp_checks
 from guests import Scenario
 from mpi_runs import OPEN_MPI
-from probing import FIXTURES, PROBED_FUNCTIONS, check_markers, check_probed, column, private_copy
-from recording import PROGRAM, WORKLOADS, parse_facts, wait_until
+from probing import (
+    FIXTURES,
+    PROBED_FUNCTIONS,
+    await_notice,
+    check_markers,
+    check_probed,
+    column,
+    patched_kib,
+    private_copy,
+)
+from recording import WORKLOADS, parse_facts, wait_until
 from test_mpi import await_pids
 
 pytestmark = pytest.mark.usefixtures("own_runtimes")
@@ -29,14 +36,6 @@ def end_main_threads(tracer, pids):
         wait_until(lambda pid=pid: "zombie" in Path(f"/proc/{pid}/status").read_text(), "the main thread")
 
 
-def await_notice(recording, text):
-    def is_journalled():
-        report = [PROGRAM, "report", recording.output, "--view", "calls"]
-        return text in subprocess.run(report, capture_output=True, text=True).stderr
-
-    recording.wait_for(is_journalled, f"it said {text!r}")
-
-
 def attach(tracer, when, pids, *options):
     if when == "before":
         end_main_threads(tracer, pids)
@@ -47,13 +46,6 @@ def attach(tracer, when, pids, *options):
 
 def outliving(tracer, program, *arguments):
     return tracer.workload("/usr/bin/env", PRELOAD, program, *arguments)
-
-
-def patched_kib(pid, program):
-    """The kernel sets a breakpoint in a private copy of its page."""
-    thread = max(Path(f"/proc/{pid}/task").iterdir(), key=lambda task: len((task / "maps").read_text()))
-    code = rf"r-xp [^\n]*{re.escape(str(program))}\n.*?Anonymous: +(\d+)"
-    return int(re.search(code, (thread / "smaps").read_text(), re.DOTALL)[1])
 
 
 @at_either_time
@@ -114,17 +106,24 @@ def test_a_command_keeps_its_probes_when_a_child_loses_its_own(tracer):
     )
     command = ["env", PRELOAD, "/usr/bin/python3", "-c", script]
     result = tracer.record("-v", *WHOLE, "--uprobe=libc:getpgid", "--", *command)
-    assert "in each process" in result.stderr
     assert sum(column(result.trace).values()) == 37
+
+
+def test_a_command_misses_nothing_when_a_second_thread_calls_exec(tracer):
+    program = private_copy(tracer, WORKLOADS / "markers")
+    result = tracer.record(*WHOLE, f"--usdt={program}:shop:*", "--", WORKLOADS / "thread_exec", program)
+    check_markers(result.trace)
+    assert "unprobed" not in result.stderr
 
 
 def test_a_second_thread_that_calls_exec_is_followed(tracer):
     program = private_copy(tracer, WORKLOADS / "markers")
-    tracer.workload(program)
-    command = [WORKLOADS / "thread_exec", "env", "WORKLOAD_GATED=1", program]
-    recording = tracer.start(*WHOLE, f"--usdt={program}:shop:*", "--", *command, stdin=subprocess.PIPE)
+    script = 'echo ready; read go; exec "$0" "$1"'
+    workload = tracer.workload("/bin/sh", "-c", script, WORKLOADS / "thread_exec", program)
+    recording = tracer.attach(*WHOLE, f"--usdt={program}:shop:*", "-p", workload.pid)
+    print(file=workload.stdin, flush=True)
     await_notice(recording, GAP)
-    recording.process.stdin.close()
+    workload.go()
     check_markers(recording.finish().trace)
 
 
@@ -156,14 +155,7 @@ IN_GUEST = Scenario(
     go marking
     finish before
 
-    gated other ./markers
-    mkfifo /tmp/exec.gate
-    "$TRACER" -o exec $quick --usdt './markers:shop:*' -- \\
-        $WORKLOADS/thread_exec env WORKLOAD_GATED=1 ./markers <>/tmp/exec.gate >exec.out 2>exec.err &
-    recorder=$!
-    until "$TRACER" report exec --view calls 2>&1 | grep -q '{GAP}'; do sleep 0.5; done
-    echo >/tmp/exec.gate
-    finish exec
+    record exec $quick --usdt './markers:shop:*' -- $WORKLOADS/thread_exec ./markers
     rm probed markers
     """,
     slow=True,

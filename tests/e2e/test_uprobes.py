@@ -10,6 +10,7 @@ import pytest
 from probing import (
     FIXTURES,
     PROBED_FUNCTIONS,
+    await_notice,
     calls,
     check_hazards,
     check_markers,
@@ -19,7 +20,7 @@ from probing import (
     private_copy,
     summed,
 )
-from recording import CHECKOUT, WORKLOADS, environment, parse_facts, wait_until
+from recording import CHECKOUT, WORKLOADS, environment, parse_facts
 from traces import share
 
 PLUGIN_CALLS = {"plugin_run@V1": 10, "plugin_run": 20, "plugin_pick": 30, "plugin_first": 40, "hidden": 40}
@@ -150,13 +151,6 @@ def test_a_running_process_is_probed_alone_and_its_child_follows(tracer):
     assert re.search(r"was unprobed in process \d+ for its first [\d.]+ ms", result.stderr)
 
 
-def has_links(pid):
-    """Without sampling, only uprobes have links of these types."""
-    folder = f"/proc/{pid}/fdinfo"
-    infos = subprocess.run(["grep", "-rhs", "link_type", folder], capture_output=True, text=True).stdout
-    return "uprobe" in infos or "perf" in infos
-
-
 @pytest.fixture
 def plugin(tracer):
     os.mkdir(tracer.folder / "hidden")
@@ -177,10 +171,7 @@ def test_a_library_given_by_name_is_probed_once_it_is_loaded(tracer, plugin):
     options = ["--no-instruction-sampling", *uprobes("plugin", globs)]
     recording = tracer.start(*options, "--", FIXTURES / "host", plugin, stdin=subprocess.PIPE)
     recording.wait_for_output("loaded")
-    journal = recording.output / "journal"
-    wait_until(lambda: has_links(recording.process.pid), "the probes")
-    size = journal.stat().st_size
-    wait_until(lambda: journal.stat().st_size > size, "a checkpoint")
+    await_notice(recording, "was unprobed")
     recording.process.stdin.close()
     result = recording.finish()
     assert column(result.trace) == PLUGIN_CALLS
@@ -188,11 +179,11 @@ def test_a_library_given_by_name_is_probed_once_it_is_loaded(tracer, plugin):
     assert f"{plugin} was unprobed in process" in result.stderr
 
 
-def test_libc_is_probed_in_the_command_alone(tracer):
-    command = ["dd", "if=/dev/zero", "of=/dev/null", "count=123", "status=none"]
-    result = tracer.record("-v", "--uprobe", "libc:write", "--", *command)
-    assert column(result.trace) == {"write": 123}
-    assert "in each process" in result.stderr
+def test_libc_is_probed_in_the_command_and_its_children_from_their_start(tracer):
+    copy = "dd if=/dev/zero of=/dev/null count=123 status=none"
+    result = tracer.record("--uprobe", "libc:write", "--", "sh", "-c", f"{copy}; {copy}")
+    assert column(result.trace) == {"write": 2 * 123}
+    assert "unprobed" not in result.stderr
 
 
 def test_markers_have_their_arguments_and_raise_their_semaphores(tracer):

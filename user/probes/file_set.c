@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/message.h"
+#include "probes/copied_code.h"
 #include "probes/mapped_files.h"
 
 #define FOR_FILES(file, set)                                             \
@@ -13,14 +15,23 @@ void file_set_init(struct file_set *set)
 {
     set->files = g_ptr_array_new();
     set->processes = g_hash_table_new(NULL, NULL);
+    set->copiers = g_hash_table_new(NULL, NULL);
+}
+
+void file_set_inherit(struct file_set *set, struct probe_events *events)
+{
+    set->reach = REACH_INHERITED;
+    set->inherited = inherited_files_new(events, set->files, &set->kit);
 }
 
 void file_set_clear(struct file_set *set)
 {
+    g_clear_pointer(&set->inherited, inherited_files_free);
     FOR_FILES(file, set)
     probed_file_free(file, &set->kit);
     g_ptr_array_unref(set->files);
     g_hash_table_unref(set->processes);
+    g_hash_table_unref(set->copiers);
     linkage_clear(&set->linkage);
 }
 
@@ -50,7 +61,7 @@ static bool is_linked(const struct file_set *set, const struct probed_file *file
     return g_ptr_array_find_with_equal_func(set->linkage.paths, file->path, g_str_equal, index);
 }
 
-/* A library's other users have habits of their own, so its return probes are for one process alone. */
+/* Other programs have habits of their own, so a library has return probes only if the command starts none. */
 static struct probe_plan *make_plan(const struct file_set *set, const struct probed_file *file, bool is_late,
                                     GError **error)
 {
@@ -68,18 +79,13 @@ static struct probe_plan *make_plan(const struct file_set *set, const struct pro
         error);
 }
 
-static void choose_reach(const struct file_set *set, struct probed_file *file)
+static void describe_reach(const struct file_set *set, const struct probed_file *file)
 {
-    guint index = 0;
-    if (set->reach == REACH_UNSHARED)
-        file->is_file_wide =
-            !(is_linked(set, file, &index) && index > 0 && probed_file_has_return_probes(file)) &&
-            !mapped_file_has_other_users(&file->identity, set->processes);
-    else
-        file->is_file_wide = set->reach == REACH_WHOLE_FILES;
+    static const char *const words[] = {[REACH_PROCESSES] = "in each process",
+                                        [REACH_INHERITED] = "inherited by new processes",
+                                        [REACH_WHOLE_FILES] = "on the whole file"};
     message_detail("%s: %u probes%s, %s", file->path, file->plan->probes->len + file->plan->markers->len,
-                   probed_file_has_return_probes(file) ? " with return probes" : "",
-                   file->is_file_wide ? "on the whole file" : "in each process");
+                   probed_file_has_return_probes(file) ? " with return probes" : "", words[set->reach]);
 }
 
 static char *describe_failure(const struct probe_pattern *pattern, const struct probed_file *file,
@@ -113,7 +119,7 @@ static void prepare(struct file_set *set, struct probed_file *file, bool is_late
                               (int)strcspn(failure, "\n"), failure);
     }
     if (file->plan)
-        choose_reach(set, file);
+        describe_reach(set, file);
 }
 
 static bool attach(struct file_set *set, struct probed_file *file, uint32_t visible_pid, GError **error)
@@ -126,7 +132,7 @@ static bool attach(struct file_set *set, struct probed_file *file, uint32_t visi
     return false;
 }
 
-bool file_set_start(struct file_set *set, const GPtrArray *patterns, GError **error)
+bool file_set_start(struct file_set *set, const GPtrArray *patterns, bool all_are_held, GError **error)
 {
     g_autoptr(GHashTable) failures = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     FOR_FILES(file, set)
@@ -136,12 +142,17 @@ bool file_set_start(struct file_set *set, const GPtrArray *patterns, GError **er
         if (failure)
             return fail(error, "%s", failure);
     }
+    if (set->inherited) {
+        bool started = inherited_files_start(set->inherited, all_are_held, error);
+        g_prefix_error(error, "cannot attach the probes: ");
+        return started;
+    }
     g_autoptr(GList) pids = g_hash_table_get_keys(set->processes);
     FOR_FILES(file, set)
     {
-        if (file->is_file_wide && !attach(set, file, 0, error))
+        if (file->plan && set->reach == REACH_WHOLE_FILES && !attach(set, file, 0, error))
             return false;
-        for (const GList *pid = pids; file->plan && !file->is_file_wide && pid; pid = pid->next)
+        for (const GList *pid = pids; file->plan && set->reach == REACH_PROCESSES && pid; pid = pid->next)
             if (!attach(set, file, GPOINTER_TO_UINT(pid->data), error))
                 return false;
     }
@@ -156,7 +167,7 @@ static void note_failure(const struct file_set *set, const char *text)
 
 static void attach_late(struct file_set *set, struct probed_file *file, uint32_t visible_pid, uint64_t since)
 {
-    uint32_t target = file->is_file_wide ? 0 : visible_pid;
+    uint32_t target = set->reach == REACH_WHOLE_FILES ? 0 : visible_pid;
     if (!file->plan || probed_file_is_attached(file, target))
         return;
     g_autoptr(GError) error = NULL;
@@ -169,6 +180,9 @@ static void attach_late(struct file_set *set, struct probed_file *file, uint32_t
 void file_set_remove_process(struct file_set *set, uint32_t visible_pid)
 {
     g_hash_table_remove(set->processes, GUINT_TO_POINTER(visible_pid));
+    g_hash_table_remove(set->copiers, GUINT_TO_POINTER(visible_pid));
+    if (set->inherited)
+        inherited_files_forget(set->inherited, visible_pid);
     FOR_FILES(file, set)
     probed_file_detach(file, &set->kit, visible_pid);
 }
@@ -177,9 +191,17 @@ void file_set_add_process(struct file_set *set, struct probed_process process, u
 {
     file_set_remove_process(set, process.visible_pid);
     g_hash_table_insert(set->processes, GUINT_TO_POINTER(process.visible_pid), GUINT_TO_POINTER(process.pid));
+    if (!parent)
+        return;
+    void *until = g_hash_table_lookup(set->copiers, GUINT_TO_POINTER(parent));
+    if (until)
+        g_hash_table_insert(set->copiers, GUINT_TO_POINTER(process.visible_pid), until);
     FOR_FILES(file, set)
-    if (parent && probed_file_is_attached(file, parent))
-        attach_late(set, file, process.visible_pid, time);
+    {
+        probed_file_fork_mapping(file, parent, process.visible_pid);
+        if (probed_file_is_attached(file, parent))
+            attach_late(set, file, process.visible_pid, time);
+    }
 }
 
 void file_set_add_command(struct file_set *set, struct probed_process process)
@@ -188,7 +210,7 @@ void file_set_add_command(struct file_set *set, struct probed_process process)
     FOR_FILES(file, set)
     {
         g_autoptr(GError) error = NULL;
-        if (file->plan && !file->is_file_wide && !attach(set, file, process.visible_pid, &error))
+        if (file->plan && set->reach == REACH_PROCESSES && !attach(set, file, process.visible_pid, &error))
             note_failure(set, error->message);
     }
 }
@@ -206,31 +228,80 @@ void file_set_follow_thread(struct file_set *set, uint32_t visible_pid, uint64_t
     }
 }
 
-void file_set_add_mapping(struct file_set *set, uint32_t visible_pid, int descriptor, const char *path,
-                          const GPtrArray *patterns, uint64_t time)
+static void prepare_late(struct file_set *set, struct probed_file *file, const GPtrArray *patterns)
 {
-    if (descriptor < 0) {
-        FOR_FILES(file, set)
-        if (strcmp(file->path, path) == 0)
-            return;
-        ledger_add_notice(set->kit.ledger, "%s is not probed: it was gone before it could be opened.", path);
+    g_ptr_array_extend(file->patterns, (GPtrArray *)patterns, NULL, NULL);
+    g_autoptr(GHashTable) failures = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    prepare(set, file, true, failures);
+    for (guint i = 0; i < patterns->len; i++)
+        if (g_hash_table_lookup(failures, patterns->pdata[i]))
+            note_failure(set, g_hash_table_lookup(failures, patterns->pdata[i]));
+    g_autoptr(GError) error = NULL;
+    if (file->plan && set->inherited && !set->is_ending &&
+        !inherited_files_add(set->inherited, file, &error)) {
+        g_prefix_error(&error, "cannot attach the probes to %s: ", file->path);
+        note_failure(set, error->message);
+        g_clear_pointer(&file->plan, plan_free);
+    }
+    file->found_late_at = clock_now();
+}
+
+static struct probed_file *find_by_path(const struct file_set *set, const char *path)
+{
+    FOR_FILES(file, set)
+    if (strcmp(file->path, path) == 0)
+        return file;
+    return NULL;
+}
+
+void file_set_add_mapping(struct file_set *set, uint32_t visible_pid, int descriptor,
+                          struct file_mapping *mapping, const GPtrArray *patterns, uint64_t time)
+{
+    struct probed_file *file =
+        descriptor < 0 ? find_by_path(set, mapping->path) : find_or_add(set, descriptor, mapping->path);
+    if (!file) {
+        ledger_add_notice(set->kit.ledger, "%s is not probed: it was gone before it could be opened.",
+                          mapping->path);
+        g_free(mapping);
         return;
     }
-    struct probed_file *file = find_or_add(set, descriptor, path);
-    if (!file->patterns->len) {
-        g_ptr_array_extend(file->patterns, (GPtrArray *)patterns, NULL, NULL);
-        g_autoptr(GHashTable) failures = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-        prepare(set, file, true, failures);
-        for (guint i = 0; i < patterns->len; i++)
-            if (g_hash_table_lookup(failures, patterns->pdata[i]))
-                note_failure(set, g_hash_table_lookup(failures, patterns->pdata[i]));
+    if (!file->patterns->len)
+        prepare_late(set, file, patterns);
+    probed_file_add_mapping(file, visible_pid, mapping);
+    if (!set->inherited) {
+        probed_file_note_mapping(file, &set->kit, visible_pid, time);
+        attach_late(set, file, visible_pid, time);
+    } else if (file->plan) {
+        inherited_files_note_mapping(set->inherited, file, visible_pid, time);
     }
-    probed_file_note_mapping(file, &set->kit, visible_pid, time);
-    attach_late(set, file, visible_pid, time);
 }
 
 void file_set_drop_function(struct file_set *set, uint32_t function)
 {
     FOR_FILES(file, set)
-    probed_file_drop_function(file, &set->kit, function);
+    if (!set->inherited)
+        probed_file_drop_function(file, &set->kit, function);
+}
+
+void file_set_suspect_copy(struct file_set *set, uint32_t visible_pid, uint64_t until)
+{
+    g_hash_table_insert(set->copiers, GUINT_TO_POINTER(visible_pid), GSIZE_TO_POINTER(until));
+}
+
+void file_set_repair_copies(struct file_set *set, bool in_all)
+{
+    g_autoptr(GList) pids = g_hash_table_get_keys(in_all ? set->processes : set->copiers);
+    for (const GList *pid = pids; pid; pid = pid->next) {
+        FOR_FILES(file, set)
+        copied_code_repair(file, set->kit.ledger, GPOINTER_TO_UINT(pid->data));
+        if (GPOINTER_TO_SIZE(g_hash_table_lookup(set->copiers, pid->data)) < clock_now())
+            g_hash_table_remove(set->copiers, pid->data);
+    }
+}
+
+void file_set_explain_trap(struct file_set *set, const struct stray_trap *trap)
+{
+    FOR_FILES(file, set)
+    if (file->plan && copied_code_explain(file, set->kit.ledger, trap))
+        return;
 }

@@ -69,24 +69,32 @@ uint32_t ledger_reserve(struct ledger *ledger, uint32_t count)
     return first;
 }
 
-bool ledger_find_traps(struct ledger *ledger, uint32_t number, struct traps *traps)
+/* Without a name for a number that it did not give out, or only reserved. */
+static struct named_function find_function(struct ledger *ledger, uint32_t number)
 {
     HOLD_LOCK(ledger);
-    if (number - FIRST_PROBED_FUNCTION >= ledger->functions->len ||
-        !g_array_index(ledger->functions, struct named_function, number - FIRST_PROBED_FUNCTION).name)
-        return false;
-    *traps = g_array_index(ledger->functions, struct named_function, number - FIRST_PROBED_FUNCTION).traps;
-    return true;
+    uint32_t index = number - FIRST_PROBED_FUNCTION;
+    return index < ledger->functions->len ? g_array_index(ledger->functions, struct named_function, index)
+                                          : (struct named_function){0};
+}
+
+bool ledger_find_traps(struct ledger *ledger, uint32_t number, struct traps *traps)
+{
+    struct named_function function = find_function(ledger, number);
+    if (function.name)
+        *traps = function.traps;
+    return function.name;
+}
+
+const char *ledger_name_of(struct ledger *ledger, uint32_t number)
+{
+    return find_function(ledger, number).name;
 }
 
 const char *ledger_find_name(struct ledger *ledger, uint32_t number, enum function_kind kind)
 {
-    HOLD_LOCK(ledger);
-    if (number - FIRST_PROBED_FUNCTION >= ledger->functions->len)
-        return NULL;
-    const struct named_function *function =
-        &g_array_index(ledger->functions, struct named_function, number - FIRST_PROBED_FUNCTION);
-    return function->kind == kind ? function->name : NULL;
+    struct named_function function = find_function(ledger, number);
+    return function.kind == kind ? function.name : NULL;
 }
 
 void ledger_add_notice(struct ledger *ledger, const char *format, ...)
@@ -100,9 +108,8 @@ void ledger_add_notice(struct ledger *ledger, const char *format, ...)
         g_ptr_array_add(ledger->notices, g_steal_pointer(&text));
 }
 
-static void add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since, bool is_first)
+static void add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t delay, bool is_first)
 {
-    uint64_t delay = clock_now() - since;
     HOLD_LOCK(ledger);
     if (ledger->delays++ == 0) {
         ledger->first_delay =
@@ -117,12 +124,17 @@ static void add_delay(struct ledger *ledger, const char *path, uint32_t pid, uin
 
 void ledger_add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since)
 {
-    add_delay(ledger, path, pid, since, true);
+    add_delay(ledger, path, pid, clock_now() - since, true);
+}
+
+void ledger_add_gap(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since, uint64_t until)
+{
+    add_delay(ledger, path, pid, until - since, true);
 }
 
 void ledger_add_interruption(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since)
 {
-    add_delay(ledger, path, pid, since, false);
+    add_delay(ledger, path, pid, clock_now() - since, false);
 }
 
 static void append_notice(struct journal_stream *session, const char *text)

@@ -24,7 +24,8 @@ uint32_t ledger_reserve(struct ledger *ledger, uint32_t count);
 /* False for a number that it did not give out, or only reserved. A kernel function meets no traps. */
 bool ledger_find_traps(struct ledger *ledger, uint32_t number, struct traps *traps);
 
-/* NULL for a number that it did not give out, or that is of another kind. */
+/* Both are NULL for a number that it did not give out, and the second also for one of another kind. */
+const char *ledger_name_of(struct ledger *ledger, uint32_t number);
 const char *ledger_find_name(struct ledger *ledger, uint32_t number, enum function_kind kind);
 
 /* It holds for all later journals too. */
@@ -32,6 +33,8 @@ void ledger_add_notice(struct ledger *ledger, const char *format, ...) G_GNUC_PR
 
 /* The process could run the file's code from `since` until now, without probes. */
 void ledger_add_delay(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since);
+/* The same until an earlier time. */
+void ledger_add_gap(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since, uint64_t until);
 /* The same in a process that had probes, until the thread that they were set for exited. */
 void ledger_add_interruption(struct ledger *ledger, const char *path, uint32_t pid, uint64_t since);
 

@@ -11,6 +11,7 @@
 
 #include "base/io.h"
 #include "base/kernel_files.h"
+#include "base/message.h"
 
 #define PMU_FOLDER "/sys/bus/event_source/devices/"
 
@@ -39,6 +40,7 @@ enum {
     PERF_AT_RETURN = 1,
     PERF_SEMAPHORE_SHIFT = 32,
     CLOSING_THREADS_MAX = 128,
+    KERNEL_ENOTSUPP = 524,
 };
 
 static int create_multi_link(struct uprobe_multi_request request)
@@ -120,6 +122,18 @@ void links_prepare_kprobe_program(struct bpf_program *program)
     bpf_program__set_autoload(program, true);
     if (links_have_multi_kprobes())
         bpf_program__set_expected_attach_type(program, BPF_TRACE_KPROBE_MULTI);
+}
+
+static void clear_batch(void *batch)
+{
+    g_array_unref(((struct probe_batch *)batch)->uprobes);
+}
+
+GArray *probe_batches_new(void)
+{
+    GArray *batches = g_array_new(FALSE, FALSE, sizeof(struct probe_batch));
+    g_array_set_clear_func(batches, clear_batch);
+    return batches;
 }
 
 static bool keep(GArray *links, int link)
@@ -239,6 +253,17 @@ bool links_add_kprobes(GArray *links, const struct bpf_program *program, bool at
             return false;
     }
     return true;
+}
+
+bool links_explain_failure(int error_number, GError **error)
+{
+    if (error_number == KERNEL_ENOTSUPP || error_number == ENOEXEC)
+        return fail(error,
+                    "the kernel refuses one of the instructions.\nNarrow the glob to find its function.");
+    return fail(error, "%s.\n%s", g_strerror(error_number),
+                error_number == EPERM || error_number == EACCES ? "Run with sudo, or add CAP_SYS_ADMIN."
+                : error_number == EMFILE                        ? "Probe fewer functions, or raise ulimit -n."
+                                         : "If its file system cannot take uprobes, copy it to a local one.");
 }
 
 struct closer {

@@ -24,6 +24,17 @@ struct uprobe {
     uint64_t cookie;
 };
 
+/* Probes in one file that run one program. */
+struct probe_batch {
+    int file;
+    const struct bpf_program *program;
+    bool at_return;
+    GArray *uprobes;
+};
+
+/* An array of them, which owns their `uprobes`. */
+GArray *probe_batches_new(void);
+
 struct uprobe_target {
     int file;
     /* As we see it; 0 for every process that maps the file. A perf event takes any live thread's id. */
@@ -44,6 +55,9 @@ bool links_add_kprobes(GArray *links, const struct bpf_program *program, bool at
 bool links_hold_breakpoints(GArray *links, int file, uint32_t tid, const GArray *uprobes);
 /* Whether a multi link is known to run its program once the main thread has exited. */
 bool links_outlive_main_thread(void);
+
+/* For the errno of setting uprobes in any way. Always false. */
+bool links_explain_failure(int error_number, GError **error);
 
 /* The kernel takes a grace period or more over each link, so many threads wait side by side. */
 struct closer;

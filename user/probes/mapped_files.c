@@ -57,33 +57,3 @@ bool mapped_file_is_same(const struct file_identity *one, const struct file_iden
     return (uint32_t)one->inode == (uint32_t)other->inode && one->size == other->size &&
            one->modified_ns == other->modified_ns;
 }
-
-struct user_search {
-    const struct file_identity *identity;
-    uint32_t pid;
-    bool found;
-};
-
-static void check_mapping(void *context, const struct mapping_report *report)
-{
-    struct user_search *search = context;
-    if ((uint32_t)report->inode != (uint32_t)search->identity->inode)
-        return;
-    AUTO_CLOSE int file = mapped_file_open(search->pid, report);
-    struct file_identity found = identity_by_status(file);
-    search->found |= file < 0 || mapped_file_is_same(search->identity, &found);
-}
-
-bool mapped_file_has_other_users(const struct file_identity *identity, GHashTable *known)
-{
-    struct user_search search = {.identity = identity, .pid = (uint32_t)getpid()};
-    /* The common libraries are ours too, which spares a look at everyone. */
-    proc_read_mappings(search.pid, check_mapping, &search);
-    g_auto(GStrv) names = proc_list();
-    for (char **name = names; *name && !search.found; name++) {
-        search.pid = (uint32_t)g_ascii_strtoull(*name, NULL, 10);
-        if (search.pid && !g_hash_table_contains(known, GUINT_TO_POINTER(search.pid)))
-            proc_read_mappings(search.pid, check_mapping, &search);
-    }
-    return search.found;
-}

@@ -10,6 +10,3 @@ int mapped_file_open_path(uint32_t pid, const char *path);
 
 /* Whether one uprobe serves both. Containers see the inode that they share on devices of their own. */
 bool mapped_file_is_same(const struct file_identity *one, const struct file_identity *other);
-
-/* Whether any process maps it that is not a key of `known`. */
-bool mapped_file_has_other_users(const struct file_identity *identity, GHashTable *known);

@@ -12,7 +12,7 @@ enum {
     /* Up to this many functions each have links of their own, so that one goes without touching the others.
      */
     LINK_GROUPS = 16,
-    KERNEL_ENOTSUPP = 524,
+    EVERY_GROUP = LINK_GROUPS + 1,
 };
 
 struct attachment {
@@ -69,6 +69,7 @@ struct probed_file *probed_file_new(int file, const char *path, const struct fil
         .identity = *identity,
         .patterns = g_ptr_array_new(),
         .attachments = g_hash_table_new_full(NULL, NULL, NULL, free_attachment),
+        .mappings = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
     return probed;
 }
@@ -80,6 +81,8 @@ void probed_file_free(struct probed_file *file, struct probe_kit *kit)
     for (void *attachment; g_hash_table_iter_next(&iterator, NULL, &attachment);)
         close_attachment(attachment, kit->closer);
     g_hash_table_unref(file->attachments);
+    g_hash_table_unref(file->mappings);
+    g_clear_pointer(&file->sites, g_array_unref);
     g_clear_pointer(&file->plan, plan_free);
     g_ptr_array_unref(file->patterns);
     io_close(&file->file);
@@ -151,6 +154,35 @@ bool probed_file_is_attached(const struct probed_file *file, uint32_t visible_pi
     return g_hash_table_contains(file->attachments, GUINT_TO_POINTER(visible_pid));
 }
 
+struct file_mapping *file_mapping_new(const struct mapping_report *report)
+{
+    size_t path_bytes = strlen(report->path) + 1;
+    struct file_mapping *mapping = g_malloc(sizeof *mapping + path_bytes);
+    *mapping =
+        (struct file_mapping){.start = report->start, .end = report->end, .file_offset = report->file_offset};
+    memcpy(mapping->path, report->path, path_bytes);
+    return mapping;
+}
+
+struct file_mapping *probed_file_find_mapping(const struct probed_file *file, uint32_t visible_pid)
+{
+    return file->plan ? g_hash_table_lookup(file->mappings, GUINT_TO_POINTER(visible_pid)) : NULL;
+}
+
+void probed_file_add_mapping(struct probed_file *file, uint32_t visible_pid, struct file_mapping *mapping)
+{
+    const struct file_mapping *earlier = probed_file_find_mapping(file, visible_pid);
+    mapping->accounted_until = earlier ? earlier->accounted_until : 0;
+    g_hash_table_insert(file->mappings, GUINT_TO_POINTER(visible_pid), mapping);
+}
+
+void probed_file_fork_mapping(struct probed_file *file, uint32_t parent, uint32_t child)
+{
+    const struct file_mapping *mapping = probed_file_find_mapping(file, parent);
+    if (mapping)
+        probed_file_add_mapping(file, child, g_memdup2(mapping, sizeof *mapping + strlen(mapping->path) + 1));
+}
+
 static uint8_t generation_after(uint8_t generation, unsigned steps)
 {
     return (generation + steps) % DETACHED_GENERATION;
@@ -161,10 +193,10 @@ static bool complete_cookie(const struct probed_file *file, const struct probe_k
                             uint32_t group, unsigned steps, union site_cookie *cookie)
 {
     if (function == SHARED_EXIT)
-        return group == LINK_GROUPS;
+        return group >= LINK_GROUPS;
     uint8_t generation = kit->generations[file->first_function + function];
     cookie->generation = generation_after(generation, steps);
-    return function % LINK_GROUPS == group && generation != DETACHED_GENERATION;
+    return (group == EVERY_GROUP || function % LINK_GROUPS == group) && generation != DETACHED_GENERATION;
 }
 
 /* Exits come first: a call whose entry is seen must be able to end. `steps` is 1 for links that replace
@@ -193,6 +225,22 @@ static struct group_probes list_group(const struct probed_file *file, const stru
             g_array_append_val(markers, ((struct uprobe){marker->offset, marker->semaphore, cookie.word}));
     }
     return (struct group_probes){returns, sites, markers};
+}
+
+static void add_batch(GArray *batches, struct probe_batch batch)
+{
+    if (!batch.uprobes->len)
+        return;
+    g_array_ref(batch.uprobes);
+    g_array_append_val(batches, batch);
+}
+
+void probed_file_list(const struct probed_file *file, const struct probe_kit *kit, GArray *batches)
+{
+    AUTO_GROUP struct group_probes all = list_group(file, kit, (struct probed_process){0}, EVERY_GROUP, 0);
+    add_batch(batches, (struct probe_batch){file->file, kit->at_return, true, all.returns});
+    add_batch(batches, (struct probe_batch){file->file, kit->at_site, false, all.sites});
+    add_batch(batches, (struct probe_batch){file->file, kit->at_marker, false, all.markers});
 }
 
 /* A thread that has just exited is no failure: its record will bring another. */
@@ -227,17 +275,6 @@ static void move_links(GArray *from, GArray *to)
     g_array_set_size(from, 0);
 }
 
-static bool explain_failure(int number, GError **error)
-{
-    if (number == KERNEL_ENOTSUPP || number == ENOEXEC)
-        return fail(error,
-                    "the kernel refuses one of the instructions.\nNarrow the glob to find its function.");
-    return fail(error, "%s.\n%s", g_strerror(number),
-                number == EPERM || number == EACCES ? "Run with sudo, or add CAP_SYS_ADMIN."
-                : number == EMFILE                  ? "Probe fewer functions, or raise ulimit -n."
-                                   : "If its file system cannot take uprobes, copy it to a local one.");
-}
-
 static bool attach_groups(const struct probed_file *file, const struct probe_kit *kit,
                           struct attachment *attachment, GError **error)
 {
@@ -245,7 +282,7 @@ static bool attach_groups(const struct probed_file *file, const struct probe_kit
         if (!attach_group(file, kit, attachment, group, 0)) {
             int failure = errno;
             close_attachment(attachment, kit->closer);
-            return failure == ESRCH || explain_failure(failure, error);
+            return failure == ESRCH || links_explain_failure(failure, error);
         }
     }
     return true;
@@ -288,7 +325,7 @@ static bool renew_holds(const struct probed_file *file, const struct probe_kit *
         failure = hold_group(file, attachment, group, &probes) ? 0 : errno;
     }
     closer_take(kit->closer, old);
-    return !failure || explain_failure(failure, error);
+    return !failure || links_explain_failure(failure, error);
 }
 
 /* Events for a thread that has exited run nothing. Those for one that called exec would count calls twice. */
@@ -345,6 +382,7 @@ void probed_file_detach(struct probed_file *file, struct probe_kit *kit, uint32_
     if (attachment)
         close_attachment(attachment, kit->closer);
     g_hash_table_remove(file->attachments, GUINT_TO_POINTER(visible_pid));
+    g_hash_table_remove(file->mappings, GUINT_TO_POINTER(visible_pid));
 }
 
 /* The rest of its group gets new links before the old ones go, and BPF is told which of the two count. */

@@ -7,6 +7,7 @@
 #include "probes/links.h"
 #include "probes/plan.h"
 #include "stacks/identity.h"
+#include "stacks/proc.h"
 
 /* What all files share. */
 struct probe_kit {
@@ -14,6 +15,7 @@ struct probe_kit {
     struct tracer_bpf *bpf;
     const struct bpf_program *at_site;
     const struct bpf_program *at_return;
+    const struct bpf_program *at_earlier_return; /* or NULL; for links beside inherited events */
     const struct bpf_program *at_marker;
     int marker_sites; /* the map */
     uint32_t marker_count;
@@ -29,18 +31,35 @@ struct probed_process {
     uint32_t visible_pid;
 };
 
+/* Where a process last mapped a file's code. */
+struct file_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    uint64_t accounted_until; /* the ledger knows of the time that it was unprobed before this */
+    char path[];              /* as that process sees it */
+};
+
+/* For g_free(). */
+struct file_mapping *file_mapping_new(const struct mapping_report *report);
+
 struct probed_file {
     int file;
     char *path;
     struct file_identity identity;
     GPtrArray *patterns;
     struct probe_plan *plan; /* NULL while there is nothing to attach */
-    bool is_file_wide;
+    uint64_t found_late_at;  /* 0 for a file that was probed from the start */
+
+    /* These two belong to copied_code.c. */
+    GArray *sites;
+    uint32_t first_copier;
 
     /* The rest belongs to probed_file.c. */
     uint32_t first_function;
     uint32_t first_marker;
     GHashTable *attachments; /* by visible pid */
+    GHashTable *mappings;    /* likewise */
 };
 
 /* Takes over the descriptor. */
@@ -54,6 +73,15 @@ bool probed_file_adopt(struct probed_file *file, struct probe_kit *kit, struct p
 bool probed_file_has_return_probes(const struct probed_file *file);
 bool probed_file_is_attached(const struct probed_file *file, uint32_t visible_pid);
 
+/* Takes over the mapping. */
+void probed_file_add_mapping(struct probed_file *file, uint32_t visible_pid, struct file_mapping *mapping);
+void probed_file_fork_mapping(struct probed_file *file, uint32_t parent, uint32_t child);
+/* NULL unless the file has a plan, and the process has mapped it. */
+struct file_mapping *probed_file_find_mapping(const struct probed_file *file, uint32_t visible_pid);
+
+/* Appends the probes of all functions that have not been dropped, as struct probe_batch. */
+void probed_file_list(const struct probed_file *file, const struct probe_kit *kit, GArray *batches);
+
 /* All or nothing. A process that is gone is no failure. */
 bool probed_file_attach(struct probed_file *file, struct probe_kit *kit, struct probed_process process,
                         GError **error);
@@ -66,6 +94,7 @@ bool probed_file_follow_thread(struct probed_file *file, struct probe_kit *kit, 
 /* The process mapped the file at `time`, perhaps while the probes were set for no live thread. */
 void probed_file_note_mapping(const struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid,
                               uint64_t time);
+/* Also forgets its mapping. */
 void probed_file_detach(struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid);
 
 /* For good, in every process. Does nothing for a function of another file. */

@@ -3,15 +3,23 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/hints.h"
 #include "base/message.h"
+#include "base/units.h"
+#include "cluster/job.h"
 #include "probes/binary_access.h"
 #include "probes/file_set.h"
 #include "probes/mapped_files.h"
 
 #define DELETED " (deleted)"
+#define FIRST_PID_NAMESPACE 0xeffffffcU /* its inode number */
+
+/* A program may fill memory with its code, or move it into place, some time after making it executable. */
+static const uint64_t COPYING_NS = 2 * NS_PER_S;
 
 /* A pattern, and what has become of it. */
 struct wish {
@@ -33,6 +41,8 @@ struct user_probes {
     GArray *exited;           /* struct probed_process, of which a thread has ended in this round */
     struct file_set files;    /* the worker's, while there is one */
     GThreadPool *worker;
+    uint64_t copying_until;
+    bool needs_renewal; /* of inherited probes */
 };
 
 struct change {
@@ -43,15 +53,22 @@ struct change {
         THREAD_EXITED,
         THREAD_EXECUTED,
         FILE_MAPPED,
-        FUNCTION_DROPPED
+        FUNCTION_DROPPED,
+        TASK_CHANGED,
+        RENEWAL_DUE,
+        COPY_SUSPECTED,
+        REPAIR_DUE,
+        TRAP_STRAYED,
     } kind;
     struct probed_process process;
     uint32_t parent;
     uint32_t function;
     uint64_t time;
     int file;
-    char *path;
+    struct file_mapping *mapping;
     GPtrArray *patterns;
+    void *record; /* a task_record or a stray_trap */
+    bool is_held;
 };
 
 static bool records_command_alone(const struct record_config *config)
@@ -59,11 +76,12 @@ static bool records_command_alone(const struct record_config *config)
     return config_scope(config) == SCOPE_TREE && config->pids->len == 0;
 }
 
-static enum probe_reach reach_of(const struct record_config *config)
+/* -a records only what our PID namespace shows, but a file's probes know no namespace. */
+static bool records_every_process(const struct record_config *config)
 {
-    if (config_scope(config) == SCOPE_CGROUP || records_command_alone(config))
-        return REACH_UNSHARED;
-    return config->all_cpus ? REACH_WHOLE_FILES : REACH_PROCESSES;
+    struct stat space;
+    return config->all_cpus && config_scope(config) == SCOPE_SYSTEM &&
+           stat("/proc/self/ns/pid", &space) == 0 && space.st_ino == FIRST_PID_NAMESPACE;
 }
 
 struct user_probes *user_probes_new(const struct record_config *config, unsigned family,
@@ -85,7 +103,7 @@ struct user_probes *user_probes_new(const struct record_config *config, unsigned
     probes->main_threads = g_hash_table_new(NULL, NULL);
     probes->exited = g_array_new(FALSE, FALSE, sizeof(struct probed_process));
 
-    probes->files.reach = reach_of(config);
+    probes->files.reach = records_every_process(config) ? REACH_WHOLE_FILES : REACH_PROCESSES;
     binary_access_configure(config);
     linkage_read(&probes->files.linkage, config->command ? config->command[0] : NULL);
     /* Return probes make a system call that some kernels let a seccomp filter kill the program for. */
@@ -93,6 +111,27 @@ struct user_probes *user_probes_new(const struct record_config *config, unsigned
         probes->files.habits = habits_of(&probes->files.linkage);
     file_set_init(&probes->files);
     return probes;
+}
+
+/* With a link for each of a node's ranks, every trap would go through all of them. */
+bool user_probes_want_events(const struct user_probes *probes)
+{
+    const struct record_config *config = probes->config;
+    const struct habits *habits = &probes->files.habits;
+    bool is_one_process = habits->stays_alone && habits->leaves_stacks_alone &&
+                          (config->cluster.alone || !job_detect(&(struct job){0}));
+    return config_scope(config) == SCOPE_CGROUP ||
+           (records_command_alone(config) && !(is_one_process && links_have_multi_uprobes()));
+}
+
+void user_probes_use_events(struct user_probes *probes, struct probe_events *events)
+{
+    file_set_inherit(&probes->files, events);
+}
+
+bool user_probes_may_hook_returns(const struct user_probes *probes)
+{
+    return probes->files.habits.leaves_stacks_alone;
 }
 
 static void stop_worker(struct user_probes *probes)
@@ -116,28 +155,60 @@ void user_probes_free(struct user_probes *probes)
     g_free(probes);
 }
 
-static void apply(void *pointer, void *files)
+static void carry_out(const struct change *change, struct file_set *files)
+{
+    uint32_t visible_pid = change->process.visible_pid;
+    switch (change->kind) {
+    case PROCESS_ADDED:
+        file_set_add_process(files, change->process, change->parent, change->time);
+        break;
+    case COMMAND_ADDED:
+        file_set_add_command(files, change->process);
+        break;
+    case PROCESS_REMOVED:
+        file_set_remove_process(files, visible_pid);
+        break;
+    case THREAD_EXITED:
+    case THREAD_EXECUTED:
+        file_set_follow_thread(files, visible_pid, change->time, change->kind == THREAD_EXECUTED);
+        break;
+    case FILE_MAPPED:
+        file_set_add_mapping(files, visible_pid, change->file, change->mapping, change->patterns,
+                             change->time);
+        g_ptr_array_unref(change->patterns);
+        break;
+    case FUNCTION_DROPPED:
+        file_set_drop_function(files, change->function);
+        break;
+    case TASK_CHANGED:
+        inherited_files_follow(files->inherited, change->record, change->is_held);
+        break;
+    case RENEWAL_DUE:
+        if (!files->is_ending)
+            inherited_files_renew(files->inherited, files->processes);
+        break;
+    case COPY_SUSPECTED:
+        file_set_suspect_copy(files, visible_pid, change->time);
+        break;
+    case REPAIR_DUE:
+        file_set_repair_copies(files, false);
+        break;
+    case TRAP_STRAYED:
+        file_set_explain_trap(files, change->record);
+        break;
+    }
+}
+
+static void apply(void *pointer, void *set)
 {
     struct change *change = pointer;
-    if (change->kind == PROCESS_ADDED) {
-        file_set_add_process(files, change->process, change->parent, change->time);
-    } else if (change->kind == COMMAND_ADDED) {
-        file_set_add_command(files, change->process);
-    } else if (change->kind == PROCESS_REMOVED) {
-        file_set_remove_process(files, change->process.visible_pid);
-    } else if (change->kind == THREAD_EXITED || change->kind == THREAD_EXECUTED) {
-        file_set_follow_thread(files, change->process.visible_pid, change->time,
-                               change->kind == THREAD_EXECUTED);
-    } else if (change->kind == FUNCTION_DROPPED) {
-        file_set_drop_function(files, change->function);
-    } else {
-        file_set_add_mapping(files, change->process.visible_pid, change->file, change->path, change->patterns,
-                             change->time);
-        g_free(change->path);
-        g_ptr_array_unref(change->patterns);
-    }
+    struct file_set *files = set;
+    carry_out(change, files);
+    g_free(change->record);
     g_free(change);
-    g_atomic_int_add(&((struct file_set *)files)->changes_waiting, -1);
+    if (files->inherited && g_atomic_int_get(&files->changes_waiting) == 1)
+        inherited_files_settle(files->inherited);
+    g_atomic_int_add(&files->changes_waiting, -1);
 }
 
 static void submit(struct user_probes *probes, struct change change)
@@ -168,18 +239,32 @@ static GPtrArray *note_mapping(struct user_probes *probes, const char *path)
     return patterns;
 }
 
+/* Anonymous memory, or a file without a name, as on hugetlbfs or from memfd_create(). */
+static bool may_hold_copy(const struct mapping_report *report)
+{
+    return !report->is_data &&
+           (!report->path[0] || g_str_has_prefix(report->path, "//anon") ||
+            g_str_has_prefix(report->path, "[anon") || g_str_has_suffix(report->path, DELETED));
+}
+
 void user_probes_mapped(struct user_probes *probes, uint32_t visible_pid, const struct mapping_report *report,
                         uint64_t time)
 {
     if (!probes->worker || !g_hash_table_contains(probes->in_scope, GUINT_TO_POINTER(visible_pid)))
         return;
+    if (may_hold_copy(report)) {
+        probes->copying_until = clock_now() + COPYING_NS;
+        submit(probes, (struct change){.kind = COPY_SUSPECTED,
+                                       .process.visible_pid = visible_pid,
+                                       .time = probes->copying_until});
+    }
     g_autoptr(GPtrArray) patterns = note_mapping(probes, report->path);
     if (patterns->len)
         submit(probes, (struct change){.kind = FILE_MAPPED,
                                        .process.visible_pid = visible_pid,
                                        .time = time,
                                        .file = mapped_file_open(visible_pid, report),
-                                       .path = g_strdup(report->path),
+                                       .mapping = file_mapping_new(report),
                                        .patterns = g_steal_pointer(&patterns)});
 }
 
@@ -195,24 +280,35 @@ static void add_late_mapping(void *context, const struct mapping_report *report)
     user_probes_mapped(visit->probes, visit->pid, report, visit->time);
 }
 
-static void add_process(struct user_probes *probes, const struct task_record *record)
+static void pass_on_task(struct user_probes *probes, const struct task_record *record, bool is_held)
+{
+    if (!probes->files.inherited)
+        return;
+    probes->needs_renewal |= record->header.kind == RECORD_TASK_LEFT;
+    submit(probes, (struct change){.kind = TASK_CHANGED,
+                                   .record = g_memdup2(record, sizeof *record),
+                                   .is_held = is_held});
+}
+
+static void add_task(struct user_probes *probes, const struct task_record *record)
 {
     bool is_forked = record->header.kind == RECORD_TASK_BORN && record->tid == record->pid;
     void *key = GUINT_TO_POINTER(record->visible_pid);
-    if (!is_forked && g_hash_table_contains(probes->in_scope, key))
-        return;
-    g_hash_table_insert(probes->in_scope, key, GUINT_TO_POINTER(record->pid));
-    /* A node's collector takes in one command for each rank. */
-    if (!is_forked && probes->worker && records_command_alone(probes->config)) {
-        submit(probes, (struct change){.kind = COMMAND_ADDED, .process = {record->pid, record->visible_pid}});
+    if (!is_forked && g_hash_table_contains(probes->in_scope, key)) {
+        pass_on_task(probes, record, false);
         return;
     }
+    g_hash_table_insert(probes->in_scope, key, GUINT_TO_POINTER(record->pid));
+    /* A node's collector takes in one command for each rank. */
+    bool is_command = !is_forked && records_command_alone(probes->config) &&
+                      !processes_find(probes->processes, record->parent_pid);
     const struct process *parent = is_forked ? processes_find(probes->processes, record->parent_pid) : NULL;
-    submit(probes, (struct change){.kind = PROCESS_ADDED,
+    submit(probes, (struct change){.kind = is_command && probes->worker ? COMMAND_ADDED : PROCESS_ADDED,
                                    .process = {record->pid, record->visible_pid},
                                    .parent = parent ? parent->ids.visible_pid : 0,
                                    .time = record->header.time});
-    if (!parent && probes->worker)
+    pass_on_task(probes, record, is_command);
+    if (!parent && !is_command && probes->worker)
         proc_read_mappings(record->visible_pid, add_late_mapping,
                            &(struct visit){probes, record->visible_pid, record->header.time});
 }
@@ -231,7 +327,7 @@ static void follow_threads(struct user_probes *probes, const struct task_record 
     if (!by_exec && (kind != RECORD_TASK_EXITED || g_hash_table_contains(probes->main_threads, key)))
         return;
     const struct process *process = processes_find(probes->processes, record->pid);
-    if (process && probes->files.reach != REACH_WHOLE_FILES)
+    if (process && probes->files.reach == REACH_PROCESSES)
         submit(probes, (struct change){.kind = by_exec ? THREAD_EXECUTED : THREAD_EXITED,
                                        .process = {record->pid, process->ids.visible_pid},
                                        .time = record->header.time});
@@ -243,7 +339,9 @@ void user_probes_task_changed(struct user_probes *probes, const struct task_reco
     if (record->header.detail & (TASK_IS_KERNEL | TASK_IS_BYSTANDER))
         return;
     if (kind == RECORD_TASK_BORN || kind == RECORD_TASK_FOUND)
-        add_process(probes, record);
+        add_task(probes, record);
+    else if (kind == RECORD_TASK_EXEC || kind == RECORD_TASK_EXITED || kind == RECORD_TASK_LEFT)
+        pass_on_task(probes, record, false);
     follow_threads(probes, record);
     const struct process *process = kind == RECORD_TASK_EXITED || kind == RECORD_TASK_LEFT
                                         ? processes_find(probes->processes, record->pid)
@@ -261,6 +359,13 @@ void user_probes_tidy(struct user_probes *probes)
             submit(probes, (struct change){.kind = PROCESS_REMOVED, .process = process});
     }
     g_array_set_size(probes->exited, 0);
+    if (!probes->worker)
+        return;
+    if (clock_now() < probes->copying_until)
+        submit(probes, (struct change){.kind = REPAIR_DUE});
+    if (probes->needs_renewal)
+        submit(probes, (struct change){.kind = RENEWAL_DUE});
+    probes->needs_renewal = false;
 }
 
 /* Takes over the descriptor, which may be -1. */
@@ -299,11 +404,6 @@ static void search_processes(struct user_probes *probes)
     }
 }
 
-static void note_first_mapping(void *probes, const struct mapping_report *report)
-{
-    g_ptr_array_unref(note_mapping(probes, report->path));
-}
-
 static bool search_here(struct user_probes *probes, struct wish *wish, GError **error)
 {
     const struct probe_pattern *pattern = wish->pattern;
@@ -339,12 +439,14 @@ bool user_probes_start(struct user_probes *probes, const struct probe_kit *kit, 
     for (struct wish *wish = probes->wishes; wish < probes->wishes + probes->wish_count; wish++)
         if ((!wish->is_found || config->command || kit->family) && !search_here(probes, wish, error))
             return false;
-    g_autoptr(GList) pids = records_command_alone(config) ? NULL : g_hash_table_get_keys(probes->in_scope);
-    for (const GList *link = pids; link; link = link->next)
-        proc_read_mappings(GPOINTER_TO_UINT(link->data), note_first_mapping, probes);
-    if (!file_set_start(&probes->files, probes->patterns, error))
+    if (!file_set_start(&probes->files, probes->patterns, records_command_alone(config), error))
         return false;
     probes->worker = g_thread_pool_new(apply, &probes->files, 1, TRUE, error);
+    g_autoptr(GList) pids = records_command_alone(config) ? NULL : g_hash_table_get_keys(probes->in_scope);
+    for (const GList *link = pids; link; link = link->next) {
+        uint32_t pid = GPOINTER_TO_UINT(link->data);
+        proc_read_mappings(pid, add_late_mapping, &(struct visit){probes, pid, clock_now()});
+    }
     return !*error;
 }
 
@@ -361,11 +463,19 @@ bool user_probes_follow_forks(const struct user_probes *probes)
 void user_probes_drop_function(struct user_probes *probes, uint32_t function)
 {
     submit(probes, (struct change){.kind = FUNCTION_DROPPED, .function = function});
+    probes->needs_renewal = probes->files.inherited;
+}
+
+void user_probes_explain_trap(struct user_probes *probes, const struct stray_trap *trap)
+{
+    submit(probes, (struct change){.kind = TRAP_STRAYED, .record = g_memdup2(trap, sizeof *trap)});
 }
 
 void user_probes_finish(struct user_probes *probes)
 {
     stop_worker(probes);
+    /* A copy would outlast the probes. */
+    file_set_repair_copies(&probes->files, true);
     const struct probe_family *family = probes->files.kit.family;
     if (family && family->if_absent && !probes->wishes->was_mapped)
         ledger_add_notice(probes->files.kit.ledger, "%s%s", family->if_absent,

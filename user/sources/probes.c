@@ -1,6 +1,9 @@
 /* Probed functions and markers. What they record goes the way of all calls. */
 #include "sources/skeleton.h"
 
+#include <bpf/bpf.h>
+#include <errno.h>
+
 #include "base/message.h"
 #include "probes/kernel_probes.h"
 #include "probes/user_probes.h"
@@ -22,7 +25,8 @@ struct probes {
     enum dwarf_mode dwarf;
     struct user_probes *user[PROBE_FAMILIES]; /* any may be NULL */
     struct kernel_probes *kernel;             /* likewise */
-    struct bpf_program *any_program;          /* of those that are loaded for user code */
+    struct probe_events *events;              /* NULL where user probes are links */
+    uint64_t stray_traps_seen;
     struct journal_stream *session;
     bool has_ended;
 
@@ -58,25 +62,57 @@ static void destroy(void *state)
     user_probes_free(probes->user[i]);
     if (probes->kernel)
         kernel_probes_free(probes->kernel, probes->closer);
+    g_clear_pointer(&probes->events, probe_events_free);
     closer_free(probes->closer);
     ledger_free(probes->ledger);
     g_free(probes);
 }
 
-/* Returns one of them. */
-static struct bpf_program *choose_user_programs(struct tracer_bpf *bpf, const GPtrArray *patterns)
+static void choose_program(const struct probes *probes, struct bpf_program *program)
 {
+    if (probes->events)
+        bpf_program__set_autoload(program, true);
+    else
+        links_prepare_uprobe_program(program);
+}
+
+static void choose_pattern_programs(const struct probes *probes, const GPtrArray *patterns)
+{
+    struct tracer_bpf *bpf = probes->bpf;
     for (guint i = 0; i < patterns->len; i++) {
         if (((const struct probe_pattern *)patterns->pdata[i])->kind == PATTERN_MARKER) {
-            links_prepare_uprobe_program(bpf->progs.marker_reached);
+            choose_program(probes, bpf->progs.marker_reached);
             bpf_map__set_max_entries(bpf->maps.marker_sites, MARKER_SITES_MAX);
-        } else {
-            links_prepare_uprobe_program(bpf->progs.site_reached);
-            links_prepare_uprobe_program(bpf->progs.function_returned);
+            continue;
         }
+        choose_program(probes, bpf->progs.site_reached);
+        if (!user_probes_may_hook_returns(probes->user[0]))
+            continue;
+        choose_program(probes, bpf->progs.function_returned);
+        if (probes->events && links_have_multi_uprobes())
+            links_prepare_uprobe_program(bpf->progs.earlier_call_returned);
     }
-    return bpf_program__autoload(bpf->progs.site_reached) ? bpf->progs.site_reached
-                                                          : bpf->progs.marker_reached;
+}
+
+/* A program is loaded either for links or for events, so all families go the same way. */
+static void choose_user_programs(struct probes *probes, const GPtrArray *patterns)
+{
+    bool wants_events = false;
+    FOR_USER_PROBES(i, probes)
+    wants_events |= user_probes_want_events(probes->user[i]);
+    probes->events = wants_events ? probe_events_new(probes->bpf) : NULL;
+    FOR_USER_PROBES(i, probes)
+    {
+        if (probes->events)
+            user_probes_use_events(probes->user[i], probes->events);
+        if (probe_families[i])
+            choose_program(probes, probe_families[i]->program(probes->bpf));
+        else
+            choose_pattern_programs(probes, patterns);
+        probes->bpf->rodata->settings.urgent_forks = user_probes_follow_forks(probes->user[i]);
+    }
+    links_prepare_uprobe_program(probes->bpf->progs.trap_measured);
+    bpf_program__set_autoload(probes->bpf->progs.trap_signalled, true);
 }
 
 static void *create(const struct source_setup *setup, GError **error)
@@ -95,24 +131,24 @@ static void *create(const struct source_setup *setup, GError **error)
         destroy(probes);
         return NULL;
     }
-    for (unsigned i = 0; i < PROBE_FAMILIES; i++) {
-        if (!wants_family(setup->config, i))
-            continue;
-        probes->any_program = probe_families[i] ? probe_families[i]->program(setup->bpf)
-                                                : choose_user_programs(setup->bpf, config->user);
-        links_prepare_uprobe_program(probes->any_program);
-        probes->user[i] = user_probes_new(setup->config, i, setup->processes);
-        setup->bpf->rodata->settings.urgent_forks = user_probes_follow_forks(probes->user[i]);
-    }
+    for (unsigned i = 0; i < PROBE_FAMILIES; i++)
+        if (wants_family(setup->config, i))
+            probes->user[i] = user_probes_new(setup->config, i, setup->processes);
+    if (wants_user_probes(setup->config))
+        choose_user_programs(probes, config->user);
     return probes;
 }
 
 static bool start(void *state, GError **error)
 {
     struct probes *probes = state;
+    if (probes->events && !probe_events_start(probes->events))
+        return fail(error, "cannot start a thread for the probes: %s.\nCheck ulimit -u.", g_strerror(errno));
+    const struct bpf_program *at_earlier_return = probes->bpf->progs.earlier_call_returned;
     struct probe_kit kit = {
         .bpf = probes->bpf,
         .at_return = probes->bpf->progs.function_returned,
+        .at_earlier_return = bpf_program__autoload(at_earlier_return) ? at_earlier_return : NULL,
         .at_marker = probes->bpf->progs.marker_reached,
         .marker_sites = bpf_map__fd(probes->bpf->maps.marker_sites),
         .generations = probes->bpf->bss->link_generations,
@@ -163,8 +199,8 @@ static void measure_costs(struct probes *probes)
 {
     probes->knows_costs = true;
     probes->kernel_cost = (uint64_t)(READINGS_PER_KERNEL_CALL * calibrate_clock());
-    if (probes->any_program)
-        trap_costs_measure(probes->trap_costs, probes->any_program, probes->closer);
+    if (bpf_program__autoload(probes->bpf->progs.trap_measured))
+        trap_costs_measure(probes->trap_costs, probes->bpf->progs.trap_measured, probes->closer);
 }
 
 static bool is_in_kernel(const struct traps *traps)
@@ -212,14 +248,6 @@ static bool is_essential(void *state, uint32_t function)
     return false;
 }
 
-static const char *name_of(const struct probes *probes, uint32_t function)
-{
-    const char *name = NULL;
-    for (int kind = 0; !name && kind <= FUNCTION_OPENMP; kind++)
-        name = ledger_find_name(probes->ledger, function, kind);
-    return name;
-}
-
 static const char *detach_function(void *state, uint32_t hot)
 {
     struct probes *probes = state;
@@ -233,18 +261,30 @@ static const char *detach_function(void *state, uint32_t hot)
                           construct);
     if (is_in_kernel(&traps)) {
         kernel_probes_drop_function(probes->kernel, probes->closer, function);
-        return name_of(probes, function);
+        return ledger_name_of(probes->ledger, function);
     }
     /* At once, so that functions which go together do. */
     probes->bpf->bss->link_generations[function] = DETACHED_GENERATION;
     FOR_USER_PROBES(i, probes)
     user_probes_drop_function(probes->user[i], function);
-    return name_of(probes, function);
+    return ledger_name_of(probes->ledger, function);
 }
 
 static void describe(void *state, struct journal_stream *session)
 {
     ledger_begin_journal(((struct probes *)state)->ledger, session);
+}
+
+static void explain_stray_traps(struct probes *probes)
+{
+    uint64_t count = __atomic_load_n(&probes->bpf->bss->stray_trap_count, __ATOMIC_ACQUIRE);
+    int queue = bpf_map__fd(probes->bpf->maps.stray_traps);
+    for (struct stray_trap trap;
+         probes->stray_traps_seen < count && bpf_map_lookup_and_delete_elem(queue, NULL, &trap) == 0;
+         probes->stray_traps_seen++)
+        FOR_USER_PROBES(i, probes)
+    user_probes_explain_trap(probes->user[i], &trap);
+    probes->stray_traps_seen = count;
 }
 
 static void set_journal(void *state, struct journal *journal)
@@ -262,6 +302,10 @@ static void tidy(void *state, G_GNUC_UNUSED uint64_t now, struct journal_stream 
 {
     struct probes *probes = state;
     probes->session = session;
+    explain_stray_traps(probes);
+    if (probes->bpf->bss->unknown_probe_hits)
+        ledger_add_notice(probes->ledger,
+                          "calls are missing: this kernel does not show which probe was hit.");
     FOR_USER_PROBES(i, probes)
     user_probes_tidy(probes->user[i]);
     if (session)

@@ -13,13 +13,13 @@
 
 #define USUAL_MOUNT "/sys/kernel/tracing"
 
-static int mount_detached(void)
+static int mount_detached(unsigned attributes)
 {
     int context = fsopen("tracefs", FSOPEN_CLOEXEC);
     if (context < 0)
         return -1;
     int root = fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0
-                   ? fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY)
+                   ? fsmount(context, FSMOUNT_CLOEXEC, attributes)
                    : -1;
     int error_number = errno;
     close(context);
@@ -32,7 +32,7 @@ int tracefs_open(GError **error)
     /* An existing mount serves users who may read it but lack the CAP_SYS_ADMIN to make their own. */
     int root = faccessat(AT_FDCWD, USUAL_MOUNT "/available_events", R_OK, AT_EACCESS) == 0
                    ? open(USUAL_MOUNT, O_PATH | O_DIRECTORY | O_CLOEXEC)
-                   : mount_detached();
+                   : mount_detached(MOUNT_ATTR_RDONLY);
     if (root < 0 && errno == ENODEV)
         fail(error, "cannot read the tracepoints: this kernel has no tracefs.\n"
                     "Boot one built with CONFIG_FTRACE.");
@@ -42,6 +42,14 @@ int tracefs_open(GError **error)
              " is not readable, and mounting tracefs failed (%s).%s",
              g_strerror(errno), HINT("\n", "run with sudo", "add CAP_SYS_ADMIN"));
     return root;
+}
+
+int tracefs_open_to_write(const char *name)
+{
+    g_autofree char *path = g_build_filename(USUAL_MOUNT, name, NULL);
+    return faccessat(AT_FDCWD, path, W_OK, AT_EACCESS) == 0
+               ? open(USUAL_MOUNT, O_PATH | O_DIRECTORY | O_CLOEXEC)
+               : mount_detached(0);
 }
 
 static char *read_below(int tracefs, const char *relative)

@@ -8,6 +8,9 @@
 /* A descriptor of tracefs's root, or -1. A mount made for it is seen by nobody and ends when it is closed. */
 int tracefs_open(GError **error);
 
+/* Likewise, for writing to that file in it. */
+int tracefs_open_to_write(const char *name);
+
 /* False when there is no such tracepoint. `name` is `group:name`. */
 bool tracefs_find_id(int tracefs, const char *name, uint64_t *id);
 
