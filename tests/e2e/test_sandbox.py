@@ -2,9 +2,12 @@
 
 import contextlib
 import os
+import re
 import signal
+import subprocess
 from pathlib import Path
 
+import pytest
 from pytest import approx
 
 from guest_servers import WITH_NFS, unpack_servers
@@ -71,6 +74,28 @@ def test_a_sandbox_holds_nothing(tracer):
         wait_until(is_idle, "the sandbox to hold its socket alone")
     (tracer.folder / "go").touch()
     assert_spinner(samples_of(running.finish(), "spinner"))
+
+
+@pytest.mark.parametrize(
+    "words", [("-o", "trace", "--uprobe=./spinner:outer"), ("top", "-i", "100ms")], ids=["record", "top"]
+)
+def test_only_sandboxes_read_the_program_and_its_debug_file(tracer, words):
+    program = build(tracer.folder / "spinner")
+    subprocess.run(["objcopy", "--only-keep-debug", program, "spinner.debug"], cwd=tracer.folder, check=True)
+    subprocess.run(
+        ["objcopy", "-g", "--add-gnu-debuglink=spinner.debug", program], cwd=tracer.folder, check=True
+    )
+    calls = "trace=read,readv,pread64,preadv,mmap,sendfile,seccomp,execve"
+    result = tracer.run(*words, "--", program, 500, prefix=["strace", "-f", "-y", "-o", "calls", "-e", calls])
+    assert result.status == 0, result.stderr
+    assert "leaf" in result.stdout + result.stderr
+    confined, readers = set(), {}
+    for pid, call in (line.split(None, 1) for line in (tracer.folder / "calls").read_text().splitlines()):
+        if call.startswith(("seccomp(", f'execve("{program}"')):
+            confined.add(pid)
+        elif file := re.search(f"<({program}[^>]*)>", call):
+            readers.setdefault(Path(file[1]).name, set()).add(pid in confined)
+    assert readers == {"spinner": {True}, "spinner.debug": {True}}
 
 
 def test_killing_the_sandboxes_leaves_a_whole_archive(tracer):
