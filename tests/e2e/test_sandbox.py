@@ -86,15 +86,20 @@ def test_only_sandboxes_read_the_program_and_its_debug_file(tracer, words):
         ["objcopy", "-g", "--add-gnu-debuglink=spinner.debug", program], cwd=tracer.folder, check=True
     )
     calls = "trace=read,readv,pread64,preadv,mmap,sendfile,seccomp,execve"
-    result = tracer.run(*words, "--", program, 500, prefix=["strace", "-f", "-y", "-o", "calls", "-e", calls])
+    result = tracer.run(
+        *words, "--", program, 500, prefix=["strace", "-ff", "-y", "-o", "calls", "-e", calls]
+    )
     assert result.status == 0, result.stderr
     assert "leaf" in result.stdout + result.stderr
-    confined, readers = set(), {}
-    for pid, call in (line.split(None, 1) for line in (tracer.folder / "calls").read_text().splitlines()):
-        if call.startswith(("seccomp(", f'execve("{program}"')):
-            confined.add(pid)
-        elif file := re.search(f"<({program}[^>]*)>", call):
-            readers.setdefault(Path(file[1]).name, set()).add(pid in confined)
+    readers = {}
+    for log in tracer.folder.glob("calls.*"):
+        is_confined = False
+        for call in log.read_text().splitlines():
+            is_confined |= call.startswith(("seccomp(", f'execve("{program}"'))
+            file = re.search(f"<({program}[^>]*)>", call)
+            # The caller gives a file away only if its first bytes are those of a program.
+            if file and not call.endswith(", 52, 0) = 52"):
+                readers.setdefault(Path(file[1]).name, set()).add(is_confined)
     assert readers == {"spinner": {True}, "spinner.debug": {True}}
 
 
@@ -118,6 +123,16 @@ def test_killing_the_sandboxes_leaves_a_whole_archive(tracer):
         others = {other.name for other in victims} - {victim.name}
         assert not [sample for sample in samples_of(result, victim.name) if others & set(sample.stack)]
     assert_spinner(samples_of(result, "later"))
+
+
+def test_where_no_sandbox_can_be_set_up_nothing_is_read_and_the_reason_is_given(tracer):
+    program = build(tracer.folder / "spinner")
+    refusing = ["strace", "-f", "-o", "calls", "-e", "trace=seccomp", "-e", "inject=seccomp:error=EPERM"]
+    result = tracer.record("--", program, 200, prefix=refusing)
+    assert "in a sandbox: no sandbox could be set up (Operation not permitted)" in result.stderr
+    samples = samples_of(result, "spinner")
+    assert len(samples) >= 50
+    assert not below("leaf", samples)
 
 
 def record_a_hang(tracer):

@@ -3,6 +3,7 @@
 #include <stddef.h>
 
 #include <cmocka.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
@@ -115,7 +116,7 @@ static GBytes *read_named(GBytes *request, G_GNUC_UNUSED const int *files)
 {
     AUTO_CLOSE int file = sandbox_open(g_bytes_get_data(request, NULL));
     char text[16] = "";
-    return text_answer(pread(file, text, sizeof text - 1, 0) < 0 ? "refused" : text);
+    return text_answer(pread(file, text, sizeof text - 1, sizeof(Elf64_Ehdr)) < 0 ? "refused" : text);
 }
 
 SANDBOX_JOB(echo_job, echo);
@@ -169,7 +170,10 @@ static void a_crash_costs_one_job(void **state G_GNUC_UNUSED)
 
 static void a_hang_costs_one_job(void **state G_GNUC_UNUSED)
 {
-    assert_failure(&(struct sandbox_call){&hang_job, .limits = {50, 64 * MIB}}, "it took more than 0.05 s");
+    assert_failure(&(struct sandbox_call){&hang_job, .limits = {50, 64 * MIB, 0}},
+                   "it took more than 0.05 s");
+    assert_failure(&(struct sandbox_call){&hang_job, .limits = {30000, 64 * MIB, 20}},
+                   "it took too much CPU time");
 }
 
 static void memory_is_limited(void **state G_GNUC_UNUSED)
@@ -229,14 +233,18 @@ static void a_worker_serves_one_author(void **state G_GNUC_UNUSED)
 static char *make_file(const char *folder, const char *name, uid_t owner, int mode)
 {
     char *path = g_build_filename(folder, name, NULL);
-    assert_true(g_file_set_contents(path, name, -1, NULL));
+    Elf64_Ehdr header = {.e_ident = ELFMAG, .e_type = g_str_equal(name, "core") ? ET_CORE : ET_DYN};
+    g_autoptr(GString) content =
+        g_string_append(g_string_new_len((const char *)&header, sizeof header), name);
+    assert_true(g_file_set_contents(path, content->str, (gssize)content->len, NULL));
     assert_int_equal(chown(path, owner, owner) | chmod(path, (mode_t)mode), 0);
     return path;
 }
 
 static void assert_read(int file, const char *path, const char *text)
 {
-    g_autoptr(GBytes) answer = parse_file(&read_job, file, path, strlen(path) + 1, &generous, NULL);
+    g_autoptr(GBytes) answer =
+        parse_file_with_related(&read_job, file, path, strlen(path) + 1, &generous, NULL);
     assert_non_null(answer);
     assert_string_equal(g_bytes_get_data(answer, NULL), text);
 }
@@ -250,12 +258,17 @@ static void a_job_gets_only_files_that_its_author_may_read(void **state G_GNUC_U
     g_autofree char *folder = g_dir_make_tmp(NULL, NULL);
     assert_int_equal(chmod(folder, 0755), 0);
     char *paths[] = {make_file(folder, "own", SOMEBODY, 0600), make_file(folder, "public", 0, 0644),
-                     make_file(folder, "root's", 0, 0640), make_file(folder, "other's", SOMEBODY + 1, 0600)};
+                     make_file(folder, "root's", 0, 0640), make_file(folder, "other's", SOMEBODY + 1, 0644),
+                     make_file(folder, "core", SOMEBODY, 0600)};
     AUTO_CLOSE int binary = open(paths[0], O_RDONLY | O_CLOEXEC);
     assert_read(binary, paths[0], "own");
     assert_read(binary, paths[1], "public");
     assert_read(binary, paths[2], "refused");
     assert_read(binary, paths[3], "refused");
+    assert_read(binary, paths[4], "refused");
+    AUTO_CLOSE int roots_binary = open(paths[1], O_RDONLY | O_CLOEXEC);
+    assert_read(roots_binary, paths[2], "root's");
+    assert_read(roots_binary, paths[3], "refused");
     assert_read(binary, "/proc/self/maps", "refused");
     assert_read(binary, "/dev/zero", "refused");
     /* Root's too, but on another file system, as in an image that a user made. */
@@ -265,7 +278,7 @@ static void a_job_gets_only_files_that_its_author_may_read(void **state G_GNUC_U
     g_autofree char *callers_own = g_strdup_printf("/proc/self/fd/%d", image);
     assert_read(binary, callers_own, "refused");
     /* The caller has its rights back. */
-    AUTO_CLOSE int again = open(paths[3], O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int again = open(paths[4], O_RDONLY | O_CLOEXEC);
     assert_true(again >= 0);
     for (size_t i = 0; i < G_N_ELEMENTS(paths); i++) {
         g_unlink(paths[i]);

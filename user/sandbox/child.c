@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,12 +21,16 @@
 
 enum {
     /* A process that reads from a stalled file server may not die at once. */
-    DYING_MS = 200
+    DYING_MS = 200,
+    /* After this, a job no longer runs ahead of the target. */
+    URGENT_MS = 1000,
 };
 
 struct exchange {
     int socket;
     uint64_t deadline;
+    pid_t pid;
+    uint64_t urgent_until;
 };
 
 static bool make_sockets(int ends[2], GError **error)
@@ -115,7 +120,9 @@ void sandbox_child_end(struct sandbox_child *child)
 static bool await(const struct exchange *exchange, short event)
 {
     for (uint64_t now; (now = clock_now()) < exchange->deadline; waiting_do_chore()) {
-        int left_ms = (int)((exchange->deadline - now) / NS_PER_MS) + 1;
+        if (now >= exchange->urgent_until && getpriority(PRIO_PROCESS, (id_t)exchange->pid) < 0)
+            setpriority(PRIO_PROCESS, (id_t)exchange->pid, 0);
+        int left_ms = (int)MIN((exchange->deadline - now) / NS_PER_MS + 1, URGENT_MS);
         if (poll(&(struct pollfd){.fd = exchange->socket, .events = event}, 1, waiting_interval(left_ms)) > 0)
             return true;
     }
@@ -162,6 +169,7 @@ static bool send_order(const struct exchange *exchange, const struct sandbox_cal
     order.job = (uint64_t)(call->job - jobs_start);
     order.request_size = call->request_size;
     order.limits.milliseconds = call->limits.milliseconds;
+    order.limits.cpu_milliseconds = call->limits.cpu_milliseconds;
     order.limits.memory_bytes = call->limits.memory_bytes;
     return send_all(exchange, &order, sizeof order, call->access.files, call->access.file_count) &&
            send_all(exchange, call->request, call->request_size, NULL, 0);
@@ -188,7 +196,9 @@ static void explain_failure(const struct exchange *exchange, const struct sandbo
                             const struct sandbox_limits *limits, GError **error)
 {
     const char *signal_name = reply->number < NSIG ? sigabbrev_np((int)reply->number) : NULL;
-    if (reply->kind == REPLY_CRASHED && signal_name)
+    if (reply->kind == REPLY_CRASHED && reply->number == SIGPROF)
+        fail(error, "it took too much CPU time");
+    else if (reply->kind == REPLY_CRASHED && signal_name)
         fail(error, "it crashed or ran out of memory (SIG%s)", signal_name);
     else if (reply->kind == REPLY_UNCONFINED)
         fail(error, "no sandbox could be set up (%s)", g_strerror((int)MIN(reply->number, EHWPOISON)));
@@ -200,7 +210,8 @@ static void explain_failure(const struct exchange *exchange, const struct sandbo
 
 GBytes *sandbox_child_call(const struct sandbox_child *child, const struct sandbox_call *call, GError **error)
 {
-    struct exchange exchange = {child->socket, clock_now() + call->limits.milliseconds * NS_PER_MS};
+    struct exchange exchange = {child->socket, clock_now() + call->limits.milliseconds * NS_PER_MS,
+                                child->pid, clock_now() + URGENT_MS * NS_PER_MS};
     /* A child that has died may have left its reason. */
     if (call->job && !send_order(&exchange, call))
         shutdown(child->socket, SHUT_WR);

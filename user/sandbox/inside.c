@@ -140,8 +140,10 @@ static void apply_limits(const struct sandbox_limits *limits)
     getrlimit(RLIMIT_DATA, &data);
     data.rlim_cur = MIN(data_bytes_at_start + limits->memory_bytes, data.rlim_max);
     setrlimit(RLIMIT_DATA, &data);
-    /* Ends a job that loops after its caller was killed. */
-    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = limits->milliseconds / 1000 + 2}, NULL);
+    /* Also ends a job that loops after its caller was killed. */
+    unsigned cpu_ms = limits->cpu_milliseconds ? limits->cpu_milliseconds : limits->milliseconds + 2000;
+    setitimer(ITIMER_PROF,
+              &(struct itimerval){.it_value = {cpu_ms / 1000, (suseconds_t)(cpu_ms % 1000) * 1000}}, NULL);
 }
 
 /* Frees the answer, and returns its size. */

@@ -15,7 +15,6 @@ struct worker {
     struct sandbox_child child;
     bool is_used;
     uint64_t author;
-    int niceness;
     uint64_t cpu_time;
 };
 
@@ -53,7 +52,7 @@ static struct worker *start_worker(GError **error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    struct worker worker = {.niceness = getpriority(PRIO_PROCESS, 0)};
+    struct worker worker = {0};
     return sandbox_child_spawn(&worker.child, error) ? g_memdup2(&worker, sizeof worker) : NULL;
 }
 
@@ -99,11 +98,9 @@ static void keep_worker(struct worker *worker)
 }
 
 /* A thread that drains rings runs ahead of the target, and one that saves symbols does not. */
-static void lend_priority(struct worker *worker)
+static void lend_priority(const struct worker *worker)
 {
-    int niceness = getpriority(PRIO_PROCESS, 0);
-    if (niceness != worker->niceness)
-        setpriority(PRIO_PROCESS, (id_t)worker->child.pid, worker->niceness = niceness);
+    setpriority(PRIO_PROCESS, (id_t)worker->child.pid, getpriority(PRIO_PROCESS, 0));
 }
 
 static void count_cpu_time(struct worker *worker)

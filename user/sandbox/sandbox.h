@@ -14,7 +14,8 @@ enum {
 
 struct sandbox_limits {
     unsigned milliseconds;
-    uint64_t memory_bytes; /* beyond what the process already has; also bounds the answer */
+    uint64_t memory_bytes;     /* beyond what the process already has; also bounds the answer */
+    unsigned cpu_milliseconds; /* tells a loop from a slow file server sooner; 0 for no such limit */
 };
 
 /* What a job may read. It gets copies of the descriptors. */

@@ -202,10 +202,8 @@ static void save_binary(struct saver *saver, struct job *job)
     g_autoptr(GError) error = NULL;
     if (!symbol_reader_elf(file, save_symbol, saver, &error))
         report_unread_symbols(saver, job->path, error);
-    struct file_identity now;
-    file_identity_read(file, &now);
     /* Rewritten in place since it was mapped: those may have been another program's names. */
-    if (job->path[0] == '/' && !file_identity_is_same(&job->identity, &now))
+    if (job->path[0] == '/' && !file_identity_holds(&job->identity, file))
         journal_append(saver->stream, &(struct journal_entry){.kind = ENTRY_SYMBOLS_VOID,
                                                               ENTRY_FIELDS([BINARY_ID] = job->id)});
 }
@@ -328,7 +326,9 @@ void saver_free(struct saver *saver)
 
 void saver_add_binary(struct saver *saver, const struct binary *binary, int file)
 {
-    /* Without its segments, its frames are file offsets, which no debug file must be asked about. */
+    /* Without its segments, its frames are file offsets, which no symbol or debug file must name. */
+    if (binary->kind == BINARY_ELF && !binary->rules)
+        io_close(&file);
     struct file_identity identity = binary->rules ? binary->identity : (struct file_identity){0};
     sem_wait(&saver->queue_room);
     enqueue(saver, (struct job){JOB_BINARY, binary->id, binary->kind, g_strdup(binary->path), identity,

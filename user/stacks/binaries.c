@@ -222,9 +222,7 @@ uint32_t binaries_generation(const struct binaries *binaries)
 static void load_rules(struct binary *binary, int *file)
 {
     binary->rules = unwind_table_load(*file, binary->path);
-    struct file_identity now;
-    file_identity_read(*file, &now);
-    if (binary->identified && !file_identity_is_same(&binary->identity, &now)) {
+    if (binary->identified && !file_identity_holds(&binary->identity, *file)) {
         g_clear_pointer(&binary->rules, unwind_table_free);
         io_close(file);
     }

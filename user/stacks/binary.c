@@ -9,8 +9,13 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "base/message.h"
 #include "base/units.h"
 #include "stacks/proc.h"
+
+enum {
+    WARNINGS_MAX = 5
+};
 
 /* A container's absolute symbolic links must not lead to our files. */
 static int open_in_root(int process, const char *path)
@@ -48,11 +53,28 @@ static bool changed_since_mapping(const struct binary *binary, int file, bool st
            changed <= (uint64_t)g_get_real_time() * NS_PER_US + NS_PER_US;
 }
 
+/* Where no sandbox can be started, every mapping of every process fails alike. */
+static void warn_of_unread(const char *path, const GError *error)
+{
+    static atomic_uint count;
+    unsigned earlier = count++;
+    if (earlier < WARNINGS_MAX)
+        message_warning("cannot read %s in a sandbox: %s.\nIts frames may lack names and callers. Check "
+                        "ulimit -u, ulimit -n, and that seccomp() is allowed.%s",
+                        path, error->message,
+                        earlier + 1 == WARNINGS_MAX ? " Further such files are not named." : "");
+}
+
 /* Without a build ID, the inode must do; its upper half differs on overlayfs. */
 static bool is_the_file(struct binary *binary, int file, bool still_mapped)
 {
     struct file_identity found;
-    file_identity_read(file, &found);
+    g_autoptr(GError) error = NULL;
+    if (!file_identity_try(file, &found, &error)) {
+        binary->is_unreadable = true;
+        warn_of_unread(binary->path, error);
+        return false;
+    }
     if (binary->identified)
         return file_identity_is_same(&binary->identity, &found);
     bool alike = binary->identity.build_id_size ? file_identity_matches(&binary->identity, &found)
@@ -66,7 +88,7 @@ static bool is_the_file(struct binary *binary, int file, bool still_mapped)
 
 static int keep_if_right(struct binary *binary, int file, bool still_mapped)
 {
-    if (file >= 0 && !is_the_file(binary, file, still_mapped))
+    if (file >= 0 && (binary->is_unreadable || !is_the_file(binary, file, still_mapped)))
         io_close(&file);
     return file;
 }
@@ -94,6 +116,7 @@ int binary_open(struct binary *binary, const struct binary_origin *origin)
 {
     if (binary->kind == BINARY_ELF && binary->path[0] != '/')
         return g_str_equal(binary->path, "[vdso]") && origin->end > UINT32_MAX ? open_vdso() : -1;
+    binary->is_unreadable = false;
     int file = open_through(binary, origin->pid, origin);
     if (file < 0 && origin->parent_pid)
         file = open_through(binary, origin->parent_pid, NULL);

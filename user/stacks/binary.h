@@ -37,7 +37,8 @@ struct binary {
     GMutex lock;
     bool identified; /* otherwise only the inode is known */
     bool lost;
-    int file; /* JIT: its /tmp */
+    bool is_unreadable; /* a sandbox failed on it, so other ways to the same file are not tried */
+    int file;           /* JIT: its /tmp */
     uint64_t opened_at;
     char *key;
     unsigned references;

@@ -1,6 +1,5 @@
 #include "stacks/debug_access.h"
 
-#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -67,14 +66,6 @@ void debug_access_free(struct debug_access *access)
     g_free(access);
 }
 
-/* A core dump is an ELF file too, and holds whatever was in memory. */
-static bool may_describe_code(int file)
-{
-    Elf32_Ehdr header;
-    return io_read_at(file, &header, sizeof header, 0) && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-           header.e_type <= ET_DYN;
-}
-
 /* Another build that has taken the binary's place would not have been used anyway. */
 static bool is_of_use(const struct debug_access *access, const char *path)
 {
@@ -106,7 +97,7 @@ int debug_access_open(void *context, const char *path)
     if (access->binary >= 0 && strcmp(path, access->path) == 0)
         return fcntl(access->binary, F_DUPFD_CLOEXEC, 0);
     int file = open_by_rights(access, path);
-    if (!may_describe_code(file))
+    if (!parse_may_describe_code(file))
         io_close(&file);
     /* Root's binary may lead to a user's file, which then chooses what is asked for. */
     if (file >= 0 && access->user == 0)

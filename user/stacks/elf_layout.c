@@ -10,7 +10,8 @@ enum {
     HEADERS_MAX = 4096
 };
 
-static const struct sandbox_limits limits = {.milliseconds = 10000, .memory_bytes = 1024 * MIB};
+static const struct sandbox_limits limits = {
+    .milliseconds = 10000, .memory_bytes = 1024 * MIB, .cpu_milliseconds = 500};
 
 static GBytes *read_layout(G_GNUC_UNUSED GBytes *request, const int *files)
 {

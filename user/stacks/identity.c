@@ -14,7 +14,8 @@ enum {
     NOTES_MAX_BYTES = 4096
 };
 
-static const struct sandbox_limits limits = {.milliseconds = 10000, .memory_bytes = 256 * MIB};
+static const struct sandbox_limits limits = {
+    .milliseconds = 10000, .memory_bytes = 256 * MIB, .cpu_milliseconds = 500};
 
 int file_open_regular(int directory, const char *path)
 {
@@ -58,7 +59,7 @@ static GBytes *read_build_id(G_GNUC_UNUSED GBytes *request, const int *files)
 
 SANDBOX_JOB(build_id_job, read_build_id);
 
-void file_identity_read(int file, struct file_identity *identity)
+bool file_identity_try(int file, struct file_identity *identity, GError **error)
 {
     struct stat status = {0};
     bool is_open = fstat(file, &status) == 0;
@@ -67,12 +68,28 @@ void file_identity_read(int file, struct file_identity *identity)
         .size = (uint64_t)status.st_size,
         .modified_ns = file_time_ns(status.st_mtim),
     };
-    g_autoptr(GBytes) answer = is_open ? parse_file(&build_id_job, file, NULL, 0, &limits, NULL) : NULL;
+    g_autoptr(GBytes) answer = is_open ? parse_file(&build_id_job, file, NULL, 0, &limits, error) : NULL;
     size_t size = answer ? g_bytes_get_size(answer) : 0;
     if (size > 0 && size <= BUILD_ID_MAX) {
         memcpy(identity->build_id, g_bytes_get_data(answer, NULL), size);
         identity->build_id_size = (uint8_t)size;
     }
+    return answer || !is_open;
+}
+
+void file_identity_read(int file, struct file_identity *identity)
+{
+    file_identity_try(file, identity, NULL);
+}
+
+bool file_identity_holds(const struct file_identity *identity, int file)
+{
+    struct file_identity now;
+    struct file_identity expected = *identity;
+    /* A sandbox that failed is no sign of a change. */
+    if (!file_identity_try(file, &now, NULL))
+        expected.build_id_size = 0;
+    return file_identity_is_same(&expected, &now);
 }
 
 bool file_identity_matches(const struct file_identity *expected, const struct file_identity *found)

@@ -1,6 +1,7 @@
 /* Telling the file that was mapped from whatever has its path now. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
@@ -26,8 +27,12 @@ struct file_identity {
 /* As file_reopen_regular(), by path. Inside a sandbox it asks the caller, and `directory` is AT_FDCWD. */
 int file_open_regular(int directory, const char *path);
 
-/* The build ID is read in a sandbox. */
+/* The build ID is read in a sandbox. When that fails, this is false, and the identity has all the rest. */
+bool file_identity_try(int file, struct file_identity *identity, GError **error);
 void file_identity_read(int file, struct file_identity *identity);
+
+/* Whether an open file that had this identity has not been rewritten since. */
+bool file_identity_holds(const struct file_identity *identity, int file);
 
 /* By build ID where `expected` has one; otherwise by inode, size and modification time. */
 bool file_identity_matches(const struct file_identity *expected, const struct file_identity *found);

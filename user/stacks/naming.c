@@ -92,7 +92,7 @@ static GBytes *run_in_sandbox(struct namer_task *task, GError **error)
     struct sandbox_access access = {
         .open = task->search || source->may_lack_symbols ? debug_request_serve : NULL, .context = &server};
     GBytes *packed =
-        sandbox_fork(run_task, task, &access, &(struct sandbox_limits){milliseconds, MEMORY_LIMIT}, error);
+        sandbox_fork(run_task, task, &access, &(struct sandbox_limits){milliseconds, MEMORY_LIMIT, 0}, error);
     if (packed && debug_access_refused(files))
         message_warning(
             "%s was not read for the frames of %s: whoever made that binary may not be allowed to "

@@ -13,7 +13,9 @@
 #include "stacks/rule_listing.h"
 
 enum {
-    PATIENCE_MS = 1000
+    PATIENCE_MS = 1000,
+    /* Of one author. Each keeps a sandbox busy. */
+    LATE_MAX = 8,
 };
 
 static const struct sandbox_limits limits = {.milliseconds = 30000, .memory_bytes = 2048 * MIB};
@@ -26,9 +28,14 @@ struct unwind_table {
     int file;
     GMutex lock;
     GCond finished;
-    bool has_finished;
-    atomic_bool is_late;
+    atomic_bool has_finished;
+    int64_t deadline_us;
+    atomic_bool is_excused; /* a failure needs no further warning */
+    uint64_t author;
 };
+
+static GMutex pending_lock;
+static GSList *pending; /* the tables whose rules are being read */
 
 static void add_row(void *packer, uint64_t start, uint64_t end, const struct rule *rule)
 {
@@ -59,17 +66,47 @@ static void clear_table(void *context)
     g_cond_clear(&table->finished);
 }
 
-void unwind_table_free(struct unwind_table *table)
+static void release(struct unwind_table *table)
 {
     g_atomic_rc_box_release_full(table, clear_table);
 }
 
-static void warn_of_failure(const char *path, const GError *error)
+static void warn_if_late(struct unwind_table *table)
+{
+    if (!table->has_finished && g_get_monotonic_time() >= table->deadline_us &&
+        !atomic_exchange(&table->is_excused, true))
+        message_warning("reading the unwind tables of %s takes more than a second.\nUntil that is done, "
+                        "stacks end in its code, and count as truncated.",
+                        table->path);
+}
+
+void unwind_table_free(struct unwind_table *table)
+{
+    warn_if_late(table);
+    table->is_excused = true;
+    release(table);
+}
+
+static bool enlist(struct unwind_table *table)
+{
+    unsigned count = 0;
+    g_mutex_lock(&pending_lock);
+    for (const GSList *link = pending; link; link = link->next) {
+        const struct unwind_table *other = link->data;
+        count += other->author == table->author && other->deadline_us <= g_get_monotonic_time();
+    }
+    if (count < LATE_MAX)
+        pending = g_slist_prepend(pending, table);
+    g_mutex_unlock(&pending_lock);
+    return count < LATE_MAX;
+}
+
+static void warn_of_failure(const char *path, const char *reason)
 {
     message_warning(
         "cannot read the unwind tables of %s: %s.\nStacks end in its code, and count as truncated. "
         "Check that the file is intact.",
-        path, error ? error->message : "the result was damaged");
+        path, reason);
 }
 
 static void *fetch_rows(void *context)
@@ -79,38 +116,36 @@ static void *fetch_rows(void *context)
     struct stat after = {0};
     g_autoptr(GError) error = NULL;
     fstat(table->file, &before);
-    g_autoptr(GBytes) packed =
-        parse_file(&rules_job, table->file, table->path, strlen(table->path) + 1, &limits, &error);
+    g_autoptr(GBytes) packed = parse_file_with_related(&rules_job, table->file, table->path,
+                                                       strlen(table->path) + 1, &limits, &error);
     fstat(table->file, &after);
     io_close(&table->file);
+    g_mutex_lock(&pending_lock);
+    pending = g_slist_remove(pending, table);
+    g_mutex_unlock(&pending_lock);
     /* The rules of a file that was rewritten meanwhile may be another program's. */
     if (before.st_size == after.st_size && file_time_ns(before.st_mtim) == file_time_ns(after.st_mtim)) {
         table->rows = packed ? rule_rows_unpack(packed) : NULL;
-        if (!table->rows && !table->is_late)
-            warn_of_failure(table->path, error);
+        if (!table->rows && !table->is_excused)
+            warn_of_failure(table->path, error ? error->message : "the result was damaged");
     }
     g_mutex_lock(&table->lock);
     table->has_finished = true;
     g_cond_signal(&table->finished);
     g_mutex_unlock(&table->lock);
-    unwind_table_free(table);
+    release(table);
     return NULL;
 }
 
 static void await_rows(struct unwind_table *table)
 {
-    int64_t deadline_us = g_get_monotonic_time() + PATIENCE_MS * G_TIME_SPAN_MILLISECOND;
     g_mutex_lock(&table->lock);
-    while (!table->has_finished && !table->is_late && waiting_do_chore()) {
+    while (!table->has_finished && g_get_monotonic_time() < table->deadline_us && waiting_do_chore()) {
         int64_t wake_us = g_get_monotonic_time() + waiting_interval(PATIENCE_MS) * G_TIME_SPAN_MILLISECOND;
-        g_cond_wait_until(&table->finished, &table->lock, wake_us);
-        table->is_late = !table->has_finished && g_get_monotonic_time() >= deadline_us;
+        g_cond_wait_until(&table->finished, &table->lock, MIN(wake_us, table->deadline_us));
     }
     g_mutex_unlock(&table->lock);
-    if (table->is_late)
-        message_warning("reading the unwind tables of %s takes more than a second.\nUntil that is done, "
-                        "stacks end in its code, and count as truncated.",
-                        table->path);
+    warn_if_late(table);
 }
 
 struct unwind_table *unwind_table_load(int file, const char *path)
@@ -119,15 +154,24 @@ struct unwind_table *unwind_table_load(int file, const char *path)
     g_autoptr(GError) error = NULL;
     if (!elf_layout_read(file, &layout, &error)) {
         if (error)
-            warn_of_failure(path, error);
+            message_warning("cannot read the headers of %s: %s.\nIts frames have no names or callers. Check "
+                            "that the file is intact.",
+                            path, error->message);
         return NULL;
     }
     struct unwind_table *table = g_atomic_rc_box_new0(struct unwind_table);
     table->layout = layout;
     table->path = g_strdup(path);
-    table->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
+    table->author = parse_author_of(file);
+    table->deadline_us = g_get_monotonic_time() + PATIENCE_MS * G_TIME_SPAN_MILLISECOND;
     g_mutex_init(&table->lock);
     g_cond_init(&table->finished);
+    if (!enlist(table)) {
+        table->has_finished = true;
+        warn_of_failure(path, "those of too many other files of its owner are still being read");
+        return table;
+    }
+    table->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
     GThread *thread = g_thread_try_new("unwind table", fetch_rows, g_atomic_rc_box_acquire(table), NULL);
     if (thread)
         g_thread_unref(thread);
