@@ -140,6 +140,20 @@ def test_a_malformed_unwind_table_leaves_the_leaf(recorded):
     assert share(samples, lambda sample: user_stack(sample) == ("[truncated]", "leaf")) > 0.5
 
 
+def test_root_does_not_read_its_own_files_for_a_users_binary(tracer, public_folder):
+    program = build(public_folder / "linked")
+    debug_file = split_off_debug_file(program, public_folder / "linked.debug")
+    run("objcopy", f"--add-gnu-debuglink={debug_file}", program)
+    shutil.chown(program, "nobody")
+    debug_file.chmod(0o644)
+    assert_lines(tracer.record("--", program, 100).trace.samples)
+    debug_file.chmod(0o640)
+    result = tracer.record("--", program, 100)
+    assert_complete(result.trace.samples, least=0.9, count=50)
+    assert not any("leaf" in sample.stack for sample in result.trace.samples)
+    assert f"{debug_file} was not read for the frames of {program}" in result.stderr
+
+
 @pytest.fixture
 def debuginfod(tracer):
     """A stripped program whose debug file is on a server, that server's address, and its requests."""

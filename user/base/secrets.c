@@ -193,7 +193,7 @@ static void hide_in_line(const char *line, char *fates, int depth)
         struct word word = read_word(line, at);
         const char *text = word.text->str;
         size_t length = word.text->len;
-        g_autofree char *own = g_malloc0(length + 1);
+        char *own = g_malloc0(length + 1);
         bool is_line =
             (strpbrk(text, SPACES OPERATORS) || strstr(text, SHOWN_NEWLINE)) && depth < DEEPEST_NESTING;
         bool is_script = is_line && option && takes_script(option);
@@ -210,6 +210,7 @@ static void hide_in_line(const char *line, char *fates, int depth)
         }
         if (is_script || !is_reference(line, &word, own))
             copy_fates(line, &word, own, fates);
+        g_free(own);
         g_free(option);
         option = is_option(text) ? g_strdup(text) : NULL;
         at = word.end;
@@ -221,7 +222,7 @@ static void hide_in_line(const char *line, char *fates, int depth)
 char *secrets_mask(const char *command_line)
 {
     size_t length = strlen(command_line);
-    g_autofree char *fates = g_malloc0(length + 1);
+    char *fates = g_malloc0(length + 1);
     hide_in_line(command_line, fates, 0);
     GString *masked = g_string_sized_new(length);
     for (size_t i = 0; i < length; i++)
@@ -229,5 +230,6 @@ char *secrets_mask(const char *command_line)
             g_string_append_c(masked, command_line[i]);
         else if (fates[i] == MASKED)
             g_string_append(masked, "***");
+    g_free(fates);
     return g_string_free(masked, FALSE);
 }

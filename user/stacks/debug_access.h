@@ -15,7 +15,7 @@ struct debug_access *debug_access_new(const char *binary, const struct file_iden
 void debug_access_free(struct debug_access *access);
 
 /* A descriptor, or -1. The context is a struct debug_access. */
-int debug_access_open(void *access, const char *path);
+int debug_access_open(void *context, const char *path);
 
 /* The first file that root could have read and was refused; or NULL. */
 const char *debug_access_refused(const struct debug_access *access);

@@ -25,4 +25,4 @@ enum {
 };
 
 /* The `open` of a struct sandbox_access whose context is a struct debug_server. */
-int debug_request_serve(void *server, const char *request);
+int debug_request_serve(void *context, const char *request);

@@ -56,7 +56,7 @@ static uint64_t next_substitute(void)
 /* The range that holds the start of `wanted`. It extends the one that starts at `extendable`, if it can. */
 static struct range claim_range(struct range wanted, uint64_t extendable)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
     if (!ranges)
         ranges = g_tree_new(compare_starts);
     GTreeNode *after = g_tree_upper_bound(ranges, GSIZE_TO_POINTER(wanted.start));
