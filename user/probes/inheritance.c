@@ -9,7 +9,7 @@
 #define KEY(id) GUINT_TO_POINTER(id)
 #define FOR_VALUES(type, value, table)                                                                   \
     for (g_autoptr(GList) all = g_hash_table_get_values(table); all; all = g_list_delete_link(all, all)) \
-        for (type * (value) = all->data; (value); (value) = NULL)
+        for (__typeof__(type) *(value) = all->data; (value); (value) = NULL)
 
 /* A task is reported when its fork ends, and inherits when that begins. */
 static const uint64_t FORK_NS = 100 * NS_PER_MS;
