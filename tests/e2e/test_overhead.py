@@ -69,6 +69,35 @@ def test_what_is_turned_down_is_said_at_once(tracer):
     running.finish(status=1)
 
 
+def record_window_after_a_burst(tracer, *arguments):
+    """Far more calls than any budget allows, and after a pause the 100 that the window is to have."""
+    script = f"{HOT} 150000 0; echo done; read -r line; sleep 2.1; {HOT} 100 0"
+    running = tracer.start(
+        "--flight-recorder", "2s", *arguments, "--", "sh", "-c", script, stdin=subprocess.PIPE
+    )
+    said = running.wait_for_output("done").wait_for(lambda: "warning" in running.stderr, "it warned").stderr
+    running.process.stdin.close()
+    return " ".join(said.split()), running.finish().trace
+
+
+def test_a_flight_recorder_keeps_the_probes_that_were_named_and_says_what_they_cost(tracer):
+    said, trace = record_window_after_a_burst(tracer, *PROBES)
+    assert re.search(r"probes take \d+% of the target's time, most of all those of 'tick'", said)
+    assert call_counts(trace) == {"tick": 100, "rarely": 50}
+
+
+@pytest.mark.parametrize(
+    "options", [(*PROBES, "--max-overhead", 2), ("--uprobe", f"{HOT}:tic*")], ids=["budget", "wildcard"]
+)
+def test_a_probe_that_was_detached_before_the_window_has_its_row(tracer, options):
+    said, trace = record_window_after_a_burst(tracer, *options)
+    assert "no longer probing 'tick'" in said
+    row = the(row for row in tracer.report(trace, "--view", "calls") if row["function"] == "tick")
+    assert (row["calls"], float(row["lower_bound_from_s"])) == ("0", 0)
+    text = tracer.run("report", trace.directory, "--view", "calls").stdout
+    assert "No calls" not in text and ("rarely" in text or "unknown" in text)
+
+
 def test_samples_do_not_pay_for_what_system_calls_cost(tracer):
     # Sampling alone is past this budget, but by a trifle beside the calls.
     result = tracer.record("-s", "all", "--max-overhead", "0.5", "--", WORKLOADS / "needle", 2_000_000)

@@ -32,6 +32,7 @@ struct budget {
     struct overhead_costs causes; /* of the excess: each window's part of it, divided as its costs were */
     unsigned slowdowns;
     GArray *detached;
+    bool has_said_kept;
 };
 
 /* One turn of detaching. */
@@ -115,6 +116,38 @@ static bool is_essential(const struct budget *budget, uint32_t function)
     return found;
 }
 
+/* A flight recorder waits for a later moment, whose window would have no call of a detached function. Returns
+ * the name of one that stays for that reason, or NULL. */
+static const char *kept_for_window(const struct budget *budget, uint32_t function)
+{
+    const char *name = NULL;
+    if (!budget->config->size.window_ns || budget->config->calls.max_overhead_given)
+        return NULL;
+    FOR_SOURCES_WITH (chosen_name, active, budget->tracer)
+        name = name ? name : active->source->chosen_name(active->state, function);
+    return name;
+}
+
+/* Once, for the costliest. */
+static void say_kept(struct budget *budget, const struct overhead_window *window, double share)
+{
+    const char *costliest = NULL;
+    double cost = 0;
+    for (guint i = 0; !budget->has_said_kept && i < window->probes->len; i++) {
+        const struct probe_cost *probe = &g_array_index(window->probes, struct probe_cost, i);
+        const char *name = kept_for_window(budget, probe->function);
+        cost += name ? probe->cost_ns : 0;
+        costliest = costliest ? costliest : name;
+    }
+    if (cost <= share)
+        return;
+    budget->has_said_kept = true;
+    message_warning(
+        "probes take %.0f%% of the target's time, most of all those of '%s'. They stay, so that the "
+        "flight recorder has their calls.\nGive --max-overhead to have them detached instead.",
+        MIN(100 * cost / window->length_ns, 100), costliest);
+}
+
 /* Those that were called first, so that they have their rates. */
 static void detach_essentials(struct detaching *turn, const GArray *called)
 {
@@ -147,12 +180,13 @@ static bool detach_probes(struct budget *budget, const struct overhead_window *w
     double share = MAX(allowed_ns - others, allowed_ns * PROBES_SHARE_LEAST);
     double remaining = parts[OVERHEAD_PROBES];
     g_array_sort(window->probes, compare_probes);
+    say_kept(budget, window, share);
     g_autoptr(GArray) essentials = g_array_new(FALSE, FALSE, sizeof(struct probe_cost));
     g_autoptr(GArray) rest = g_array_new(FALSE, FALSE, sizeof(struct probe_cost));
     double essential_cost = 0;
     for (guint i = 0; i < window->probes->len; i++) {
         const struct probe_cost *probe = &g_array_index(window->probes, struct probe_cost, i);
-        bool stays = is_essential(budget, probe->function);
+        bool stays = is_essential(budget, probe->function) || kept_for_window(budget, probe->function);
         essential_cost += stays ? probe->cost_ns : 0;
         g_array_append_vals(stays ? essentials : rest, probe, 1);
     }

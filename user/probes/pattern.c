@@ -104,6 +104,20 @@ bool pattern_matches(const struct probe_pattern *pattern, const char *name)
     return strcmp(pattern->glob, compact) == 0 || fnmatch(pattern->glob, compact, 0) == 0;
 }
 
+bool patterns_spell_out(const GPtrArray *patterns, const char *name)
+{
+    bool any_wildcard = false;
+    for (guint i = 0; i < patterns->len; i++) {
+        const struct probe_pattern *pattern = patterns->pdata[i];
+        bool has_wildcard = strpbrk(pattern->glob, "*?[") && strcmp(pattern->glob, name) != 0;
+        if (!has_wildcard && pattern_matches(pattern, name))
+            return true;
+        any_wildcard |= has_wildcard;
+    }
+    /* A function may have been selected by another of its names. */
+    return !any_wildcard;
+}
+
 /* What follows the name may only be a version: ".so.6", "-2.31.so", ".11". */
 static bool begins_with_name(const char *file, const char *name)
 {

@@ -41,6 +41,9 @@ const char *pattern_option(const struct probe_pattern *pattern);
 /* Spaces do not count, and a name such as operator[] also matches itself. */
 bool pattern_matches(const struct probe_pattern *pattern, const char *name);
 
+/* Whether a function that these patterns selected was asked for by its name, and not just by a wildcard. */
+bool patterns_spell_out(const GPtrArray *patterns, const char *name);
+
 /* Whether the pattern's binary is this path, or names its file: "m" and "libm" both name libm.so.6. */
 bool pattern_names_file(const struct probe_pattern *pattern, const char *path);
 

@@ -20,6 +20,7 @@ enum {
 
 struct probes {
     struct tracer_bpf *bpf;
+    const struct probe_config *config;
     struct ledger *ledger;
     struct closer *closer;
     enum dwarf_mode dwarf;
@@ -124,8 +125,11 @@ static void *create(const struct source_setup *setup, GError **error)
         return NULL;
     }
     struct probes *probes = g_new(struct probes, 1);
-    *probes = (struct probes){
-        .bpf = setup->bpf, .ledger = ledger_new(), .closer = closer_new(), .dwarf = setup->config->dwarf};
+    *probes = (struct probes){.bpf = setup->bpf,
+                              .config = config,
+                              .ledger = ledger_new(),
+                              .closer = closer_new(),
+                              .dwarf = setup->config->dwarf};
     if (config->kernel &&
         !(probes->kernel = kernel_probes_new(config->kernel, setup->bpf, probes->ledger, error))) {
         destroy(probes);
@@ -248,6 +252,18 @@ static bool is_essential(void *state, uint32_t function)
     return false;
 }
 
+static const char *chosen_name(void *state, uint32_t function)
+{
+    const struct probes *probes = state;
+    const char *name = ledger_find_name(probes->ledger, function, FUNCTION_PROBED);
+    name = name ? name : ledger_find_name(probes->ledger, function, FUNCTION_INSTANT);
+    struct traps traps;
+    if (!name || !ledger_find_traps(probes->ledger, function, &traps))
+        return NULL;
+    const GPtrArray *patterns = is_in_kernel(&traps) ? probes->config->kernel : probes->config->user;
+    return patterns && patterns_spell_out(patterns, name) ? name : NULL;
+}
+
 static const char *detach_function(void *state, uint32_t hot)
 {
     struct probes *probes = state;
@@ -323,6 +339,7 @@ const struct source probes_source = {
     .mapped = mapped,
     .call_cost = call_cost,
     .is_essential = is_essential,
+    .chosen_name = chosen_name,
     .detach_function = detach_function,
     .describe = describe,
     .set_journal = set_journal,

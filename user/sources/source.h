@@ -68,6 +68,9 @@ struct source {
     uint64_t (*call_cost)(void *state, uint32_t function);
     /* Whether the function is one of those that make sense only together, such as sends and receives. */
     bool (*is_essential)(void *state, uint32_t function);
+    /* The function's name if the user chose it by that, and not by a wildcard or with its library; or NULL.
+     */
+    const char *(*chosen_name)(void *state, uint32_t function);
     /* Takes that function's probes off for good, without waiting for the kernel. Returns its name, or NULL.
      */
     const char *(*detach_function)(void *state, uint32_t function);
