@@ -13,7 +13,7 @@ from guest_servers import WITH_SERVERS, unpack_servers
 from guests import Scenario
 from mpi_runs import FIXTURES as MPI_FIXTURES
 from probing import FIXTURES, column, private_copy, summed
-from recording import WORKLOADS, parse_facts, wait_until
+from recording import BUILD, WORKLOADS, parse_facts, wait_until
 
 QUICK = ("--no-instruction-sampling", "--no-call-stacks")
 DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -25,10 +25,13 @@ ENDLESS_NAME = "_Z1fDpFv1aFvS_S_E" + "".join(f"Fv{f'S{digit}_' * 3}E" for digit 
 def test_the_recorder_reads_no_byte_of_the_command_or_its_libraries(tracer, option):
     for name in ("program", "libmpi.so"):
         private_copy(tracer, MPI_FIXTURES / "foreign" / name)
+    # Without a program on the command line that has a runtime, --openmp would probe the system's.
+    for name in ("teams", "libgomp.so.1"):
+        private_copy(tracer, BUILD / "fixtures/openmp/gnu" / name)
     strace = ["strace", "-o", "calls", "-y", "-e", "trace=read,pread64,mmap,sendmsg"]
-    result = tracer.record(*QUICK, option, "--", "./program", prefix=strace)
+    result = tracer.record(*QUICK, option, "--", "./program", "./teams", prefix=strace)
     assert column(result.trace).get("MPI_Send") == (None if option == "--openmp" else 17)
-    binaries = re.compile(rf"<{tracer.folder}/(program|libmpi\.so)>")
+    binaries = re.compile(rf"<{tracer.folder}/(program|teams|lib\w+\.so[.\d]*)>")
     lines = (tracer.folder / "calls").read_text().splitlines()
     assert {line.split("(")[0] for line in lines if binaries.search(line)} == {"sendmsg"}
 
@@ -99,9 +102,12 @@ def test_the_recording_outlives_the_planner_of_a_library_that_is_loaded_late(tra
 def test_a_planner_that_may_have_failed_on_dwarf_gets_a_second_try(tracer, endless):
     recording = tracer.start(*QUICK, f"--uprobe={endless}:plugin_first", "--", FIXTURES / "host", endless)
     planner = wait_until(lambda: busy_reader(recording, endless), "the planner")
+    before = endless.stat()
     with endless.open("r+b") as file:
         file.seek(endless.read_bytes().index(ENDLESS_NAME.encode()))
         file.write(b"plain")
+    # With another time it would count as a second file.
+    os.utime(endless, ns=(before.st_atime_ns, before.st_mtime_ns))
     os.kill(planner, signal.SIGSEGV)
     result = recording.finish()
     assert column(result.trace) == {"plugin_first": 40}

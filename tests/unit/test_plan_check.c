@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 #include "../fuzz/plan_requests.h"
+#include "base/io.h"
 #include "mpi_records.h"
 #include "openmp_records.h"
+#include "probes/binary_access.h"
 #include "probes/dynamic_info.h"
 #include "probes/packing.h"
 #include "probes/plan_check.h"
@@ -160,6 +162,24 @@ static void folders_of_libraries_are_as_the_linker_was_told(G_GNUC_UNUSED void *
     assert_string_equal(info->needed->pdata[0], "libc.so.6");
 }
 
+static void a_binary_names_only_what_the_user_of_for_user_can_read(G_GNUC_UNUSED void **state)
+{
+    if (geteuid() != 0) {
+        print_message("only root can open a file as another user\n");
+        skip();
+    }
+    g_autofree char *path = NULL;
+    close(g_file_open_tmp(NULL, &path, NULL));
+    binary_access_configure(&(struct record_config){.cluster = {.for_user = true, .account.uid = 4001}});
+    AUTO_CLOSE int given = binary_access_open(path);
+    AUTO_CLOSE int private = binary_access_open_named(path);
+    AUTO_CLOSE int public = binary_access_open_named("/etc/passwd");
+    binary_access_configure(&(struct record_config){0});
+    unlink(path);
+    assert_true(given >= 0 && public >= 0);
+    assert_int_equal(private, -1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +189,7 @@ int main(void)
         cmocka_unit_test(sites_of_openmp_are_those_that_bpf_knows),
         cmocka_unit_test(an_answer_has_exactly_its_size),
         cmocka_unit_test(folders_of_libraries_are_as_the_linker_was_told),
+        cmocka_unit_test(a_binary_names_only_what_the_user_of_for_user_can_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
