@@ -102,12 +102,9 @@ def test_the_recording_outlives_the_planner_of_a_library_that_is_loaded_late(tra
 def test_a_planner_that_may_have_failed_on_dwarf_gets_a_second_try(tracer, endless):
     recording = tracer.start(*QUICK, f"--uprobe={endless}:plugin_first", "--", FIXTURES / "host", endless)
     planner = wait_until(lambda: busy_reader(recording, endless), "the planner")
-    before = endless.stat()
     with endless.open("r+b") as file:
         file.seek(endless.read_bytes().index(ENDLESS_NAME.encode()))
         file.write(b"plain")
-    # With another time it would count as a second file.
-    os.utime(endless, ns=(before.st_atime_ns, before.st_mtime_ns))
     os.kill(planner, signal.SIGSEGV)
     result = recording.finish()
     assert column(result.trace) == {"plugin_first": 40}

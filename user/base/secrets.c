@@ -101,10 +101,11 @@ static void hide_in_word(const char *text, size_t length, char *fates)
         size_t name = at;
         at += strspn(text + at, NAME_CHARACTERS);
         bool is_field = starts_with(text + at, "\":");
+        bool is_header = (name == 0 || text[name - 1] == '=') && starts_with(text + at, ": ");
         size_t value = at + 1 + is_field;
         if (starts_with(text + at, "://")) {
             at = hide_in_url(text, at + strlen("://"), fates) - 1;
-        } else if ((is_field || text[at] == '=' || (name == 0 && starts_with(text + at, ": "))) &&
+        } else if ((is_field || text[at] == '=' || is_header) &&
                    is_secret_name(text + name, at - name, false)) {
             bool is_query = name > 0 && (text[name - 1] == '?' || text[name - 1] == '&');
             value += text[at] == '=' ? 0 : strspn(text + value, is_field ? " \"" : " ");
@@ -179,6 +180,13 @@ static bool takes_script(const char *option)
     return (option[1] != '-' && g_str_has_suffix(option, "c")) || g_str_equal(option, "--wrap");
 }
 
+/* As in git -c http.extraHeader=VALUE. No variable of a shell has a dot in its name. */
+static bool is_setting(const char *text)
+{
+    size_t length = strspn(text, NAME_CHARACTERS);
+    return text[length] == '=' && memchr(text, '.', length);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING
 static void hide_in_line(const char *line, char *fates, int depth)
 {
@@ -196,7 +204,7 @@ static void hide_in_line(const char *line, char *fates, int depth)
         char *own = g_malloc0(length + 1);
         bool is_line =
             (strpbrk(text, SPACES OPERATORS) || strstr(text, SHOWN_NEWLINE)) && depth < DEEPEST_NESTING;
-        bool is_script = is_line && option && takes_script(option);
+        bool is_script = is_line && option && takes_script(option) && !is_setting(text);
         /* psql's --password takes no value. */
         bool is_next_option = g_str_has_prefix(text, "--") || (is_option(text) && length <= 2);
         if (option && !is_next_option && is_secret_name(option, strlen(option), true)) {

@@ -35,12 +35,21 @@ void file_set_clear(struct file_set *set)
     linkage_clear(&set->linkage);
 }
 
+/* Our probes are on the inode, so a second set for a file that was merely touched would count calls twice. */
+static bool is_touched_since(const struct probed_file *file, const struct file_identity *found)
+{
+    struct file_identity touched = file->identity;
+    touched.modified_ns = found->modified_ns;
+    return mapped_file_is_same(&touched, found) && file_identity_matches(&touched, found) &&
+           mapped_file_is_open_as(found, file->file);
+}
+
 static struct probed_file *find_or_add(struct file_set *set, int descriptor, const char *path)
 {
     struct file_identity identity;
     file_identity_read(descriptor, &identity);
     FOR_FILES(file, set)
-    if (mapped_file_is_same(&file->identity, &identity)) {
+    if (mapped_file_is_same(&file->identity, &identity) || is_touched_since(file, &identity)) {
         close(descriptor);
         return file;
     }

@@ -57,3 +57,9 @@ bool mapped_file_is_same(const struct file_identity *one, const struct file_iden
     return (uint32_t)one->inode == (uint32_t)other->inode && one->size == other->size &&
            one->modified_ns == other->modified_ns;
 }
+
+bool mapped_file_is_open_as(const struct file_identity *identity, int file)
+{
+    struct file_identity now = identity_by_status(file);
+    return mapped_file_is_same(identity, &now);
+}
