@@ -8,6 +8,7 @@ from pathlib import Path
 import workloads
 from harness import (
     BIN,
+    BUILD,
     PROGRAM,
     SCRATCH,
     Command,
@@ -23,6 +24,7 @@ from page import MIB, Page, median, paired, spread
 from tools import OUTPUT, take_census
 
 FULL_EVENTS = 100_000_000
+FULL_ROUNDS = 2_000_000  # of the recursion: some twenty seconds
 
 
 @dataclass
@@ -97,3 +99,37 @@ def conversion(page: Page, settings: Settings) -> None:
     page.target(f"MiB converting {events / 1e6:g} M events", median(memory[1]), "<", 256)
     page.target("growth of conversion time at 10x", median(paired(times[1], times[0])), "≤", 10)
     page.target("growth of conversion memory at 10x", median(paired(memory[1], memory[0])), "≤", 10)
+
+
+def recursion(page: Page, settings: Settings) -> None:
+    """Branching recursion"""
+    steps: dict[str, Command] = {
+        "`recover`": [PROGRAM, "recover", OUTPUT],
+        "`report --view tree`": [PROGRAM, "report", OUTPUT, "--view", "tree"],
+        "`report --format html`": [
+            PROGRAM,
+            "report",
+            OUTPUT,
+            "--format",
+            "html",
+            "-o",
+            SCRATCH / "page.html",
+        ],
+    }
+    memory: dict[str, list[float]] = {name: [] for name in steps}
+    for rounds in (settings.count(FULL_ROUNDS) // 10, settings.count(FULL_ROUNDS)):
+        journal = SCRATCH / "recursion.journal"
+        record_journal(journal, [BUILD / "workloads" / "branching", 8, 1000, rounds])
+        remove(OUTPUT)
+        OUTPUT.mkdir()
+        journal.rename(OUTPUT / "journal")
+        for name, command in steps.items():
+            memory[name].append(timed(command).peak_bytes / MIB)
+    page.say("A recursion through 8 functions, 1,000 deep, in which no two samples have the same stack.")
+    page.table(
+        ["peak RSS MiB", "1x", "10x"],
+        ([name, *(spread([mib]) for mib in row)] for name, row in memory.items()),
+    )
+    page.target("MiB for branching recursion", max(max(row) for row in memory.values()), "<", 256)
+    growth = max(long / short for short, long in memory.values())
+    page.target("growth of memory at 10x the branching recursion", growth, "≤", 1.5)

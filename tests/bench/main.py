@@ -15,7 +15,7 @@ from archive_size import size
 from bpf_times import bpf
 from calls import calls
 from completeness import completeness
-from conversion import conversion
+from conversion import conversion, recursion
 from counters import counters
 from filters import budget, filters
 from harness import BUILD, CHECKOUT, SCRATCH, Command, RunError, Settings, execute, remove
@@ -51,6 +51,7 @@ SECTIONS: dict[str, Section] = {
         loader,
         scaling,
         conversion,
+        recursion,
         report,
         answer,
         html_page,

@@ -2,10 +2,11 @@
 
 #include <string.h>
 
+#include "archive/kernel_names.h"
+
 bool region_is_in_kernel(const struct trace_region *region)
 {
-    return region->binary[0] == '[' &&
-           !g_strv_contains((const char *const[]){"[vdso]", "[jit]", "[unknown]", NULL}, region->binary);
+    return binary_is_in_kernel(region->binary);
 }
 
 static bool is_in_c_library(const struct trace_region *region)

@@ -116,9 +116,14 @@ uint32_t catalog_attribute(struct catalog *catalog, const char *name, const char
 uint32_t catalog_region(struct catalog *catalog, const struct catalog_region *region)
 {
     uint32_t number = intern(&catalog->region_index, region->name, region->group, catalog->regions, region);
-    /* A probed function is known by name before its samples tell its file. */
-    if (catalog_region_at(catalog, number)->file == NO_REFERENCE)
-        catalog_region_at(catalog, number)->file = region->file;
+    /* A probed function's samples tell its file, and its calls what it does. Either may come first. */
+    struct catalog_region *known = catalog_region_at(catalog, number);
+    if (known->file == NO_REFERENCE)
+        known->file = region->file;
+    if (!known->paradigm) {
+        known->paradigm = region->paradigm;
+        known->role = region->role;
+    }
     return number;
 }
 

@@ -8,6 +8,7 @@ struct conversion {
     struct session session;
     struct catalog catalog;
     struct frames *frames;
+    struct stack_folding *folding; /* NULL unless there were too many distinct stacks */
     struct track_store *store;
     struct timeline timeline;
     uint64_t entries_read;

@@ -239,7 +239,6 @@ static void name_binary(struct frames *frames, uint32_t id, struct known_binary 
 
 void frames_name(struct frames *frames, enum dwarf_mode mode, bool partial)
 {
-    pair_map_clear(&frames->numbers);
     guint count = g_hash_table_size(frames->binaries);
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, frames->binaries);
@@ -250,6 +249,22 @@ void frames_name(struct frames *frames, enum dwarf_mode mode, bool partial)
         if (((struct known_binary *)binary)->addresses->len)
             name_binary(frames, GPOINTER_TO_UINT(id), binary, mode, partial);
     }
+}
+
+struct frame_sites frames_sites(const struct frames *frames, uint32_t number)
+{
+    const struct named_frame *frame = &g_array_index(frames->named, struct named_frame, number);
+    return (struct frame_sites){&g_array_index(frames->chains, uint32_t, frame->first_site),
+                                frame->site_count};
+}
+
+void frames_add_named(struct frames *frames, struct frame frame, uint32_t site)
+{
+    struct named_frame named = {
+        .offset = NO_OFFSET, .first_site = frames->chains->len, .leaf_site = NO_REFERENCE};
+    add_site(frames, &named, site);
+    *pair_map_claim(&frames->numbers, frame.address, frame.binary) =
+        g_array_append_val(frames->named, named)->len;
 }
 
 uint32_t frames_context(struct frames *frames, uint32_t context, uint32_t number, bool is_leaf)

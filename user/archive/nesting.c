@@ -1,5 +1,7 @@
 #include "archive/nesting.h"
 
+#include "archive/kernel_names.h"
+
 struct caller {
     uint32_t parent;
     uint32_t frame;
@@ -35,6 +37,10 @@ struct graft {
     struct catalog *catalog;
     struct context_trail entered;
     struct context_trail stack;
+    const struct stack_folding *folding; /* or NULL */
+    bool is_folded;                      /* either of the two, so their frames need not correspond */
+    uint64_t *seen_in;                   /* by region: the serial number of the last graft that had it */
+    uint64_t serial;
 };
 
 void nesting_init(struct nesting *nesting)
@@ -171,17 +177,46 @@ void nesting_number_frames(struct nesting *nesting, struct frames *frames)
     }
 }
 
+uint64_t nesting_count_contexts(const struct nesting *nesting, const struct frames *frames)
+{
+    uint64_t count = 0;
+    for (guint i = 0; i < nesting->callers->len; i++) {
+        uint32_t frame = g_array_index(nesting->callers, struct caller, i).frame;
+        count +=
+            frames_sites(frames, g_array_index(nesting->frames, struct caller_frame, frame).number).count;
+    }
+    return count;
+}
+
 static uint32_t region_at(const struct catalog *catalog, const struct context_trail *trail, uint32_t level)
 {
     return catalog_site_at(catalog, catalog_context_at(catalog, trail->contexts[level])->site)->region;
 }
 
-/* The kernel and its modules are in brackets, like the code that has no file. */
 static bool is_in_kernel(const struct catalog *catalog, uint32_t region)
 {
-    const char *group = catalog->strings->pdata[catalog_region_at(catalog, region)->group];
-    return group[0] == '[' &&
-           !g_strv_contains((const char *const[]){"[vdso]", "[jit]", "[unknown]", NULL}, group);
+    return binary_is_in_kernel(catalog->strings->pdata[catalog_region_at(catalog, region)->group]);
+}
+
+static uint32_t site_at(const struct graft *graft, const struct context_trail *trail, uint32_t level)
+{
+    return catalog_context_at(graft->catalog, trail->contexts[level])->site;
+}
+
+static bool is_mark(const struct graft *graft, uint32_t site)
+{
+    return site == stack_folding_mark(graft->folding, false) ||
+           site == stack_folding_mark(graft->folding, true);
+}
+
+/* Whether folding has left a mark on one of the levels from `first` up to `end`. */
+static bool has_mark(const struct graft *graft, const struct context_trail *trail, uint32_t first,
+                     uint32_t end)
+{
+    for (uint32_t level = first; graft->folding && level < MIN(end, trail->depth); level++)
+        if (is_mark(graft, site_at(graft, trail, level)))
+            return true;
+    return false;
 }
 
 static bool is_truncated(const struct graft *graft)
@@ -199,8 +234,8 @@ static uint32_t level_below_function(const struct graft *graft)
     uint32_t recursions = 0;
     for (uint32_t level = 0; level < graft->entered.depth; level++)
         recursions += region_at(graft->catalog, &graft->entered, level) == function;
-    /* Without its outer frames there is no counting them, so the innermost one is taken. */
-    if (is_truncated(graft))
+    /* Where frames are missing there is no counting them, so the innermost one is taken. */
+    if (is_truncated(graft) || graft->is_folded)
         recursions = UINT32_MAX;
     uint32_t below = 0;
     for (uint32_t level = 0; level < graft->stack.depth && recursions; level++) {
@@ -252,6 +287,45 @@ static enum reach reach_of(struct graft *graft, uint32_t stack)
     return is_truncated(graft) ? REACH_TRUNCATED : REACH_ENTRY_POINT;
 }
 
+/*
+ * A folded stack lists a recursion's functions in no order, so those before the level `first` may have been
+ * called inside the entered one. Adds those that `entered` lacks, and after them that function once more.
+ */
+static uint32_t graft_skipped(struct graft *graft, uint32_t entered, uint32_t first)
+{
+    struct catalog *catalog = graft->catalog;
+    uint64_t serial = ++graft->serial;
+    for (uint32_t level = 0; level < graft->entered.depth; level++)
+        graft->seen_in[region_at(catalog, &graft->entered, level)] = serial;
+    uint32_t function = region_at(catalog, &graft->entered, graft->entered.depth - 1);
+    uint32_t level = 0;
+    while (level < first && region_at(catalog, &graft->stack, level) != function)
+        level++;
+    /* Back to where its recursion begins. */
+    while (level >= 2 && level < first && is_mark(graft, site_at(graft, &graft->stack, level - 1)))
+        level -= 2;
+    uint32_t mark = stack_folding_mark(graft->folding, false);
+    uint32_t last_mark = mark;
+    bool lacks_any = false;
+    for (; level + 1 < first; level++) {
+        uint32_t region = region_at(catalog, &graft->stack, level);
+        uint32_t site = site_at(graft, &graft->stack, level);
+        if (graft->seen_in[region] == serial)
+            continue;
+        graft->seen_in[region] = serial;
+        lacks_any = true;
+        if (!is_mark(graft, site))
+            entered = catalog_context(catalog, catalog_context(catalog, entered, mark),
+                                      catalog_site(catalog, region, NO_REFERENCE, NO_OFFSET));
+        else if (site != mark)
+            last_mark = site;
+    }
+    if (!lacks_any)
+        return entered;
+    return catalog_context(catalog, catalog_context(catalog, entered, last_mark),
+                           site_at(graft, &graft->stack, first - 1));
+}
+
 /* Changes `reach` from that of `entered` to that of the result. */
 static uint32_t graft_below(struct graft *graft, uint32_t entered, enum nest_kind kind, uint32_t stack,
                             enum reach *reach)
@@ -260,7 +334,11 @@ static uint32_t graft_below(struct graft *graft, uint32_t entered, enum nest_kin
         return entered;
     catalog_move(graft->catalog, &graft->entered, entered);
     catalog_move(graft->catalog, &graft->stack, stack);
+    graft->is_folded =
+        has_mark(graft, &graft->entered, 0, UINT32_MAX) || has_mark(graft, &graft->stack, 0, UINT32_MAX);
     uint32_t first = first_deeper_level(graft, kind);
+    if (graft->is_folded && kind == NEST_FUNCTION)
+        entered = graft_skipped(graft, entered, first);
     if (first == 0 && *reach != REACH_TRUNCATED)
         *reach = reach_of(graft, stack);
     for (uint32_t level = first; level < graft->stack.depth; level++)
@@ -315,7 +393,8 @@ static uint32_t complete_callers(struct graft *graft, uint32_t callers, uint32_t
     /* A system call is no frame, nor is a function that has jumped to another. */
     if (found == 0 && graft->entered.depth > 1)
         found = find_callers(graft, NO_REFERENCE, &end);
-    if (found != 1)
+    /* Next to a mark, a function is part of a recursion, at a depth that the witness does not tell. */
+    if (found != 1 || has_mark(graft, &graft->stack, end - 1, end + 2))
         return callers;
     /* The witness's last frame may be a leaf, with an offset that a caller does not have. */
     if (graft->entered.depth > 1)
@@ -378,7 +457,9 @@ void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const str
                      uint64_t *outcomes)
 {
     uint32_t *callers = resolve_callers(nesting, catalog, samples->frames);
-    struct graft graft = {.catalog = catalog};
+    struct graft graft = {.catalog = catalog,
+                          .folding = samples->folding,
+                          .seen_in = samples->folding ? g_new0(uint64_t, catalog->regions->len) : NULL};
     uint8_t *reaches = g_new(uint8_t, nesting->nests->len + 1);
     nesting->contexts = g_new(uint32_t, nesting->nests->len + 1);
     for (guint i = 0; i < nesting->nests->len; i++) {
@@ -403,6 +484,36 @@ void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const str
     }
     g_free(graft.entered.contexts);
     g_free(graft.stack.contexts);
+    g_free(graft.seen_in);
     g_free(reaches);
     g_free(callers);
+}
+
+struct folded_counts nesting_count_folded(const struct nesting *nesting, const struct catalog *catalog,
+                                          const struct stack_tree *samples)
+{
+    uint8_t *folded = g_new0(uint8_t, catalog->contexts->len + 1);
+    for (guint i = 0; i < catalog->contexts->len; i++) {
+        const struct catalog_context *context = catalog_context_at(catalog, i);
+        folded[i] = (context->parent == NO_REFERENCE ? 0 : folded[context->parent]) |
+                    (context->site == stack_folding_mark(samples->folding, false) ? FOLDED_HAS_MARK : 0) |
+                    (context->site == stack_folding_mark(samples->folding, true)
+                         ? FOLDED_HAS_MARK | FOLDED_HAS_ESTIMATE
+                         : 0);
+    }
+    struct folded_counts counts = {.calls_and_waits = nesting->folded_count};
+    for (guint node = 0; node < samples->nodes->len; node++)
+        if (samples->contexts[node] != NO_REFERENCE)
+            folded_counts_add(&counts, folded[samples->contexts[node]],
+                              stack_tree_node(samples, node)->samples);
+    /* A sample inside a call has that call's outer frames in place of its own. */
+    for (guint i = 0; i < nesting->nests->len; i++) {
+        const struct known_nest *known = nest_at(nesting, i);
+        if (known->nest.kind != NEST_SAMPLE || !known->samples)
+            continue;
+        folded_counts_add(&counts, folded[samples->contexts[known->nest.stack]], -known->samples);
+        folded_counts_add(&counts, folded[nesting->contexts[i]], known->samples);
+    }
+    g_free(folded);
+    return counts;
 }

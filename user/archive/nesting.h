@@ -23,7 +23,9 @@ struct nesting {
     GArray *nests;
     uint64_t lost_stacks_found; /* once resolved: calls that had no frame at all, and got their callers */
     GArray *callers;
-    uint32_t *contexts; /* by nest; NULL until it is resolved */
+    uint64_t stack_count;  /* of the calls and waits that `callers` are from */
+    uint64_t folded_count; /* of those */
+    uint32_t *contexts;    /* by nest; NULL until it is resolved */
     struct pair_map nest_index;
     struct pair_map frame_index;
     struct pair_map caller_index;
@@ -54,7 +56,12 @@ static inline uint32_t nesting_add_sample(struct nesting *nesting, uint32_t oute
 
 /* Before the frames are named. */
 void nesting_number_frames(struct nesting *nesting, struct frames *frames);
+/* After they are named: about how many contexts the callers will have, with the inlined functions. */
+uint64_t nesting_count_contexts(const struct nesting *nesting, const struct frames *frames);
 /* After the samples' stacks are resolved. A sample takes its outer frames from the call that it is in, so
  * this corrects `outcomes`, the numbers of samples by stack_outcome. */
 void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const struct stack_tree *samples,
                      uint64_t *outcomes);
+/* Once it is resolved, and if recursion was folded. */
+struct folded_counts nesting_count_folded(const struct nesting *nesting, const struct catalog *catalog,
+                                          const struct stack_tree *samples);

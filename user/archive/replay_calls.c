@@ -44,15 +44,24 @@ struct call_entry {
     uint64_t flags;
     int64_t result;
     uint32_t stack;
+    bool is_folded;
     bool is_beginning; /* and not a whole call, which has nothing inside */
     uint64_t word_count;
     const uint64_t *words;
 };
 
+/* A CPU's last stack, by depth. */
+struct caller_path {
+    GArray *frames;
+    GArray *callers;
+    uint32_t placed; /* outer frames whose caller is known */
+};
+
 struct calls {
     struct timeline *timeline;
     struct function functions[FUNCTIONS_MAX];
-    GPtrArray *paths; /* by CPU, the callers of its last stack by depth */
+    GPtrArray *paths; /* by CPU */
+    GArray *folded;
     struct io_replay io;
     struct tally_replay *tallies;
     uint32_t filters;
@@ -73,10 +82,14 @@ struct calls {
     uint64_t returns_missed;
 };
 
-static void free_path(void *path)
+static void free_path(void *pointer)
 {
-    if (path)
-        g_array_unref(path);
+    struct caller_path *path = pointer;
+    if (path) {
+        g_array_unref(path->frames);
+        g_array_unref(path->callers);
+    }
+    g_free(path);
 }
 
 static void *create(struct timeline *timeline)
@@ -85,6 +98,7 @@ static void *create(struct timeline *timeline)
     struct calls *calls = g_new0(struct calls, 1);
     calls->timeline = calls->io.timeline = timeline;
     calls->paths = g_ptr_array_new_with_free_func(free_path);
+    calls->folded = g_array_new(FALSE, FALSE, sizeof(struct frame));
     calls->detached = g_array_new(FALSE, FALSE, sizeof(struct detached_function));
     calls->result = catalog_attribute(catalog, "result", "what the call returned", OTF2_TYPE_INT64);
     calls->error = catalog_attribute(catalog, "errno", "why the system call failed", OTF2_TYPE_UINT32);
@@ -104,6 +118,7 @@ static void destroy(void *state)
 {
     struct calls *calls = state;
     g_ptr_array_unref(calls->paths);
+    g_array_unref(calls->folded);
     io_replay_clear(&calls->io);
     g_clear_pointer(&calls->tallies, tally_replay_free);
     g_clear_pointer(&calls->dropped, g_array_unref);
@@ -169,23 +184,54 @@ static struct tally_replay *tallies_of(struct calls *calls)
     return calls->tallies;
 }
 
-static uint32_t read_stack(struct calls *calls, const struct journal_entry *entry, uint32_t first)
+static struct caller_path *path_of(struct calls *calls, uint32_t cpu)
+{
+    if (cpu >= calls->paths->len)
+        g_ptr_array_set_size(calls->paths, (int)cpu + 1);
+    if (!calls->paths->pdata[cpu]) {
+        struct caller_path *path = calls->paths->pdata[cpu] = g_new0(struct caller_path, 1);
+        path->frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+        path->callers = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    }
+    return calls->paths->pdata[cpu];
+}
+
+static uint32_t place_path(struct calls *calls, struct caller_path *path, bool *is_folded)
+{
+    struct nesting *nesting = &calls->timeline->nesting;
+    struct stack_folding *folding = calls->timeline->stacks.folding;
+    const struct frame *frames = (const void *)path->frames->data;
+    uint32_t depth = path->frames->len;
+    nesting->stack_count++;
+    *is_folded = folding && stack_folding_apply(folding, frames, depth, calls->folded);
+    if (*is_folded) {
+        uint32_t caller = NO_REFERENCE;
+        for (guint level = 0; level < calls->folded->len; level++)
+            caller = nesting_caller(nesting, caller, g_array_index(calls->folded, struct frame, level));
+        nesting->folded_count++;
+        return caller;
+    }
+    uint32_t *callers = (void *)g_array_set_size(path->callers, depth)->data;
+    for (uint32_t level = path->placed; level < depth; level++)
+        callers[level] = nesting_caller(nesting, level ? callers[level - 1] : NO_REFERENCE, frames[level]);
+    path->placed = depth;
+    return callers[depth - 1];
+}
+
+static uint32_t read_stack(struct calls *calls, const struct journal_entry *entry, uint32_t first,
+                           bool *is_folded)
 {
     struct stack_change change;
     if (!stack_decode(entry, first, &change))
         return NO_REFERENCE;
-    if (entry->cpu >= calls->paths->len)
-        g_ptr_array_set_size(calls->paths, (int)entry->cpu + 1);
-    if (!calls->paths->pdata[entry->cpu])
-        calls->paths->pdata[entry->cpu] = g_array_new(FALSE, FALSE, sizeof(uint32_t));
-    GArray *path = calls->paths->pdata[entry->cpu];
-    if (change.shared > path->len)
+    struct caller_path *path = path_of(calls, entry->cpu);
+    if (change.shared > path->frames->len)
         return NO_REFERENCE;
-    uint32_t *callers = (void *)g_array_set_size(path, change.shared + change.added)->data;
-    for (uint32_t level = change.shared; level < path->len; level++)
-        callers[level] = nesting_caller(&calls->timeline->nesting, level ? callers[level - 1] : NO_REFERENCE,
-                                        stack_change_frame(&change, level - change.shared));
-    return callers[path->len - 1];
+    struct frame *frames = (void *)g_array_set_size(path->frames, change.shared + change.added)->data;
+    for (uint32_t i = 0; i < change.added; i++)
+        frames[change.shared + i] = stack_change_frame(&change, i);
+    path->placed = MIN(path->placed, change.shared);
+    return place_path(calls, path, is_folded);
 }
 
 static struct timeline_thread *find_thread(struct timeline *timeline, uint64_t tid)
@@ -210,11 +256,11 @@ static bool take_apart(struct calls *calls, const struct journal_entry *entry, s
                  .begin = flags & CALL_UNSTARTED ? 0 : begin},
         .flags = flags,
         .result = (int64_t)zigzag_decode(entry->fields[CALL_RESULT]),
-        .stack = read_stack(calls, entry, CALL_WORDS + (uint32_t)word_count),
         .is_beginning = entry->kind == ENTRY_CALL_BEGIN,
         .word_count = word_count,
         .words = entry->fields + CALL_WORDS,
     };
+    parts->stack = read_stack(calls, entry, CALL_WORDS + (uint32_t)word_count, &parts->is_folded);
     parts->call.unstarted = parts->call.begin < calls->timeline->session->start;
     parts->thread = find_thread(calls->timeline, entry->fields[CALL_TID]);
     return parts->thread;
@@ -250,6 +296,21 @@ static void add_arguments(struct calls *calls, const struct call_entry *parts, u
     }
 }
 
+/* A probed function's calls nest as it recurses. With callers of their own, each chain of them would differ.
+ */
+static uint32_t callers_of(struct calls *calls, const struct call_entry *parts)
+{
+    const GArray *open = parts->thread->open_calls;
+    for (guint i = parts->is_folded && open ? open->len : 0; i-- > 0;) {
+        if (g_array_index(open, struct entered_call, i).function == parts->call.function) {
+            struct frame mark = {stack_folding_mark(calls->timeline->stacks.folding, false),
+                                 BINARY_ID_FOLDED};
+            return nesting_caller(&calls->timeline->nesting, NO_REFERENCE, mark);
+        }
+    }
+    return parts->stack;
+}
+
 static void enter(struct calls *calls, const struct call_entry *parts)
 {
     struct timeline *timeline = calls->timeline;
@@ -261,7 +322,7 @@ static void enter(struct calls *calls, const struct call_entry *parts)
     uint32_t site = site_of(calls, call.function);
     enum nest_kind kind =
         calls->functions[call.function].kind == FUNCTION_SYSCALL ? NEST_KERNEL : NEST_FUNCTION;
-    struct nest nest = {thread->nest, parts->stack, site, kind};
+    struct nest nest = {thread->nest, callers_of(calls, parts), site, kind};
     thread->nest = call.nest =
         parts->is_beginning ? nesting_open(&timeline->nesting, nest) : nesting_add(&timeline->nesting, nest);
     if (parts->flags & CALL_INSTANT)

@@ -24,6 +24,7 @@ void stack_tree_init(struct stack_tree *tree, struct frames *frames)
     *tree =
         (struct stack_tree){.frames = frames, .nodes = g_array_new(FALSE, FALSE, sizeof(struct stack_node))};
     tree->path = g_new0(struct stack_path, 1);
+    tree->folded = g_array_new(FALSE, FALSE, sizeof(struct frame));
     g_mutex_init(&tree->lock);
 }
 
@@ -39,6 +40,7 @@ void stack_tree_clear(struct stack_tree *tree)
     g_array_unref(tree->nodes);
     g_free(tree->contexts);
     g_free(tree->path);
+    g_array_unref(tree->folded);
     g_mutex_clear(&tree->lock);
 }
 
@@ -70,16 +72,26 @@ static void follow(struct stack_path *path, const struct stack_change *change)
         path->frames[change->shared + i] = stack_change_frame(change, i);
 }
 
+static uint32_t child_of(struct stack_tree *tree, uint32_t parent, struct frame frame)
+{
+    struct stack_node node = {parent, frames_number(tree->frames, frame), 0};
+    uint32_t *slot = pair_map_claim(&tree->children, node.parent, node.frame);
+    if (!*slot)
+        *slot = g_array_append_val(tree->nodes, node)->len;
+    return *slot - 1;
+}
+
 static uint32_t place(struct stack_tree *tree, struct stack_path *path)
 {
-    for (uint32_t level = path->placed; level < path->depth; level++) {
-        struct stack_node node = {level ? path->nodes[level - 1] : NO_REFERENCE,
-                                  frames_number(tree->frames, path->frames[level]), 0};
-        uint32_t *slot = pair_map_claim(&tree->children, node.parent, node.frame);
-        if (!*slot)
-            *slot = g_array_append_val(tree->nodes, node)->len;
-        path->nodes[level] = *slot - 1;
+    if (tree->folding && stack_folding_apply(tree->folding, path->frames, path->depth, tree->folded)) {
+        uint32_t node = NO_REFERENCE;
+        for (guint level = 0; level < tree->folded->len; level++)
+            node = child_of(tree, node, g_array_index(tree->folded, struct frame, level));
+        return node;
     }
+    for (uint32_t level = path->placed; level < path->depth; level++)
+        path->nodes[level] =
+            child_of(tree, level ? path->nodes[level - 1] : NO_REFERENCE, path->frames[level]);
     path->placed = path->depth;
     return path->nodes[path->depth - 1];
 }
@@ -130,7 +142,11 @@ void stack_tree_digest(void *context, struct journal_entry *samples, size_t coun
     struct hashed_stack *stacks = g_new(struct hashed_stack, count);
     hash_stacks(samples, count, stacks);
     g_mutex_lock(&tree->lock);
-    find_nodes(tree, stacks, count);
+    if (!tree->is_over_limit)
+        find_nodes(tree, stacks, count);
+    tree->stack_count += count;
+    if (tree->is_limited && tree->nodes->len > contexts_allowed(tree->stack_count))
+        tree->is_over_limit = true;
     for (size_t i = 0; i < count; i++) {
         if (samples[i].field_count <= SAMPLE_STACK)
             continue;
@@ -146,6 +162,14 @@ void stack_tree_uncount(struct stack_tree *tree, uint32_t node)
     g_mutex_lock(&tree->lock);
     stack_tree_node(tree, node)->samples--;
     g_mutex_unlock(&tree->lock);
+}
+
+uint64_t stack_tree_count_contexts(const struct stack_tree *tree)
+{
+    uint64_t count = 0;
+    for (guint i = 0; i < tree->nodes->len; i++)
+        count += frames_sites(tree->frames, stack_tree_node(tree, i)->frame).count;
+    return count;
 }
 
 void stack_tree_resolve(struct stack_tree *tree)

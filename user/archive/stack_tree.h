@@ -2,7 +2,9 @@
  * names. */
 #pragma once
 
-#include "archive/frames.h"
+#include <stdatomic.h>
+
+#include "archive/stack_folding.h"
 
 struct stack_node {
     uint32_t parent; /* or NO_REFERENCE */
@@ -13,9 +15,14 @@ struct stack_node {
 struct stack_tree {
     struct frames *frames;
     GArray *nodes;
-    uint32_t *contexts; /* by node, for those with samples; NULL until it is resolved */
+    uint32_t *contexts;            /* by node, for those with samples; NULL until it is resolved */
+    struct stack_folding *folding; /* NULL where no recursion is folded */
+    bool is_limited;               /* to contexts_allowed() */
+    atomic_bool is_over_limit;     /* so later stacks are left out, and the tree is of no use */
 
     GMutex lock;
+    uint64_t stack_count;
+    GArray *folded;
     struct stack_path *path;
     struct pair_map children;
     struct pair_map recent; /* whole stacks by their hash: one look-up in place of two for each frame */
@@ -37,6 +44,8 @@ void stack_tree_digest(void *context, struct journal_entry *samples, size_t coun
 /* For a sample that is dropped after all. */
 void stack_tree_uncount(struct stack_tree *tree, uint32_t node);
 
+/* After the frames have been named: about how many contexts it will have, with the inlined functions. */
+uint64_t stack_tree_count_contexts(const struct stack_tree *tree);
 /* After the frames have been named. Nothing more can be added. */
 void stack_tree_resolve(struct stack_tree *tree);
 

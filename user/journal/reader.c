@@ -259,6 +259,20 @@ bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry
     return wanted;
 }
 
+void journal_reader_preview(struct journal_reader *reader, unsigned classes, entry_visitor visit,
+                            void *context)
+{
+    uint64_t counted = reader->undecodable_bytes;
+    journal_reader_merge(reader, classes, visit, context);
+    reader->undecodable_bytes = counted;
+}
+
+void journal_reader_rewind(struct journal_reader *reader)
+{
+    reader->undecodable_bytes = 0;
+    reader->digest = NULL;
+}
+
 uint64_t journal_reader_copy(struct journal_reader *reader, enum stream_class class, struct journal *out)
 {
     uint64_t bytes = 0;

@@ -35,6 +35,13 @@ void journal_reader_digest_samples(struct journal_reader *reader, block_digest d
 bool journal_reader_merge(struct journal_reader *reader, unsigned classes, entry_visitor visit,
                           void *context);
 
+/* The same, for a look ahead: damage that it meets is left for the merge to count. */
+void journal_reader_preview(struct journal_reader *reader, unsigned classes, entry_visitor visit,
+                            void *context);
+
+/* Forgets the digest, and the damage that merges have met, so that reading can start over. */
+void journal_reader_rewind(struct journal_reader *reader);
+
 /* How far the current merge has come, from 0 to 1. */
 double journal_reader_progress(const struct journal_reader *reader);
 

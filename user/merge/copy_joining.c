@@ -113,24 +113,27 @@ static OTF2_CallbackCode on_ThreadEnd(EVENT_PARAMETERS, OTF2_CommRef comm, uint6
 
 /*
  * The merged id of a context, and its unwind distance. A region that is carried over keeps the callers that
- * it was entered with, so whatever lies inside moves below those.
+ * it was entered with, and a folded one has others, so whatever lies inside moves below those. `moved` gets
+ * the marks of the whole context.
  */
-static bool place_context(struct copy *copy, OTF2_CallingContextRef *context, uint32_t *distance)
+static bool place_context(struct copy *copy, OTF2_CallingContextRef *context, uint32_t *distance,
+                          struct moved_context *moved)
 {
-    uint64_t index = source_find(copy->source, OTF2_TYPE_CALLING_CONTEXT, *context);
+    uint64_t leaf = source_find(copy->source, OTF2_TYPE_CALLING_CONTEXT, *context);
     if (!copy_map(copy, OTF2_TYPE_CALLING_CONTEXT, context))
         return false;
-    if (!copy->interval || index == UNDEFINED)
+    if ((!copy->interval && !copy->mapping->moved.has_deferred) || leaf == UNDEFINED)
         return true;
     const struct open_region *outer = location_copy_innermost(copy->out);
     uint64_t root = outer ? outer->own_context : UNDEFINED;
     bool is_moved =
-        outer && outer->context != (uint32_t)mapping_id(copy->mapping, OTF2_TYPE_CALLING_CONTEXT, root);
+        *context == OTF2_UNDEFINED_CALLING_CONTEXT ||
+        (outer && outer->context != (uint32_t)mapping_id(copy->mapping, OTF2_TYPE_CALLING_CONTEXT, root));
     if (!is_moved && !copy->path_differs)
         return true;
     g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     bool is_awaited = outer && root == UNDEFINED;
-    for (;
+    for (uint64_t index = leaf;
          index != root && index != UNDEFINED && !(is_awaited && merged_region(copy, index) == outer->region);
          index = source_word(copy->source, OTF2_TYPE_CALLING_CONTEXT, index, CONTEXT_PARENT))
         g_array_append_val(path, index);
@@ -138,9 +141,11 @@ static bool place_context(struct copy *copy, OTF2_CallingContextRef *context, ui
     copy->path_differs = is_moved;
     if (!is_moved)
         return true;
-    *context = outer->context;
-    for (guint i = path->len; i-- > 0;)
-        *context = mapping_move_context(copy->mapping, g_array_index(path, uint64_t, i), *context);
+    bool has_parent = outer && outer->context != OTF2_UNDEFINED_CALLING_CONTEXT;
+    *moved = moved_contexts_place(copy->mapping, leaf, path, has_parent ? outer->context : UNDEFINED);
+    moved->marks |= outer ? outer->marks : 0;
+    *context = moved->id;
+    *distance = moved->depth + 1;
     return true;
 }
 
@@ -148,9 +153,11 @@ static OTF2_CallbackCode on_CallingContextSample(EVENT_PARAMETERS, OTF2_CallingC
                                                  uint32_t distance, OTF2_InterruptGeneratorRef generator)
 {
     struct copy *copy = data;
+    struct moved_context moved = {0};
     if (!MAP(INTERRUPT_GENERATOR, generator) || !copy_prepare(copy, tick, list) ||
-        !place_context(copy, &context, &distance))
+        !place_context(copy, &context, &distance, &moved))
         return OTF2_CALLBACK_INTERRUPT;
+    folded_counts_add(&copy->mapping->unifier->folding.counts, moved.marks & ~moved.own_marks, 1);
     location_copy_release(copy->out);
     return WRITTEN(OTF2_EvtWriter_CallingContextSample(OUTPUT(copy), context, distance, generator));
 }
@@ -175,8 +182,11 @@ static OTF2_CallbackCode on_CallingContextEnter(EVENT_PARAMETERS, OTF2_CallingCo
         }
         location_copy_release(copy->out);
     }
-    if (!place_context(copy, &context, &distance))
+    struct moved_context moved = {0};
+    if (!place_context(copy, &context, &distance, &moved))
         return OTF2_CALLBACK_INTERRUPT;
+    copy->mapping->unifier->folding.counts.calls_and_waits += moved.marks && !moved.own_marks;
+    entered.marks = moved.marks;
     entered.context = context;
     copy->out->depth = g_array_append_val(copy->out->entered, entered)->len;
     return WRITTEN(OTF2_EvtWriter_CallingContextEnter(OUTPUT(copy), context, distance));
@@ -201,6 +211,8 @@ static OTF2_CallbackCode on_CallingContextLeave(EVENT_PARAMETERS, OTF2_CallingCo
         }
         location_copy_release(out);
         location_copy_cancel_operations(out, left);
+    }
+    if (left && (copy->interval || copy->mapping->moved.has_deferred)) {
         copy->path_differs |= left->context != context;
         context = left->context;
     }

@@ -73,6 +73,17 @@ uint64_t groups_map_group(struct mapping *mapping, const struct definition *grou
     return id;
 }
 
+void groups_add_region(struct unifier *unifier, const char *binary, uint64_t region)
+{
+    const uint64_t head[] = {unifier_string(unifier, binary), OTF2_GROUP_TYPE_REGIONS, OTF2_PARADIGM_SAMPLING,
+                             OTF2_GROUP_FLAG_NONE};
+    struct digest digest = {0};
+    digest_add(&digest, OTF2_GROUP_TYPE_REGIONS << 8 | OTF2_PARADIGM_SAMPLING);
+    digest_add(&digest, head[WORD_NAME]);
+    uint64_t id = 0;
+    g_array_append_val(claim_group(unifier, digest, head, &id), region);
+}
+
 uint64_t groups_map_mpi_comm(struct mapping *mapping, const struct definition *comm, uint64_t *words)
 {
     struct unifier *unifier = mapping->unifier;

@@ -23,6 +23,7 @@ struct open_region {
     OTF2_CallingContextRef context;
     uint64_t region;
     uint64_t own_context;        /* its index in the input at hand; UNDEFINED until that has entered it */
+    uint8_t marks;               /* FOLDED_HAS_*, of what merging has folded in its context */
     bool is_carried;             /* over from an earlier interval */
     bool began_earlier;          /* than the first interval */
     OTF2_AttributeList *outcome; /* of a leave that is held back; NULL otherwise */

@@ -80,6 +80,7 @@ static bool copy_input(struct merge *merge, struct unifier *unifier, guint numbe
         copy_events(&mapping, source, totals);
         if (!interval)
             mapping_write(&mapping);
+        moved_contexts_finish(&mapping);
         mapping_clear(&mapping);
         source_close(source);
     }

@@ -107,6 +107,13 @@ static void set_property(struct notes *notes, const char *name, char *value)
     g_hash_table_insert(notes->properties, g_strdup(name), value);
 }
 
+void notes_add_count(struct notes *notes, const char *property, uint64_t count)
+{
+    const char *known = g_hash_table_lookup(notes->properties, property);
+    set_property(notes, property,
+                 g_strdup_printf("%" PRIu64, count + (known ? g_ascii_strtoull(known, NULL, 10) : 0)));
+}
+
 void notes_add_lines(struct notes *notes, const char *host, const char *lines)
 {
     g_auto(GStrv) split = g_strsplit(lines ? lines : "", "\n", -1);
@@ -119,17 +126,17 @@ void notes_add_lines(struct notes *notes, const char *host, const char *lines)
 
 static void combine_property(void *name, void *value, void *notes)
 {
-    static const char *const sums[] = {PROPERTY("LOST_RECORDS"), PROPERTY("THROTTLED"),
-                                       PROPERTY("DAMAGED_BYTES"), PROPERTY("MPI_UNMATCHED"), NULL};
+    static const char *const sums[] = {PROPERTY("LOST_RECORDS"),      PROPERTY("THROTTLED"),
+                                       PROPERTY("DAMAGED_BYTES"),     PROPERTY("MPI_UNMATCHED"),
+                                       PROPERTY("FOLDED_SAMPLES"),    PROPERTY("FOLDED_CALLS"),
+                                       PROPERTY("ESTIMATED_SAMPLES"), NULL};
     GHashTable *properties = ((struct notes *)notes)->properties;
     const char *known = g_hash_table_lookup(properties, name);
     if (!g_str_has_prefix(name, PROPERTY("")) || strcmp(name, PROPERTY("NOTICES")) == 0 ||
         strlen(value) > VALUE_BYTES)
         return;
     if (known && g_strv_contains(sums, name))
-        set_property(notes, name,
-                     g_strdup_printf("%" PRIu64,
-                                     g_ascii_strtoull(known, NULL, 10) + g_ascii_strtoull(value, NULL, 10)));
+        notes_add_count(notes, name, g_ascii_strtoull(value, NULL, 10));
     else if (!known ? g_hash_table_size(properties) < PROPERTIES_MAX
                     : g_ascii_strcasecmp(value, "false") == 0 ||
                           (strcmp(name, PROPERTY("OVERHEAD_PERCENT")) == 0 &&

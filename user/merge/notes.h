@@ -33,6 +33,9 @@ void notes_add_lines(struct notes *notes, const char *host, const char *lines);
 /* `host` is NULL for a merged archive. */
 void notes_take_from(struct notes *notes, const struct source *source, const char *host);
 
+/* To a property that is the sum of the inputs'. */
+void notes_add_count(struct notes *notes, const char *property, uint64_t count);
+
 char *notes_text(const struct notes *notes);
 void notes_write(const struct notes *notes, OTF2_Archive *archive);
 void notes_print(const struct notes *notes);

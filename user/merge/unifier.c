@@ -91,6 +91,7 @@ void unifier_init(struct unifier *unifier, struct sink *sink, const struct surve
         .groups = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
         .held = held_definitions_new(),
         .seats_group = UNDEFINED,
+        .folding.recursions = recursions_new(),
     };
     for (guint i = 0; i < survey->jobs->len; i++)
         unifier->seat_count += g_array_index(survey->jobs, struct merged_job, i).size;
@@ -108,6 +109,8 @@ void unifier_finish(struct unifier *unifier)
     held_definitions_write(unifier->held, unifier->sink, DEFINE_STRING, DEFINE_HANDLE_STATE);
     for (int space = 0; space < SPACE_COUNT; space++)
         pair_map_clear(&unifier->known[space]);
+    merged_folding_report(&unifier->folding, unifier->survey->notes);
+    recursions_free(unifier->folding.recursions);
     g_array_unref(unifier->words);
     g_ptr_array_unref(unifier->groups);
     g_array_unref(unifier->held);
@@ -144,8 +147,7 @@ static bool is_dropped(const struct mapping *mapping, const struct definition *d
     }
 }
 
-/* Valid until the next call. */
-static uint64_t *map_words(struct mapping *mapping, const struct definition *definition)
+uint64_t *mapping_words(struct mapping *mapping, const struct definition *definition)
 {
     const struct source *source = mapping->source;
     const uint64_t *given = source_words(source, definition);
@@ -218,6 +220,25 @@ static bool goes_with_locations(const struct definition *definition)
            (definition->kind >= DEFINE_METRIC_CLASS && definition->kind <= DEFINE_METRIC_RECORDER);
 }
 
+/* Where an input may make too many contexts, a new one waits for an event that needs it, and may then be
+ * folded. */
+static bool is_deferred(const struct mapping *mapping, const struct definition *definition,
+                        const uint64_t *words)
+{
+    const struct unifier *unifier = mapping->unifier;
+    if (definition->kind != DEFINE_CONTEXT ||
+        mapping->first_new[OTF2_TYPE_CALLING_CONTEXT] +
+                source_count(mapping->source, OTF2_TYPE_CALLING_CONTEXT) <=
+            contexts_allowed(unifier->folding.events) ||
+        !source_is_ours(mapping->source))
+        return false;
+    if (words[CONTEXT_PARENT] == UNDEFINED &&
+        source_words(mapping->source, definition)[CONTEXT_PARENT] != UNDEFINED)
+        return true;
+    struct digest digest = digest_of(definition->kind, definition->salt, words, key_length(definition));
+    return !pair_map_find(&unifier->known[OTF2_TYPE_CALLING_CONTEXT], digest.wide, (uint32_t)digest.other);
+}
+
 static uint64_t map_definition(struct mapping *mapping, const struct definition *definition, uint8_t *fate)
 {
     if (definition->kind == DEFINE_STRING || is_dropped(mapping, definition))
@@ -225,7 +246,11 @@ static uint64_t map_definition(struct mapping *mapping, const struct definition 
     if (definition->kind == DEFINE_NODE &&
         source_node_is_root_of(mapping->source, definition->index, CLUSTER_CLASS))
         return mapping->unifier->root;
-    uint64_t *words = map_words(mapping, definition);
+    uint64_t *words = mapping_words(mapping, definition);
+    if (is_deferred(mapping, definition, words)) {
+        mapping->moved.has_deferred = true;
+        return UNDEFINED;
+    }
     *fate = definition->kind == DEFINE_GROUP || refers_to_held(mapping, definition) ? FATE_HELD : 0;
     if (definition->kind == DEFINE_GROUP)
         return groups_map_group(mapping, definition, words);
@@ -255,7 +280,11 @@ void mapping_init(struct mapping *mapping, struct unifier *unifier, const struct
                                 .input = input,
                                 .source = source,
                                 .interval = interval,
-                                .fates = g_new0(uint8_t, source->definitions->len + 1)};
+                                .fates = g_new0(uint8_t, source->definitions->len + 1),
+                                .moved.held = held_definitions_new()};
+    for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_LOCATION); i++)
+        unifier->folding.events +=
+            MIN(source_word(source, OTF2_TYPE_LOCATION, i, LOCATION_EVENTS), UINT32_MAX);
     seating_read(&mapping->seating, source);
     mapping->identities = comm_identities(source, &mapping->seating, input->jobs);
     for (int space = 0; space < SPACE_COUNT; space++) {
@@ -300,33 +329,21 @@ void mapping_write(struct mapping *mapping)
         if (mapping->fates[i] == FATE_NEW)
             definition_write(mapping->unifier->sink->definitions, definition->kind,
                              mapping->ids[definition->space][definition->index],
-                             map_words(mapping, definition), definition->word_count);
+                             mapping_words(mapping, definition), definition->word_count);
     }
     for (guint i = 0; i < mapping->input->hosts->len; i++)
         describe_host(mapping, &g_array_index(mapping->input->hosts, struct input_host, i));
 }
 
-uint64_t mapping_move_context(struct mapping *mapping, uint64_t index, uint64_t parent)
+uint64_t mapping_define_later(struct mapping *mapping, const struct definition *definition,
+                              const uint64_t *words)
 {
-    const GArray *all = mapping->source->definitions;
-    const struct definition *context = source_at(mapping->source, OTF2_TYPE_CALLING_CONTEXT, index);
-    uint64_t *words = map_words(mapping, context);
-    words[CONTEXT_PARENT] = parent;
-    struct unifier *unifier = mapping->unifier;
-    uint64_t known = unifier->counts[OTF2_TYPE_CALLING_CONTEXT];
-    uint64_t id = unifier_define(unifier, DEFINE_CONTEXT, OTF2_TYPE_CALLING_CONTEXT, context->salt, words,
-                                 context->word_count);
-    /* In our archives, a context's offset comes right after it. */
-    const struct definition *offset = context + 1;
-    if (id >= known && offset < &g_array_index(all, struct definition, all->len) &&
-        offset->kind == DEFINE_CONTEXT_PROPERTY &&
-        source_words(mapping->source, offset)[WORD_OWNER] == index) {
-        words = map_words(mapping, offset);
-        words[WORD_OWNER] = id;
-        bool is_new = false;
-        unifier_claim(unifier, SPACE_PLAIN, digest_of(offset->kind, 0, words, key_length(offset)), &is_new);
-        definition_write(unifier->sink->definitions, offset->kind, 0, words, offset->word_count);
-    }
+    bool is_new = false;
+    uint64_t id =
+        unifier_claim(mapping->unifier, definition->space,
+                      digest_of(definition->kind, definition->salt, words, key_length(definition)), &is_new);
+    if (is_new)
+        held_definitions_add(mapping->moved.held, definition->kind, id, words, definition->word_count);
     return id;
 }
 

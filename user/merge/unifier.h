@@ -3,6 +3,7 @@
 
 #include "archive/sink.h"
 #include "merge/digest.h"
+#include "merge/moved_contexts.h"
 #include "merge/rotation.h"
 
 struct unifier {
@@ -12,6 +13,7 @@ struct unifier {
     uint64_t counts[SPACE_COUNT];
     uint64_t root;
     GArray *words; /* of the definition at hand */
+    struct merged_folding folding;
 
     /* Groups grow with every input, so they and all that refers to them are written last. */
     GPtrArray *groups; /* by id: arrays of words */
@@ -33,6 +35,7 @@ struct mapping {
     uint64_t first_new[SPACE_COUNT];
     uint8_t *fates;                       /* by the position of a definition */
     uint64_t first_member[UINT8_MAX + 1]; /* by paradigm: where its locations begin among all */
+    struct moved_contexts moved;
 };
 
 void unifier_init(struct unifier *unifier, struct sink *sink, const struct survey *survey);
@@ -83,11 +86,16 @@ static inline uint64_t mapping_id(struct mapping *mapping, uint8_t space, uint64
     return *id;
 }
 
-/* The id of a context like the input's with that index, but below another parent. After mapping_write(). */
-uint64_t mapping_move_context(struct mapping *mapping, uint64_t index, uint64_t parent);
+/* The definition's words with merged ids, until the next call. */
+uint64_t *mapping_words(struct mapping *mapping, const struct definition *definition);
+/* The id of one like `definition` with these words. If it is new, moved_contexts_finish() writes it. */
+uint64_t mapping_define_later(struct mapping *mapping, const struct definition *definition,
+                              const uint64_t *words);
 
 /* Both are given the definition's words, already mapped, and give its id. */
 uint64_t groups_map_group(struct mapping *mapping, const struct definition *group, uint64_t *words);
 uint64_t groups_map_mpi_comm(struct mapping *mapping, const struct definition *comm, uint64_t *words);
+/* For a new region that no input has. */
+void groups_add_region(struct unifier *unifier, const char *binary, uint64_t region);
 /* Gives each rank without a recording its placeholder, and writes all groups. */
 void groups_write(struct unifier *unifier);

@@ -5,7 +5,8 @@ enum {
     SPAN_BEFORE_WINDOW = 0,
     SPAN_OPEN = UINT8_MAX,
     CONTEXT_BYTES = 13,
-    FRAME_BYTES = 24, /* its share of a region, a name and a line */
+    CONTEXTS_KNOWN_MOST = 190000, /* which fit a map of 4 MiB */
+    FRAME_BYTES = 24,             /* its share of a region, a name and a line */
 };
 
 struct thin_stream {
@@ -162,6 +163,31 @@ static bool is_new(struct pair_map *map, uint64_t wide, uint32_t narrow)
     return was_empty;
 }
 
+static bool is_counted(const struct thin_pass *pass, uint64_t hash)
+{
+    return hash <= UINT64_MAX >> pass->context_shift;
+}
+
+static void forget_half_of_contexts(struct thin_pass *pass)
+{
+    struct pair_map all = pass->contexts;
+    pass->contexts = (struct pair_map){0};
+    pass->context_shift++;
+    for (size_t i = 0; i < all.capacity; i++)
+        if (all.slots[i].value && is_counted(pass, all.slots[i].wide))
+            is_new(&pass->contexts, all.slots[i].wide, 0);
+    pair_map_clear(&all);
+}
+
+/* How many new contexts this one stands for. Once there are many, a share of them is counted for all. */
+static uint64_t count_context(struct thin_pass *pass, uint64_t hash)
+{
+    if (pass->contexts.used >= CONTEXTS_KNOWN_MOST)
+        forget_half_of_contexts(pass);
+    return is_counted(pass, hash) && is_new(&pass->contexts, hash, 0) ? UINT64_C(1) << pass->context_shift
+                                                                      : 0;
+}
+
 void pass_emit_with_stack(struct thinning *thinning, const struct journal_entry *entry, uint32_t first)
 {
     struct thin_pass *pass = &thinning->pass;
@@ -176,9 +202,10 @@ void pass_emit_with_stack(struct thinning *thinning, const struct journal_entry 
         struct frame frame = g_array_index(stream->path, struct frame, level);
         stack->frames[stack->depth - 1 - level] = frame;
         hash = pair_hash(hash ^ pair_hash(frame.address, frame.binary), 1);
-        if (is_new(&pass->contexts, hash, 0))
-            pass->costs[detail] +=
-                CONTEXT_BYTES + (is_new(&pass->frames, frame.address, frame.binary) ? FRAME_BYTES : 0);
+        uint64_t contexts = count_context(pass, hash);
+        pass->costs[detail] += contexts * CONTEXT_BYTES;
+        if ((contexts || pass->context_shift) && is_new(&pass->frames, frame.address, frame.binary))
+            pass->costs[detail] += FRAME_BYTES;
     }
     struct journal_entry kept = *entry;
     kept.fields = thinning->fields;

@@ -116,7 +116,8 @@ struct thinning {
         GHashTable *seen; /* definitions */
         GHashTable *held; /* entries, of what is going on in a CPU or a device */
         GHashTable *series;
-        struct pair_map contexts;
+        struct pair_map contexts; /* by their hash: one in 2^context_shift of the distinct ones */
+        unsigned context_shift;
         struct pair_map frames; /* that were kept */
         struct thin_thread nobody;
         uint8_t functions_used[(UINT16_MAX + 1) / CHAR_BIT];
