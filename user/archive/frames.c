@@ -1,8 +1,5 @@
 #include "archive/frames.h"
 
-#include <fcntl.h>
-
-#include "base/io.h"
 #include "base/message.h"
 #include "journal/identity.h"
 
@@ -205,27 +202,12 @@ static void take_name(void *context, size_t index, const struct named_address *n
     }
 }
 
-/* A full disk or a damaged journal may have cost the saved symbols, while the file is still there. */
-static void read_symbols_from_file(struct known_binary *binary)
-{
-    AUTO_CLOSE int file =
-        binary->source.path[0] == '/' ? file_open_regular(AT_FDCWD, binary->source.path) : -1;
-    if (file < 0)
-        return;
-    struct file_identity found;
-    file_identity_read(file, &found);
-    if (!file_identity_is_same(&binary->source.identity, &found))
-        return;
-    void_symbols(binary);
-    elf_symbols_read(file, add_symbol, binary);
-}
-
 static void name_binary(struct frames *frames, uint32_t id, struct known_binary *binary, enum dwarf_mode mode,
                         bool partial)
 {
     if (binary->described) {
-        if (!binary->has_symbols || partial)
-            read_symbols_from_file(binary);
+        /* A full disk or a damaged journal may have cost the saved ones. */
+        binary->source.may_lack_symbols = !binary->has_symbols || partial;
         frames->naming = binary;
         naming_resolve(&binary->source, mode, (const uint64_t *)(void *)binary->addresses->data,
                        binary->addresses->len, take_name, frames);
