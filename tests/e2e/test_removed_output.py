@@ -60,19 +60,19 @@ def test_a_folder_that_has_taken_the_name_is_left_alone(tracer):
     assert not os.listdir(tracer.folder / "build/out")
 
 
-def test_root_makes_the_folder_again_only_where_it_did_at_the_start(tracer, public_folder):
+def test_a_folder_is_made_again_only_where_its_owner_may(tracer, public_folder):
     for name, mode in (("roots", 0o755), ("temporary", 0o1777)):
         (public_folder / name).mkdir()
         (public_folder / name).chmod(mode)
     options = {"cwd": public_folder, "env": UNDER_SUDO | {"TMPDIR": str(public_folder / "temporary")}}
 
     record_around(tracer, "rm -r roots/out", output="roots/out", **options)
-    assert_both_halves(public_folder / "roots/out")
-    assert (public_folder / "roots/out").stat().st_uid == NOBODY.pw_uid
+    assert_both_halves(public_folder / "temporary/out")
+    assert (public_folder / "temporary/out").stat().st_uid == NOBODY.pw_uid
 
     record_around(tracer, "rm -r build && ln -s roots build", output="build/other", **options)
     assert_both_halves(public_folder / "temporary/other")
-    assert os.listdir(public_folder / "roots") == ["out"]
+    assert os.listdir(public_folder / "roots") == []
 
 
 def test_a_part_of_a_job_keeps_its_ranks(tracer):

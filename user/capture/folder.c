@@ -29,10 +29,10 @@ static int make_and_open(int parent, const char *name)
     return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-/* The owner has had the whole recording to turn a part of the path into a link. */
-static bool may_make_as_root(const struct folder *folder, const char *path)
+/* The owner of a removed folder has had the whole recording to turn a part of its path into a link. */
+static bool may_act_as_root(const struct folder *folder)
 {
-    return folder->owner && (!folder->is_restored || g_strcmp0(path, folder->made_by_root) == 0);
+    return folder->owner && !folder->is_restored;
 }
 
 /* As its owner where that is allowed. Elsewhere the owner cannot swap it for another before we hand it over.
@@ -44,7 +44,7 @@ static int make_folder(struct folder *folder, const char *path)
     int made = -1;
     for (int attempt = 0; attempt < 2 && made < 0; attempt++) {
         bool as_root = attempt == 1;
-        if (as_root && !(is_refusal(errno) && may_make_as_root(folder, path)))
+        if (as_root && !(is_refusal(errno) && may_act_as_root(folder)))
             return -1;
         if (folder->owner && !as_root)
             account_borrow_for_files(folder->owner);
@@ -53,8 +53,6 @@ static int make_folder(struct folder *folder, const char *path)
         account_borrow_for_files(NULL);
         if (made >= 0 && as_root && fchown(made, folder->owner->uid, folder->owner->gid) != 0)
             message_warning("'%s' stays root's: %s.", path, g_strerror(errno));
-        if (made >= 0 && as_root && !folder->made_by_root)
-            folder->made_by_root = g_strdup(path);
     }
     if (made >= 0)
         g_ptr_array_add(folder->made, g_strdup(path));
@@ -106,10 +104,16 @@ static bool open_existing(struct folder *folder)
     return folder->descriptor >= 0;
 }
 
+static bool is_owners(const struct folder *folder, struct stat *status)
+{
+    return fstat(folder->descriptor, status) == 0 &&
+           status->st_uid == (folder->owner ? folder->owner->uid : geteuid());
+}
+
 static bool reuse(struct folder *folder)
 {
     folder->is_locked = true;
-    return open_existing(folder) &&
+    return open_existing(folder) && (!folder->is_restored || is_owners(folder, &(struct stat){0})) &&
            (flock(folder->descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
 }
 
@@ -125,8 +129,7 @@ static bool share(struct folder *folder)
         g_usleep(HANDOVER_US);
     }
     struct stat status;
-    bool private = fstat(folder->descriptor, &status) == 0 && !(status.st_mode & S_IWOTH) &&
-                   status.st_uid == (folder->owner ? folder->owner->uid : geteuid());
+    bool private = is_owners(folder, &status) && !(status.st_mode & S_IWOTH);
     if (!private)
         io_close(&folder->descriptor);
     errno = EEXIST;
@@ -134,13 +137,13 @@ static bool share(struct folder *folder)
 }
 
 /* Takes over the path. */
-static struct folder new_folder(char *path, const struct account *owner, const char *made_by_root)
+static struct folder new_folder(char *path, const struct account *owner, bool is_restored)
 {
     return (struct folder){.path = path,
                            .descriptor = -1,
                            .owner = owner,
                            .made = g_ptr_array_new_with_free_func(g_free),
-                           .made_by_root = g_strdup(made_by_root)};
+                           .is_restored = is_restored};
 }
 
 static bool create(struct folder *folder, enum if_taken if_taken, GError **error)
@@ -164,13 +167,13 @@ static bool create(struct folder *folder, enum if_taken if_taken, GError **error
 bool folder_create(struct folder *folder, const char *path, enum if_taken if_taken,
                    const struct account *owner, GError **error)
 {
-    *folder = new_folder(g_strdup(path), owner, NULL);
+    *folder = new_folder(g_strdup(path), owner, false);
     return create(folder, if_taken, error);
 }
 
 bool folder_create_in(struct folder *folder, const struct folder *parent, const char *name, GError **error)
 {
-    *folder = new_folder(g_build_filename(parent->path, name, NULL), parent->owner, parent->made_by_root);
+    *folder = new_folder(g_build_filename(parent->path, name, NULL), parent->owner, parent->is_restored);
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/%s", parent->descriptor, name);
     folder->descriptor = make_folder(folder, path);
     return folder->descriptor >= 0 || refuse_creation(folder, error);
@@ -182,7 +185,6 @@ void folder_close(struct folder *folder)
         return;
     io_close(&folder->descriptor);
     g_clear_pointer(&folder->path, g_free);
-    g_clear_pointer(&folder->made_by_root, g_free);
     g_clear_pointer(&folder->made, g_ptr_array_unref);
 }
 
@@ -191,7 +193,7 @@ static void remove_empty_folder(const struct folder *folder, const char *path)
     account_borrow_for_files(folder->owner);
     bool refused = rmdir(path) != 0 && is_refusal(errno);
     account_borrow_for_files(NULL);
-    if (refused)
+    if (refused && may_act_as_root(folder))
         rmdir(path);
 }
 
@@ -228,8 +230,7 @@ bool folder_follow_move(struct folder *folder)
 static bool create_again(struct folder *folder, const struct folder *removed, const char *path,
                          GError **error)
 {
-    *folder = new_folder(g_strdup(path), removed->owner, removed->made_by_root);
-    folder->is_restored = true;
+    *folder = new_folder(g_strdup(path), removed->owner, true);
     return create(folder, removed->is_locked ? TAKEN_REUSE : TAKEN_ADD_NUMBER, error);
 }
 

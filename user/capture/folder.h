@@ -8,7 +8,6 @@ struct folder {
     int descriptor;
     const struct account *owner; /* NULL for ourselves */
     GPtrArray *made;             /* the paths that we created, outermost first */
-    char *made_by_root;          /* the one that its owner was not allowed to create, if any */
     bool is_restored;
     bool is_locked;
 };

@@ -1,5 +1,6 @@
 #include "probes/binary_access.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include "sandbox/parse.h"
 #include "stacks/debug_requests.h"
 #include "stacks/identity.h"
+#include "stacks/proc.h"
 
 static struct {
     uid_t uid;      /* that the recorded processes run as; 0 when that is not known */
@@ -39,6 +41,19 @@ int binary_access_open(const char *path)
 int binary_access_open_named(const char *path)
 {
     return recorded.is_served ? file_open_as(recorded.uid, path) : binary_access_open(path);
+}
+
+bool binary_access_may_patch(int process, int memory, int file)
+{
+    struct stat owner;
+    struct stat author;
+    if (fstat(memory, &owner) != 0 || fstat(file, &author) != 0)
+        return false;
+    if (recorded.is_served)
+        return owner.st_uid == recorded.uid;
+    /* The memory of a process that has raised its privileges is root's. */
+    return owner.st_uid != 0 || author.st_uid == 0 ||
+           (!recorded.uid && !proc_read_auxiliary(process, AT_SECURE));
 }
 
 char *binary_access_path_of(int file)

@@ -16,6 +16,12 @@ int binary_access_open(const char *path);
 /* A regular file that a binary names, as it does its libraries. --for-user's user must be able to read it. */
 int binary_access_open_named(const char *path);
 
+/*
+ * Whether bytes of the file may be written to `memory`, which was opened in the folder `process` of /proc. A
+ * process that mapped a user's file may since have become a set-user-ID program.
+ */
+bool binary_access_may_patch(int process, int memory, int file);
+
 /* Both are without symbolic links, or NULL. The descriptor may be -1. */
 char *binary_access_resolve(const char *path);
 char *binary_access_path_of(int file);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
+#include "probes/binary_access.h"
 #include "records.h"
 #include "stacks/proc.h"
 
@@ -105,6 +106,13 @@ bool copied_code_explain(struct probed_file *file, struct ledger *ledger, const 
     return true;
 }
 
+bool copied_code_may_be_in(const struct mapping_report *report)
+{
+    return !report->is_data &&
+           (!report->path[0] || g_str_has_prefix(report->path, "//anon") ||
+            g_str_has_prefix(report->path, "[anon") || g_str_has_suffix(report->path, " (deleted)"));
+}
+
 struct repair {
     struct probed_file *file;
     const struct file_mapping *original;
@@ -127,7 +135,7 @@ static void repair_mapping(void *context, const struct mapping_report *report)
 {
     struct repair *repair = context;
     const struct file_mapping *original = repair->original;
-    if (report->end <= original->start || report->start >= original->end ||
+    if (!copied_code_may_be_in(report) || report->end <= original->start || report->start >= original->end ||
         (uint32_t)report->inode == (uint32_t)repair->file->identity.inode ||
         strcmp(report->path, original->path) == 0)
         return;
@@ -157,7 +165,7 @@ void copied_code_repair(struct probed_file *file, struct ledger *ledger, uint32_
         return;
     AUTO_CLOSE int memory = openat(process, "mem", O_RDWR | O_CLOEXEC);
     struct repair repair = {.file = file, .original = original, .memory = memory};
-    if (memory >= 0)
+    if (memory >= 0 && binary_access_may_patch(process, memory, file->file))
         proc_read_mappings(visible_pid, repair_mapping, &repair);
     if (!repair.first_name)
         return;

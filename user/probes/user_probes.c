@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "cluster/job.h"
 #include "probes/binary_access.h"
+#include "probes/copied_code.h"
 #include "probes/file_set.h"
 #include "probes/mapped_files.h"
 
@@ -240,19 +241,12 @@ static GPtrArray *note_mapping(struct user_probes *probes, const char *path)
 }
 
 /* Anonymous memory, or a file without a name, as on hugetlbfs or from memfd_create(). */
-static bool may_hold_copy(const struct mapping_report *report)
-{
-    return !report->is_data &&
-           (!report->path[0] || g_str_has_prefix(report->path, "//anon") ||
-            g_str_has_prefix(report->path, "[anon") || g_str_has_suffix(report->path, DELETED));
-}
-
 void user_probes_mapped(struct user_probes *probes, uint32_t visible_pid, const struct mapping_report *report,
                         uint64_t time)
 {
     if (!probes->worker || !g_hash_table_contains(probes->in_scope, GUINT_TO_POINTER(visible_pid)))
         return;
-    if (may_hold_copy(report)) {
+    if (copied_code_may_be_in(report)) {
         probes->copying_until = clock_now() + COPYING_NS;
         submit(probes, (struct change){.kind = COPY_SUSPECTED,
                                        .process.visible_pid = visible_pid,

@@ -1,17 +1,12 @@
 #include "stacks/former_text.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/io.h"
 #include "stacks/elf_layout.h"
-
-enum {
-    AUXILIARY_ENTRIES_MAX = 64,
-};
 
 struct search {
     struct binaries *binaries;
@@ -104,24 +99,13 @@ static void visit_mapping(void *context, const struct mapping_report *report)
     }
 }
 
-static uint64_t read_entry_point(int process)
-{
-    Elf64_auxv_t entries[AUXILIARY_ENTRIES_MAX] = {0};
-    AUTO_CLOSE int file = openat(process, "auxv", O_RDONLY | O_CLOEXEC);
-    ssize_t bytes = read(file, entries, sizeof entries);
-    for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *entries; i++)
-        if (entries[i].a_type == AT_ENTRY)
-            return entries[i].a_un.a_val;
-    return 0;
-}
-
 /* libhugetlbfs moves the program's data too, which leaves no mapping of its file. */
 static void add_program(struct search *search)
 {
     AUTO_CLOSE int process = proc_open_process(search->process->pid);
     char path[PATH_MAX] = "";
     struct stat status;
-    uint64_t entry = read_entry_point(process);
+    uint64_t entry = proc_read_auxiliary(process, AT_ENTRY);
     if (!entry || readlinkat(process, "exe", path, sizeof path - 1) < 0 ||
         fstatat(process, "exe", &status, 0) != 0)
         return;

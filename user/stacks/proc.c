@@ -1,6 +1,7 @@
 #include "stacks/proc.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -154,4 +155,15 @@ bool proc_read_mappings(uint32_t pid, mapping_sink sink, void *context)
 bool proc_read_all_mappings(uint32_t pid, mapping_sink sink, void *context)
 {
     return read_mappings(pid, true, sink, context);
+}
+
+uint64_t proc_read_auxiliary(int process, uint64_t type)
+{
+    Elf64_auxv_t entries[64] = {0};
+    AUTO_CLOSE int file = openat(process, "auxv", O_RDONLY | O_CLOEXEC);
+    ssize_t bytes = read(file, entries, sizeof entries);
+    for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *entries; i++)
+        if (entries[i].a_type == type)
+            return entries[i].a_un.a_val;
+    return 0;
 }
