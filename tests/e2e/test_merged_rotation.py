@@ -13,7 +13,7 @@ from known_archives import MS, START, archive
 from merging import load_partial, merge, ranks
 from mpi_runs import MPICH
 from recording import WORKLOADS
-from traces import attributes, the
+from traces import attributes, chain, the
 
 LONG_CALLS = WORKLOADS / "long_calls"
 
@@ -156,6 +156,63 @@ def test_shared_locations_and_a_reused_pid(tracer):
         ("7", 100, "1"),
         ("7", 100, "1"),
         ("8", 90, "2"),
+    ]
+
+
+def write_calls(folder, begin, end, calls):
+    """A call is (function, begin, end, whether it began in an earlier interval, *the calls inside it)."""
+    with archive(folder, CLOCK="monotonic") as known:
+        known.writer.description = "recorder"
+        location = known.location()
+
+        def write(callers, function, first, last, began_earlier, *inner):
+            stack = [*callers, function]
+            context = known.context(stack)
+            location.write(events.CallingContextEnter(START + first * MS, context, 2))
+            for call in inner:
+                write(stack, *call)
+            outcome = location.attributes(unstarted=1 if began_earlier else None)
+            location.write(events.CallingContextLeave(START + last * MS, context, outcome))
+
+        with location.thread(begin, end, 7, "work", exit_status=None):
+            for call in calls:
+                write([], *call)
+        known.writer._realtime_timestamp = 1000 + begin / 1000
+    return folder
+
+
+@pytest.mark.parametrize("inner", ["read", "main"])
+@pytest.mark.parametrize("order", ["outer first", "inner first", "a new call first"])
+def test_carried_calls_are_joined_in_any_order(tracer, order, inner):
+    """An interval enters a call of an earlier one only when it learns of it, which may be late."""
+    ending, new = (inner, 100, 110, True), (inner, 130, 140, False)
+    later = {
+        "outer first": [("main", 100, 150, True, ending, new)],
+        "inner first": [ending, ("main", 120, 150, True, new)],
+        "a new call first": [ending, new, ("main", 145, 150, True)],
+    }
+    folders = (
+        write_calls(tracer.folder / "a", 0, 100, [("main", 10, 100, False, (inner, 90, 100, False))]),
+        write_calls(tracer.folder / "b", 100, 200, later[order]),
+    )
+    trace = merge(tracer, *folders, load=load_partial).trace
+    location, own_events = the(trace.events.items())
+    contract.check_nesting(trace, location, own_events)
+    assert [
+        (
+            "enter" if isinstance(event, events.CallingContextEnter) else "leave",
+            (event.time - own_events[0].time) // MS,
+            [node.region.name for node in chain(event.calling_context)],
+        )
+        for event in own_events
+        if isinstance(event, events.CallingContextEnter | events.CallingContextLeave)
+    ] == [
+        ("enter", 10, ["main"]),
+        ("enter", 90, ["main", inner]),
+        ("leave", 110, ["main", inner]),
+        ("enter", 130, ["main", inner]),
+        ("leave", 140, ["main", inner]),
+        ("leave", 150, ["main"]),
     ]
 
 

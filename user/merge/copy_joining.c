@@ -42,14 +42,19 @@ static void choose_thread(struct copy *copy)
                                                           : copy->interval->locations->pdata[copy->location];
 }
 
-/* A running thread tells of the calls that it is in only at its next event, so they cannot wait for that. */
+/*
+ * A running thread tells of the calls that it is in only at a later event, so they cannot wait for that. An
+ * inner call may come before its caller, so each is known by the position of its enter.
+ */
 static void resume_calls(struct copy *copy)
 {
     const GArray *calls = g_hash_table_lookup(copy->interval->earlier_calls, copy->thread);
-    for (guint i = calls ? calls->len : 0; i-- > 0;)
-        if (!location_copy_resume(
-                copy->out, mapping_id(copy->mapping, OTF2_TYPE_REGION, g_array_index(calls, uint64_t, i))))
+    for (guint i = calls ? calls->len : 0; i-- > 0;) {
+        struct earlier_call call = g_array_index(calls, struct earlier_call, i);
+        uint64_t region = mapping_id(copy->mapping, OTF2_TYPE_REGION, call.region);
+        if (!location_copy_resume(copy->out, region, call.position))
             return;
+    }
 }
 
 static uint64_t merged_region(struct copy *copy, uint64_t context)
@@ -116,8 +121,8 @@ static OTF2_CallbackCode on_ThreadEnd(EVENT_PARAMETERS, OTF2_CommRef comm, uint6
  * it was entered with, and a folded one has others, so whatever lies inside moves below those. `moved` gets
  * the marks of the whole context.
  */
-static bool place_context(struct copy *copy, OTF2_CallingContextRef *context, uint32_t *distance,
-                          struct moved_context *moved)
+static bool place_context(struct copy *copy, bool is_enter, OTF2_CallingContextRef *context,
+                          uint32_t *distance, struct moved_context *moved)
 {
     uint64_t leaf = source_find(copy->source, OTF2_TYPE_CALLING_CONTEXT, *context);
     if (!copy_map(copy, OTF2_TYPE_CALLING_CONTEXT, context))
@@ -133,10 +138,14 @@ static bool place_context(struct copy *copy, OTF2_CallingContextRef *context, ui
         return true;
     g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     bool is_awaited = outer && root == UNDEFINED;
-    for (uint64_t index = leaf;
-         index != root && index != UNDEFINED && !(is_awaited && merged_region(copy, index) == outer->region);
-         index = source_word(copy->source, OTF2_TYPE_CALLING_CONTEXT, index, CONTEXT_PARENT))
+    for (uint64_t index = leaf; index != UNDEFINED;
+         index = source_word(copy->source, OTF2_TYPE_CALLING_CONTEXT, index, CONTEXT_PARENT)) {
+        bool is_outer = index == root || (is_awaited && merged_region(copy, index) == outer->region);
+        /* An enter adds a frame, also where a function calls itself. */
+        if (is_outer && !(is_enter && index == leaf))
+            break;
         g_array_append_val(path, index);
+    }
     *distance = path->len + 1;
     copy->path_differs = is_moved;
     if (!is_moved)
@@ -155,7 +164,7 @@ static OTF2_CallbackCode on_CallingContextSample(EVENT_PARAMETERS, OTF2_CallingC
     struct copy *copy = data;
     struct moved_context moved = {0};
     if (!MAP(INTERRUPT_GENERATOR, generator) || !copy_prepare(copy, tick, list) ||
-        !place_context(copy, &context, &distance, &moved))
+        !place_context(copy, false, &context, &distance, &moved))
         return OTF2_CALLBACK_INTERRUPT;
     folded_counts_add(&copy->mapping->unifier->folding.counts, moved.marks & ~moved.own_marks, 1);
     location_copy_release(copy->out);
@@ -172,9 +181,9 @@ static OTF2_CallbackCode on_CallingContextEnter(EVENT_PARAMETERS, OTF2_CallingCo
                                       source_find(copy->source, OTF2_TYPE_CALLING_CONTEXT, context)};
     if (copy->interval) {
         entered.region = merged_region(copy, entered.own_context);
-        struct open_region *resumed = location_copy_awaited(copy->out, entered.region);
+        struct open_region *resumed = location_copy_awaited(copy->out, position);
         if (!resumed && tick == copy->source->first_tick)
-            resumed = location_copy_resume(copy->out, entered.region);
+            resumed = location_copy_resume(copy->out, entered.region, position);
         if (resumed) {
             resumed->own_context = entered.own_context;
             copy->path_differs = true;
@@ -183,7 +192,7 @@ static OTF2_CallbackCode on_CallingContextEnter(EVENT_PARAMETERS, OTF2_CallingCo
         location_copy_release(copy->out);
     }
     struct moved_context moved = {0};
-    if (!place_context(copy, &context, &distance, &moved))
+    if (!place_context(copy, true, &context, &distance, &moved))
         return OTF2_CALLBACK_INTERRUPT;
     copy->mapping->unifier->folding.counts.calls_and_waits += moved.marks && !moved.own_marks;
     entered.marks = moved.marks;

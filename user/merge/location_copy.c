@@ -72,7 +72,7 @@ void location_copy_hold_leave(struct location_copy *copy, OTF2_AttributeList *ou
     location_copy_region(copy, --copy->depth)->outcome = outcome;
 }
 
-struct open_region *location_copy_resume(struct location_copy *copy, uint64_t region)
+struct open_region *location_copy_resume(struct location_copy *copy, uint64_t region, uint64_t position)
 {
     if (copy->depth == copy->entered->len || location_copy_region(copy, copy->depth)->region != region)
         return NULL;
@@ -80,15 +80,16 @@ struct open_region *location_copy_resume(struct location_copy *copy, uint64_t re
     g_clear_pointer(&resumed->outcome, OTF2_AttributeList_Delete);
     resumed->is_carried = true;
     resumed->own_context = UNDEFINED;
+    resumed->position = position;
     return resumed;
 }
 
-struct open_region *location_copy_awaited(const struct location_copy *copy, uint64_t region)
+struct open_region *location_copy_awaited(const struct location_copy *copy, uint64_t position)
 {
     for (guint depth = 0; depth < copy->depth; depth++) {
         struct open_region *open = location_copy_region(copy, depth);
-        if (open->is_carried && open->own_context == UNDEFINED)
-            return open->region == region ? open : NULL;
+        if (open->is_carried && open->own_context == UNDEFINED && open->position == position)
+            return open;
     }
     return NULL;
 }

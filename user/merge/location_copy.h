@@ -22,10 +22,11 @@ struct io_operation {
 struct open_region {
     OTF2_CallingContextRef context;
     uint64_t region;
-    uint64_t own_context;        /* its index in the input at hand; UNDEFINED until that has entered it */
-    uint8_t marks;               /* FOLDED_HAS_*, of what merging has folded in its context */
-    bool is_carried;             /* over from an earlier interval */
-    bool began_earlier;          /* than the first interval */
+    uint64_t own_context; /* its index in the input at hand; UNDEFINED until that has entered it */
+    uint64_t position;    /* of the enter with which the input at hand goes on with it, if it is carried */
+    uint8_t marks;        /* FOLDED_HAS_*, of what merging has folded in its context */
+    bool is_carried;      /* over from an earlier interval */
+    bool began_earlier;   /* than the first interval */
     OTF2_AttributeList *outcome; /* of a leave that is held back; NULL otherwise */
     uint32_t operation_count;    /* those that an earlier interval has cancelled */
     struct io_operation operations[CALL_OPERATIONS_MAX];
@@ -67,9 +68,9 @@ static inline struct open_region *location_copy_innermost(const struct location_
 /* Of the innermost region. It takes over the list. */
 void location_copy_hold_leave(struct location_copy *copy, OTF2_AttributeList *outcome);
 /* Takes back the outermost leave that is held, if it is of this region. NULL otherwise. */
-struct open_region *location_copy_resume(struct location_copy *copy, uint64_t region);
-/* The outermost region that the input at hand has yet to enter, if it is this one. NULL otherwise. */
-struct open_region *location_copy_awaited(const struct location_copy *copy, uint64_t region);
+struct open_region *location_copy_resume(struct location_copy *copy, uint64_t region, uint64_t position);
+/* The carried region that the enter at this position goes on with, or NULL. */
+struct open_region *location_copy_awaited(const struct location_copy *copy, uint64_t position);
 /* Writes the leaves that are held back. */
 void location_copy_release(struct location_copy *copy);
 /* Cancels what no later interval has completed. */

@@ -31,6 +31,7 @@ struct thread_reader {
     /* Of the location: */
     GPtrArray *threads;
     struct rotated_thread *thread;
+    GArray *enters; /* the positions of those that are open */
     uint64_t running_since;
     uint64_t running_ticks;
 };
@@ -149,14 +150,14 @@ static uint64_t region_of(const struct source *source, OTF2_CallingContextRef id
                        CONTEXT_REGION);
 }
 
-static void add_earlier_call(struct thread_reader *reader, uint64_t region)
+static void add_earlier_call(struct thread_reader *reader, struct earlier_call call)
 {
     GArray *calls = g_hash_table_lookup(reader->interval->earlier_calls, reader->thread);
     if (!calls) {
-        calls = g_array_new(FALSE, FALSE, sizeof region);
+        calls = g_array_new(FALSE, FALSE, sizeof call);
         g_hash_table_insert(reader->interval->earlier_calls, reader->thread, calls);
     }
-    g_array_append_val(calls, region);
+    g_array_append_val(calls, call);
 }
 
 static bool is_wait(const struct source *source, OTF2_CallingContextRef id)
@@ -169,6 +170,7 @@ static OTF2_CallbackCode on_CallingContextEnter(EVENT_PARAMETERS, OTF2_CallingCo
                                                 uint32_t distance G_GNUC_UNUSED)
 {
     struct thread_reader *reader = data;
+    g_array_append_val(reader->enters, position);
     if (is_wait(reader->source, context))
         reader->running_ticks += tick - reader->running_since;
     return OTF2_CALLBACK_SUCCESS;
@@ -177,10 +179,12 @@ static OTF2_CallbackCode on_CallingContextEnter(EVENT_PARAMETERS, OTF2_CallingCo
 static OTF2_CallbackCode on_CallingContextLeave(EVENT_PARAMETERS, OTF2_CallingContextRef context)
 {
     struct thread_reader *reader = data;
+    GArray *enters = reader->enters;
+    uint64_t enter = enters->len ? g_array_index(enters, uint64_t, --enters->len) : UNDEFINED;
     if (is_wait(reader->source, context))
         reader->running_since = tick;
     else if (reader->thread && source_attribute(list, reader->attributes[UNSTARTED]) != UNDEFINED)
-        add_earlier_call(reader, region_of(reader->source, context));
+        add_earlier_call(reader, (struct earlier_call){region_of(reader->source, context), enter});
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -249,7 +253,9 @@ static void read_locations(struct thread_reader *reader, struct source *source)
         reader->thread = NULL;
         if (group != UNDEFINED && seating.is_placeholder[group])
             continue;
+        reader->enters = g_array_new(FALSE, FALSE, sizeof(uint64_t));
         source_read_events(source, i, callbacks, reader, NULL);
+        g_clear_pointer(&reader->enters, g_array_unref);
         if (reader->threads->len == 0)
             interval->locations->pdata[i] = find_place(reader, i);
         else if (group != UNDEFINED &&

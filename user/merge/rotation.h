@@ -34,6 +34,12 @@ struct rotated_thread {
     bool has_cpu_time;                 /* some interval has the kernel's count */
 };
 
+/* A call that a thread was in at the start of an interval. */
+struct earlier_call {
+    uint64_t region;
+    uint64_t position; /* of its enter, among the events of the location */
+};
+
 /* What the definitions and threads of one input are in the whole. */
 struct rotated_interval {
     struct rotation *rotation;
@@ -43,9 +49,8 @@ struct rotated_interval {
     GPtrArray *threads;          /* by location: an array, in the order of their begins */
     GPtrArray *group_processes;  /* by location group; NULL unless it is one process */
     GPtrArray *metric_processes; /* by metric; NULL unless it is of one process */
-    GHashTable
-        *earlier_calls; /* by thread: an array of the regions that it was in at the start, innermost first */
-    GHashTable *processes; /* by the attribute `process` */
+    GHashTable *earlier_calls;   /* by thread: an array of struct earlier_call, innermost first */
+    GHashTable *processes;       /* by the attribute `process` */
 };
 
 struct rotation {
