@@ -185,6 +185,7 @@ static void memory_is_limited(void **state G_GNUC_UNUSED)
 static void a_job_can_open_no_file_or_socket_and_reach_no_process(void **state G_GNUC_UNUSED)
 {
     AUTO_CLOSE int inheritable = socket(AF_UNIX, SOCK_STREAM, 0);
+    assert_true(inheritable >= 0);
     sandbox_end_workers();
     assert_answer(&leave_job, &(pid_t){getpid()}, sizeof(pid_t), "");
 }

@@ -164,10 +164,10 @@ struct engine *engine_new(const struct record_config *config, const struct trace
     struct engine *engine = g_new0(struct engine, 1);
     engine->config = config;
     engine->niceness = getpriority(PRIO_PROCESS, 0);
-    /* It starts while the BPF programs are loaded. */
-    sandbox_prepare();
     /* A target with many threads must not starve this thread, or the consumers that inherit from it. */
     setpriority(PRIO_PROCESS, 0, MIN(engine->niceness, DRAINING_NICENESS));
+    /* That goes on while the BPF programs are loaded. */
+    sandbox_prepare();
     engine->descriptor_budget = claim_descriptors(config, present->len);
     engine->poller = epoll_create1(EPOLL_CLOEXEC);
     engine->binaries = binaries_new(&(struct binary_observer){save_binary, forget_binary, engine},
@@ -321,6 +321,8 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
     journal_flush(session);
     struct saver *saver = saver_start(journal, config_names_kernel_frames(engine->config),
                                       engine->descriptor_budget, engine->niceness);
+    if (!engine->journal && engine->pace != PACE_POLLING)
+        binaries_preload_libc(engine->binaries);
     /* The kernel's symbols take a tenth of a second of CPU time, which is better spent before the target is
      * measured. */
     if (!engine->journal && !engine->config->delay_ns)

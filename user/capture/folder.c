@@ -51,7 +51,8 @@ static int make_folder(struct folder *folder, const char *path)
         AUTO_CLOSE int parent = open(parent_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
         made = parent < 0 ? -1 : make_and_open(parent, name);
         account_borrow_for_files(NULL);
-        if (made >= 0 && as_root && fchown(made, folder->owner->uid, folder->owner->gid) != 0)
+        if (made >= 0 && as_root && folder->owner &&
+            fchown(made, folder->owner->uid, folder->owner->gid) != 0)
             message_warning("'%s' stays root's: %s.", path, g_strerror(errno));
     }
     if (made >= 0)

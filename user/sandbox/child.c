@@ -24,6 +24,7 @@ enum {
     DYING_MS = 200,
     /* After this, a job no longer runs ahead of the target. */
     URGENT_MS = 1000,
+    SPAWNING_MS = 30000,
 };
 
 struct exchange {
@@ -51,7 +52,7 @@ static bool adopt(struct sandbox_child *child, int ends[2], int failure, GError 
     return true;
 }
 
-bool sandbox_child_spawn(struct sandbox_child *child, GError **error)
+bool sandbox_child_start_spawner(struct sandbox_child *spawner, GError **error)
 {
     int ends[2];
     if (!make_sockets(ends, error))
@@ -70,11 +71,11 @@ bool sandbox_child_spawn(struct sandbox_child *child, GError **error)
     /* The rest of the environment may hold secrets. */
     const char *libraries = g_getenv("LD_LIBRARY_PATH");
     g_autofree char *variable = libraries ? g_strconcat("LD_LIBRARY_PATH=", libraries, NULL) : NULL;
-    int failure = posix_spawn(&child->pid, "/proc/self/exe", &actions, &attributes,
-                              (char *[]){PROGRAM_NAME, WORKER_WORD, NULL}, (char *[]){variable, NULL});
+    int failure = posix_spawn(&spawner->pid, "/proc/self/exe", &actions, &attributes,
+                              (char *[]){PROGRAM_NAME, SPAWNER_WORD, NULL}, (char *[]){variable, NULL});
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    return adopt(child, ends, failure, error);
+    return adopt(spawner, ends, failure, error);
 }
 
 bool sandbox_child_fork(struct sandbox_child *child, GError **error)
@@ -161,6 +162,18 @@ static bool receive_all(const struct exchange *exchange, void *data, size_t size
         done += (size_t)MAX(count, 0);
     }
     return true;
+}
+
+bool sandbox_child_spawn(const struct sandbox_child *spawner, struct sandbox_child *child, GError **error)
+{
+    int ends[2];
+    if (!make_sockets(ends, error))
+        return false;
+    struct exchange exchange = {spawner->socket, clock_now() + SPAWNING_MS * NS_PER_MS, spawner->pid,
+                                UINT64_MAX};
+    if (!send_all(&exchange, "", 1, &ends[1], 1) || !receive_all(&exchange, &child->pid, sizeof child->pid))
+        child->pid = -ESRCH;
+    return adopt(child, ends, child->pid < 0 ? -child->pid : 0, error);
 }
 
 static bool send_order(const struct exchange *exchange, const struct sandbox_call *call)

@@ -11,7 +11,10 @@ struct sandbox_child {
     int socket;
 };
 
-bool sandbox_child_spawn(struct sandbox_child *child, GError **error);
+/* Does not wait until it is ready. */
+bool sandbox_child_start_spawner(struct sandbox_child *spawner, GError **error);
+/* One thread at a time may use a spawner. After a failure, end it. */
+bool sandbox_child_spawn(const struct sandbox_child *spawner, struct sandbox_child *child, GError **error);
 /* Returns in both processes; the child finds `pid` 0 and its own end of the socket. */
 bool sandbox_child_fork(struct sandbox_child *child, GError **error);
 

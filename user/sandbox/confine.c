@@ -75,8 +75,7 @@ static bool filter_system_calls(void)
     };
     struct sock_fprog program = {G_N_ELEMENTS(filter), filter};
     /* Without the flag, kernels before 5.16 turn on a mitigation that makes parsing slower. */
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) == 0;
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, &program) == 0;
 }
 
 static bool close_others(const int *kept, size_t count)
@@ -113,13 +112,18 @@ static bool become_nobody(void)
     return changed || privileges_in_user_namespace();
 }
 
-bool confine(const int *kept, size_t count)
+bool confine_privileges(void)
 {
-    prctl(PR_SET_NAME, SANDBOX_PROCESS_NAME);
     volunteer_for_oom_killer();
     for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
         capability++;
     /* Not being dumpable keeps the other processes of that user out of our memory and descriptors. */
-    return close_others(kept, count) && become_nobody() && privileges_drop() &&
-           prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && filter_system_calls();
+    return become_nobody() && privileges_drop() && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 &&
+           prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+}
+
+bool confine_system_calls(const int *kept, size_t count)
+{
+    prctl(PR_SET_NAME, "otf2-sandbox");
+    return close_others(kept, count) && filter_system_calls();
 }

@@ -8,11 +8,11 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define SANDBOX_PROCESS_NAME "otf2-sandbox"
-
 enum {
     NOBODY = 65534 /* a user and a group */
 };
 
-/* Closes all descriptors but the standard ones and `kept`. Needs a single thread. False with errno. */
-bool confine(const int *kept, size_t count);
+/* The first step, which gives up the user and the capabilities. Needs a single thread. False with errno. */
+bool confine_privileges(void);
+/* The second, which also closes all descriptors but the standard ones and `kept`. Likewise. */
+bool confine_system_calls(const int *kept, size_t count);

@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -119,16 +122,23 @@ static void leave_terminal(bool keeps_errors)
             close(standard);
 }
 
-static void enter(int caller, const struct sandbox_access *access, bool keeps_errors)
+/* Returns 0 or an errno. */
+static int drop_privileges(int caller, bool keeps_errors)
 {
     caller_socket = caller;
     data_bytes_at_start = data_bytes_in_use();
     set_up_signals();
     leave_terminal(keeps_errors);
-    int kept[SANDBOX_FILES_MAX + 1] = {caller};
+    return confine_privileges() ? 0 : errno;
+}
+
+/* `failure` is what drop_privileges() returned. */
+static void enter(int failure, const struct sandbox_access *access)
+{
+    int kept[SANDBOX_FILES_MAX + 1] = {caller_socket};
     memcpy(kept + 1, access->files, access->file_count * sizeof *kept);
-    if (!confine(kept, access->file_count + 1)) {
-        reply(REPLY_UNCONFINED, (uint64_t)errno);
+    if (failure || !confine_system_calls(kept, access->file_count + 1)) {
+        reply(REPLY_UNCONFINED, (uint64_t)(failure ? failure : errno));
         _exit(EXIT_FAILURE);
     }
 }
@@ -160,7 +170,7 @@ static size_t send_answer(GBytes *answer)
 void sandbox_serve_once(int caller, GBytes *(*job)(void *context), void *context,
                         const struct sandbox_access *access, const struct sandbox_limits *limits)
 {
-    enter(caller, access, message_verbosity() == VERBOSITY_DEBUG);
+    enter(drop_privileges(caller, message_verbosity() == VERBOSITY_DEBUG), access);
     apply_limits(limits);
     send_answer(job(context));
     _exit(EXIT_SUCCESS);
@@ -187,12 +197,31 @@ static void serve_order(void)
         malloc_trim(0);
 }
 
-/* Runs before main(), so nothing else is done with the capabilities that the program's file may give. */
-__attribute__((constructor)) static void serve_if_worker(int argc, char **argv)
+static void spawn_worker(int failure)
 {
-    if (argc != 2 || strcmp(argv[1], WORKER_WORD) != 0)
+    char byte = 0;
+    int files[SANDBOX_FILES_MAX];
+    receive_all(&byte, sizeof byte, files);
+    /* As the caller's child, it is reaped there, and its CPU time counts as the caller's. */
+    pid_t worker = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
+    if (worker == 0) {
+        caller_socket = files[0];
+        enter(failure, &(struct sandbox_access){0});
+        for (;;)
+            serve_order();
+    }
+    send_all(&(pid_t){worker < 0 ? -errno : worker}, sizeof worker);
+    io_close(&files[0]);
+}
+
+/* Runs before main(), so nothing else is done with the capabilities that the program's file may give. */
+__attribute__((constructor)) static void serve_if_spawner(int argc, char **argv)
+{
+    if (argc != 2 || strcmp(argv[1], SPAWNER_WORD) != 0)
         return;
-    enter(fcntl(STDIN_FILENO, F_DUPFD, STDERR_FILENO + 1), &(struct sandbox_access){0}, true);
+    prctl(PR_SET_NAME, "otf2-spawner");
+    close_range(STDERR_FILENO + 1, UINT_MAX, 0);
+    int failure = drop_privileges(fcntl(STDIN_FILENO, F_DUPFD, STDERR_FILENO + 1), true);
     for (;;)
-        serve_order();
+        spawn_worker(failure);
 }

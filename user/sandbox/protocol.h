@@ -5,8 +5,13 @@
 
 #include "sandbox/sandbox.h"
 
-/* A worker is this program, started with this argument and the socket as its standard input. */
-#define WORKER_WORD "--sandbox"
+/*
+ * Loading this program's libraries takes longer than a ring lasts, so that is done once, by the spawner. It
+ * is this program, started with this argument and a socket as its standard input. For each byte that it is
+ * sent with a socket, it forks a worker that serves that socket, and replies with the worker's pid or with
+ * -errno. It has no privileges, and reads nothing else.
+ */
+#define SPAWNER_WORD "--sandbox"
 
 /* The list of SANDBOX_JOB, which the linker makes. */
 extern const struct sandbox_job jobs_start[] __asm__("__start_sandbox_jobs") __attribute__((weak));

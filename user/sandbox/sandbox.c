@@ -13,7 +13,6 @@ enum {
 
 struct worker {
     struct sandbox_child child;
-    bool is_used;
     uint64_t author;
     uint64_t cpu_time;
 };
@@ -22,6 +21,8 @@ static _Atomic uint64_t total_cpu_time;
 static GMutex workers_lock;
 static GQueue idle; /* the most recently used first */
 static GQueue busy;
+static GMutex spawner_lock;
+static struct sandbox_child spawner; /* none while its pid is 0 */
 
 static void lock_workers(void)
 {
@@ -40,6 +41,12 @@ static void forget_workers_of_parent(void)
         io_close(&worker->child.socket);
         io_close(&worker->child.process);
     }
+    if (spawner.pid) {
+        io_close(&spawner.socket);
+        io_close(&spawner.process);
+    }
+    spawner.pid = 0;
+    spawner_lock = (GMutex){0};
     unlock_workers();
 }
 
@@ -48,12 +55,43 @@ static void watch_forks(void)
     pthread_atfork(lock_workers, unlock_workers, forget_workers_of_parent);
 }
 
-static struct worker *start_worker(GError **error)
+/* These two need the spawner's lock. */
+static void end_spawner(void)
+{
+    if (spawner.pid)
+        sandbox_child_end(&spawner);
+    spawner.pid = 0;
+}
+
+static bool ensure_spawner(GError **error)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
+    if (spawner.pid && sandbox_child_is_ready(&spawner))
+        return true;
+    end_spawner();
+    struct sandbox_child started;
+    if (!sandbox_child_start_spawner(&started, error))
+        return false;
+    spawner = started;
+    return true;
+}
+
+/* A thread that drains rings runs ahead of the target, and one that saves symbols does not. */
+static void lend_priority(const struct sandbox_child *child)
+{
+    setpriority(PRIO_PROCESS, (id_t)child->pid, getpriority(PRIO_PROCESS, 0));
+}
+
+static struct worker *start_worker(GError **error)
+{
     struct worker worker = {0};
-    return sandbox_child_spawn(&worker.child, error) ? g_memdup2(&worker, sizeof worker) : NULL;
+    g_mutex_lock(&spawner_lock);
+    bool is_started = ensure_spawner(error) && sandbox_child_spawn(&spawner, &worker.child, error);
+    if (!is_started)
+        end_spawner();
+    g_mutex_unlock(&spawner_lock);
+    return is_started ? g_memdup2(&worker, sizeof worker) : NULL;
 }
 
 static void end_worker(struct worker *worker)
@@ -65,7 +103,7 @@ static void end_worker(struct worker *worker)
 static int compare_author(const void *candidate, const void *author)
 {
     const struct worker *worker = candidate;
-    return worker->is_used && worker->author != *(const uint64_t *)author;
+    return worker->author != *(const uint64_t *)author;
 }
 
 static struct worker *take_idle(uint64_t author)
@@ -97,12 +135,6 @@ static void keep_worker(struct worker *worker)
         end_worker(surplus);
 }
 
-/* A thread that drains rings runs ahead of the target, and one that saves symbols does not. */
-static void lend_priority(const struct worker *worker)
-{
-    setpriority(PRIO_PROCESS, (id_t)worker->child.pid, getpriority(PRIO_PROCESS, 0));
-}
-
 static void count_cpu_time(struct worker *worker)
 {
     uint64_t cpu_time = MAX(sandbox_child_cpu_time(&worker->child), worker->cpu_time);
@@ -125,9 +157,8 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error)
     struct worker *worker = take_worker(call->author, error);
     if (!worker)
         return NULL;
-    worker->is_used = true;
     worker->author = call->author;
-    lend_priority(worker);
+    lend_priority(&worker->child);
     lock_workers();
     g_queue_push_head(&busy, worker);
     unlock_workers();
@@ -145,9 +176,10 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error)
 
 void sandbox_prepare(void)
 {
-    struct worker *worker = start_worker(NULL);
-    if (worker)
-        keep_worker(worker);
+    g_mutex_lock(&spawner_lock);
+    if (ensure_spawner(NULL))
+        lend_priority(&spawner);
+    g_mutex_unlock(&spawner_lock);
 }
 
 void sandbox_end_workers(void)
@@ -159,6 +191,9 @@ void sandbox_end_workers(void)
     g_queue_init(&idle);
     unlock_workers();
     g_queue_clear_full(&ended, (GDestroyNotify)end_worker);
+    g_mutex_lock(&spawner_lock);
+    end_spawner();
+    g_mutex_unlock(&spawner_lock);
 }
 
 GBytes *sandbox_fork(GBytes *(*job)(void *context), void *context, const struct sandbox_access *access,

@@ -57,7 +57,7 @@ struct sandbox_call {
  */
 GBytes *sandbox_run(const struct sandbox_call *call, GError **error);
 
-/* Starts a worker ahead of the first job. */
+/* Gets ready to start workers quickly, with this thread's priority. */
 void sandbox_prepare(void);
 /* What all jobs so far have taken. */
 uint64_t sandbox_cpu_time(void);

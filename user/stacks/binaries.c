@@ -1,5 +1,8 @@
 #include "stacks/binaries.h"
 
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <gnu/libc-version.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -24,6 +27,8 @@ struct binaries {
     unsigned descriptor_budget;
     uint32_t next_id;
     uint32_t generation;
+    struct unwind_table *libc_rules; /* may be NULL */
+    struct file_identity libc_identity;
 };
 
 struct binaries *binaries_new(const struct binary_observer *observer, unsigned descriptor_budget)
@@ -81,6 +86,7 @@ static void trim_idle(struct binaries *binaries, guint most)
 void binaries_free(struct binaries *binaries)
 {
     trim_idle(binaries, 0);
+    g_clear_pointer(&binaries->libc_rules, unwind_table_free);
     g_hash_table_unref(binaries->by_key);
     g_free(binaries);
 }
@@ -218,9 +224,24 @@ uint32_t binaries_generation(const struct binaries *binaries)
     return binaries->generation;
 }
 
-/* The file may be rewritten in place at any moment, so it is checked after it was read. */
-static void load_rules(struct binary *binary, int *file)
+void binaries_preload_libc(struct binaries *binaries)
 {
+    Dl_info libc;
+    if (binaries->libc_rules || !dladdr(gnu_get_libc_version(), &libc))
+        return;
+    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, libc.dli_fname);
+    if (file_identity_try(file, &binaries->libc_identity, NULL))
+        binaries->libc_rules = unwind_table_load(file, libc.dli_fname);
+}
+
+/* The file may be rewritten in place at any moment, so it is checked after it was read. */
+static void load_rules(const struct binaries *binaries, struct binary *binary, int *file)
+{
+    if (binaries->libc_rules && binary->identified &&
+        file_identity_is_same(&binaries->libc_identity, &binary->identity)) {
+        binary->rules = unwind_table_retain(binaries->libc_rules);
+        return;
+    }
     binary->rules = unwind_table_load(*file, binary->path);
     if (binary->identified && !file_identity_holds(&binary->identity, *file)) {
         g_clear_pointer(&binary->rules, unwind_table_free);
@@ -235,7 +256,7 @@ void binaries_prepare(struct binaries *binaries, struct binary *binary, const st
         int file = binary->file >= 0 ? binary->file : binary_open(binary, origin);
         binary->file = -1;
         if (file >= 0 && binary->kind == BINARY_ELF && !binary->rules)
-            load_rules(binary, &file);
+            load_rules(binaries, binary, &file);
         binary->lost = file < 0;
         binaries->observer.sampled(binaries->observer.context, binary, file);
         binary->reported_in = binaries->generation;

@@ -28,6 +28,12 @@ struct binary *binaries_new_jit(struct binaries *binaries, const struct binary_o
 struct binary *binary_retain(struct binary *binary);
 void binaries_release(struct binaries *binaries, struct binary *binary);
 
+/*
+ * Reads the unwind tables of our own C library, which is likely to be the target's too. Nearly every stack
+ * ends in it, and a burst of calls fills a ring in the time that this takes.
+ */
+void binaries_preload_libc(struct binaries *binaries);
+
 /* Closes files that have not been needed. An open file keeps its file system from being unmounted. */
 void binaries_tidy(struct binaries *binaries, uint64_t now);
 

@@ -80,6 +80,11 @@ static void warn_if_late(struct unwind_table *table)
                         table->path);
 }
 
+struct unwind_table *unwind_table_retain(struct unwind_table *table)
+{
+    return g_atomic_rc_box_acquire(table);
+}
+
 void unwind_table_free(struct unwind_table *table)
 {
     warn_if_late(table);
@@ -172,7 +177,7 @@ struct unwind_table *unwind_table_load(int file, const char *path)
         return table;
     }
     table->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
-    GThread *thread = g_thread_try_new("unwind table", fetch_rows, g_atomic_rc_box_acquire(table), NULL);
+    GThread *thread = g_thread_try_new("unwind table", fetch_rows, unwind_table_retain(table), NULL);
     if (thread)
         g_thread_unref(thread);
     else

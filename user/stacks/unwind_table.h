@@ -11,6 +11,7 @@ struct unwind_table;
  * the rings can hold out; late ones are added in the background. `path` leads to a separate debug file.
  */
 struct unwind_table *unwind_table_load(int file, const char *path);
+struct unwind_table *unwind_table_retain(struct unwind_table *table);
 void unwind_table_free(struct unwind_table *table);
 
 /* NULL until they have been read, and for good if they cannot be. They last as long as the table. */
