@@ -6,13 +6,14 @@ void backlog_take(struct backlog *backlog, struct side_band *band, size_t most_b
     const uint64_t head = side_band_head(band);
     if (head - tail < band->bytes / 4)
         return;
-    g_autofree void *room = g_malloc(UINT16_MAX);
+    void *room = g_malloc(UINT16_MAX);
     while (tail < head && backlog->bytes < most_bytes) {
         const struct perf_event_header *header = side_band_record(band, tail, room);
         g_queue_push_tail(&backlog->records, g_memdup2(header, header->size));
         backlog->bytes += header->size;
         tail += header->size;
     }
+    g_free(room);
     side_band_release(band, tail);
 }
 
