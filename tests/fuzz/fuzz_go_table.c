@@ -8,7 +8,7 @@
 #include "stacks/go_rules.h"
 #include "stacks/symbols.h"
 
-static void check_rule(const struct go_table *table, uint64_t address)
+static void check_rule(struct go_table *table, uint64_t address)
 {
     struct rule rule;
     if (go_rules_find(table, address, &rule))
