@@ -88,8 +88,8 @@ FIRST_PROCESS = scenario(
     .start("tracer"),
     "await tracer left",
     "grep NSpid /proc/$(<tracer.pid)/status >pids",
-    # A zombie stays a child until it is reaped.
-    "until [[ $(pgrep --count --parent $(<tracer.pid)) == 1 ]]; do sleep 0.2; done",
+    # A zombie stays a child until it is reaped. The sandboxes and their spawner stay too.
+    "until [[ $(ps -o comm= --ppid $(<tracer.pid) | grep -cv ^otf2-) == 1 ]]; do sleep 0.2; done",
     "terminate tracer",
 )
 MONITOR = "/machine.slice/libpod-conmon-{}.scope"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from guest_servers import WITH_SERVERS, unpack_servers
+from guest_servers import WITH_NFS, unpack_servers
 from guests import Scenario
 from mpi_runs import FIXTURES as MPI_FIXTURES
 from probing import FIXTURES, column, private_copy, summed
@@ -135,26 +135,17 @@ def test_symbols_come_only_from_the_owner_or_from_what_root_shows(
 
 USER = "setpriv --reuid 4001 --regid 4001 --clear-groups"
 SQUASHED = Scenario(
-    WITH_SERVERS
+    WITH_NFS
     + f"""
-    modprobe -a nfsd nfsv4
-    mkdir -p /tmp/homes /tmp/mounted
-    mount -t tmpfs none /tmp/homes
-    mkdir /tmp/homes/user
-    cp $WORKLOADS/probed $WORKLOADS/../fixtures/mpi/foreign/* /tmp/homes/user
-    cp $WORKLOADS/../fixtures/probes/{{host,libplugin.so.2,plugin.debug}} /tmp/homes/user
-    chown -R 4001:4001 /tmp/homes/user
-    chmod -R 700 /tmp/homes/user
-    mount -t nfsd none /proc/fs/nfsd
-    mount -t tmpfs none /var/lib
-    mkdir -p /var/lib/nfs/v4recovery
-    touch /var/lib/nfs/etab
-    echo 10 >/proc/fs/nfsd/nfsv4gracetime
-    exportfs -i -o rw,fsid=0,root_squash,no_subtree_check 127.0.0.1:/tmp/homes
-    rpc.mountd --foreground -N 3 &
-    rpc.nfsd -N 3 2
-    echo Y >/proc/fs/nfsd/v4_end_grace
-    /run/busybox mount -t nfs4 -o vers=4.1,addr=127.0.0.1,clientaddr=127.0.0.1 127.0.0.1:/ /tmp/mounted
+    mkdir -p /tmp/probed-homes /tmp/mounted
+    mount -t tmpfs none /tmp/probed-homes
+    mkdir /tmp/probed-homes/user
+    cp $WORKLOADS/probed $WORKLOADS/../fixtures/mpi/foreign/* /tmp/probed-homes/user
+    cp $WORKLOADS/../fixtures/probes/{{host,libplugin.so.2,plugin.debug}} /tmp/probed-homes/user
+    chown -R 4001:4001 /tmp/probed-homes/user
+    chmod -R 700 /tmp/probed-homes/user
+    start_nfs /tmp/probed-homes root_squash
+    mount_nfs /tmp/mounted
     home=/tmp/mounted/user
     attempt root cat $home/probed
     record by_path {" ".join(QUICK)} -U 4001 --uprobe $home/probed:leaf -- $home/probed
@@ -166,9 +157,7 @@ SQUASHED = Scenario(
     attach running {" ".join(QUICK)} --uprobe plugin:hidden -p $target
     echo >/tmp/mounted.gate
     finish running
-    umount /tmp/mounted
-    rpc.nfsd 0
-    umount -l /var/lib
+    stop_nfs /tmp/mounted
     """,
     slow=True,
     prepare=unpack_servers,
