@@ -38,6 +38,12 @@ struct opening {
     struct open_how how;
 };
 
+char *file_path_of(int file)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
+    return file < 0 ? NULL : g_file_read_link(link, NULL);
+}
+
 static int open_now(const struct opening *opening)
 {
     return (int)syscall(SYS_openat2, opening->directory, opening->path, &opening->how, sizeof opening->how);

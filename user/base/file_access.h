@@ -3,6 +3,9 @@
 
 #include <sys/types.h>
 
+/* Where an open file is now, without symbolic links, for g_free(). NULL when that is not known, as for -1. */
+char *file_path_of(int file);
+
 /*
  * Opens for reading what `path_descriptor` (O_PATH) leads to, and closes that. Only a regular file: it never
  * opens a device, nor waits on a FIFO or a lease. Tries as the file's owner where root is squashed. Passes -1

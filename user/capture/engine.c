@@ -331,7 +331,7 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
     if (engine->journal) {
         close_journal(engine, start_time, true);
     } else {
-        engine->cpu_time_at_start = clock_cpu_time() + sandbox_cpu_time();
+        engine->cpu_time_at_start = sandbox_cpu_time_with_own();
         set_recording(engine, true);
         advance(engine, start_time);
     }
@@ -422,7 +422,7 @@ int engine_end_journal(struct engine *engine)
     g_clear_pointer(&engine->confinement, confinement_end);
     finish_closing(engine);
     message_detail("the loader used %.3f s of CPU time for %" G_GUINT64_FORMAT " records while recording",
-                   (double)(clock_cpu_time() + sandbox_cpu_time() - engine->cpu_time_at_start) / 1e9,
+                   (double)(sandbox_cpu_time_with_own() - engine->cpu_time_at_start) / 1e9,
                    engine->feed->count(engine->feed_state).records);
     return engine->journal_error;
 }

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file_access.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "journal/file.h"
@@ -219,8 +220,7 @@ bool folder_follow_move(struct folder *folder)
         return errno != ESTALE;
     if (held.st_nlink && (stat(folder->path, &named) == 0 ? named.st_ino == held.st_ino : is_refusal(errno)))
         return true;
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", folder->descriptor);
-    char *path = held.st_nlink ? g_file_read_link(link, NULL) : NULL;
+    char *path = held.st_nlink ? file_path_of(folder->descriptor) : NULL;
     if (path) {
         g_free(folder->path);
         folder->path = path;

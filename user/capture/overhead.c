@@ -251,7 +251,7 @@ static void append_totals(struct overhead *overhead, uint64_t now)
 {
     uint64_t fields[OVERHEAD_FIRST_PART + OVERHEAD_PARTS] = {
         [OVERHEAD_ELAPSED] = now - overhead->journal_start,
-        [OVERHEAD_RECORDER] = clock_cpu_time() + sandbox_cpu_time() - overhead->journal_cpu_time};
+        [OVERHEAD_RECORDER] = sandbox_cpu_time_with_own() - overhead->journal_cpu_time};
     for (int part = 0; part < OVERHEAD_PARTS; part++)
         fields[OVERHEAD_FIRST_PART + part] = (uint64_t)overhead->total.parts[part];
     journal_append(overhead->session, &(struct journal_entry){.kind = ENTRY_OVERHEAD,
@@ -283,7 +283,7 @@ static void set_journal(void *state, struct journal *journal)
             take_window(overhead, now);
         overhead->total = (struct overhead_costs){0};
         overhead->journal_start = overhead->window_start = now;
-        overhead->journal_cpu_time = clock_cpu_time() + sandbox_cpu_time();
+        overhead->journal_cpu_time = sandbox_cpu_time_with_own();
     } else if (overhead->session) {
         close_window(overhead, now);
         append_totals(overhead, now);

@@ -56,17 +56,11 @@ bool binary_access_may_patch(int process, int memory, int file)
            (!recorded.uid && !proc_read_auxiliary(process, AT_SECURE));
 }
 
-char *binary_access_path_of(int file)
-{
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
-    return file < 0 ? NULL : g_file_read_link(link, NULL);
-}
-
 char *binary_access_resolve(const char *path)
 {
     char *real = realpath(path, NULL);
     AUTO_CLOSE int file = real || errno != EACCES ? -1 : binary_access_open(path);
-    return real ? real : binary_access_path_of(file);
+    return real ? real : file_path_of(file);
 }
 
 struct reading {

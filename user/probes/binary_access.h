@@ -22,9 +22,8 @@ int binary_access_open_named(const char *path);
  */
 bool binary_access_may_patch(int process, int memory, int file);
 
-/* Both are without symbolic links, or NULL. The descriptor may be -1. */
+/* Without symbolic links, or NULL. */
 char *binary_access_resolve(const char *path);
-char *binary_access_path_of(int file);
 
 /*
  * Runs a job on the binary, as sandbox_run() does; `request` may be NULL. The job may open only files that

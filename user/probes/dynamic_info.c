@@ -140,7 +140,7 @@ const struct dynamic_info *dynamic_info_read(int file)
     static GHashTable *known;
     if (!known)
         known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autofree char *path = binary_access_path_of(file);
+    g_autofree char *path = file_path_of(file);
     struct stat status;
     if (!path || fstat(file, &status) != 0)
         return NULL;

@@ -191,7 +191,7 @@ void linkage_clear(struct linkage *linkage)
 /* Takes over the descriptor, which may be -1. */
 static void add_match(GPtrArray *found, int file, bool must_be_native)
 {
-    g_autofree char *path = !must_be_native || dynamic_info_read(file) ? binary_access_path_of(file) : NULL;
+    g_autofree char *path = !must_be_native || dynamic_info_read(file) ? file_path_of(file) : NULL;
     if (path)
         add_once(found, path);
     io_close(&file);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "sandbox/child.h"
 #include "sandbox/inside.h"
@@ -142,9 +143,9 @@ static void count_cpu_time(struct worker *worker)
     worker->cpu_time = cpu_time;
 }
 
-uint64_t sandbox_cpu_time(void)
+uint64_t sandbox_cpu_time_with_own(void)
 {
-    return total_cpu_time;
+    return clock_cpu_time() + total_cpu_time;
 }
 
 GBytes *sandbox_run(const struct sandbox_call *call, GError **error)

@@ -59,8 +59,8 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error);
 
 /* Gets ready to start workers quickly, with this thread's priority. */
 void sandbox_prepare(void);
-/* What all jobs so far have taken. */
-uint64_t sandbox_cpu_time(void);
+/* This process's CPU time, and what all its jobs have taken. */
+uint64_t sandbox_cpu_time_with_own(void);
 /* The jobs that other threads still wait for then fail. */
 void sandbox_end_workers(void);
 

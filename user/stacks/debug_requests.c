@@ -28,8 +28,7 @@ char *debug_request_real_path(const char *path)
 static int answer_real_path(const struct debug_server *server, const char *path)
 {
     AUTO_CLOSE int file = server->open(server->context, path);
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
-    g_autofree char *real = g_file_read_link(link, NULL);
+    g_autofree char *real = file_path_of(file);
     int answer = real ? memfd_create("path", MFD_CLOEXEC) : -1;
     if (answer >= 0 && !io_write_at(answer, real, strlen(real), 0))
         io_close(&answer);
