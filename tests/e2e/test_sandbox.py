@@ -160,6 +160,13 @@ def test_a_hang_costs_the_callers_of_one_binary(tracer):
     assert " 0 lost records" in record_a_hang(tracer).stderr
 
 
+def test_a_program_that_comes_and_goes_during_a_hang_keeps_its_names(tracer):
+    endless = build(tracer.folder / "endless", SOURCES / "endless_table.s", "-DLEAF=stuck")
+    brief = build(tracer.folder / "brief")
+    result = tracer.record("--", *in_turn([f"{endless} 50", f"{brief} 300", f"rm {brief}"]))
+    assert_spinner(samples_of(result, "brief"))
+
+
 @needs_plain_events
 def test_the_small_rings_without_bpf_are_emptied_during_a_hang():
     with user_tracer() as tracer:

@@ -60,6 +60,14 @@ def test_every_frame_has_its_name(tracer, compiler, layout, mode):
     assert_summary_agrees(result)
 
 
+def test_stacks_are_whole_though_the_rings_fill_while_the_table_is_read(tracer):
+    """Go's stacks lie in its heap, so a sample copies as much as it may."""
+    program = build_go(tracer.folder, "debian", "routines.go", *STRIPPED)
+    result = tracer.record("-m", "1M", "--", program)
+    samples = [sample for sample in result.trace.samples if sample.leaf == "main.leaf"]
+    assert share(samples[:50], is_complete) >= 0.9
+
+
 def callers_of(function, stacks):
     return {
         stack[level - 1] for stack in stacks for level in range(1, len(stack)) if stack[level] == function

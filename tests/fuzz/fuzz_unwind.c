@@ -61,7 +61,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_assert(written);
     struct binary *binary =
         binaries_get_found(binaries, &(struct mapping_report){.path = "input"}, &(struct binary_origin){0});
-    binary->rules = unwind_table_load(file, "input");
+    binary->rules = unwind_table_new(file, "input");
+    if (binary->rules)
+        unwind_table_request_rows(binary->rules, file);
+    while (binary->rules && unwind_table_expects_rows(binary->rules))
+        g_usleep(100);
     struct process process = {.ids.visible_pid = PID};
     address_space_init(&process.space, binaries);
     address_space_map(&process.space, &(struct mapping){CODE, CODE + size, .binary = binary});

@@ -90,7 +90,8 @@ static void compare_all_rows(const char *path)
 {
     AUTO_CLOSE int file = open(path, O_RDONLY);
     struct rule_table *table = rule_table_load(file);
-    struct unwind_table *listed = unwind_table_load(file, path);
+    struct unwind_table *listed = unwind_table_new(file, path);
+    unwind_table_request_rows(listed, file);
     const struct rule_rows *rows = NULL;
     /* On a busy machine they may be late. */
     for (int i = 0; i < 30000 && !(rows = unwind_table_rows(listed)); i++)

@@ -106,8 +106,15 @@ static enum stack_outcome unwind_ours(struct subject *subject)
     snapshot.size = (uint64_t)MAX(pread(memory, bytes, sizeof bytes, (off_t)snapshot.start), 0);
     for (;;) {
         subject->ours.depth = 0;
+        locator_begin_ring(subject->locator, true);
         enum stack_outcome outcome = unwind_snapshot(subject->locator, &registers.sampled,
                                                      first_frame_of(subject->pid), &snapshot, &subject->ours);
+        if (locator_must_wait(subject->locator)) {
+            g_usleep(1000);
+            locator_select(subject->locator, processes_find(subject->processes, (uint32_t)subject->pid),
+                           clock_now());
+            continue;
+        }
         if (outcome != STACK_BEYOND_SNAPSHOT || snapshot.window_count == WINDOWS_MAX)
             return outcome;
         struct stack_window *window = &windows[snapshot.window_count++];

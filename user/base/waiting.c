@@ -5,19 +5,20 @@ enum {
 };
 
 static _Thread_local struct {
-    bool (*run)(void *context);
+    void (*run)(void *context);
     void *context;
 } own_chore;
 
-void waiting_set_chore(bool (*chore)(void *context), void *context)
+void waiting_set_chore(void (*chore)(void *context), void *context)
 {
     own_chore.run = chore;
     own_chore.context = context;
 }
 
-bool waiting_do_chore(void)
+void waiting_do_chore(void)
 {
-    return !own_chore.run || own_chore.run(own_chore.context);
+    if (own_chore.run)
+        own_chore.run(own_chore.context);
 }
 
 int waiting_interval(int wanted_ms)

@@ -51,10 +51,10 @@ static void read_tasks(void *state, G_GNUC_UNUSED uint64_t limit)
         describe(rings, rings->setup.gaps->stream);
 }
 
-static void drain(void *state, uint64_t limit)
+static bool drain(void *state, uint64_t limit, bool may_wait)
 {
     struct bpf_rings *rings = state;
-    consumers_drain(rings->consumers, limit, rings->setup.gaps);
+    return consumers_drain(rings->consumers, limit, may_wait, rings->setup.gaps);
 }
 
 static void set_journal(void *state, struct journal *journal)

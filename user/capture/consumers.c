@@ -9,11 +9,12 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/units.h"
-#include "base/waiting.h"
+#include "capture/feed.h"
 #include "capture/ring.h"
 #include "sources/skeleton.h"
 
 enum {
+    BACKLOG_RINGS = 32, /* a consumer's backlog, in ring sizes */
     CPUS_PER_CONSUMER = 16,
     INSTALLERS_MAX = 64,
     CACHE_LINE = 64
@@ -34,6 +35,8 @@ struct consumer {
     struct cpu_ring *rings;
     size_t ring_count;
     struct locator *locator;
+    bool is_waiting; /* for unwind rules, with records left in a ring */
+    uint64_t waited_at;
     struct stack stack;
     uint64_t fields[ENTRY_FIELDS_MAX];
 };
@@ -47,9 +50,24 @@ struct consumers {
     GThreadPool *pool; /* for all members but the first, which the caller runs */
     sem_t finished;
     uint64_t limit;
+    bool may_wait;
 };
 
-static void drain_ring(const struct consumers *consumers, struct consumer *consumer, struct cpu_ring *ring)
+/* False when the backlog is full. A stack that lacks its callers is then better than a lost record. */
+static bool make_room(const struct consumers *consumers, struct consumer *consumer)
+{
+    const size_t most =
+        MIN(BACKLOGS_BYTES / consumers->member_count, BACKLOG_RINGS * consumers->tracer->ring_bytes);
+    size_t bytes = 0;
+    for (size_t i = 0; i < consumer->ring_count; i++)
+        bytes += consumer->rings[i].ring.backlog_bytes;
+    for (size_t i = 0; i < consumer->ring_count && bytes < most; i++)
+        bytes += ring_make_room(&consumer->rings[i].ring, most - bytes);
+    return bytes < most;
+}
+
+/* False when a record has to wait. */
+static bool drain_ring(const struct consumers *consumers, struct consumer *consumer, struct cpu_ring *ring)
 {
     const struct source *source = ring->source->source;
     const struct delivery delivery = {ring->cpu, ring->stream, consumer->locator, &consumer->stack,
@@ -60,22 +78,18 @@ static void drain_ring(const struct consumers *consumers, struct consumer *consu
     while ((record = ring_peek(&ring->ring, &size)) && record->time <= consumers->limit) {
         loss_meter_observe(&ring->losses, record->lost, record->time);
         source->consume(ring->source->state, record, &delivery);
+        if (locator_must_wait(consumer->locator))
+            return false;
         ring->records++;
         ring_advance(&ring->ring, size);
+        if (ring->ring.backlog_bytes && ring->records % BACKLOG_REFILL_RECORDS == 0 &&
+            clock_now() < consumer->waited_at + BACKLOG_REFILL_TIME)
+            make_room(consumers, consumer);
     }
     /* No record follows the loss to report it. */
     if (!record)
         loss_meter_observe(&ring->losses, lost_before,
                            lost_before == ring->losses.accounted ? consumers->limit : clock_now());
-}
-
-/* A stack that lacks its callers is better than a lost record. */
-static bool have_room(void *member)
-{
-    const struct consumer *consumer = member;
-    for (size_t i = 0; i < consumer->ring_count; i++)
-        if (ring_used_bytes(&consumer->rings[i].ring) > consumer->rings[i].ring.size / 4 * 3)
-            return false;
     return true;
 }
 
@@ -83,18 +97,25 @@ static void run_consumer(void *member, void *context)
 {
     struct consumer *consumer = member;
     struct consumers *consumers = context;
-    waiting_set_chore(have_room, consumer);
-    for (size_t i = 0; i < consumer->ring_count; i++)
-        drain_ring(consumers, consumer, &consumer->rings[i]);
-    waiting_set_chore(NULL, NULL);
+    bool has_room = !consumer->is_waiting || make_room(consumers, consumer);
+    consumer->is_waiting = false;
+    for (size_t i = 0; i < consumer->ring_count; i++) {
+        locator_begin_ring(consumer->locator, consumers->may_wait && has_room);
+        if (!drain_ring(consumers, consumer, &consumer->rings[i])) {
+            consumer->is_waiting = true;
+            consumer->waited_at = clock_now();
+            make_room(consumers, consumer);
+        }
+    }
     sem_post(&consumers->finished);
 }
 
-void consumers_drain(struct consumers *consumers, uint64_t limit, struct gap_log *gaps)
+bool consumers_drain(struct consumers *consumers, uint64_t limit, bool may_wait, struct gap_log *gaps)
 {
     if (consumers->ring_count == 0 || !consumers->rings[0].stream)
-        return;
+        return true;
     consumers->limit = limit;
+    consumers->may_wait = may_wait;
     for (size_t i = 1; i < consumers->member_count; i++)
         g_thread_pool_push(consumers->pool, &consumers->members[i], NULL);
     run_consumer(&consumers->members[0], consumers);
@@ -103,6 +124,10 @@ void consumers_drain(struct consumers *consumers, uint64_t limit, struct gap_log
             continue;
     for (size_t i = 0; i < consumers->ring_count; i++)
         gap_log_take(gaps, &consumers->rings[i].losses);
+    for (size_t i = 0; i < consumers->member_count; i++)
+        if (consumers->members[i].is_waiting)
+            return false;
+    return true;
 }
 
 static void install_ring(void *item, void *context)

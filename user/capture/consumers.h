@@ -15,8 +15,9 @@ void consumers_free(struct consumers *consumers);
 /* Closes the streams into the former journal. Without one, nothing is read. */
 void consumers_set_journal(struct consumers *consumers, struct journal *journal);
 
-/* Journals every record up to `limit`. Mappings must be known that far, and must not change meanwhile. */
-void consumers_drain(struct consumers *consumers, uint64_t limit, struct gap_log *gaps);
+/* Journals every record up to `limit`. Mappings must be known that far, and must not change meanwhile.
+ * False when some records wait for unwind rules. */
+bool consumers_drain(struct consumers *consumers, uint64_t limit, bool may_wait, struct gap_log *gaps);
 void consumers_flush(struct consumers *consumers);
 
 uint64_t consumers_record_count(const struct consumers *consumers, enum ring_class class);

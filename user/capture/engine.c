@@ -20,7 +20,11 @@
 #include "sources/saver.h"
 #include "sources/skeleton.h"
 
+/* A checkpoint needs a moment at which no record waits for unwind rules. */
+#define WAITING_MOST (5 * NS_PER_S)
+
 enum {
+    RULES_WAIT_MS = 25,
     DESCRIPTORS_RESERVED = 64,
     DESCRIPTORS_PER_CPU = 1 + SAMPLE_TIMERS,
     BUDGET_LEAST = 4,
@@ -53,6 +57,8 @@ struct engine {
     struct tasks *tasks;
     const struct feed *feed;
     void *feed_state;
+    bool saw_exec;          /* in the last round */
+    uint64_t waiting_since; /* 0 unless the last round left records that wait for unwind rules */
 
     struct keeper *keeper;
     struct journal *journal; /* the keeper's */
@@ -96,17 +102,36 @@ static void collect(struct engine *engine, bool all)
         active->source->collect(active->state, all);
 }
 
-/* True after an exec. */
-static bool advance(struct engine *engine, uint64_t limit)
+static void clear_wake_ups(const struct engine *engine, int timeout_ms)
+{
+    struct epoll_event ready[READY_MAX];
+    while (epoll_wait(engine->poller, ready, READY_MAX, timeout_ms) == READY_MAX)
+        timeout_ms = 0;
+}
+
+/* False when records before `limit` still wait. Tasks are followed anyway, as their files may soon be gone.
+ */
+static bool try_advance(struct engine *engine, uint64_t limit)
 {
     engine->feed->read_tasks(engine->feed_state, limit);
-    bool executed = tasks_advance(engine->tasks, limit);
-    engine->feed->drain(engine->feed_state, limit);
+    engine->saw_exec = tasks_advance(engine->tasks, limit);
+    bool may_wait = !engine->waiting_since || clock_now() < engine->waiting_since + WAITING_MOST;
+    if (!engine->feed->drain(engine->feed_state, limit, may_wait)) {
+        engine->waiting_since = engine->waiting_since ? engine->waiting_since : clock_now();
+        return false;
+    }
+    engine->waiting_since = 0;
     processes_forget_past(engine->processes);
     binaries_tidy(engine->binaries, limit);
     FOR_SOURCES_WITH (tidy, active, &engine->tracer)
         active->source->tidy(active->state, limit, engine->gaps.stream);
-    return executed;
+    return true;
+}
+
+static void advance(struct engine *engine, uint64_t limit)
+{
+    while (!try_advance(engine, limit))
+        clear_wake_ups(engine, RULES_WAIT_MS);
 }
 
 static void let_cpus_sleep(struct engine *engine)
@@ -170,6 +195,8 @@ struct engine *engine_new(const struct record_config *config, const struct trace
     sandbox_prepare();
     engine->descriptor_budget = claim_descriptors(config, present->len);
     engine->poller = epoll_create1(EPOLL_CLOEXEC);
+    epoll_ctl(engine->poller, EPOLL_CTL_ADD, unwind_tables_event(),
+              &(struct epoll_event){.events = EPOLLIN | EPOLLET});
     engine->binaries = binaries_new(&(struct binary_observer){save_binary, forget_binary, engine},
                                     engine->descriptor_budget);
     engine->processes = processes_new(engine->binaries);
@@ -321,8 +348,6 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
     journal_flush(session);
     struct saver *saver = saver_start(journal, config_names_kernel_frames(engine->config),
                                       engine->descriptor_budget, engine->niceness);
-    if (!engine->journal && engine->pace != PACE_POLLING)
-        binaries_preload_libc(engine->binaries);
     /* The kernel's symbols take a tenth of a second of CPU time, which is better spent before the target is
      * measured. */
     if (!engine->journal && !engine->config->delay_ns)
@@ -332,6 +357,7 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
         close_journal(engine, start_time, true);
     } else {
         engine->cpu_time_at_start = sandbox_cpu_time_with_own();
+        binaries_renew_holds(engine->binaries);
         set_recording(engine, true);
         advance(engine, start_time);
     }
@@ -392,12 +418,11 @@ void engine_dump(struct engine *engine, int file)
 
 uint64_t engine_round(struct engine *engine)
 {
-    struct epoll_event ready[READY_MAX];
-    while (epoll_wait(engine->poller, ready, READY_MAX, 0) == READY_MAX)
-        continue;
+    clear_wake_ups(engine, 0);
     collect(engine, false);
     uint64_t now = clock_now();
-    bool executed = advance(engine, now);
+    if (!try_advance(engine, now))
+        return pace_round_interval(PACE_BRISK, engine->config, engine->saw_exec);
     if (engine->keeper)
         keep_within_size(engine, now);
     if (engine->closing.keeper && saver_has_finished(engine->closing.saver) &&
@@ -410,7 +435,8 @@ uint64_t engine_round(struct engine *engine)
         message_notice("one CPU is too little for so many records, so the recorder now uses others too.");
         g_clear_pointer(&engine->confinement, confinement_end);
     }
-    return pace_round_interval(engine->closing.keeper ? PACE_BRISK : engine->pace, engine->config, executed);
+    return pace_round_interval(engine->closing.keeper ? PACE_BRISK : engine->pace, engine->config,
+                               engine->saw_exec);
 }
 
 int engine_end_journal(struct engine *engine)

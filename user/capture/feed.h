@@ -1,7 +1,17 @@
 /* What brings the kernel's records to the engine: BPF, or plain perf events where that is not permitted. */
 #pragma once
 
+#include "base/units.h"
 #include "capture/tasks.h"
+
+/*
+ * Records that wait for unwind rules move from their rings to a backlog in memory. The rings fill while that
+ * is worked off, so they go on being emptied into it. That ends some time after the last wait, or an overload
+ * would keep the backlog full.
+ */
+#define BACKLOGS_BYTES (256 * MIB)
+#define BACKLOG_REFILL_TIME NS_PER_S
+#define BACKLOG_REFILL_RECORDS 32
 
 /* All of it outlives the feed. */
 struct feed_setup {
@@ -29,7 +39,8 @@ struct feed {
 
     /* A round: tasks and mappings are read up to `limit` and applied, and then all else is drained. */
     void (*read_tasks)(void *state, uint64_t limit);
-    void (*drain)(void *state, uint64_t limit);
+    /* False when records were left for a later round, to wait for unwind rules. */
+    bool (*drain)(void *state, uint64_t limit, bool may_wait);
 
     /* Closes the streams into the former journal. Without one, nothing is drained. */
     void (*set_journal)(void *state, struct journal *journal);

@@ -34,15 +34,11 @@ void ring_close(struct ring *ring)
         munmap(ring->consumed, page);
         munmap((void *)ring->produced, page + 2 * ring->size);
     }
+    g_queue_clear_full(&ring->backlog, (GDestroyNotify)g_bytes_unref);
     *ring = (struct ring){0};
 }
 
-size_t ring_used_bytes(const struct ring *ring)
-{
-    return *ring->produced - ring->position;
-}
-
-const struct record_header *ring_peek(struct ring *ring, size_t *size)
+static const struct record_header *peek_in_place(struct ring *ring, size_t *size)
 {
     /* Each look at the producer's position takes its cache line from the traced CPU. */
     if (ring->position == ring->available)
@@ -62,8 +58,39 @@ const struct record_header *ring_peek(struct ring *ring, size_t *size)
     return NULL;
 }
 
-void ring_advance(struct ring *ring, size_t size)
+static void advance_in_place(struct ring *ring, size_t size)
 {
     ring->position += (size + BPF_RINGBUF_HDR_SZ + 7) / 8 * 8;
     atomic_store_explicit(ring->consumed, ring->position, memory_order_release);
+}
+
+const struct record_header *ring_peek(struct ring *ring, size_t *size)
+{
+    return ring->backlog.head ? g_bytes_get_data(ring->backlog.head->data, size) : peek_in_place(ring, size);
+}
+
+void ring_advance(struct ring *ring, size_t size)
+{
+    if (!ring->backlog.head) {
+        advance_in_place(ring, size);
+        return;
+    }
+    g_bytes_unref(g_queue_pop_head(&ring->backlog));
+    ring->backlog_bytes -= size;
+}
+
+size_t ring_make_room(struct ring *ring, size_t most_bytes)
+{
+    const unsigned long end = *ring->produced;
+    if (end - ring->position < ring->size / 8)
+        return 0;
+    size_t moved = 0;
+    size_t size = 0;
+    for (const void *record;
+         moved < most_bytes && ring->position < end && (record = peek_in_place(ring, &size)); moved += size) {
+        g_queue_push_tail(&ring->backlog, g_bytes_new(record, size));
+        advance_in_place(ring, size);
+    }
+    ring->backlog_bytes += moved;
+    return moved;
 }

@@ -9,8 +9,6 @@
 #include "plain/lives.h"
 #include "plain/stacks.h"
 
-#define BACKLOGS_BYTES (256 * MIB)
-
 struct switch_record {
     struct perf_event_header header;
     uint32_t pid;
@@ -35,6 +33,8 @@ struct outlet {
     bool may_have_lost;
     uint32_t last_tid;
     bool last_left;
+    struct sample sample; /* the last one that was not left out */
+    bool is_waiting;      /* that one needs unwind rules, and is still the first record */
 };
 
 struct plain {
@@ -47,23 +47,25 @@ struct plain {
     struct feed_counts counts;
     char *limits;
     struct locator *locator;
+    uint64_t waited_at; /* for unwind rules */
     struct stack stack;
     uint64_t fields[ENTRY_FIELDS_MAX];
     uint64_t whole_record[(UINT16_MAX + 1) / sizeof(uint64_t)];
 };
 
-static bool make_room(void *state)
+static size_t most_backlog_bytes(const struct plain *plain)
+{
+    return BACKLOGS_BYTES / plain->rings->cpu_count;
+}
+
+static void make_room(void *state)
 {
     struct plain *plain = state;
-    size_t most_bytes = BACKLOGS_BYTES / plain->rings->cpu_count;
-    bool has_room = true;
     for (struct outlet *outlet = plain->outlets; outlet < plain->outlets + plain->outlet_count; outlet++) {
         struct side_band *band = &outlet->ring->band;
         outlet->may_have_lost |= side_band_head(band) - band->page->data_tail > band->bytes / 2;
-        backlog_take(&outlet->backlog, band, most_bytes);
-        has_room &= outlet->backlog.bytes < most_bytes;
+        backlog_take(&outlet->backlog, band, most_backlog_bytes(plain));
     }
-    return has_room;
 }
 
 static void close_feed(void *state)
@@ -124,22 +126,29 @@ static void read_tasks(void *state, uint64_t limit)
     lives_read(((struct plain *)state)->lives, limit);
 }
 
-static void take_sample(struct plain *plain, const struct outlet *outlet, const struct perf_sample *record)
+static bool accept_sample(struct plain *plain, struct outlet *outlet, const struct perf_sample *record)
 {
-    struct sample sample = plain_sample_of(record, &outlet->ring->attr);
-    if (!lives_want_sample(plain->lives, record->tid, outlet->cpu, record->event, record->time) ||
-        samples_leave_out(plain->samples, outlet->cpu, &sample))
+    outlet->sample = plain_sample_of(record, &outlet->ring->attr);
+    return lives_want_sample(plain->lives, record->tid, outlet->cpu, record->event, record->time) &&
+           !samples_leave_out(plain->samples, outlet->cpu, &outlet->sample);
+}
+
+static void take_sample(struct plain *plain, struct outlet *outlet, const struct perf_sample *record)
+{
+    if (!outlet->is_waiting && !accept_sample(plain, outlet, record))
         return;
     const struct delivery delivery = {outlet->cpu, outlet->stream, plain->locator, &plain->stack,
                                       plain->fields};
     locator_select(plain->locator, processes_find(plain->setup.processes, record->pid), record->time);
     bool was_in_ring = outlet->backlog.bytes == 0;
     enum stack_outcome outcome = plain_stack_read(record, &outlet->ring->attr, &delivery);
-    /* The unwinder waited for a binary, and the record left the ring meanwhile. */
+    /* The unwinder waited for a sandbox, and the record left the ring meanwhile. */
     if (was_in_ring && outlet->backlog.bytes)
         outcome = plain_stack_read((const void *)backlog_peek(&outlet->backlog, &outlet->ring->band, NULL),
                                    &outlet->ring->attr, &delivery);
-    samples_add(plain->samples, &sample, outcome, &delivery);
+    if ((outlet->is_waiting = locator_must_wait(plain->locator)))
+        return;
+    samples_add(plain->samples, &outlet->sample, outcome, &delivery);
     plain->counts.samples++;
 }
 
@@ -185,7 +194,7 @@ static void take_report(const struct plain *plain, struct outlet *outlet,
     }
 }
 
-/* False for one that is past the limit. */
+/* False for one that is past the limit, or has to wait. */
 static bool take_record(struct plain *plain, struct outlet *outlet, const struct perf_event_header *header,
                         uint64_t limit)
 {
@@ -203,8 +212,8 @@ static bool take_record(struct plain *plain, struct outlet *outlet, const struct
         take_sample(plain, outlet, sample);
     else
         take_switch(outlet, change);
-    plain->counts.records++;
-    return true;
+    plain->counts.records += !outlet->is_waiting;
+    return !outlet->is_waiting;
 }
 
 static void drain_outlet(struct plain *plain, struct outlet *outlet, uint64_t limit)
@@ -217,6 +226,9 @@ static void drain_outlet(struct plain *plain, struct outlet *outlet, uint64_t li
         if (!take_record(plain, outlet, header, limit))
             break;
         backlog_advance(&outlet->backlog, band, size);
+        if (outlet->backlog.bytes && plain->counts.records % BACKLOG_REFILL_RECORDS == 0 &&
+            clock_now() < plain->waited_at + BACKLOG_REFILL_TIME)
+            make_room(plain);
     }
     outlet->may_have_lost |= side_band_head(band) - first > band->bytes / 2;
     /* The kernel reports a loss only with the next record, which may never come. */
@@ -229,12 +241,24 @@ static void drain_outlet(struct plain *plain, struct outlet *outlet, uint64_t li
     gap_log_take(plain->setup.gaps, &outlet->losses);
 }
 
-static void drain(void *state, uint64_t limit)
+static bool drain(void *state, uint64_t limit, bool may_wait)
 {
     struct plain *plain = state;
-    for (struct outlet *outlet = plain->outlets; outlet < plain->outlets + plain->outlet_count; outlet++)
+    bool is_done = true;
+    for (struct outlet *outlet = plain->outlets; outlet < plain->outlets + plain->outlet_count; outlet++) {
+        /* A stack that lacks its callers is better than a lost record. */
+        locator_begin_ring(plain->locator, may_wait && outlet->backlog.bytes < most_backlog_bytes(plain));
         if (outlet->stream)
             drain_outlet(plain, outlet, limit);
+        is_done &= !outlet->is_waiting;
+    }
+    if (is_done) {
+        lives_forget_ended(plain->lives);
+    } else {
+        plain->waited_at = clock_now();
+        make_room(plain);
+    }
+    return is_done;
 }
 
 static void set_journal(void *state, struct journal *journal)

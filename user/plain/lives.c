@@ -281,11 +281,14 @@ static gboolean has_ended(void *tid, G_GNUC_UNUSED void *events, void *lives)
     return !find(lives, GPOINTER_TO_UINT(tid));
 }
 
-void lives_read(struct lives *lives, uint64_t limit)
+void lives_forget_ended(struct lives *lives)
 {
-    /* Only now, because a thread's last samples are read after its end. */
     if (lives->chosen_events)
         g_hash_table_foreach_remove(lives->chosen_events, has_ended, lives);
+}
+
+void lives_read(struct lives *lives, uint64_t limit)
+{
     bool is_whole = true;
     for (struct plain_cpu *cpu = lives->rings->cpus; cpu < lives->rings->cpus + lives->rings->cpu_count;
          cpu++) {

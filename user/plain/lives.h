@@ -11,6 +11,8 @@ void lives_free(struct lives *lives);
 
 /* Reads the rings of tasks, and reports all that happened up to `limit`. */
 void lives_read(struct lives *lives, uint64_t limit);
+/* Once the samples up to that limit have been read. */
+void lives_forget_ended(struct lives *lives);
 void lives_report_states(struct lives *lives);
 
 /*

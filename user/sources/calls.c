@@ -246,6 +246,8 @@ static void consume_call(struct calls *calls, const struct record_header *header
                                             [RECORD_CALL_END] = ENTRY_CALL_END,
                                             [RECORD_WAIT_STACK] = ENTRY_WAIT_STACK};
     const struct call *call = read_stack(calls, header, delivery);
+    if ((header->detail & CALL_HAS_STACK) && locator_must_wait(delivery->locator))
+        return;
     if (call->function < FIRST_PROBED_FUNCTION && call->word_count) {
         recall_handle(calls, call->words[IO_WORD_HANDLE], header->time, delivery);
         recall_handle(calls,

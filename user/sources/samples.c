@@ -204,6 +204,8 @@ static void consume(void *state, const struct record_header *header, const struc
     const struct sample_record *record = (const void *)header;
     const uint8_t *at = NULL;
     enum stack_outcome outcome = stack_reader_read(samples->stacks, record, 0, delivery, &at);
+    if (locator_must_wait(delivery->locator))
+        return;
     cpu->user_chains_sent += (header->detail & SAMPLE_USER_CHAIN) && record->user_chain.sent != CHAIN_KNOWN;
     cpu->ring_bytes += (uint64_t)(at - (const uint8_t *)record);
     samples_add(samples, &(struct sample){header->time, record->period, record->pid, record->tid}, outcome,

@@ -150,6 +150,8 @@ static enum stack_outcome push_snapshot_frames(struct stack_reader *reader, stru
     *at = (const uint8_t *)(snapshot.windows + snapshot.window_count);
     enum stack_outcome outcome =
         unwind_snapshot(delivery->locator, registers, record->first_frame, &snapshot, delivery->stack);
+    if (locator_must_wait(delivery->locator))
+        return outcome;
     windows_learn(reader->windows, record->tid, &snapshot, outcome == STACK_BEYOND_SNAPSHOT,
                   record->header.time);
 

@@ -1,8 +1,5 @@
 #include "stacks/binaries.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <gnu/libc-version.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -27,8 +24,6 @@ struct binaries {
     unsigned descriptor_budget;
     uint32_t next_id;
     uint32_t generation;
-    struct unwind_table *libc_rules; /* may be NULL */
-    struct file_identity libc_identity;
 };
 
 struct binaries *binaries_new(const struct binary_observer *observer, unsigned descriptor_budget)
@@ -86,7 +81,6 @@ static void trim_idle(struct binaries *binaries, guint most)
 void binaries_free(struct binaries *binaries)
 {
     trim_idle(binaries, 0);
-    g_clear_pointer(&binaries->libc_rules, unwind_table_free);
     g_hash_table_unref(binaries->by_key);
     g_free(binaries);
 }
@@ -214,6 +208,13 @@ void binaries_tidy(struct binaries *binaries, uint64_t now)
         close_file(binaries, oldest);
 }
 
+void binaries_renew_holds(struct binaries *binaries)
+{
+    uint64_t now = clock_now();
+    for (GList *link = binaries->open.head; link; link = link->next)
+        ((struct binary *)link->data)->opened_at = now;
+}
+
 void binaries_next_generation(struct binaries *binaries)
 {
     binaries->generation++;
@@ -224,29 +225,16 @@ uint32_t binaries_generation(const struct binaries *binaries)
     return binaries->generation;
 }
 
-void binaries_preload_libc(struct binaries *binaries)
+/* The file may be rewritten in place at any moment. The table notices a change from its first look on. */
+static void load_rules(struct binary *binary, int *file)
 {
-    Dl_info libc;
-    if (binaries->libc_rules || !dladdr(gnu_get_libc_version(), &libc))
-        return;
-    AUTO_CLOSE int file = file_open_regular(AT_FDCWD, libc.dli_fname);
-    if (file_identity_try(file, &binaries->libc_identity, NULL))
-        binaries->libc_rules = unwind_table_load(file, libc.dli_fname);
-}
-
-/* The file may be rewritten in place at any moment, so it is checked after it was read. */
-static void load_rules(const struct binaries *binaries, struct binary *binary, int *file)
-{
-    if (binaries->libc_rules && binary->identified &&
-        file_identity_is_same(&binaries->libc_identity, &binary->identity)) {
-        binary->rules = unwind_table_retain(binaries->libc_rules);
-        return;
-    }
-    binary->rules = unwind_table_load(*file, binary->path);
+    binary->rules = unwind_table_new(*file, binary->path);
     if (binary->identified && !file_identity_holds(&binary->identity, *file)) {
         g_clear_pointer(&binary->rules, unwind_table_free);
         io_close(file);
     }
+    if (binary->rules)
+        unwind_table_request_rows(binary->rules, *file);
 }
 
 void binaries_prepare(struct binaries *binaries, struct binary *binary, const struct binary_origin *origin)
@@ -256,7 +244,7 @@ void binaries_prepare(struct binaries *binaries, struct binary *binary, const st
         int file = binary->file >= 0 ? binary->file : binary_open(binary, origin);
         binary->file = -1;
         if (file >= 0 && binary->kind == BINARY_ELF && !binary->rules)
-            load_rules(binaries, binary, &file);
+            load_rules(binary, &file);
         binary->lost = file < 0;
         binaries->observer.sampled(binaries->observer.context, binary, file);
         binary->reported_in = binaries->generation;

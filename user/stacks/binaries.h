@@ -28,18 +28,15 @@ struct binary *binaries_new_jit(struct binaries *binaries, const struct binary_o
 struct binary *binary_retain(struct binary *binary);
 void binaries_release(struct binaries *binaries, struct binary *binary);
 
-/*
- * Reads the unwind tables of our own C library, which is likely to be the target's too. Nearly every stack
- * ends in it, and a burst of calls fills a ring in the time that this takes.
- */
-void binaries_preload_libc(struct binaries *binaries);
-
 /* Closes files that have not been needed. An open file keeps its file system from being unmounted. */
 void binaries_tidy(struct binaries *binaries, uint64_t now);
+
+/* Counts every open file as just opened. For the start of a recording, which may come long after. */
+void binaries_renew_holds(struct binaries *binaries);
 
 /* Binaries that are sampled from now on are reported again, for a new journal. */
 void binaries_next_generation(struct binaries *binaries);
 uint32_t binaries_generation(const struct binaries *binaries);
 
-/* Loads its rules and reports it. Only this and binaries_generation() may run on several threads. */
+/* Requests its rules and reports it. Only this and binaries_generation() may run on several threads. */
 void binaries_prepare(struct binaries *binaries, struct binary *binary, const struct binary_origin *origin);

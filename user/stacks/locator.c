@@ -18,6 +18,8 @@ struct locator {
     uint32_t generation;
     struct stretch recent[2]; /* most stacks go back and forth between a program and one library */
     struct rule_cache *rules;
+    bool may_wait;
+    bool must_wait;
 };
 
 struct locator *locator_new(struct binaries *binaries)
@@ -32,6 +34,17 @@ void locator_free(struct locator *locator)
 {
     rule_cache_free(locator->rules);
     g_free(locator);
+}
+
+void locator_begin_ring(struct locator *locator, bool may_wait)
+{
+    locator->may_wait = may_wait;
+    locator->must_wait = false;
+}
+
+bool locator_must_wait(const struct locator *locator)
+{
+    return locator->must_wait;
 }
 
 void locator_select(struct locator *locator, const struct process *process, uint64_t time)
@@ -102,6 +115,9 @@ static bool find_stretch(struct locator *locator, uint64_t address)
         struct mapping mapping;
         if (!find_mapping(locator, address, &mapping))
             return false;
+        /* Asked first, since the rows may come at any moment. */
+        if (mapping.binary->rules && unwind_table_expects_rows(mapping.binary->rules))
+            locator->must_wait |= locator->may_wait;
         found = stretch_around(&mapping, address);
     }
     locator->recent[1] = locator->recent[0];

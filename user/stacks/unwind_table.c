@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <stdatomic.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "base/message.h"
 #include "base/units.h"
-#include "base/waiting.h"
 #include "sandbox/parse.h"
 #include "stacks/identity.h"
 #include "stacks/rule_listing.h"
@@ -26,8 +26,7 @@ struct unwind_table {
     struct rule_rows *_Atomic rows;
     char *path;
     int file;
-    GMutex lock;
-    GCond finished;
+    struct stat first_status;
     atomic_bool has_finished;
     int64_t deadline_us;
     atomic_bool is_excused; /* a failure needs no further warning */
@@ -62,8 +61,6 @@ static void clear_table(void *context)
     if (table->rows)
         rule_rows_free(table->rows);
     g_free(table->path);
-    g_mutex_clear(&table->lock);
-    g_cond_clear(&table->finished);
 }
 
 static void release(struct unwind_table *table)
@@ -78,11 +75,6 @@ static void warn_if_late(struct unwind_table *table)
         message_warning("reading the unwind tables of %s takes more than a second.\nUntil that is done, "
                         "stacks end in its code, and count as truncated.",
                         table->path);
-}
-
-struct unwind_table *unwind_table_retain(struct unwind_table *table)
-{
-    return g_atomic_rc_box_acquire(table);
 }
 
 void unwind_table_free(struct unwind_table *table)
@@ -114,13 +106,23 @@ static void warn_of_failure(const char *path, const char *reason)
         path, reason);
 }
 
+static void *open_event(G_GNUC_UNUSED void *unused)
+{
+    return GINT_TO_POINTER(eventfd(0, EFD_CLOEXEC));
+}
+
+int unwind_tables_event(void)
+{
+    static GOnce once = G_ONCE_INIT;
+    return GPOINTER_TO_INT(g_once(&once, open_event, NULL));
+}
+
 static void *fetch_rows(void *context)
 {
     struct unwind_table *table = context;
-    struct stat before = {0};
+    const struct stat before = table->first_status;
     struct stat after = {0};
     g_autoptr(GError) error = NULL;
-    fstat(table->file, &before);
     g_autoptr(GBytes) packed = parse_file_with_related(&rules_job, table->file, table->path,
                                                        strlen(table->path) + 1, &limits, &error);
     fstat(table->file, &after);
@@ -134,27 +136,16 @@ static void *fetch_rows(void *context)
         if (!table->rows && !table->is_excused)
             warn_of_failure(table->path, error ? error->message : "the result was damaged");
     }
-    g_mutex_lock(&table->lock);
     table->has_finished = true;
-    g_cond_signal(&table->finished);
-    g_mutex_unlock(&table->lock);
+    eventfd_write(unwind_tables_event(), 1);
     release(table);
     return NULL;
 }
 
-static void await_rows(struct unwind_table *table)
+struct unwind_table *unwind_table_new(int file, const char *path)
 {
-    g_mutex_lock(&table->lock);
-    while (!table->has_finished && g_get_monotonic_time() < table->deadline_us && waiting_do_chore()) {
-        int64_t wake_us = g_get_monotonic_time() + waiting_interval(PATIENCE_MS) * G_TIME_SPAN_MILLISECOND;
-        g_cond_wait_until(&table->finished, &table->lock, MIN(wake_us, table->deadline_us));
-    }
-    g_mutex_unlock(&table->lock);
-    warn_if_late(table);
-}
-
-struct unwind_table *unwind_table_load(int file, const char *path)
-{
+    struct stat status = {0};
+    fstat(file, &status);
     struct elf_layout layout;
     g_autoptr(GError) error = NULL;
     if (!elf_layout_read(file, &layout, &error)) {
@@ -166,24 +157,35 @@ struct unwind_table *unwind_table_load(int file, const char *path)
     }
     struct unwind_table *table = g_atomic_rc_box_new0(struct unwind_table);
     table->layout = layout;
+    table->first_status = status;
     table->path = g_strdup(path);
     table->author = parse_author_of(file);
+    table->has_finished = true;
+    return table;
+}
+
+void unwind_table_request_rows(struct unwind_table *table, int file)
+{
     table->deadline_us = g_get_monotonic_time() + PATIENCE_MS * G_TIME_SPAN_MILLISECOND;
-    g_mutex_init(&table->lock);
-    g_cond_init(&table->finished);
     if (!enlist(table)) {
-        table->has_finished = true;
-        warn_of_failure(path, "those of too many other files of its owner are still being read");
-        return table;
+        warn_of_failure(table->path, "those of too many other files of its owner are still being read");
+        return;
     }
+    table->has_finished = false;
     table->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
-    GThread *thread = g_thread_try_new("unwind table", fetch_rows, unwind_table_retain(table), NULL);
+    GThread *thread = g_thread_try_new("unwind table", fetch_rows, g_atomic_rc_box_acquire(table), NULL);
     if (thread)
         g_thread_unref(thread);
     else
         fetch_rows(table);
-    await_rows(table);
-    return table;
+}
+
+bool unwind_table_expects_rows(struct unwind_table *table)
+{
+    if (table->has_finished)
+        return false;
+    warn_if_late(table);
+    return !table->is_excused;
 }
 
 const struct rule_rows *unwind_table_rows(const struct unwind_table *table)

@@ -6,14 +6,16 @@
 
 struct unwind_table;
 
-/*
- * NULL when the file is not ELF. It may then be closed or changed. This waits for the rules only so long that
- * the rings can hold out; late ones are added in the background. `path` leads to a separate debug file.
- */
-struct unwind_table *unwind_table_load(int file, const char *path);
-struct unwind_table *unwind_table_retain(struct unwind_table *table);
+/* Has the segments only. NULL when the file is not ELF. `path` leads to a separate debug file. */
+struct unwind_table *unwind_table_new(int file, const char *path);
 void unwind_table_free(struct unwind_table *table);
 
+/* Has the rules read in the background. The same file as before, which may then be closed or changed. */
+void unwind_table_request_rows(struct unwind_table *table, int file);
+/* Whether they are still being read, and worth waiting for. */
+bool unwind_table_expects_rows(struct unwind_table *table);
+/* An eventfd that counts the requests that have ended. */
+int unwind_tables_event(void);
 /* NULL until they have been read, and for good if they cannot be. They last as long as the table. */
 const struct rule_rows *unwind_table_rows(const struct unwind_table *table);
 
