@@ -3,6 +3,7 @@
 #pragma once
 
 #include "call_records.h"
+#include "sandbox_names.h"
 #include "scope.h"
 
 /* Otherwise clang drops a result that no caller reads, and the verifier finds a stack address in its place.
@@ -148,10 +149,29 @@ static __always_inline void calls_unlock(struct thread_calls *calls)
     calls->busy = false;
 }
 
+static __always_inline bool is_own_sandbox(struct task_struct *task)
+{
+    if (settings.scope == SCOPE_TREE || task->real_parent->tgid != (int)control.own_pid)
+        return false;
+    char sandbox = 0;
+    char spawner = 0;
+#pragma unroll
+    for (unsigned i = 0; i < sizeof SANDBOX_COMM; i++) {
+        sandbox |= task->comm[i] ^ SANDBOX_COMM[i];
+        spawner |= task->comm[i] ^ SPAWNER_COMM[i];
+    }
+    return !sandbox || !spawner;
+}
+
 /* The recorder's own calls would feed on themselves. */
+static __always_inline bool is_recorder(struct task_struct *task)
+{
+    return task->tgid == (int)control.own_pid || is_own_sandbox(task);
+}
+
 static __always_inline bool calls_are_wanted(struct task_struct *task)
 {
-    return control.recording && task->tgid != (int)control.own_pid && is_recorded(task);
+    return control.recording && is_recorded(task) && !is_recorder(task);
 }
 
 /* For a call that the current task is about to make: its calls, locked. Otherwise NULL. */

@@ -55,7 +55,7 @@ SEC("iter.s/task")
 int visit_calls(struct bpf_iter__task *visit)
 {
     struct task_struct *task = visit->task;
-    if (!task || mark_of(task->pid) != MARK_RECORDED || task->tgid == (int)control.own_pid ||
+    if (!task || mark_of(task->pid) != MARK_RECORDED || is_recorder(task) ||
         task->tgid == (int)control.launching_pid)
         return 0;
     record = (struct call_record){.header = {.time = bpf_ktime_get_ns(), .kind = RECORD_CALL_BEGIN},

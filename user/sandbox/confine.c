@@ -15,6 +15,7 @@
 
 #include "base/io.h"
 #include "capture/privileges.h"
+#include "sandbox_names.h"
 
 #ifdef __aarch64__
 #define NATIVE_AUDIT_ARCH AUDIT_ARCH_AARCH64
@@ -124,6 +125,6 @@ bool confine_privileges(void)
 
 bool confine_system_calls(const int *kept, size_t count)
 {
-    prctl(PR_SET_NAME, "otf2-sandbox");
+    prctl(PR_SET_NAME, SANDBOX_COMM);
     return close_others(kept, count) && filter_system_calls();
 }

@@ -18,6 +18,7 @@
 #include "base/units.h"
 #include "sandbox/confine.h"
 #include "sandbox/protocol.h"
+#include "sandbox_names.h"
 
 #define SIGNAL_STACK_BYTES (64 * KIB)
 #define TRIM_AFTER_ANSWER_BYTES (256 * KIB)
@@ -219,7 +220,7 @@ __attribute__((constructor)) static void serve_if_spawner(int argc, char **argv)
 {
     if (argc != 2 || strcmp(argv[1], SPAWNER_WORD) != 0)
         return;
-    prctl(PR_SET_NAME, "otf2-spawner");
+    prctl(PR_SET_NAME, SPAWNER_COMM);
     close_range(STDERR_FILENO + 1, UINT_MAX, 0);
     int failure = drop_privileges(fcntl(STDIN_FILENO, F_DUPFD, STDERR_FILENO + 1), true);
     for (;;)
