@@ -287,6 +287,16 @@ def test_a_small_program_does_not_show_the_peak_of_the_one_that_started_it(trace
     assert 100 < child["peak_rss_kb"] < 10 * 1024
 
 
+def test_a_peak_that_was_read_before_an_exec_is_not_the_next_programs(tracer):
+    script = (
+        "import os, time; ballast = b'x' * (200 << 20); time.sleep(0.3); os.execlp('sleep', 'sleep', '0.3')"
+    )
+    trace = tracer.record("--sysstat=processes", *ONLY_STATISTICS, sys.executable, "-c", script).trace
+    (row,) = view(trace.directory, "processes")
+    assert row["command"] == "sleep"
+    assert 100 < row["peak_rss_kb"] < 10 * 1024
+
+
 def test_io_delay_is_empty_unless_the_kernel_accounts_for_it(tracer):
     setting = Path("/proc/sys/kernel/task_delayacct")
     (row,) = view(tracer.record("--sysstat=processes", "true").trace.directory, "processes")

@@ -90,6 +90,7 @@ static void spread(struct interval_sums *sums, uint32_t row, size_t member, stru
         sum->total += value * (time_range_seconds(part) / per_s);
         sum->covered_s += time_range_seconds(part);
         sum->peak = MAX(sum->peak, value);
+        sum->last = value;
         at = part.to;
     }
 }

@@ -11,6 +11,7 @@ struct member_sum {
     double total;     /* an amount; or a level, times the seconds that it held for */
     double covered_s; /* 0 when nothing was added */
     double peak;
+    double last; /* the latest level */
 };
 
 struct sums {

@@ -16,7 +16,7 @@ const struct stat_column process_usage_columns[] = {
     STAT_RATE("majflt_per_s", "majflt/s", M(USAGE_MAJOR_FAULTS)),
     STAT_KB("vsz_kb", NULL, M(USAGE_VIRTUAL)),
     STAT_KB("rss_kb", "RSS", M(USAGE_RESIDENT)),
-    STAT_PEAK_KB("peak_rss_kb", "peak", M(USAGE_PEAK_RESIDENT)),
+    STAT_LAST_PEAK_KB("peak_rss_kb", "peak", M(USAGE_PEAK_RESIDENT)),
     {"mem_pct", NULL, FIGURE_MEAN, M(USAGE_MEMORY_SHARE), 0, 100},
     STAT_KB_RATE("rd_kb_per_s", "kB_rd/s", M(USAGE_READ_BYTES)),
     STAT_KB_RATE("wr_kb_per_s", "kB_wr/s", M(USAGE_WRITE_BYTES)),

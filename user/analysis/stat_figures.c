@@ -88,7 +88,7 @@ void stat_step_add(const struct stat_step *step, const struct stat_table *table,
 static enum column_type type_of(const struct stat_column *column)
 {
     if (column->figure == FIGURE_COUNT || column->figure == FIGURE_WHOLE_MEAN ||
-        column->figure == FIGURE_PEAK)
+        column->figure == FIGURE_PEAK || column->figure == FIGURE_LAST_PEAK)
         return COLUMN_INTEGER;
     return column->figure == FIGURE_SECONDS ? COLUMN_SECONDS : COLUMN_REAL;
 }
@@ -133,8 +133,10 @@ static double figure_of(const struct stat_column *column, const struct sums *sum
     case FIGURE_MEAN:
     case FIGURE_WHOLE_MEAN:
         return mean(sums, column->members);
-    case FIGURE_PEAK: {
-        double peak = sums->members[__builtin_ctzll(column->members)].peak;
+    case FIGURE_PEAK:
+    case FIGURE_LAST_PEAK: {
+        const struct member_sum *sum = &sums->members[__builtin_ctzll(column->members)];
+        double peak = column->figure == FIGURE_PEAK ? sum->peak : sum->last;
         return peak > 0 ? peak : NAN; /* no memory at all means that it was never seen */
     }
     case FIGURE_LINK_USE: {

@@ -41,7 +41,8 @@ struct stat_column {
         FIGURE_MEAN,
         FIGURE_WHOLE_MEAN,
         FIGURE_PEAK,
-        FIGURE_LINK_USE, /* the busier direction's rate, over a level */
+        FIGURE_LAST_PEAK, /* of a level that is itself a peak, and may start again */
+        FIGURE_LINK_USE,  /* the busier direction's rate, over a level */
     } figure;
     uint64_t members; /* summed; a bit for each */
     uint64_t divisor;
@@ -88,6 +89,10 @@ struct stat_column {
 #define STAT_KB(name, heading, members)                              \
     {                                                                \
         name, heading, FIGURE_WHOLE_MEAN, members, 0, 1.0 / STAT_KIB \
+    }
+#define STAT_LAST_PEAK_KB(name, heading, members)                   \
+    {                                                               \
+        name, heading, FIGURE_LAST_PEAK, members, 0, 1.0 / STAT_KIB \
     }
 #define STAT_PEAK_KB(name, heading, members)                   \
     {                                                          \
