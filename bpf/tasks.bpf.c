@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only)
 /* The lives of tasks: finding those in scope, fork, exec and rename. Exits are seen at the last switch. */
+#include "dumpable.h"
 #include "probe_records.h"
 #include "sched_clock.h"
 #include "scope.h"
 
 enum {
-    ANCESTORS_MAX = 64,
-    PROGRAM_IS_UNREADABLE = 1, /* BINPRM_FLAGS_ENFORCE_NONDUMP */
+    ANCESTORS_MAX = 64
 };
-
-struct linux_binprm___privileged {
-    unsigned int secureexec : 1;
-    unsigned int interp_flags;
-} __attribute__((preserve_access_index));
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -134,9 +129,7 @@ int BPF_PROG(task_executed, struct task_struct *task, int old_tid, struct linux_
     if (!record)
         return 0;
     bpf_probe_read_kernel_str(record->path, EXEC_PATH_BYTES, program->filename);
-    struct linux_binprm___privileged *privileged = (void *)program;
-    if (BPF_CORE_READ_BITFIELD_PROBED(privileged, secureexec) ||
-        (BPF_CORE_READ(privileged, interp_flags) & PROGRAM_IS_UNREADABLE))
+    if (!is_dumpable(task))
         record->header.detail |= EXEC_DROPS_EVENTS;
     /* The program may be deleted as soon as it has run. */
     task_record_send(record, !control.ignores_mappings);

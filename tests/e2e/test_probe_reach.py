@@ -90,6 +90,15 @@ def test_a_set_user_id_program_gets_its_probes_again(tracer, descendants):
     assert column(recording.finish().trace) == {"counted": 1}
 
 
+def test_a_program_that_regains_capabilities_gets_its_probes_again(tracer, descendants):
+    """The kernel takes the events away here too, though nothing marks the exec as secure."""
+    command = ["sh", "-c", f"WORKLOAD_GATED=1 capsh --caps= --shell={descendants} -- once; true"]
+    recording = tracer.start(*WHOLE, f"--uprobe={descendants}:counted", "--", *command, stdin=subprocess.PIPE)
+    await_notice(recording.wait_for_output("ready"), "was unprobed")
+    recording.process.stdin.close()
+    assert column(recording.finish().trace) == {"counted": 1}
+
+
 def test_the_probe_that_kills_a_program_is_named(tracer, descendants):
     probes = [f"--uprobe={descendants}:{name}" for name in ("hot", "counted", "lasting")]
     result = tracer.record(*WHOLE, *probes, "--", descendants, "copy", status=KILLED)
@@ -110,7 +119,7 @@ def test_a_programs_own_breakpoint_is_not_taken_for_a_probe(tracer, descendants)
     assert "the probe on" not in result.stderr
 
 
-@pytest.mark.parametrize("way", ["mremap", "memfd", "fork"])
+@pytest.mark.parametrize("way", ["mremap", "memfd", "fork", "second_part"])
 def test_a_program_that_moves_its_text_before_it_calls_a_probe_lives(tracer, moved_text, way):
     options = {"stdin": subprocess.PIPE, "env": {"WORKLOAD_GATED": "1"}}
     recording = tracer.start(*WHOLE, f"--uprobe={moved_text}:middle", "--", moved_text, way, 0.01, **options)
