@@ -123,6 +123,10 @@ static void move(const char *way, const struct object *object)
     if (strcmp(way, "mremap") == 0 || strcmp(way, "fork") == 0) {
         by_mremap(code);
         CHECK(mprotect(code.start, code.size, CODE) == 0);
+    } else if (strcmp(way, "second_part") == 0) {
+        /* The file's last executable mapping is then one that stays. */
+        CHECK(mprotect(object->whole.start, PAGE, WRITABLE | PROT_EXEC) == 0);
+        by_mremap(code);
     } else if (strcmp(way, "whole") == 0) {
         by_mremap(object->whole);
         CHECK(mprotect(code.start, code.size, CODE) == 0);
@@ -160,7 +164,7 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         errx(2, "usage: moved_text mremap|fork|whole|fill|memfd|memfd_with_header|hugetlb|HUGETLBFS_FILE|"
-                "generated SECONDS [LIBRARY]");
+                "second_part|generated SECONDS [LIBRARY]");
     long long nanoseconds = seconds_as_ns(argv[2]);
     void *library = argc > 3 ? dlopen(argv[3], RTLD_NOW) : NULL;
     void (*work)(long long) = library ? (void (*)(long long))dlsym(library, "outer") : outer;

@@ -173,6 +173,12 @@ void probed_file_add_mapping(struct probed_file *file, uint32_t visible_pid, str
 {
     const struct file_mapping *earlier = probed_file_find_mapping(file, visible_pid);
     mapping->accounted_until = earlier ? earlier->accounted_until : 0;
+    /* Another segment of the same image, or a part of one after mprotect(). */
+    if (earlier && earlier->start - earlier->file_offset == mapping->start - mapping->file_offset) {
+        mapping->start = MIN(mapping->start, earlier->start);
+        mapping->file_offset = MIN(mapping->file_offset, earlier->file_offset);
+        mapping->end = MAX(mapping->end, earlier->end);
+    }
     g_hash_table_insert(file->mappings, GUINT_TO_POINTER(visible_pid), mapping);
 }
 
