@@ -162,10 +162,7 @@ def test_two_capabilities_record_with_bpf(user):
 
 def set_capabilities(user, names="cap_bpf,cap_perfmon"):
     # The folder is closed to all but its user.
-    try:
-        subprocess.run(["setcap", f"{names}+ep", user.copy(PROGRAM)], check=True)
-    except FileNotFoundError:
-        pytest.skip("setcap is not installed")
+    subprocess.run(["setcap", f"{names}+ep", user.copy(PROGRAM)], check=True)
     if os.statvfs(user.folder).f_flag & os.ST_NOSUID:
         pytest.skip("the temporary folder is mounted nosuid")
 
@@ -191,6 +188,16 @@ def test_a_file_with_capabilities_gives_none_to_a_plugin_or_the_command(user):
     assert "when loaded: permitted 0, effective 0" in result.stderr
     assert int(result.stdout.split()[1], 16) == 0
     assert series_of(result.trace)
+
+
+def test_a_file_with_capabilities_gives_none_to_a_sandbox(user):
+    set_capabilities(user)
+    siblings = "for pid in $(pgrep -P $PPID '^otf2-s'); do grep -E '^(Name|CapPrm)' /proc/$pid/status; done"
+    script = f"until pgrep -P $PPID -x otf2-sandbox >/dev/null; do sleep 0.05; done; {siblings}"
+    found = re.findall(
+        r"Name:\s+(\S+)\nCapPrm:\s+(\S+)", user.record("--off-cpu", "--", "sh", "-c", script).stdout
+    )
+    assert {(name, int(held, 16)) for name, held in found} == {("otf2-spawner", 0), ("otf2-sandbox", 0)}
 
 
 PARANOID_LEVELS = Scenario(

@@ -53,7 +53,7 @@ bool binary_access_may_patch(int process, int memory, int file)
         return owner.st_uid == recorded.uid;
     /* The memory of a process that has raised its privileges is root's. */
     return owner.st_uid != 0 || author.st_uid == 0 ||
-           (!recorded.uid && !proc_read_auxiliary(process, AT_SECURE));
+           (!recorded.uid && !proc_read_auxiliary(process, AT_SECURE, true));
 }
 
 char *binary_access_resolve(const char *path)
@@ -77,15 +77,25 @@ static bool may_describe(int debug_file, int binary)
            (debug.st_uid == 0 || debug.st_uid == described.st_uid);
 }
 
+static bool may_be_shown(int file, const char *path)
+{
+    if (!recorded.is_served)
+        return true;
+    AUTO_CLOSE int as_user = file_open_as(recorded.uid, path);
+    struct stat one;
+    struct stat other;
+    return fstat(file, &one) == 0 && fstat(as_user, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
 /* The binary again, whose path may be a container's, or one of its debug files. */
 static int open_for_job(void *context, const char *name)
 {
     const struct reading *reading = context;
     if (g_str_equal(name, reading->path))
         return fcntl(reading->file, F_DUPFD_CLOEXEC, 0);
-    int file =
-        recorded.is_served ? file_open_as(recorded.uid, name) : parse_open_related(reading->file, name);
-    if (file >= 0 && !may_describe(file, reading->file))
+    int file = parse_open_related(reading->file, name);
+    if (file >= 0 && !(may_describe(file, reading->file) && may_be_shown(file, name)))
         io_close(&file);
     return file;
 }

@@ -48,7 +48,7 @@ int mapped_file_open(uint32_t pid, const struct mapping_report *report)
     int file = keep_if_reported(file_open_regular(process, link), report);
     if (file < 0)
         file = keep_if_reported(mapped_file_open_path(pid, report->path), report);
-    return file >= 0 ? file : keep_if_reported(binary_access_open(report->path), report);
+    return file >= 0 ? file : keep_if_reported(binary_access_open_named(report->path), report);
 }
 
 /* Overlayfs puts the layer into an inode number's upper half. */

@@ -105,7 +105,7 @@ static void add_program(struct search *search)
     AUTO_CLOSE int process = proc_open_process(search->process->pid);
     char path[PATH_MAX] = "";
     struct stat status;
-    uint64_t entry = proc_read_auxiliary(process, AT_ENTRY);
+    uint64_t entry = proc_read_auxiliary(process, AT_ENTRY, 0);
     if (!entry || readlinkat(process, "exe", path, sizeof path - 1) < 0 ||
         fstatat(process, "exe", &status, 0) != 0)
         return;

@@ -157,7 +157,7 @@ bool proc_read_all_mappings(uint32_t pid, mapping_sink sink, void *context)
     return read_mappings(pid, true, sink, context);
 }
 
-uint64_t proc_read_auxiliary(int process, uint64_t type)
+uint64_t proc_read_auxiliary(int process, uint64_t type, uint64_t otherwise)
 {
     Elf64_auxv_t entries[64] = {0};
     AUTO_CLOSE int file = openat(process, "auxv", O_RDONLY | O_CLOEXEC);
@@ -165,5 +165,5 @@ uint64_t proc_read_auxiliary(int process, uint64_t type)
     for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *entries; i++)
         if (entries[i].a_type == type)
             return entries[i].a_un.a_val;
-    return 0;
+    return otherwise;
 }

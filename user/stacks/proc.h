@@ -42,5 +42,5 @@ typedef void (*mapping_sink)(void *context, const struct mapping_report *report)
 bool proc_read_mappings(uint32_t pid, mapping_sink sink, void *context);
 bool proc_read_all_mappings(uint32_t pid, mapping_sink sink, void *context);
 
-/* An entry of the auxiliary vector, such as AT_ENTRY; 0 when there is none. */
-uint64_t proc_read_auxiliary(int process, uint64_t type);
+/* An entry of the auxiliary vector, such as AT_ENTRY; `otherwise` when it cannot be read. */
+uint64_t proc_read_auxiliary(int process, uint64_t type, uint64_t otherwise);
