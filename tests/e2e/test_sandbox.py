@@ -164,7 +164,7 @@ def test_a_program_that_comes_and_goes_during_a_hang_keeps_its_names(tracer):
     endless = build(tracer.folder / "endless", SOURCES / "endless_table.s", "-DLEAF=stuck")
     brief = build(tracer.folder / "brief")
     result = tracer.record("--", *in_turn([f"{endless} 50", f"{brief} 300", f"rm {brief}"]))
-    assert_spinner(samples_of(result, "brief"))
+    assert_spinner(samples_of(result, "brief"), callers=("main", "outer"))
 
 
 @needs_plain_events

@@ -308,8 +308,9 @@ WIDE_TARGETS = Scenario(
     echo $! >/sys/fs/cgroup/watched/cgroup.procs
     "$WORKLOADS/split" 600 &
     echo $! >outside
-    attempt all "$TRACER" top -F 100 -i 1 -n 1 --limit 0 -a
-    attempt group "$TRACER" top -F 100 -i 1 -n 1 --limit 0 --cgroup /sys/fs/cgroup/watched
+    # Under emulation, the way back from an interrupt can outweigh any function.
+    attempt all "$TRACER" top -e cpu-clock:u -F 100 -i 1 -n 1 --limit 0 -a
+    attempt group "$TRACER" top -e cpu-clock:u -F 100 -i 1 -n 1 --limit 0 --cgroup /sys/fs/cgroup/watched
     kill $(<inside) $(<outside)
     wait
     rmdir /sys/fs/cgroup/watched
