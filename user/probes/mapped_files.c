@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/openat2.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -16,24 +15,16 @@ int mapped_file_open_path(uint32_t pid, const char *path)
     return root < 0 ? -1 : file_reopen_regular(file_find(root, path, RESOLVE_IN_ROOT));
 }
 
-/* Without the build ID, which only a sandbox may read. */
-static struct file_identity identity_by_status(int file)
-{
-    struct stat status = {0};
-    fstat(file, &status);
-    return (struct file_identity){.inode = status.st_ino,
-                                  .size = (uint64_t)status.st_size,
-                                  .modified_ns = file_time_ns(status.st_mtim)};
-}
-
 /* The process may have gone on to map another file there. */
 static int keep_if_reported(int file, const struct mapping_report *report)
 {
     if (file < 0)
         return -1;
-    struct file_identity found = identity_by_status(file);
+    struct file_identity found;
     if (report->build_id_size)
         file_identity_read(file, &found);
+    else
+        file_identity_by_status(file, &found);
     if (report->build_id_size ? found.build_id_size != report->build_id_size ||
                                     memcmp(found.build_id, report->build_id, found.build_id_size) != 0
                               : (uint32_t)found.inode != (uint32_t)report->inode)
@@ -60,6 +51,6 @@ bool mapped_file_is_same(const struct file_identity *one, const struct file_iden
 
 bool mapped_file_is_open_as(const struct file_identity *identity, int file)
 {
-    struct file_identity now = identity_by_status(file);
-    return mapped_file_is_same(identity, &now);
+    struct file_identity now;
+    return file_identity_by_status(file, &now) && mapped_file_is_same(identity, &now);
 }

@@ -69,6 +69,10 @@ static void warn_of_unread(const char *path, const GError *error)
 static bool is_the_file(struct binary *binary, int file, bool still_mapped)
 {
     struct file_identity found;
+    /* A build maps the same libraries again and again. */
+    if (binary->identified && file_identity_by_status(file, &found) &&
+        file_identity_matches(&found, &binary->identity))
+        return true;
     g_autoptr(GError) error = NULL;
     if (!file_identity_try(file, &found, &error)) {
         binary->is_unreadable = true;

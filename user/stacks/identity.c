@@ -59,15 +59,24 @@ static GBytes *read_build_id(G_GNUC_UNUSED GBytes *request, const int *files)
 
 SANDBOX_JOB(build_id_job, read_build_id);
 
-bool file_identity_try(int file, struct file_identity *identity, GError **error)
+static struct file_identity identity_in(const struct stat *status)
+{
+    return (struct file_identity){.inode = status->st_ino,
+                                  .size = (uint64_t)status->st_size,
+                                  .modified_ns = file_time_ns(status->st_mtim)};
+}
+
+bool file_identity_by_status(int file, struct file_identity *identity)
 {
     struct stat status = {0};
     bool is_open = fstat(file, &status) == 0;
-    *identity = (struct file_identity){
-        .inode = status.st_ino,
-        .size = (uint64_t)status.st_size,
-        .modified_ns = file_time_ns(status.st_mtim),
-    };
+    *identity = identity_in(&status);
+    return is_open;
+}
+
+bool file_identity_try(int file, struct file_identity *identity, GError **error)
+{
+    bool is_open = file_identity_by_status(file, identity);
     g_autoptr(GBytes) answer = is_open ? parse_file(&build_id_job, file, NULL, 0, &limits, error) : NULL;
     size_t size = answer ? g_bytes_get_size(answer) : 0;
     if (size > 0 && size <= BUILD_ID_MAX) {
@@ -110,9 +119,10 @@ bool file_identity_is_same(const struct file_identity *expected, const struct fi
 bool file_identity_is_at(const struct file_identity *identity, const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && status.st_ino == identity->inode &&
-           (uint64_t)status.st_size == identity->size &&
-           file_time_ns(status.st_mtim) == identity->modified_ns;
+    if (stat(path, &status) != 0)
+        return false;
+    struct file_identity found = identity_in(&status);
+    return file_identity_matches(&found, identity);
 }
 
 uint64_t file_time_ns(struct timespec time)

@@ -27,6 +27,8 @@ struct file_identity {
 /* As file_reopen_regular(), by path. Inside a sandbox it asks the caller, and `directory` is AT_FDCWD. */
 int file_open_regular(int directory, const char *path);
 
+/* Without the build ID. False when the file is not open. */
+bool file_identity_by_status(int file, struct file_identity *identity);
 /* The build ID is read in a sandbox. When that fails, this is false, and the identity has all the rest. */
 bool file_identity_try(int file, struct file_identity *identity, GError **error);
 void file_identity_read(int file, struct file_identity *identity);

@@ -14,6 +14,7 @@ enum {
     GENERAL_RULES_MAX = 1 << 16,
     ROWS_MAX = 1 << 25,
     NO_RULE = 0,
+    RECENT_RULES = 1024,
     EXPRESSIONS = 1 + REGISTER_COUNT,
     WORDS_PER_OPERATION = 3,
     WORDS_PER_RULE = sizeof(struct rule) / sizeof(uint64_t),
@@ -38,6 +39,11 @@ struct rule_packer {
     struct pair_map rule_numbers;
     GArray *general_words;
     GHashTable *general_numbers; /* by their words */
+    /* A large program has a million rows, with few distinct rules. */
+    struct recent_rule {
+        uint64_t words[WORDS_PER_RULE];
+        uint32_t number;
+    } recent[RECENT_RULES];
 };
 
 struct rule_rows {
@@ -124,6 +130,21 @@ static uint32_t number_rule(struct rule_packer *packer, struct rule rule)
     }
 }
 
+static uint32_t number_rule_quickly(struct rule_packer *packer, const struct rule *rule)
+{
+    if (rule->kind == RULE_GENERAL)
+        return number_rule(packer, *rule);
+    uint64_t words[WORDS_PER_RULE];
+    memcpy(words, rule, sizeof words);
+    struct recent_rule *recent =
+        &packer->recent[pair_hash(pair_hash(words[0], 0) + words[1], 0) % RECENT_RULES];
+    if (memcmp(recent->words, words, sizeof words) != 0) {
+        memcpy(recent->words, words, sizeof words);
+        recent->number = number_rule(packer, *rule);
+    }
+    return recent->number;
+}
+
 static void begin_row(struct rule_packer *packer, uint64_t start, uint32_t number)
 {
     if (number != packer->last_number)
@@ -140,7 +161,7 @@ void rule_packer_add(struct rule_packer *packer, uint64_t start, uint64_t end, c
         return;
     if (start > packer->end)
         begin_row(packer, packer->end, NO_RULE);
-    begin_row(packer, start, number_rule(packer, *rule));
+    begin_row(packer, start, number_rule_quickly(packer, rule));
     packer->end = end;
 }
 
