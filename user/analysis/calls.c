@@ -229,7 +229,9 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
     row->unfinished += calls.untimed;
     uint64_t timed =
         histogram_read(&census->histograms, &calls, census->percentiles, &row->durations, row->buckets);
-    add_times(row, timed, calls.least_ns, calls.most_ns);
+    /* Release 0.1 left unfinished calls out of the least. */
+    bool has_least = calls.least_ns || calls.untimed < calls.count;
+    add_times(row, timed, has_least ? calls.least_ns : UINT64_MAX, calls.most_ns);
 }
 
 static struct cell microseconds(const struct row *row, double nanoseconds)
@@ -244,7 +246,7 @@ static void add_totals(struct table *table, const struct row *row, uint64_t deta
         [CALLS] = CELL_INTEGER(row->calls),
         [TOTAL_S] = CELL_REAL((double)row->total_ns / NS_PER_S),
         [MEAN_US] = microseconds(row, (double)row->whole_ns / (double)MAX(row->timed, 1)),
-        [MIN_US] = microseconds(row, (double)row->least_ns),
+        [MIN_US] = row->least_ns == UINT64_MAX ? CELL_EMPTY : microseconds(row, (double)row->least_ns),
         [P50_US] = percentile_cell(&row->durations, row->durations.median),
         [P99_US] = percentile_cell(&row->durations, row->durations.p99),
         [MAX_US] = microseconds(row, (double)row->most_ns),
