@@ -72,6 +72,7 @@ def in_guest(name):
         "runtimes": [name, "faults", *OF_RUNTIMES],
     }
     lines = [
+        f"taskset -pc {'0' if 'idle' in names else '0,1'} $$; "
         f"record {folder} {shlex.join(options_for(names))} -- "
         f"{WITH_RUNTIMES if folder == 'runtimes' else './every_source'} /dev/{DISK}"
         for folder, names in recordings.items()

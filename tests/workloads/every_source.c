@@ -163,6 +163,9 @@ int main(int count, char **arguments)
 #ifdef WITH_RUNTIMES
     MPI_Init(&count, &arguments);
 #endif
+    /* In a guest. The recorder may keep the other CPU busy, so only this one is sure to idle in a nap. */
+    if (count > 1)
+        pin_to(1);
     work(count > 1 ? arguments[1] : NULL);
     printf("main tid=%d traps=%d disk_bytes=%zu\n", gettid(), traps, count > 1 ? ROUNDS * sizeof buffer : 0);
 #ifdef WITH_RUNTIMES
