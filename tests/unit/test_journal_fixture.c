@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -71,6 +72,36 @@ static void format_1_still_means_the_same(G_GNUC_UNUSED void **state)
         assert_string_equal(found->pdata[i], expected->pdata[i]);
 }
 
+static bool note_kind(void *seen, const struct journal_entry *entry)
+{
+    assert_in_range(entry->kind, 0, ENTRY_KINDS - 1);
+    ((bool *)seen)[entry->kind] = true;
+    return true;
+}
+
+/* tests/e2e/test_releases.py checks what these journals mean. */
+static void every_kind_is_in_a_recorded_journal(G_GNUC_UNUSED void **state)
+{
+    bool seen[ENTRY_KINDS] = {false};
+    glob_t found;
+    assert_int_equal(glob(SOURCE_DIR "/tests/fixtures/releases/*/*.journal", 0, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        AUTO_CLOSE int file = open(found.gl_pathv[i], O_RDONLY);
+        struct journal_reader *reader = journal_reader_new(file, NULL);
+        assert_non_null(reader);
+        journal_reader_merge(reader, STREAMS_OF(STREAM_CLASSES) - 1, note_kind, seen);
+        assert_int_equal(journal_reader_damaged_bytes(reader), 0);
+        journal_reader_free(reader);
+    }
+    globfree(&found);
+    g_autoptr(GString) missing = g_string_new(NULL);
+    for (unsigned kind = 0; kind < ENTRY_KINDS; kind++)
+        if (!seen[kind])
+            g_string_append_printf(missing, " %u", kind);
+    if (missing->len)
+        fail_msg("no fixture has the kinds%s; see docs/testing.md", missing->str);
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 2) {
@@ -78,6 +109,7 @@ int main(int argc, char **argv)
         AUTO_CLOSE int journal = write_journal();
         return sendfile(fixture, journal, NULL, INT_MAX) <= 0;
     }
-    const struct CMUnitTest tests[] = {cmocka_unit_test(format_1_still_means_the_same)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(format_1_still_means_the_same),
+                                       cmocka_unit_test(every_kind_is_in_a_recorded_journal)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

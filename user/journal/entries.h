@@ -1,7 +1,7 @@
 /*
  * What a journal says. An entry is a kind, a time, numbers and up to two texts. Journals outlive the program
  * that wrote them: append kinds and fields, and never change one. A reader takes missing fields as 0 and
- * skips new kinds.
+ * skips new kinds. Each kind needs a fixture; see docs/testing.md.
  */
 #pragma once
 
@@ -16,71 +16,71 @@ enum {
 };
 
 enum entry_kind {
-    ENTRY_SESSION,      /* at the start; texts: host, command line */
-    ENTRY_CLOCK,        /* text: its name */
-    ENTRY_CPU,          /* where it sits */
-    ENTRY_SAMPLING,     /* text: the event's name */
-    ENTRY_PROGRESS,     /* everything before this time has been written */
-    ENTRY_FINISHED,     /* at the end of a recording that lost no part of its journal */
-    ENTRY_GAP,          /* at its start */
-    ENTRY_BINARY,       /* text: path */
-    ENTRY_SYMBOL,       /* texts: name; module, or in an ELF file the qualifier */
-    ENTRY_SYMBOLS_VOID, /* of a binary that changed while they were read */
-    ENTRY_THREAD,       /* text: comm */
-    ENTRY_STATE,        /* of a thread that was already there */
-    ENTRY_RENAME,       /* text: comm */
-    ENTRY_EXEC,         /* texts: comm, file */
-    ENTRY_THREAD_END,   /* it exited, or left the scope */
-    ENTRY_SWITCH,
-    ENTRY_WAKE,
-    ENTRY_SAMPLE,
-    ENTRY_CONTAINER, /* that a thread's process is in; text: its id */
-    ENTRY_CPU_OFFLINE,
-    ENTRY_NOTICE, /* a limit of this recording that its readers must know; text: a sentence */
+    ENTRY_SESSION = 0,      /* at the start; texts: host, command line */
+    ENTRY_CLOCK = 1,        /* text: its name */
+    ENTRY_CPU = 2,          /* where it sits */
+    ENTRY_SAMPLING = 3,     /* text: the event's name */
+    ENTRY_PROGRESS = 4,     /* everything before this time has been written */
+    ENTRY_FINISHED = 5,     /* at the end of a recording that lost no part of its journal */
+    ENTRY_GAP = 6,          /* at its start */
+    ENTRY_BINARY = 7,       /* text: path */
+    ENTRY_SYMBOL = 8,       /* texts: name; module, or in an ELF file the qualifier */
+    ENTRY_SYMBOLS_VOID = 9, /* of a binary that changed while they were read */
+    ENTRY_THREAD = 10,      /* text: comm */
+    ENTRY_STATE = 11,       /* of a thread that was already there */
+    ENTRY_RENAME = 12,      /* text: comm */
+    ENTRY_EXEC = 13,        /* texts: comm, file */
+    ENTRY_THREAD_END = 14,  /* it exited, or left the scope */
+    ENTRY_SWITCH = 15,
+    ENTRY_WAKE = 16,
+    ENTRY_SAMPLE = 17,
+    ENTRY_CONTAINER = 18, /* that a thread's process is in; text: its id */
+    ENTRY_CPU_OFFLINE = 19,
+    ENTRY_NOTICE = 20, /* a limit of this recording that its readers must know; text: a sentence */
     /* journal/calls.h */
-    ENTRY_CALL_SETTINGS,
-    ENTRY_FUNCTION,
-    ENTRY_CALL_BEGIN,
-    ENTRY_CALL_END,
-    ENTRY_CALL_TALLY,
-    ENTRY_DETACHED,
-    ENTRY_HANDLE,
-    ENTRY_WAIT_STACK,
+    ENTRY_CALL_SETTINGS = 21,
+    ENTRY_FUNCTION = 22,
+    ENTRY_CALL_BEGIN = 23,
+    ENTRY_CALL_END = 24,
+    ENTRY_CALL_TALLY = 25,
+    ENTRY_DETACHED = 26,
+    ENTRY_HANDLE = 27,
+    ENTRY_WAIT_STACK = 28,
     /* journal/block_io.h */
-    ENTRY_BLOCK_DEVICE,
-    ENTRY_BLOCK_ISSUE,
-    ENTRY_BLOCK_COMPLETE,
+    ENTRY_BLOCK_DEVICE = 29,
+    ENTRY_BLOCK_ISSUE = 30,
+    ENTRY_BLOCK_COMPLETE = 31,
     /* journal/cpu_activity.h */
-    ENTRY_IRQ_NAME,
-    ENTRY_IRQ,
-    ENTRY_IDLE_STATE,
-    ENTRY_IDLE,
-    ENTRY_FREQUENCY,
+    ENTRY_IRQ_NAME = 32,
+    ENTRY_IRQ = 33,
+    ENTRY_IDLE_STATE = 34,
+    ENTRY_IDLE = 35,
+    ENTRY_FREQUENCY = 36,
     /* journal/counters.h */
-    ENTRY_COUNTER,
-    ENTRY_COUNTS,
+    ENTRY_COUNTER = 37,
+    ENTRY_COUNTS = 38,
     /* journal/tracepoints.h */
-    ENTRY_TRACEPOINT,
-    ENTRY_TRACEPOINT_FIELD,
-    ENTRY_TRACEPOINT_HIT,
+    ENTRY_TRACEPOINT = 39,
+    ENTRY_TRACEPOINT_FIELD = 40,
+    ENTRY_TRACEPOINT_HIT = 41,
     /* journal/series.h */
-    ENTRY_SERIES,
-    ENTRY_SERIES_MEMBER,
-    ENTRY_SERIES_VALUES,
+    ENTRY_SERIES = 42,
+    ENTRY_SERIES_MEMBER = 43,
+    ENTRY_SERIES_VALUES = 44,
     /* journal/overhead.h */
-    ENTRY_OVERHEAD,
-    ENTRY_SLOWED, /* sampling; text: why */
+    ENTRY_OVERHEAD = 45,
+    ENTRY_SLOWED = 46, /* sampling; text: why */
     /* journal/thinned.h */
-    ENTRY_BUDGET,
-    ENTRY_THINNED,
-    ENTRY_WAIT_TALLY,
-    ENTRY_ACTIVITY_TALLY,
-    ENTRY_PROPERTY, /* of the archive; texts: its name without our prefix, and its value */
+    ENTRY_BUDGET = 47,
+    ENTRY_THINNED = 48,
+    ENTRY_WAIT_TALLY = 49,
+    ENTRY_ACTIVITY_TALLY = 50,
+    ENTRY_PROPERTY = 51, /* of the archive; texts: its name without our prefix, and its value */
     /* journal/mpi.h */
-    ENTRY_MPI,
-    ENTRY_MPI_PROCESS,
-    ENTRY_MPI_EVENT,
-    ENTRY_CPU_TIME, /* of a thread that outlives the journal, just before its end */
+    ENTRY_MPI = 52,
+    ENTRY_MPI_PROCESS = 53,
+    ENTRY_MPI_EVENT = 54,
+    ENTRY_CPU_TIME = 55, /* of a thread that outlives the journal, just before its end */
     ENTRY_KINDS,
 };
 
@@ -200,19 +200,19 @@ enum gap_cause {
 
 /* Entries of one stream are in time order, or nearly. A stream is a class and a CPU. */
 enum stream_class {
-    STREAM_SESSION,
-    STREAM_SYMBOLS,
-    STREAM_TASKS,
-    STREAM_SCHED,
-    STREAM_SAMPLES,
-    STREAM_CALLS,
-    STREAM_BLOCK,
-    STREAM_IRQ,
-    STREAM_IDLE,
-    STREAM_COUNTERS,
-    STREAM_TRACEPOINTS,
-    STREAM_PROCESSES,
-    STREAM_POLLED, /* numbered by their writers, not by CPU */
+    STREAM_SESSION = 0,
+    STREAM_SYMBOLS = 1,
+    STREAM_TASKS = 2,
+    STREAM_SCHED = 3,
+    STREAM_SAMPLES = 4,
+    STREAM_CALLS = 5,
+    STREAM_BLOCK = 6,
+    STREAM_IRQ = 7,
+    STREAM_IDLE = 8,
+    STREAM_COUNTERS = 9,
+    STREAM_TRACEPOINTS = 10,
+    STREAM_PROCESSES = 11,
+    STREAM_POLLED = 12, /* numbered by their writers, not by CPU */
     STREAM_CLASSES,
 };
 
