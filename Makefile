@@ -21,7 +21,7 @@ LIBS := $(shell pkg-config --libs $(PACKAGES)) -lotf2 -liberty -lpfm -lsensors -
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH) -O2 -g -Wall -Wextra -Wno-unused-parameter -Ivmlinux \
 	-idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu
 
-SOURCES := $(call native,$(wildcard user/*/*.c))
+SOURCES := $(call native,$(sort $(shell find user -name "*.c")))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call native,$(wildcard bpf/*.bpf.c)))
 SKELETON := $(if $(BPF_OBJECTS),$(BUILD)/skeletons/tracer.skel.h)
@@ -40,7 +40,7 @@ $(BUILD)/user/%.o: user/%.c | $(SKELETON)
 	$(COMPILE) -c -o $@ $<
 
 # -MMD leaves system headers out, and the skeleton is included as one to keep linters off it.
-SKELETON_USERS := $(shell grep -l 'sources/skeleton.h' $(SOURCES))
+SKELETON_USERS := $(shell grep -l 'record/skeleton.h' $(SOURCES))
 $(SKELETON_USERS:%.c=$(BUILD)/%.o): $(SKELETON)
 
 $(BUILD)/bpf/%.bpf.o: bpf/%.bpf.c

@@ -2,7 +2,7 @@
 RUFF ?= ruff
 STAMPS := $(BUILD)/lint
 
-C_FILES := $(wildcard user/*/*.[ch] bpf/*.[ch] vmlinux/*.h tests/*/*.[ch] examples/*.c)
+C_FILES := $(shell find user -name "*.[ch]") $(wildcard bpf/*.[ch] vmlinux/*.h tests/*/*.[ch] examples/*.c)
 # Fixtures are inputs whose odd code is their purpose.
 TIDY_FILES := $(filter-out tests/fixtures/%,$(call native,$(filter %.c,$(C_FILES))))
 SHELL_FILES := $(shell grep -rlsIE --exclude='*.py' '^(.!.*[/ ](ba)?sh$$|. shellcheck shell=)' scripts packaging deploy .ci tests)

@@ -7,7 +7,7 @@ ifeq ($(ARCH),arm64)
 SYSCALL_HEADER_compat := /usr/arm-linux-gnueabihf/include/asm/unistd-eabi.h
 endif
 
-$(BUILD)/user/sources/syscall_table.o $(BUILD)/lint/user/sources/syscall_table.c.tidy: $(SYSCALL_TABLES)
+$(BUILD)/user/features/calls/syscall_table.o $(BUILD)/lint/user/features/calls/syscall_table.c.tidy: $(SYSCALL_TABLES)
 
 # The second pass resolves numbers that are defined by other macros.
 PREPROCESS_SYSCALLS = $(CC) -E -P -D__NR_SYSCALL_BASE=0 -imacros $(SYSCALL_HEADER_$*) -x c

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "archive/reader.h"
+#include "trace/reader.h"
 
 struct census {
     const struct trace *trace;

@@ -17,7 +17,7 @@ from tools import DEFAULT_HZ, OURS, OUTPUT, Run, figures
 IMITATED_CPUS = 16
 MODEL_CPUS = 256
 MEMORY_LIMIT_MIB = 64
-# As in capture/tracer.c.
+# As in record/tracer.c.
 RINGS_PER_CPU = 2
 RING_LEAST_MIB = 1
 ALL_RINGS_OF_A_CLASS_MIB = 128

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #include "journal/stack.h"
-#include "stacks/naming.h"
+#include "symbols/dwarf/naming.h"
 
 enum {
     CPUS = 64,

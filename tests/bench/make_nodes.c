@@ -6,7 +6,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "archive/sink.h"
+#include "trace/sink.h"
 #include "base/units.h"
 
 enum {

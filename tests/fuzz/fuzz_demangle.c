@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "fuzzer.h"
-#include "stacks/demangle.h"
+#include "symbols/elf/demangle.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

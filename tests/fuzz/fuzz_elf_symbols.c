@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "fuzzer.h"
-#include "stacks/symbols.h"
+#include "symbols/elf/symbols.h"
 
 static void check_symbol(void *context, const struct symbol *symbol)
 {

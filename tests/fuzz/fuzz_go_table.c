@@ -5,8 +5,8 @@
 
 #include "base/io.h"
 #include "fuzzer.h"
-#include "stacks/go_rules.h"
-#include "stacks/symbols.h"
+#include "symbols/elf/symbols.h"
+#include "symbols/unwind/go_rules.h"
 
 static void check_rule(struct go_table *table, uint64_t address)
 {

@@ -8,9 +8,9 @@
 #include <unistd.h>
 #include <zstd.h>
 
-#include "archive/convert.h"
 #include "base/io.h"
 #include "base/tree.h"
+#include "convert/convert.h"
 #include "fuzzer.h"
 #include "journal/block.h"
 

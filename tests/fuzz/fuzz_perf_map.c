@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "fuzzer.h"
-#include "stacks/symbols.h"
+#include "symbols/elf/symbols.h"
 
 static void add_and_find(void *table, const struct symbol *symbol)
 {

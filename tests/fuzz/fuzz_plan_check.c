@@ -4,10 +4,10 @@
 #include "fuzzer.h"
 #include "openmp_records.h"
 #include "plan_requests.h"
-#include "probes/dynamic_info.h"
-#include "probes/packing.h"
-#include "probes/plan_check.h"
-#include "stacks/registers.h"
+#include "record/probes/dynamic_info.h"
+#include "record/probes/plan_check.h"
+#include "sandbox/packing.h"
+#include "symbols/unwind/registers.h"
 
 enum {
     FILE_BYTES = 65536

@@ -5,12 +5,12 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
+#include "features/mpi/recognition.h"
 #include "fuzzer.h"
-#include "mpi/recognition.h"
 #include "plan_requests.h"
-#include "probes/dynamic_info.h"
-#include "probes/plan_check.h"
-#include "probes/planner.h"
+#include "record/probes/dynamic_info.h"
+#include "record/probes/plan_check.h"
+#include "record/probes/planner.h"
 #include "sandbox/sandbox.h"
 
 /* The linker puts this in the place of sandbox_run(), so that nested jobs run here, as inside a sandbox. */

@@ -5,7 +5,7 @@
 #include "base/io.h"
 #include "fuzzer.h"
 #include "sandbox/sandbox.h"
-#include "stacks/unwind.h"
+#include "symbols/unwinder.h"
 
 enum {
     PID = TID_LIMIT, /* nobody's */

@@ -1,8 +1,8 @@
 /* Each kind of request that the recorder makes of the planner. */
 #pragma once
 
-#include "probes/family.h"
-#include "probes/plan_packing.h"
+#include "record/probes/family.h"
+#include "record/probes/plan_packing.h"
 
 #define PATH_OF_INPUT "/nonexistent/input"
 

@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#include "stacks/symbols.h"
+#include "symbols/elf/symbols.h"
 
 #define FIXTURES BUILD_DIR "/fixtures/names/"
 

@@ -1,7 +1,7 @@
 /* Journals that a test writes in memory, and what conversion makes of them. */
 #pragma once
 
-#include "archive/convert.h"
+#include "convert/convert.h"
 
 enum {
     DRAFT_CPUS = 2,

@@ -1,6 +1,6 @@
 #include "symbol_tables.h"
 
-#include "stacks/symbols.h"
+#include "symbols/elf/symbols.h"
 
 int create_table(void **state)
 {

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "stacks/address_space.h"
+#include "symbols/address_space.h"
 
 enum {
     PAGES = 32,

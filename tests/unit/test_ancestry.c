@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "archive/ancestry.h"
+#include "convert/ancestry.h"
 
 enum {
     MOVES = 5000

@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "archive/catalog.h"
+#include "convert/catalog.h"
 
 /* Each letter is a frame, outermost first. */
 static uint32_t context_of(struct catalog *catalog, const char *path)

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "sysstat/cgroup_hierarchy.h"
+#include "features/sysstat/cgroup_hierarchy.h"
 
 #define UNIFIED "30 20 0:26 / /sys/fs/cgroup/unified rw shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
 #define CPUSET "31 20 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n"

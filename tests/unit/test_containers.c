@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "capture/containers.h"
+#include "record/containers.h"
 
 #define ID "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
 #define POD "kubepods-besteffort-pod1b2c3d4e_5f60_7182_93a4_b5c6d7e8f901.slice"

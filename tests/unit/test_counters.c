@@ -7,13 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/view.h"
 #include "base/tree.h"
 #include "base/units.h"
 #include "drafts.h"
-#include "journal/counters.h"
-#include "sources/counter_set.h"
-#include "sources/multiplexing.h"
+#include "features/counters/counter_set.h"
+#include "format/counters.h"
+#include "perf/multiplexing.h"
+#include "report/view.h"
 
 #define PMUS SOURCE_DIR "/tests/fixtures/hybrid_pmus"
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "binaries.h"
-#include "stacks/debug_file.h"
+#include "symbols/dwarf/debug_file.h"
 
 #define IN_SCRATCH(state, ...) \
     g_free(shell_output("cd '%s'; F='" FIXTURES "'; " __VA_ARGS__, (char *)*(state)))

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "binaries.h"
-#include "stacks/demangle.h"
 #include "symbol_tables.h"
+#include "symbols/elf/demangle.h"
 
 static void assert_shown(struct symbol_table *neighbours, const char *name, const char *expected)
 {

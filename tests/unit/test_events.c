@@ -8,8 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "sources/events.h"
-#include "sources/pmu.h"
+#include "perf/events.h"
+#include "perf/pmu.h"
 
 #define PMUS SOURCE_DIR "/tests/fixtures/pmus"
 

@@ -7,7 +7,7 @@
 #include <dwarf.h>
 #include <glib.h>
 
-#include "stacks/expression.h"
+#include "symbols/unwind/expression.h"
 
 #define OPERATION(name, operand)                              \
     {                                                         \

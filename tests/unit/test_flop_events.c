@@ -9,9 +9,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "sources/events.h"
-#include "sources/flop_events.h"
-#include "sources/vendor_events.h"
+#include "perf/events.h"
+#include "perf/flop_events.h"
+#include "perf/vendor_events.h"
 
 #define WITHOUT_AVX512 "3c7*1 4c7*2 18c7*4 20c7*8"
 #define WITH_AVX512 "3c7*1 4c7*2 18c7*4 60c7*8 80c7*16"

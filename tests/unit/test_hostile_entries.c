@@ -8,10 +8,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analysis/view.h"
 #include "base/tree.h"
 #include "drafts.h"
-#include "thinning/thinning.h"
+#include "journal/thinning/thinning.h"
+#include "report/view.h"
 
 enum {
     JOURNALS = 40,

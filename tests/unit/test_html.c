@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "html/call_tree.h"
+#include "tools/html/call_tree.h"
 
 enum {
     KEYS = 40,

@@ -7,9 +7,9 @@
 #include <cmocka.h>
 #include <stdlib.h>
 
+#include "base/node_list.h"
 #include "base/tree.h"
-#include "cluster/manifest.h"
-#include "cluster/node_list.h"
+#include "format/manifest.h"
 
 #define SLURM_STEP                                                                           \
     "SLURM_JOB_ID=47 SLURM_STEP_ID=2 SLURM_STEP_NUM_TASKS=7 SLURM_PROCID=5 SLURM_LOCALID=1 " \

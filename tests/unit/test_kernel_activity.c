@@ -5,12 +5,12 @@
 
 #include <cmocka.h>
 
-#include "analysis/view.h"
 #include "base/tree.h"
 #include "base/units.h"
 #include "drafts.h"
-#include "journal/block_io.h"
-#include "journal/cpu_activity.h"
+#include "format/block_io.h"
+#include "format/cpu_activity.h"
+#include "report/view.h"
 
 /* Microseconds since the start. */
 #define AT(time) (DRAFT_START + (time)*NS_PER_US)

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "stacks/kernel_addresses.h"
+#include "symbols/elf/kernel_addresses.h"
 
 enum {
     TRANSCRIPT_BYTES = 4096

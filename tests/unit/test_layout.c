@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "archive/layout.h"
+#include "convert/layout.h"
 #include "drafts.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include <cmocka.h>
 #include <string.h>
 
-#include "stacks/qualifiers.h"
-#include "stacks/symbol_namesakes.h"
+#include "symbols/elf/qualifiers.h"
+#include "symbols/elf/symbol_namesakes.h"
 
 static void assert_qualifiers(const struct namesake *all, size_t count, const char *expected)
 {

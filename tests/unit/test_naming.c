@@ -12,8 +12,8 @@
 
 #include "base/io.h"
 #include "binaries.h"
-#include "stacks/debug_access.h"
-#include "stacks/naming.h"
+#include "symbols/dwarf/debug_access.h"
+#include "symbols/dwarf/naming.h"
 
 #define PROGRAM_SOURCE SOURCE_DIR "/tests/fixtures/names/program.c"
 

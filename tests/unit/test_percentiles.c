@@ -6,8 +6,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/percentiles.h"
-#include "journal/calls.h"
+#include "format/calls.h"
+#include "report/percentiles.h"
 
 static struct duration_bounds bounds_of_bin(uint64_t bin)
 {

@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "stacks/place_list.h"
+#include "symbols/dwarf/place_list.h"
 
 static void print_places(void *text, size_t position, const struct place *places, size_t count)
 {

@@ -12,11 +12,11 @@
 #include "base/io.h"
 #include "mpi_records.h"
 #include "openmp_records.h"
-#include "probes/binary_access.h"
-#include "probes/dynamic_info.h"
-#include "probes/packing.h"
-#include "probes/plan_check.h"
-#include "stacks/registers.h"
+#include "record/probes/binary_access.h"
+#include "record/probes/dynamic_info.h"
+#include "record/probes/plan_check.h"
+#include "sandbox/packing.h"
+#include "symbols/unwind/registers.h"
 
 #define SEEDS BUILD_DIR "/fixtures/probes/seeds/"
 

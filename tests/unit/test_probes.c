@@ -5,9 +5,9 @@
 
 #include <cmocka.h>
 
-#include "probes/instruction.h"
-#include "probes/pattern.h"
-#include "probes/symbol_list.h"
+#include "record/probes/instruction.h"
+#include "record/probes/pattern.h"
+#include "record/probes/symbol_list.h"
 
 #define CODE(bytes) decode_one((const uint8_t *)(bytes), sizeof(bytes) - 1)
 #define START 0x1000

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #include <unistd.h>
 
-#include "stacks/processes.h"
+#include "symbols/processes.h"
 
 /* No process has these pids, so /proc adds nothing. */
 enum {

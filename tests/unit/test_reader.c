@@ -7,8 +7,8 @@
 #include <cmocka.h>
 #include <otf2/otf2.h>
 
-#include "archive/reader.h"
 #include "base/tree.h"
+#include "trace/reader.h"
 
 enum {
     RANKS = 3,

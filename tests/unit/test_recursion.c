@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "archive/recursion.h"
+#include "format/recursion.h"
 
 enum {
     SEED = 18,

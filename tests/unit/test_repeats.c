@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "archive/repeats.h"
+#include "features/calls/repeats.h"
 
 enum {
     ITERATIONS = 3000,

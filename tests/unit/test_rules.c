@@ -10,9 +10,9 @@
 #include <stdlib.h>
 
 #include "base/io.h"
-#include "stacks/elf_sections.h"
-#include "stacks/plain_rules.h"
-#include "stacks/unwind_table.h"
+#include "symbols/elf/elf_sections.h"
+#include "symbols/unwind/common_rules.h"
+#include "symbols/unwind/unwind_table.h"
 
 /* As gcc describes a realigned frame whose epilogue is not at the end. */
 extern const char in_epilogue[], after_epilogue[];

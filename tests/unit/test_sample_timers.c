@@ -6,7 +6,7 @@
 #include <cmocka.h>
 
 #include "base/units.h"
-#include "sources/sample_timers.h"
+#include "record/sample_timers.h"
 
 #define PERIOD (NS_PER_S / 997)
 #define ROUND (25 * NS_PER_MS)

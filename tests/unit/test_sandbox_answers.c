@@ -8,8 +8,8 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "stacks/rule_rows.h"
-#include "stacks/symbol_reader.h"
+#include "symbols/elf/symbol_reader.h"
+#include "symbols/unwind/rule_rows.h"
 
 enum {
     BASE = 0x401000,

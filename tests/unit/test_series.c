@@ -8,8 +8,8 @@
 #include "base/accumulator.h"
 #include "base/units.h"
 #include "drafts.h"
-#include "pollers/msr_names.h"
-#include "pollers/series_log.h"
+#include "features/metrics/msr_names.h"
+#include "record/polling/series_log.h"
 
 #define BITS_32 (UINT64_C(1) << 32)
 #define END (100 * NS_PER_S)

@@ -7,7 +7,7 @@
 #include <ftw.h>
 #include <stdio.h>
 
-#include "sysstat/tables.h"
+#include "features/sysstat/tables.h"
 
 #define FIXTURES SOURCE_DIR "/tests/fixtures/sysstat"
 

@@ -7,11 +7,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "analysis/interval_sums.h"
 #include "base/units.h"
+#include "features/sysstat/process_ledger.h"
+#include "features/sysstat/roster.h"
 #include "journal/reader.h"
-#include "sysstat/process_ledger.h"
-#include "sysstat/roster.h"
+#include "report/interval_sums.h"
 
 struct recording {
     int file;

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "output/formats.h"
+#include "report/output/formats.h"
 
 static const struct column columns[] = {
     {"name", COLUMN_TEXT},

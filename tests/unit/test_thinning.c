@@ -8,13 +8,13 @@
 #include <cmocka.h>
 
 #include "base/units.h"
-#include "journal/block_io.h"
-#include "journal/counters.h"
-#include "journal/cpu_activity.h"
-#include "journal/series.h"
+#include "format/block_io.h"
+#include "format/counters.h"
+#include "format/cpu_activity.h"
+#include "format/series.h"
+#include "format/tracepoints.h"
 #include "journal/stack.h"
-#include "journal/tracepoints.h"
-#include "thinning/thinning.h"
+#include "journal/thinning/thinning.h"
 
 #define START NS_PER_S
 #define STEP (10 * NS_PER_US)

@@ -4,7 +4,7 @@
 
 #include <cmocka.h>
 
-#include "top/functions.h"
+#include "tools/top/functions.h"
 
 /* The binary has no symbols, so each address is a function. */
 static void time_adds_up_among_many_functions(void **state G_GNUC_UNUSED)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/varint.h"
-#include "sources/tracepoint_format.h"
+#include "features/counters/tracepoint_format.h"
 
 static const char format[] = "name: shapes\nID: 77\nformat:\n"
                              "\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n"

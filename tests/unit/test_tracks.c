@@ -5,7 +5,7 @@
 #include <cmocka.h>
 #include <errno.h>
 
-#include "archive/tracks.h"
+#include "convert/tracks.h"
 
 enum {
     TRACKS = 7,

@@ -16,7 +16,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "stacks/unwind.h"
+#include "symbols/unwinder.h"
 
 enum {
     MOMENTS = 60,

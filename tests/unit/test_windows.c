@@ -8,7 +8,7 @@
 #include <glib.h>
 
 #include "base/units.h"
-#include "sources/windows.h"
+#include "record/windows.h"
 
 #define STACK UINT64_C(0x10000000)
 #define COPIED (64 * KIB)

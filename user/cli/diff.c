@@ -3,12 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "analysis/comparison.h"
 #include "base/hints.h"
 #include "base/message.h"
 #include "base/units.h"
 #include "cli/scope_options.h"
 #include "cli/table_options.h"
+#include "tools/diff/comparison.h"
 
 enum {
     EXIT_GREW = 3,

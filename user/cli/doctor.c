@@ -6,9 +6,9 @@
 
 #include "base/message.h"
 #include "base/text.h"
-#include "capture/findings.h"
-#include "capture/preflight.h"
-#include "capture/survey.h"
+#include "record/findings.h"
+#include "record/preflight.h"
+#include "tools/doctor/capabilities.h"
 
 static const char *const verdict_words[] = {
     [VERDICT_OK] = "ok",

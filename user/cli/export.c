@@ -6,8 +6,8 @@
 #include "base/message.h"
 #include "base/units.h"
 #include "cli/scope_options.h"
-#include "export/export.h"
-#include "output/destination.h"
+#include "report/output/destination.h"
+#include "tools/export/export.h"
 
 enum {
     OPTION_FORMAT = OPTION_LONG_ONLY,

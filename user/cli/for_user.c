@@ -1,7 +1,7 @@
 #include "cli/for_user.h"
 
 #include "base/message.h"
-#include "sources/polled.h"
+#include "record/polling/polled.h"
 
 #define SEE_MANUAL "Leave it out; cluster.md in the manual lists what is permitted."
 

@@ -6,7 +6,7 @@
 
 #include "base/hints.h"
 #include "base/message.h"
-#include "capture/privileges.h"
+#include "base/privileges.h"
 #include "cli/command.h"
 #include "cli/diff.h"
 #include "cli/doctor.h"
@@ -16,7 +16,7 @@
 #include "cli/recover.h"
 #include "cli/report.h"
 #include "cli/top.h"
-#include "plugins/host.h"
+#include "features/metrics/plugin_host.h"
 
 const struct command *const commands[] = {&record_command,  &report_command, &export_command,
                                           &diff_command,    &merge_command,  &top_command,

@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "base/message.h"
-#include "capture/folder.h"
-#include "capture/output_name.h"
-#include "merge/teamwork.h"
-#include "output/destination.h"
+#include "record/output/folder.h"
+#include "record/output/output_name.h"
+#include "report/output/destination.h"
+#include "tools/merge/teamwork.h"
 
 enum {
     OPTION_LOCAL = OPTION_LONG_ONLY,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sources/config.h"
+#include "record/config.h"
 
 /* Where each group's ids begin, for the options that have no letter. */
 enum {

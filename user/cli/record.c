@@ -7,13 +7,13 @@
 #include "base/message.h"
 #include "base/secrets.h"
 #include "base/text.h"
-#include "capture/preflight.h"
 #include "cli/experiments.h"
 #include "cli/for_user.h"
 #include "cli/option_groups.h"
 #include "cli/spelling.h"
-#include "cluster/rank.h"
-#include "sources/syscall_table.h"
+#include "features/calls/syscall_table.h"
+#include "record/cluster/rank.h"
+#include "record/preflight.h"
 
 enum {
     CLOCK_PERIOD_LEAST_NS = 10000

@@ -6,11 +6,11 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "capture/containers.h"
 #include "cli/for_user.h"
 #include "cli/generate.h"
 #include "cli/option_groups.h"
-#include "output/destination.h"
+#include "record/containers.h"
+#include "report/output/destination.h"
 
 #define STACK_BYTES_DEFAULT (64 * KIB)
 

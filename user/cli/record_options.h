@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "sources/config.h"
+#include "record/config.h"
 
 #define DEFAULT_EVENT "cpu-clock"
 

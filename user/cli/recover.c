@@ -8,10 +8,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "archive/finish.h"
 #include "base/io.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "convert/finish.h"
 
 enum {
     OPTION_DESCRIPTOR = OPTION_LONG_ONLY,

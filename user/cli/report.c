@@ -8,8 +8,8 @@
 #include "cli/experiments.h"
 #include "cli/scope_options.h"
 #include "cli/table_options.h"
-#include "html/html.h"
-#include "output/destination.h"
+#include "report/output/destination.h"
+#include "tools/html/html.h"
 
 enum {
     OPTION_VIEW = OPTION_AFTER_TABLE,

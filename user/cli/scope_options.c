@@ -1,9 +1,9 @@
 #include "cli/scope_options.h"
 
-#include "archive/live.h"
 #include "base/hints.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "convert/live.h"
 
 bool scope_take_option(struct scope *scope, int option, const char *value, GError **error)
 {

@@ -1,8 +1,8 @@
 /* The options that narrow an archive to a time and to some threads, which `report` and `diff` share. */
 #pragma once
 
-#include "analysis/view.h"
 #include "cli/command.h"
+#include "report/view.h"
 
 /* An option's id is that of its group plus one of these. */
 enum {

@@ -6,8 +6,8 @@
 #include "base/message.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "output/destination.h"
-#include "output/table_order.h"
+#include "report/output/destination.h"
+#include "report/output/table_order.h"
 
 static bool parse_format(const char *text, const char *also, const struct table_format **format,
                          GError **error)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "output/formats.h"
+#include "report/output/formats.h"
 
 enum {
     OPTION_FORMAT = OPTION_LONG_ONLY,

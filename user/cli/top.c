@@ -3,7 +3,7 @@
 #include "base/message.h"
 #include "base/units.h"
 #include "cli/record.h"
-#include "top/monitor.h"
+#include "tools/top/monitor.h"
 
 #define INTERVAL_LEAST (50 * NS_PER_MS)
 #define INTERVAL_MOST (60 * NS_PER_S)

@@ -7,7 +7,7 @@
 #include <glib.h>
 
 #include "base/varint.h"
-#include "journal/entries.h"
+#include "format/entries.h"
 
 enum {
     TEXT_MAX_BYTES = 16 * 1024,

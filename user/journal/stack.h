@@ -7,8 +7,8 @@
 #include <glib.h>
 
 #include "base/varint.h"
+#include "format/stack.h"
 #include "journal/writer.h"
-#include "stacks/stack.h"
 
 enum {
     STACK_FIELDS_MAX = 1 + 2 * STACK_DEPTH_MAX

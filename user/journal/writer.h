@@ -4,7 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-#include "journal/entries.h"
+#include "format/entries.h"
 #include "journal/store.h"
 
 struct journal;

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "capture/privileges.h"
+#include "base/privileges.h"
 #include "sandbox_names.h"
 
 #ifdef __aarch64__

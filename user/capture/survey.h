@@ -1,7 +1,0 @@
-/* What a recording on this machine would contain and what it would lack, beyond being possible at all. */
-#pragma once
-
-#include <glib.h>
-
-/* Adds to `findings` (capture/findings.h). */
-void survey_machine(GArray *findings);

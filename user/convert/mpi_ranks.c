@@ -1,0 +1,130 @@
+#include "convert/mpi_ranks.h"
+
+#include "mpi_records.h"
+
+/* Each costs two files in the archive. */
+enum {
+    SEATS_MAX = 1 << 17
+};
+
+static void clear_comm(void *comm)
+{
+    g_clear_pointer(&((struct mpi_comm *)comm)->members, g_hash_table_unref);
+}
+
+void mpi_ranks_init(struct mpi_ranks *ranks)
+{
+    *ranks = (struct mpi_ranks){.jobs = g_array_new(FALSE, FALSE, sizeof(struct mpi_job)),
+                                .seats = g_array_new(FALSE, FALSE, sizeof(struct mpi_seat)),
+                                .comms = g_array_new(FALSE, FALSE, sizeof(struct mpi_comm))};
+    g_array_set_clear_func(ranks->comms, clear_comm);
+}
+
+void mpi_ranks_clear(struct mpi_ranks *ranks)
+{
+    g_array_unref(ranks->jobs);
+    g_array_unref(ranks->seats);
+    g_array_unref(ranks->comms);
+    pair_map_clear(&ranks->comm_index);
+    pair_map_clear(&ranks->last_jobs);
+}
+
+/* MPI_COMM_SELF is one for all jobs. */
+static uint32_t owner_of(uint32_t job, uint64_t identity)
+{
+    return identity == COMM_SELF ? 0 : job;
+}
+
+uint32_t mpi_ranks_find_comm(const struct mpi_ranks *ranks, uint32_t job, uint64_t identity)
+{
+    return pair_map_find(&ranks->comm_index, identity, owner_of(job, identity)) - 1;
+}
+
+static uint32_t claim_comm(struct mpi_ranks *ranks, struct mpi_comm comm)
+{
+    uint32_t *slot = pair_map_claim(&ranks->comm_index, comm.identity, owner_of(comm.job, comm.identity));
+    if (!*slot)
+        *slot = g_array_append_val(ranks->comms, comm)->len;
+    return *slot - 1;
+}
+
+static uint32_t add_job(struct mpi_ranks *ranks, struct mpi_job job)
+{
+    uint32_t number = ranks->jobs->len;
+    job.first_seat = ranks->seats->len;
+    g_array_append_val(ranks->jobs, job);
+    for (uint32_t rank = 0; rank < job.size; rank++)
+        g_array_append_val(ranks->seats, ((struct mpi_seat){NULL, number, rank, false}));
+    claim_comm(ranks, (struct mpi_comm){COMM_WORLD, number, job.size, MAKER_NONE, NO_REFERENCE, NULL});
+    return number;
+}
+
+uint32_t mpi_ranks_seat(struct mpi_ranks *ranks, struct timeline_process *process, struct mpi_job job,
+                        uint32_t rank)
+{
+    if (rank >= job.size)
+        return NO_REFERENCE;
+    uint64_t origin = (uint64_t)job.name << 32 | job.launcher;
+    uint32_t number = pair_map_find(&ranks->last_jobs, origin, job.size) - 1;
+    if (number == NO_REFERENCE || mpi_seat_at(ranks, mpi_job_at(ranks, number)->first_seat + rank)->process) {
+        if (job.size > SEATS_MAX - ranks->seats->len)
+            return NO_REFERENCE;
+        number = add_job(ranks, job);
+        *pair_map_claim(&ranks->last_jobs, origin, job.size) = number + 1;
+    }
+    uint32_t seat = mpi_job_at(ranks, number)->first_seat + rank;
+    mpi_seat_at(ranks, seat)->process = process;
+    return seat;
+}
+
+static uint32_t joined_member(const struct mpi_comm *comm, uint32_t rank)
+{
+    return GPOINTER_TO_UINT(comm->members ? g_hash_table_lookup(comm->members, GUINT_TO_POINTER(rank))
+                                          : NULL) -
+           1;
+}
+
+uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t seat, struct mpi_comm comm, uint32_t rank)
+{
+    comm.job = mpi_seat_at(ranks, seat)->job;
+    if (comm.identity == COMM_UNKNOWN || rank >= comm.size || comm.size > mpi_job_at(ranks, comm.job)->size ||
+        (comm.identity == COMM_SELF && comm.size != 1))
+        return NO_REFERENCE;
+    uint32_t number = claim_comm(ranks, comm);
+    struct mpi_comm *known = mpi_comm_at(ranks, number);
+    if (known->size != comm.size)
+        return NO_REFERENCE;
+    if (comm.identity < COMM_FIRST_MADE)
+        return number;
+    if (joined_member(known, rank) == NO_REFERENCE) {
+        if (!known->members)
+            known->members = g_hash_table_new(NULL, NULL);
+        g_hash_table_insert(known->members, GUINT_TO_POINTER(rank), GUINT_TO_POINTER(seat + 1));
+    }
+    return joined_member(known, rank) == seat ? number : NO_REFERENCE;
+}
+
+/* A duplicate has its parent's members, so those on other nodes can be known too. */
+uint32_t mpi_ranks_member(const struct mpi_ranks *ranks, uint32_t number, uint32_t rank)
+{
+    for (const struct mpi_comm *comm = mpi_comm_at(ranks, number); rank < comm->size;
+         comm = mpi_comm_at(ranks, comm->parent)) {
+        if (comm->identity == COMM_WORLD)
+            return mpi_job_at(ranks, comm->job)->first_seat + rank;
+        uint32_t seat = joined_member(comm, rank);
+        if (seat != NO_REFERENCE || comm->maker != MAKER_DUP || comm->parent == NO_REFERENCE)
+            return seat;
+    }
+    return NO_REFERENCE;
+}
+
+bool mpi_ranks_have_unknown_member(const struct mpi_ranks *ranks)
+{
+    for (uint32_t number = 0; number < ranks->comms->len; number++) {
+        const struct mpi_comm *comm = mpi_comm_at(ranks, number);
+        for (uint32_t rank = 0; comm->identity >= COMM_FIRST_MADE && rank < comm->size; rank++)
+            if (mpi_ranks_member(ranks, number, rank) == NO_REFERENCE)
+                return true;
+    }
+    return false;
+}

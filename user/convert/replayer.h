@@ -1,0 +1,48 @@
+/* The conversion of one source: from its entries to events on tracks. Journals may be damaged or hostile. */
+#pragma once
+
+#include "convert/timeline.h"
+
+/* `create`, `destroy` and `read` are required. */
+struct replayer {
+    enum entry_kind first_kind;
+    enum entry_kind last_kind;
+
+    /* At the first of its entries. Returns the state that the others get. */
+    void *(*create)(struct timeline *timeline);
+    void (*destroy)(void *state);
+    /* Between the session's entries and the rest, for one that must look ahead. */
+    void (*preview)(void *state, struct journal_reader *reader);
+    /* First those of the session's stream, perhaps repeated; then the rest in time order, at `timeline->now`.
+     */
+    void (*read)(void *state, const struct journal_entry *entry);
+
+    /* Just after the one event and just before the other. `begin` is the call's, as the kernel had it. */
+    void (*enter_mpi_call)(void *state, struct timeline_thread *thread, uint64_t begin, uint64_t time);
+    void (*leave_mpi_call)(void *state, struct timeline_thread *thread, uint64_t begin, const char *name);
+
+    /* While its track is still open. */
+    void (*end_thread)(void *state, struct timeline_thread *thread);
+    /* At the session's end: after the last thread has ended, and before the CPUs' and places' tracks close.
+     */
+    void (*close)(void *state);
+    /* Appends lines to the summary, each after a line break. */
+    void (*summarize)(void *state, GString *text);
+};
+
+extern const struct replayer calls_replayer, block_replayer, cpu_activity_replayer, counters_replayer,
+    tracepoints_replayer, series_replayer, overhead_replayer, thinned_replayer, mpi_replayer;
+
+struct active_replayer {
+    const struct replayer *replayer;
+    void *state;
+};
+
+#define FOR_REPLAYERS_WITH(hook, active, timeline)                                              \
+    for (const struct active_replayer *(active) = (timeline)->replayers;                        \
+         (active) && (active) < (timeline)->replayers + (timeline)->replayer_count; (active)++) \
+        if ((active)->replayer->hook)
+
+/* Hands the entry to the replayer of its kind, if there is one. */
+void replayers_read(struct timeline *timeline, const struct journal_entry *entry);
+void replayers_clear(struct timeline *timeline);

@@ -1,0 +1,154 @@
+#include "convert/summary.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/hints.h"
+#include "base/message.h"
+#include "convert/replayer.h"
+
+enum {
+    TOP_FUNCTIONS = 5,
+    NAME_COLUMNS = 70
+};
+
+static const char *const truncation_reasons[STACK_OUTCOMES] = {
+    [STACK_BEYOND_SNAPSHOT] = "larger than the copy",
+    [STACK_NO_RULE] = "in code without unwind data",
+    [STACK_NO_FILE] = "in a file that could not be read",
+    [STACK_NO_MAPPING] = "at an address outside any known code",
+    [STACK_BAD_RULE] = "at an unwind rule that could not be followed",
+    [STACK_TOO_DEEP] = "past the depth limit",
+    [STACK_32_BIT] = "in a 32-bit process",
+    [STACK_NO_FRAME_POINTER] = "in code without frame pointers",
+    [STACK_IN_TRUNCATED_CALL] = "inside a call whose own stack is truncated or was not taken",
+};
+
+static const char *const losses[GAP_CAUSES] = {
+    [GAP_SCHED_RING] = "scheduling records: a ring was full.",
+    [GAP_SAMPLE_RING] = "samples: a ring was full.",
+    [GAP_TASK_RING] =
+        "records of threads starting and ending: the recorder was stopped or starved for seconds.",
+    [GAP_MAPPING_RING] = "reports of mappings and threads, which other jobs also cause: a ring was full.",
+    [GAP_RECURSION] = "records: the kernel skipped a BPF program that had interrupted itself.",
+    [GAP_CALL_RING] = "records of calls: a ring was full.",
+    [GAP_CALL_UNPAIRED] =
+        "calls: their totals found a ring full, there were too many threads, or a probe interrupted another.",
+    [GAP_BLOCK_RING] = "records of block I/O: a ring was full.",
+    [GAP_IRQ_RING] = "records of interrupts: a ring was full.",
+    [GAP_IDLE_RING] = "records of idle states: a ring was full.",
+    [GAP_COUNTER_RING] = "readings of counters: a ring was full.",
+    [GAP_TRACEPOINT_RING] = "hits of tracepoints: a ring was full.",
+    [GAP_PROCESS_RING] = "statistics of processes: a ring was full.",
+};
+
+static const char *hint_for_loss(int cause)
+{
+    if (cause == GAP_SAMPLE_RING)
+        return HINT(" ", "raise -m", "lower -F",
+                    hint_applies("lower -F") ? "use --call-graph=fp" : "raise -c");
+    if (cause == GAP_CALL_RING)
+        return HINT(" ", "raise -m", "use --min-duration", "use --no-call-stacks");
+    return g_str_has_suffix(losses[cause], "a ring was full.") ? HINT(" ", "raise -m") : "";
+}
+
+static void append_stacks(GString *text, const uint64_t *outcomes)
+{
+    uint64_t truncated = 0;
+    for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
+        truncated += stack_is_truncated(outcome) ? outcomes[outcome] : 0;
+    uint64_t user = outcomes[STACK_COMPLETE] + truncated;
+    if (user == 0)
+        return;
+    /* Rounded down, so that 100% means all. */
+    g_string_append_printf(text, "\ncomplete stacks: %.1f%% of %" PRIu64 " user stacks",
+                           floor(1000.0 * (double)outcomes[STACK_COMPLETE] / (double)user) / 10, user);
+    for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
+        if (stack_is_truncated(outcome) && outcomes[outcome])
+            g_string_append_printf(text, "\n  %" PRIu64 " truncated %s%s", outcomes[outcome],
+                                   truncation_reasons[outcome],
+                                   outcome == STACK_BEYOND_SNAPSHOT && hint_applies("raise --stack-size")
+                                       ? " (raise --stack-size)"
+                                       : "");
+}
+
+static void append_top_functions(GString *text, const struct timeline *timeline, uint64_t samples)
+{
+    const struct catalog *catalog = timeline->catalog;
+    guint count = catalog->regions->len;
+    if (samples == 0)
+        return;
+    uint64_t *left = g_new0(uint64_t, count);
+    const struct stack_tree *stacks = &timeline->stacks;
+    for (guint node = 0; node < stacks->nodes->len; node++)
+        if (stacks->contexts[node] != NO_REFERENCE)
+            left[catalog_site_at(catalog, catalog_context_at(catalog, stacks->contexts[node])->site)
+                     ->region] += stack_tree_node(stacks, node)->samples;
+    g_string_append(text, "\ntop functions:");
+    for (int rank = 0; rank < TOP_FUNCTIONS; rank++) {
+        guint best = 0;
+        for (guint region = 1; region < count; region++)
+            best = left[region] > left[best] ? region : best;
+        if (left[best] == 0)
+            break;
+        const struct catalog_region *region = catalog_region_at(timeline->catalog, best);
+        const char *name = timeline->catalog->strings->pdata[region->name];
+        g_autofree char *shown = g_utf8_substring(name, 0, MIN(g_utf8_strlen(name, -1), NAME_COLUMNS));
+        g_autofree char *binary = g_path_get_basename(timeline->catalog->strings->pdata[region->group]);
+        g_string_append_printf(text, "\n  %5.1f%%  %s%s  in %s", 100.0 * (double)left[best] / (double)samples,
+                               shown, g_str_equal(shown, name) ? "" : "...", binary);
+        left[best] = 0;
+    }
+    g_free(left);
+}
+
+static void warn_of_gaps(const struct session *session)
+{
+    for (int cause = 0; cause < GAP_CAUSES; cause++)
+        if (session->lost[cause] && losses[cause])
+            message_warning("lost %" PRIu64 " %s%s", session->lost[cause], losses[cause],
+                            hint_for_loss(cause));
+    if (session->mappings_lost)
+        message_warning("user frames are [unknown] from each loss of mappings until /proc was read again.");
+    if (session->orphans)
+        message_warning("lost %" PRIu64 " records, whose threads or definitions are missing.",
+                        session->orphans);
+    if (session->lost[GAP_THROTTLED])
+        message_warning("the kernel throttled sampling %" PRIu64 " times, so samples undercount.%s",
+                        session->lost[GAP_THROTTLED], HINT(" ", "lower -F", "raise -c"));
+    if (session->damaged_bytes)
+        message_warning("the archive is partial: %" PRIu64
+                        " bytes of the journal are damaged and were skipped. The journal is kept.",
+                        session->damaged_bytes);
+    for (guint i = 0; i < session->notices->len; i++)
+        message_warning("%s", (const char *)session->notices->pdata[i]);
+    if (!session->finished)
+        message_warning("the recording was cut short, and its last moments may be partial.");
+}
+
+void summary_print(const struct timeline *timeline, const char *quoted_path, uint64_t archive_bytes)
+{
+    const struct session *session = timeline->session;
+    uint64_t samples = 0;
+    for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
+        samples += timeline->outcomes[outcome];
+    guint processes = timeline->processes->len;
+    bool has_stand_ins = false;
+    for (guint i = 0; i < processes; i++)
+        has_stand_ins |= ((const struct timeline_process *)timeline->processes->pdata[i])->pid == 0;
+    g_autofree char *size = g_format_size_full(archive_bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autoptr(GString) text = g_string_new(NULL);
+    g_string_printf(text,
+                    "recorded %.3f s of %s%u process%s: %" PRIu64 " samples, %" PRIu64 " lost records, %s",
+                    (double)(session->end - session->start) / 1e9, has_stand_ins ? "at least " : "",
+                    processes, processes == 1 ? "" : "es", samples, session_lost_records(session), size);
+    append_stacks(text, timeline->outcomes);
+    append_top_functions(text, timeline, samples);
+    FOR_REPLAYERS_WITH (summarize, active, timeline)
+        active->replayer->summarize(active->state, text);
+    g_string_append_printf(text, "\nnext: " PROGRAM_NAME " report %s%s%s", quoted_path[0] == '-' ? "./" : "",
+                           quoted_path, samples ? "" : " --view processes");
+    message_status_clear();
+    warn_of_gaps(session);
+    message_notice("%s", text->str);
+}

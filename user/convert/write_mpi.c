@@ -1,0 +1,130 @@
+/* MPI's records and definitions. */
+#include <inttypes.h>
+
+#include "convert/write.h"
+#include "features/mpi/functions.h"
+#include "format/mpi_names.h"
+
+static OTF2_CommRef comm_reference(uint32_t comm)
+{
+    return comm == NO_REFERENCE ? OTF2_UNDEFINED_COMM : FIRST_MPI_COMM + comm;
+}
+
+static void write_receive(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint64_t time,
+                          const struct track_event *event, const OTF2_MetricValue *operands,
+                          const struct mpi_envelopes *envelopes)
+{
+    struct mpi_envelope envelope = {operands[0].unsigned_int, operands[1].unsigned_int,
+                                    operands[2].unsigned_int};
+    enum mpi_outcome outcome = mpi_envelopes_find(envelopes, operands[3].unsigned_int, &envelope);
+    if (outcome == RECEIVE_AS_POSTED)
+        OTF2_AttributeList_AddUint32(attributes, envelopes->as_posted, true);
+    OTF2_CommRef comm = comm_reference(event->subject);
+    if (outcome == RECEIVE_CANCELLED)
+        OTF2_EvtWriter_MpiRequestCancelled(writer, NULL, time, event->detail);
+    else if (event->detail)
+        OTF2_EvtWriter_MpiIrecv(writer, attributes, time, envelope.peer, comm, envelope.tag, envelope.bytes,
+                                event->detail);
+    else
+        OTF2_EvtWriter_MpiRecv(writer, attributes, time, envelope.peer, comm, envelope.tag, envelope.bytes);
+}
+
+void write_mpi_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint64_t time,
+                     const struct track_event *event, const OTF2_MetricValue *operands,
+                     const struct mpi_envelopes *envelopes)
+{
+    OTF2_CommRef comm = comm_reference(event->subject);
+    uint64_t request = event->detail;
+    uint64_t peer = operands[0].unsigned_int;
+    uint64_t label = operands[1].unsigned_int;
+    uint64_t bytes = operands[2].unsigned_int;
+    switch (event->kind) {
+    case TRACK_MPI_SENDING:
+        if (request)
+            OTF2_EvtWriter_MpiIsend(writer, NULL, time, peer, comm, label, bytes, request);
+        else
+            OTF2_EvtWriter_MpiSend(writer, NULL, time, peer, comm, label, bytes);
+        break;
+    case TRACK_MPI_RECEIVING:
+        OTF2_EvtWriter_MpiIrecvRequest(writer, NULL, time, request);
+        break;
+    case TRACK_MPI_COLLECTING:
+        if (request)
+            OTF2_EvtWriter_NonBlockingCollectiveRequest(writer, NULL, time, request);
+        else
+            OTF2_EvtWriter_MpiCollectiveBegin(writer, NULL, time);
+        break;
+    case TRACK_MPI_SENT:
+        OTF2_EvtWriter_MpiIsendComplete(writer, NULL, time, request);
+        break;
+    case TRACK_MPI_RECEIVED:
+        write_receive(writer, attributes, time, event, operands, envelopes);
+        break;
+    case TRACK_MPI_COLLECTED:
+        if (request)
+            OTF2_EvtWriter_NonBlockingCollectiveComplete(writer, NULL, time, label, comm, peer, bytes,
+                                                         operands[3].unsigned_int, request);
+        else
+            OTF2_EvtWriter_MpiCollectiveEnd(writer, NULL, time, label, comm, peer, bytes,
+                                            operands[3].unsigned_int);
+        break;
+    default:
+        OTF2_EvtWriter_MpiRequestCancelled(writer, NULL, time, request);
+    }
+}
+
+static void write_property(struct definitions_writer *out, uint32_t group, const char *name, uint32_t value)
+{
+    OTF2_GlobalDefWriter_WriteLocationGroupProperty(out->writer, group, write_string(out, name),
+                                                    OTF2_TYPE_UINT32, (OTF2_AttributeValue){.uint32 = value});
+}
+
+static void write_seats(struct definitions_writer *out, const struct mpi_ranks *ranks,
+                        const struct layout *layout)
+{
+    const uint64_t *locations = (const void *)layout->seat_locations->data;
+    for (uint32_t seat = 0; seat < layout->seat_locations->len; seat++) {
+        uint32_t group = g_array_index(layout->locations, struct layout_location, locations[seat]).group;
+        if (seat < ranks->seats->len) {
+            write_property(out, group, RANK_PROPERTY, mpi_seat_at(ranks, seat)->rank);
+            write_property(out, group, MPI_JOB_PROPERTY, mpi_seat_at(ranks, seat)->job);
+        }
+        if (g_array_index(layout->groups, struct layout_group, group).is_placeholder)
+            write_property(out, group, PLACEHOLDER_PROPERTY, true);
+    }
+    OTF2_GlobalDefWriter_WriteGroup(out->writer, out->groups_written++, write_string(out, "ranks"),
+                                    OTF2_GROUP_TYPE_COMM_LOCATIONS, OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE,
+                                    layout->seat_locations->len, locations);
+}
+
+static void write_comm(struct definitions_writer *out, const struct mpi_ranks *ranks, uint32_t number)
+{
+    const struct mpi_comm *comm = mpi_comm_at(ranks, number);
+    bool is_self = comm->identity == COMM_SELF;
+    bool is_world = comm->identity == COMM_WORLD;
+    g_autofree char *made = g_strdup_printf("%s %016" PRIx64, mpi_maker_name(comm->maker), comm->identity);
+    uint32_t name = write_string(out, is_self ? "MPI_COMM_SELF" : is_world ? "MPI_COMM_WORLD" : made);
+    uint32_t size = is_self ? 0 : comm->size;
+    uint64_t *seats = g_new(uint64_t, size + 1);
+    for (uint32_t rank = 0; rank < size; rank++)
+        seats[rank] = MIN(mpi_ranks_member(ranks, number, rank), ranks->seats->len);
+    OTF2_GlobalDefWriter_WriteGroup(out->writer, out->groups_written,
+                                    is_world ? mpi_job_at(ranks, comm->job)->name : name,
+                                    is_self ? OTF2_GROUP_TYPE_COMM_SELF : OTF2_GROUP_TYPE_COMM_GROUP,
+                                    OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE, size, seats);
+    g_free(seats);
+    OTF2_GlobalDefWriter_WriteComm(out->writer, comm_reference(number), name, out->groups_written++,
+                                   comm_reference(comm->parent), OTF2_COMM_FLAG_NONE);
+}
+
+void write_mpi_definitions(struct definitions_writer *out, const struct mpi_ranks *ranks,
+                           const struct layout *layout)
+{
+    if (ranks->seats->len == 0)
+        return;
+    OTF2_GlobalDefWriter_WriteParadigm(out->writer, OTF2_PARADIGM_MPI, write_string(out, "MPI"),
+                                       OTF2_PARADIGM_CLASS_PROCESS);
+    write_seats(out, ranks, layout);
+    for (uint32_t comm = 0; comm < ranks->comms->len; comm++)
+        write_comm(out, ranks, comm);
+}

@@ -1,0 +1,260 @@
+/* The view `io`: what was read from and written to each file, by the calls that were kept and those that were
+ * not. */
+#include <inttypes.h>
+
+#include "base/hints.h"
+#include "base/units.h"
+#include "report/filtered.h"
+#include "report/rows.h"
+
+static const char *const groupings[] = {"file", "process", NULL};
+
+enum {
+    FILE_NAME,
+    READ_BYTES,
+    WRITE_BYTES,
+    READS,
+    WRITES,
+    OPENS,
+    SEEKS,
+    SYNCS,
+    READ_S,
+    WRITE_S,
+    SYNC_S,
+    PROCESS,
+    COLUMN_COUNT,
+};
+
+static const struct column columns[COLUMN_COUNT] = {
+    [FILE_NAME] = {"file", COLUMN_TEXT},
+    [READ_BYTES] = {"read_bytes", COLUMN_INTEGER},
+    [WRITE_BYTES] = {"write_bytes", COLUMN_INTEGER},
+    [READS] = {"reads", COLUMN_INTEGER},
+    [WRITES] = {"writes", COLUMN_INTEGER},
+    [OPENS] = {"opens", COLUMN_INTEGER},
+    [SEEKS] = {"seeks", COLUMN_INTEGER},
+    [SYNCS] = {"syncs", COLUMN_INTEGER},
+    [READ_S] = {"read_s", COLUMN_SECONDS},
+    [WRITE_S] = {"write_s", COLUMN_SECONDS},
+    [SYNC_S] = {"sync_s", COLUMN_SECONDS},
+    [PROCESS] = {"process", COLUMN_TEXT},
+};
+
+struct traffic {
+    uint64_t count;
+    uint64_t bytes;
+    uint64_t time_ns;
+};
+
+struct row {
+    const char *file;
+    const char *process;
+    struct traffic by_operation[TRACE_IO_FLUSH + 1];
+    uint64_t opens;
+    uint64_t seeks;
+};
+
+struct operation {
+    struct trace_io begun;
+    uint64_t time;
+};
+
+struct census {
+    const struct reader *reader;
+    uint32_t continues;
+    struct time_range range;
+    bool by_process;
+    struct filtered_reader filtered;
+    struct rows rows;
+    char *process;
+    uint32_t process_number;
+    GStringChunk *names;
+    GArray *in_flight;
+    GPtrArray *cancelled; /* the traffic that the current call's cancelled operations were counted in */
+    GArray *entered_at;   /* of the open regions */
+};
+
+/* The reader has each path once, so its address identifies it. */
+static struct row *row_of(struct census *census, const struct trace_handle *handle)
+{
+    struct row *row = rows_find(&census->rows, (uintptr_t)handle->file, census->process_number);
+    row->file = handle->file;
+    row->process = census->process;
+    return row;
+}
+
+static void add_traffic(struct traffic *sum, struct traffic part)
+{
+    sum->count += part.count;
+    sum->bytes += part.bytes;
+    sum->time_ns += part.time_ns;
+}
+
+static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+{
+    struct census *census = self;
+    g_array_set_size(census->in_flight, 0);
+    g_array_set_size(census->entered_at, 0);
+    if (!census->by_process)
+        return;
+    g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", thread->process_comm, thread->pid);
+    census->process = g_string_chunk_insert_const(census->names, name);
+    census->process_number = (uint32_t)thread->process;
+}
+
+static void end_operation(struct census *census, uint64_t time, const struct trace_io *end)
+{
+    for (guint i = census->in_flight->len; i-- > 0;) {
+        struct operation operation = g_array_index(census->in_flight, struct operation, i);
+        if (operation.begun.matching != end->matching || operation.begun.handle != end->handle)
+            continue;
+        g_array_remove_index_fast(census->in_flight, i);
+        /* Bytes belong to the moment of completion, so that adjoining ranges add up. */
+        bool ends_here = time_range_contains(census->range, time);
+        if (!time_range_touches(census->range, operation.time, time))
+            return;
+        struct traffic *sum = &row_of(census, end->handle)->by_operation[operation.begun.operation];
+        add_traffic(sum, (struct traffic){ends_here, ends_here ? end->bytes : 0,
+                                          time_range_overlap(census->range, operation.time, time)});
+        if (ends_here && end->kind == TRACE_IO_CANCELLED)
+            g_ptr_array_add(census->cancelled, sum);
+        return;
+    }
+}
+
+static void on_enter(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_context *context)
+{
+    g_array_append_val(((struct census *)self)->entered_at, time);
+}
+
+static void on_leave(void *self, G_GNUC_UNUSED uint64_t time,
+                     G_GNUC_UNUSED const struct trace_context *context)
+{
+    struct census *census = self;
+    census->entered_at->len -= census->entered_at->len > 0;
+    /* An operation that spans a rotation counts where it ends. */
+    for (guint i = 0; i < census->cancelled->len; i++)
+        ((struct traffic *)census->cancelled->pdata[i])->count -=
+            reader_number(census->reader, census->continues, 0) > 0;
+    g_ptr_array_set_size(census->cancelled, 0);
+}
+
+/* For a call that began before the recording, the file is known only at its end. */
+static uint64_t start_of_call(const struct census *census, uint64_t time)
+{
+    GArray *entered_at = census->entered_at;
+    return entered_at->len ? g_array_index(entered_at, uint64_t, entered_at->len - 1) : time;
+}
+
+static void on_io(void *self, uint64_t time, const struct trace_io *io)
+{
+    struct census *census = self;
+    if (!io->handle->is_posix)
+        return;
+    if (io->kind == TRACE_IO_BEGIN)
+        g_array_append_val(census->in_flight, ((struct operation){*io, start_of_call(census, time)}));
+    else if (io->kind == TRACE_IO_COMPLETE || io->kind == TRACE_IO_CANCELLED)
+        end_operation(census, time, io);
+    else if (io->kind == TRACE_IO_CREATE && time_range_contains(census->range, time))
+        row_of(census, io->handle)->opens++;
+    else if (io->kind == TRACE_IO_SEEK && time_range_contains(census->range, time))
+        row_of(census, io->handle)->seeks++;
+}
+
+static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+{
+    struct census *census = self;
+    struct filtered_calls calls;
+    if (!filtered_read(&census->filtered, time, metric, values, &calls) || !calls.operation)
+        return;
+    struct traffic traffic = {calls.count, calls.bytes, calls.total_ns};
+    if (calls.source && g_str_equal(calls.operation, "seek"))
+        row_of(census, calls.source)->seeks += calls.count - MIN(calls.count, calls.errors);
+    else if (calls.source && g_str_equal(calls.operation, "open"))
+        row_of(census, calls.source)->opens += calls.count - MIN(calls.count, calls.errors);
+    else if (calls.source)
+        add_traffic(&row_of(census, calls.source)->by_operation[TRACE_IO_READ], traffic);
+    if (calls.destination)
+        add_traffic(
+            &row_of(census, calls.destination)
+                 ->by_operation[g_str_equal(calls.operation, "flush") ? TRACE_IO_FLUSH : TRACE_IO_WRITE],
+            traffic);
+}
+
+static uint64_t bytes_moved(const struct row *row)
+{
+    return row->by_operation[TRACE_IO_READ].bytes + row->by_operation[TRACE_IO_WRITE].bytes;
+}
+
+static int compare_rows(const void *one, const void *other)
+{
+    const struct row *first = *(const struct row *const *)one;
+    const struct row *second = *(const struct row *const *)other;
+    if (bytes_moved(first) != bytes_moved(second))
+        return bytes_moved(first) > bytes_moved(second) ? -1 : 1;
+    return strcmp(first->file, second->file);
+}
+
+static struct table *tabulate(const struct census *census)
+{
+    struct table *table = table_new(columns, census->by_process ? COLUMN_COUNT : PROCESS);
+    g_ptr_array_sort(census->rows.all, compare_rows);
+    uint64_t all[2] = {0};
+    for (guint i = 0; i < census->rows.all->len; i++) {
+        const struct row *row = census->rows.all->pdata[i];
+        const struct traffic *read = &row->by_operation[TRACE_IO_READ];
+        const struct traffic *written = &row->by_operation[TRACE_IO_WRITE];
+        const struct traffic *synced = &row->by_operation[TRACE_IO_FLUSH];
+        const struct cell cells[COLUMN_COUNT] = {
+            [FILE_NAME] = CELL_TEXT(row->file),
+            [READ_BYTES] = CELL_INTEGER(read->bytes),
+            [WRITE_BYTES] = CELL_INTEGER(written->bytes),
+            [READS] = CELL_INTEGER(read->count),
+            [WRITES] = CELL_INTEGER(written->count),
+            [OPENS] = CELL_INTEGER(row->opens),
+            [SEEKS] = CELL_INTEGER(row->seeks),
+            [SYNCS] = CELL_INTEGER(synced->count),
+            [READ_S] = CELL_REAL((double)read->time_ns / NS_PER_S),
+            [WRITE_S] = CELL_REAL((double)written->time_ns / NS_PER_S),
+            [SYNC_S] = CELL_REAL((double)synced->time_ns / NS_PER_S),
+            [PROCESS] = row->process ? CELL_TEXT(row->process) : CELL_EMPTY,
+        };
+        table_add_row(table, cells);
+        all[0] += read->bytes;
+        all[1] += written->bytes;
+    }
+    g_autofree char *read = g_format_size_full(all[0], G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *written = g_format_size_full(all[1], G_FORMAT_SIZE_IEC_UNITS);
+    table->caption = table->rows->len
+                         ? g_strdup_printf("%s read and %s written", read, written)
+                         : g_strconcat("No I/O.", HINT_TO_RECORD(" Record it with ", "--posix-io"), NULL);
+    return table;
+}
+
+static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
+{
+    static const struct trace_visitor visitor = {.thread_begin = on_thread_begin,
+                                                 .enter = on_enter,
+                                                 .leave = on_leave,
+                                                 .io = on_io,
+                                                 .metric = on_metric};
+    g_autoptr(GArray) in_flight = g_array_new(FALSE, FALSE, sizeof(struct operation));
+    g_autoptr(GArray) entered_at = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
+    g_autoptr(GPtrArray) cancelled = g_ptr_array_new();
+    struct census census = {.reader = reader,
+                            .continues = reader_attribute(reader, CONTINUES_ATTRIBUTE),
+                            .cancelled = cancelled,
+                            .range = options->range,
+                            .by_process = g_str_equal(options->by, "process"),
+                            .rows = rows_new(sizeof(struct row)),
+                            .names = names,
+                            .in_flight = in_flight,
+                            .entered_at = entered_at};
+    filtered_reader_init(&census.filtered, reader, options->range);
+    struct table *table = reader_visit(reader, &visitor, &census, error) ? tabulate(&census) : NULL;
+    rows_clear(&census.rows);
+    return table;
+}
+
+const struct view io_view = {.name = "io", .compute = compute, .groupings = groupings};

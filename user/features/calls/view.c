@@ -1,0 +1,363 @@
+/* The view `calls`: how often each system call and probed function ran, and for how long. */
+#include <inttypes.h>
+
+#include "base/hints.h"
+#include "base/units.h"
+#include "report/callers.h"
+#include "report/filtered_durations.h"
+#include "report/rows.h"
+
+enum grouping {
+    BY_FUNCTION,
+    BY_CALLER,
+    BY_PROCESS,
+    BY_THREAD,
+    BY_ERROR,
+    BY_DURATION,
+};
+
+static const char *const groupings[] = {"function", "caller", "process", "thread", "error", "duration", NULL};
+
+enum {
+    FUNCTION,
+    CALLS,
+    TOTAL_S,
+    MEAN_US,
+    MIN_US,
+    P50_US,
+    P99_US,
+    MAX_US,
+    ERRORS,
+    FILTERED,
+    UNFINISHED,
+    LOWER_BOUND_FROM_S,
+    BINARY,
+    GROUP, /* its name is the grouping's */
+    COLUMN_COUNT,
+};
+
+static const struct column columns[GROUP] = {
+    [FUNCTION] = {"function", COLUMN_TEXT},
+    [CALLS] = {"calls", COLUMN_INTEGER},
+    [TOTAL_S] = {"total_s", COLUMN_SECONDS},
+    [MEAN_US] = {"mean_us", COLUMN_REAL},
+    [MIN_US] = {"min_us", COLUMN_REAL},
+    [P50_US] = {"p50_us", COLUMN_REAL},
+    [P99_US] = {"p99_us", COLUMN_REAL},
+    [MAX_US] = {"max_us", COLUMN_REAL},
+    [ERRORS] = {"errors", COLUMN_INTEGER},
+    [FILTERED] = {"filtered", COLUMN_INTEGER},
+    [UNFINISHED] = {"unfinished", COLUMN_INTEGER},
+    [LOWER_BOUND_FROM_S] = {"lower_bound_from_s", COLUMN_SECONDS},
+    [BINARY] = {"binary", COLUMN_PATH},
+};
+
+static const struct column histogram_columns[] = {{"function", COLUMN_TEXT},
+                                                  {"from_ns", COLUMN_INTEGER},
+                                                  {"to_ns", COLUMN_INTEGER},
+                                                  {"calls", COLUMN_INTEGER},
+                                                  {"calls_pct", COLUMN_PERCENT}};
+
+struct row {
+    const struct trace_region *region;
+    const char *group;
+    uint64_t calls;
+    uint64_t timed;
+    uint64_t total_ns;
+    uint64_t whole_ns; /* with the parts outside the range */
+    uint64_t least_ns;
+    uint64_t most_ns;
+    uint64_t errors;
+    uint64_t filtered;
+    uint64_t unfinished;
+    uint64_t buckets[DURATION_BUCKETS];
+    struct distribution durations;
+};
+
+struct open_call {
+    uint64_t since;
+    uint32_t region;
+};
+
+struct census {
+    const struct reader *reader;
+    struct time_range range;
+    enum grouping by;
+    struct filtered_reader filtered;
+    struct histogram_reader histograms;
+    struct percentiles *percentiles;
+    uint32_t error;
+    uint32_t unfinished;
+    uint32_t continues;
+    uint32_t lasted;
+    struct rows rows;
+    GStringChunk *names; /* each once, so that a name's address identifies it */
+    const char *thread;  /* its process's or its own name; NULL outside a thread */
+    uint64_t thread_begin;
+    GArray *entered_at;
+    uint32_t *open_calls;  /* of this thread, by region */
+    uint64_t *detached_at; /* by region, plus one */
+    bool has_detached;
+};
+
+static struct row *row_of(struct census *census, const struct trace_region *region, const char *group)
+{
+    group = census->by == BY_PROCESS || census->by == BY_THREAD ? census->thread : group;
+    struct row *row = rows_find(&census->rows, (uintptr_t)group, region->index);
+    row->region = region;
+    row->group = group;
+    return row;
+}
+
+static void add_times(struct row *row, uint64_t count, uint64_t least_ns, uint64_t most_ns)
+{
+    if (count == 0)
+        return;
+    row->least_ns = row->timed ? MIN(row->least_ns, least_ns) : least_ns;
+    row->most_ns = MAX(row->most_ns, most_ns);
+    row->timed += count;
+}
+
+static uint64_t close_call(struct census *census)
+{
+    const struct open_call *call =
+        &g_array_index(census->entered_at, struct open_call, --census->entered_at->len);
+    census->open_calls[call->region]--;
+    return call->since;
+}
+
+static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+{
+    struct census *census = self;
+    census->thread_begin = time;
+    bool own = census->by == BY_THREAD;
+    g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", own ? thread->comm : thread->process_comm,
+                                            own ? thread->tid : thread->pid);
+    census->thread = g_string_chunk_insert_const(census->names, name);
+    while (census->entered_at->len)
+        close_call(census);
+}
+
+static void on_thread_end(void *self, G_GNUC_UNUSED uint64_t time,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
+{
+    ((struct census *)self)->thread = NULL;
+}
+
+static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+{
+    struct census *census = self;
+    if (!census->thread || context->region->state != THREAD_RUNNING)
+        return;
+    g_array_append_val(census->entered_at, ((struct open_call){time, context->region->index}));
+    census->open_calls[context->region->index]++;
+}
+
+static const char *group_of_call(struct census *census, const struct trace_context *context, int64_t error)
+{
+    if (census->by == BY_ERROR && error > 0) {
+        const char *name = strerrorname_np((int)MIN(error, INT_MAX));
+        /* The kernel's own, which a program sees as EINTR or not at all. */
+        return name ? name : "ERESTART";
+    }
+    if (census->by != BY_CALLER)
+        return NULL;
+    const struct trace_context *caller =
+        g_str_equal(context->region->binary, "[syscalls]") ? context_own_code(context) : context->parent;
+    return caller ? caller->region->name : NULL;
+}
+
+static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+{
+    struct census *census = self;
+    GArray *entered_at = census->entered_at;
+    if (!census->thread || context->region->state != THREAD_RUNNING || entered_at->len == 0)
+        return;
+    uint64_t begin = close_call(census);
+    /* A call from before the archive is entered late if its thread woke before the recorder had found it. */
+    uint64_t lasted = (uint64_t)MAX(reader_number(census->reader, census->lasted, 0), 0);
+    begin = MIN(begin, MAX(time - MIN(lasted, time), census->thread_begin));
+    if (!time_range_touches(census->range, begin, time))
+        return;
+    int64_t error = reader_number(census->reader, census->error, 0);
+    struct row *row = row_of(census, context->region, group_of_call(census, context, error));
+    /* A recursive call lies within the time of the outermost one. */
+    if (census->open_calls[context->region->index] == 0)
+        row->total_ns += time_range_overlap(census->range, begin, time);
+    /* A call that spans a rotation counts where it ends. */
+    if (reader_number(census->reader, census->continues, 0) > 0 && time < census->range.to)
+        return;
+    uint64_t duration = MAX(time - begin, lasted);
+    row->calls++;
+    row->whole_ns += duration;
+    row->errors += error > 0;
+    row->unfinished += reader_number(census->reader, census->unfinished, 0) > 0;
+    row->buckets[duration_bucket(duration)]++;
+    percentiles_add(census->percentiles, &row->durations, (struct duration_bounds){duration, duration}, 1);
+    add_times(row, 1, duration, duration);
+}
+
+static void note_detached(struct census *census, const struct trace_region *region, uint64_t time,
+                          double calls_per_s)
+{
+    census->detached_at[region->index] = time + 1;
+    census->has_detached = true;
+    /* Its counted calls may all lie before a window or a slice, and a missing row would say that it has none.
+     */
+    if (calls_per_s > 0 && census->by == BY_FUNCTION)
+        row_of(census, region, NULL);
+}
+
+static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+{
+    struct census *census = self;
+    struct filtered_calls calls;
+    if (metric->member_count == 1 && g_str_equal(metric->members[0]->name, DETACHED_METRIC)) {
+        const struct trace_region *region = reader_region(census->reader, census->filtered.region);
+        if (region && time < census->range.to)
+            note_detached(census, region, time, values[0]);
+    }
+    if (!filtered_read(&census->filtered, time, metric, values, &calls))
+        return;
+    bool unknown = census->by == BY_CALLER || (census->by == BY_ERROR && calls.errors);
+    struct row *row = row_of(census, calls.region, unknown ? "[filtered]" : NULL);
+    row->calls += calls.count;
+    row->filtered += calls.count;
+    row->total_ns += calls.total_ns - calls.recursive_ns;
+    row->whole_ns += calls.total_ns;
+    row->errors += calls.errors;
+    row->unfinished += calls.untimed;
+    uint64_t timed =
+        histogram_read(&census->histograms, &calls, census->percentiles, &row->durations, row->buckets);
+    /* Release 0.1 left unfinished calls out of the least. */
+    bool has_least = calls.least_ns || calls.untimed < calls.count;
+    add_times(row, timed, has_least ? calls.least_ns : UINT64_MAX, calls.most_ns);
+}
+
+static struct cell microseconds(const struct row *row, double nanoseconds)
+{
+    return row->timed ? CELL_REAL(nanoseconds / NS_PER_US) : CELL_EMPTY;
+}
+
+static void add_totals(struct table *table, const struct row *row, uint64_t detached_at)
+{
+    const struct cell cells[COLUMN_COUNT] = {
+        [FUNCTION] = CELL_TEXT(row->region->name),
+        [CALLS] = CELL_INTEGER(row->calls),
+        [TOTAL_S] = CELL_REAL((double)row->total_ns / NS_PER_S),
+        [MEAN_US] = microseconds(row, (double)row->whole_ns / (double)MAX(row->timed, 1)),
+        [MIN_US] = row->least_ns == UINT64_MAX ? CELL_EMPTY : microseconds(row, (double)row->least_ns),
+        [P50_US] = percentile_cell(&row->durations, row->durations.median),
+        [P99_US] = percentile_cell(&row->durations, row->durations.p99),
+        [MAX_US] = microseconds(row, (double)row->most_ns),
+        [ERRORS] = CELL_INTEGER(row->errors),
+        [FILTERED] = CELL_INTEGER(row->filtered),
+        [UNFINISHED] = CELL_INTEGER(row->unfinished),
+        [LOWER_BOUND_FROM_S] = detached_at ? CELL_REAL((double)(detached_at - 1) / NS_PER_S) : CELL_EMPTY,
+        [BINARY] = CELL_TEXT(row->region->binary),
+        [GROUP] = row->group ? CELL_TEXT(row->group) : CELL_EMPTY,
+    };
+    table_add_row(table, cells);
+}
+
+static void add_histogram(struct table *table, const struct row *row)
+{
+    for (int i = 0; i < DURATION_BUCKETS; i++)
+        if (row->buckets[i])
+            table_add_row(table, (const struct cell[]){
+                                     CELL_TEXT(row->region->name), CELL_INTEGER((UINT64_C(1) << i) / 2),
+                                     i + 1 < DURATION_BUCKETS ? CELL_INTEGER(UINT64_C(1) << i) : CELL_EMPTY,
+                                     CELL_INTEGER(row->buckets[i]),
+                                     CELL_REAL(100 * (double)row->buckets[i] / (double)MAX(row->timed, 1))});
+}
+
+static int compare_rows(const void *one, const void *other)
+{
+    const struct row *first = *(const struct row *const *)one;
+    const struct row *second = *(const struct row *const *)other;
+    if (first->total_ns != second->total_ns)
+        return first->total_ns > second->total_ns ? -1 : 1;
+    return strcmp(first->region->name, second->region->name);
+}
+
+static struct table *tabulate(const struct census *census)
+{
+    bool histograms = census->by == BY_DURATION;
+    struct table *table = histograms ? table_new(histogram_columns, G_N_ELEMENTS(histogram_columns))
+                                     : table_new(columns, GROUP);
+    if (!histograms && census->by != BY_FUNCTION)
+        table_add_column(table, (struct column){groupings[census->by], COLUMN_TEXT}, groupings[census->by]);
+    g_ptr_array_sort(census->rows.all, compare_rows);
+    struct row all = {0};
+    bool knows_percentiles = true;
+    for (guint i = 0; i < census->rows.all->len; i++) {
+        const struct row *row = census->rows.all->pdata[i];
+        if (histograms)
+            add_histogram(table, row);
+        else
+            add_totals(table, row, census->detached_at[row->region->index]);
+        all.calls += row->calls;
+        all.filtered += row->filtered;
+        knows_percentiles &=
+            percentile_is_known(row->durations.median) && percentile_is_known(row->durations.p99);
+    }
+    if (!histograms)
+        table_hide_empty_columns(table, LOWER_BOUND_FROM_S);
+    const char *remark =
+        histograms || knows_percentiles
+            ? ""
+            : ". Where a percentile is empty, the archive's histogram is too coarse: see --by duration";
+    if (all.calls == 0 && census->has_detached)
+        table->caption =
+            g_strdup("The number of calls is unknown: their probes had been detached, to stay within "
+                     "--max-overhead.");
+    else if (census->rows.all->len)
+        table->caption = g_strdup_printf("%" PRIu64 " calls, of which %" PRIu64
+                                         " were filtered: counted, but not on the timeline%s",
+                                         all.calls, all.filtered, remark);
+    else
+        table->caption = g_strconcat(
+            "No calls.", HINT_TO_RECORD(" Record them with ", "-s", "--posix-io", "--uprobe", "--kprobe"),
+            NULL);
+    return table;
+}
+
+static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
+{
+    static const struct trace_visitor visitor = {.thread_begin = on_thread_begin,
+                                                 .thread_end = on_thread_end,
+                                                 .enter = on_enter,
+                                                 .leave = on_leave,
+                                                 .metric = on_metric};
+    g_autoptr(GArray) entered_at = g_array_new(FALSE, FALSE, sizeof(struct open_call));
+    g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
+    struct census census = {
+        .reader = reader,
+        .range = options->range,
+        .by = options->grouping,
+        .error = reader_attribute(reader, "errno"),
+        .unfinished = reader_attribute(reader, "unfinished"),
+        .continues = reader_attribute(reader, CONTINUES_ATTRIBUTE),
+        .lasted = reader_attribute(reader, LASTED_ATTRIBUTE),
+        .percentiles = percentiles_new(),
+        .rows = rows_new(sizeof(struct row)),
+        .names = names,
+        .entered_at = entered_at,
+        .open_calls = g_new0(uint32_t, reader_trace(reader)->regions->len + 1),
+        .detached_at = g_new0(uint64_t, reader_trace(reader)->regions->len + 1),
+    };
+    filtered_reader_init(&census.filtered, reader, options->range);
+    histogram_reader_init(&census.histograms, reader);
+    struct table *table =
+        reader_visit(reader, &visitor, &census, error) && percentiles_finish(census.percentiles, error)
+            ? tabulate(&census)
+            : NULL;
+    histogram_reader_clear(&census.histograms);
+    percentiles_free(census.percentiles);
+    rows_clear(&census.rows);
+    g_free(census.open_calls);
+    g_free(census.detached_at);
+    return table;
+}
+
+const struct view calls_view = {.name = "calls", .compute = compute, .groupings = groupings};

@@ -1,0 +1,60 @@
+/*
+ * What a receive got when the program ignored its status: only the send can tell. The ends of messages are
+ * kept for each receiver until they balance, and are then paired and forgotten.
+ */
+#pragma once
+
+#include "convert/mpi_ranks.h"
+
+struct mpi_envelope {
+    uint32_t peer; /* a rank in the communicator; this and the tag may be OTF2_UNDEFINED_UINT32 */
+    uint32_t tag;
+    uint64_t bytes;
+};
+
+/* A send, or a receive as far as it is known. */
+struct mpi_end {
+    uint64_t time;
+    uint64_t request; /* 0 for a blocking one */
+    uint32_t seat;    /* of the caller */
+    uint32_t rank;    /* likewise, in the communicator */
+    uint32_t comm;    /* or NO_REFERENCE */
+    struct mpi_envelope envelope;
+};
+
+struct mpi_envelopes {
+    const struct mpi_ranks *ranks;
+    GPtrArray *mailboxes;
+    struct pair_map mailbox_index;
+    GArray *answers;    /* by question, less one */
+    uint32_t as_posted; /* the attribute of a receive whose question has no answer */
+    uint64_t sends;
+    uint64_t unmatched_sends;
+    uint64_t unmatched_receives;
+};
+
+void mpi_envelopes_init(struct mpi_envelopes *envelopes, const struct mpi_ranks *ranks);
+void mpi_envelopes_clear(struct mpi_envelopes *envelopes);
+
+/* In the order of time. */
+void mpi_envelopes_send(struct mpi_envelopes *envelopes, const struct mpi_end *send);
+void mpi_envelopes_post(struct mpi_envelopes *envelopes, const struct mpi_end *receive);
+/* `flags` are of enum mpi_event_flag. Returns the number of its question, or 0 if it had a status. */
+uint64_t mpi_envelopes_receive(struct mpi_envelopes *envelopes, const struct mpi_end *receive,
+                               uint64_t called_at, uint64_t flags);
+/* A receive has ended unseen. */
+void mpi_envelopes_lapse(struct mpi_envelopes *envelopes, const struct mpi_end *receive);
+void mpi_envelopes_cancel(struct mpi_envelopes *envelopes, const struct mpi_end *end);
+
+/* After the last of those. Completes the counts. */
+void mpi_envelopes_close(struct mpi_envelopes *envelopes);
+
+enum mpi_outcome {
+    RECEIVE_KNOWN,
+    RECEIVE_AS_POSTED,
+    RECEIVE_CANCELLED, /* the program asked for that, and no send is left for it */
+};
+
+/* Corrects the envelope where that is needed and can be done. */
+enum mpi_outcome mpi_envelopes_find(const struct mpi_envelopes *envelopes, uint64_t question,
+                                    struct mpi_envelope *envelope);

@@ -1,0 +1,204 @@
+#include "features/mpi/mpi_time.h"
+
+static void choose_process(struct mpi_time *self, uint64_t key, bool is_group, int64_t pid,
+                           const char *command)
+{
+    struct mpi_process *process = rows_find(&self->processes, key, is_group);
+    if (!process->command)
+        *process = (struct mpi_process){.index = self->processes.all->len - 1,
+                                        .rank = self->location->rank,
+                                        .pid = pid,
+                                        .command = command,
+                                        .host = self->location->host,
+                                        .begin = UINT64_MAX};
+    self->process = process;
+}
+
+/* Other tools' archives have no beginnings of threads. */
+static struct mpi_process *process_at(struct mpi_time *self, uint64_t time)
+{
+    if (!self->process)
+        choose_process(self, self->location->group_id, true, TRACE_ABSENT, self->location->group_name);
+    self->process->begin = MIN(self->process->begin, time);
+    self->process->end = MAX(self->process->end, time);
+    return self->process;
+}
+
+static void on_location(void *data, const struct trace_location *location)
+{
+    struct mpi_time *self = data;
+    self->location = location;
+    self->process = NULL;
+    self->thread_has_calls = false;
+    g_hash_table_remove_all(self->posters);
+    self->depth = 0;
+}
+
+static void on_thread_begin(void *data, uint64_t time, const struct trace_thread *thread)
+{
+    struct mpi_time *self = data;
+    choose_process(self, thread->process, false, thread->pid, thread->process_comm);
+    process_at(self, time);
+    self->thread_has_calls = false;
+    self->depth = 0;
+}
+
+static void on_thread_end(void *data, uint64_t time, G_GNUC_UNUSED const struct trace_thread_end *end)
+{
+    process_at(data, time);
+}
+
+static struct mpi_usage *usage_of(struct mpi_time *self, uint64_t time, const struct trace_region *region,
+                                  const struct trace_context *context)
+{
+    struct mpi_process *process = process_at(self, time);
+    process->calling_threads += !self->thread_has_calls;
+    self->thread_has_calls = true;
+    struct mpi_usage *usage =
+        rows_find(&self->usages, context ? (uintptr_t)context : (uintptr_t)region, process->index);
+    usage->process = process;
+    usage->region = region;
+    usage->context = context;
+    return usage;
+}
+
+static void on_enter(void *data, uint64_t time, const struct trace_context *context)
+{
+    struct mpi_time *self = data;
+    if (context->region->paradigm != TRACE_PARADIGM_MPI || self->depth++ > 0)
+        return;
+    self->call = usage_of(self, time, context->region, context);
+    self->entered_at = time;
+}
+
+static void on_leave(void *data, uint64_t time, const struct trace_context *context)
+{
+    struct mpi_time *self = data;
+    if (context->region->paradigm != TRACE_PARADIGM_MPI || self->depth == 0 || --self->depth > 0)
+        return;
+    process_at(self, time);
+    /* A call counts where it begins, so that adjoining ranges add up. */
+    uint64_t duration = time_range_overlap(self->range, self->entered_at, time);
+    mpi_totals_add(&self->call->totals,
+                   &(struct mpi_totals){.calls = time_range_contains(self->range, self->entered_at),
+                                        .total_ns = duration,
+                                        .most_ns = duration});
+}
+
+static void count_size(struct mpi_time *self, const struct trace_region *region, unsigned bits,
+                       uint64_t messages, uint64_t bytes)
+{
+    struct mpi_size_class *size = rows_find(&self->sizes, (uintptr_t)region->name, bits);
+    *size = (struct mpi_size_class){region, bits, size->messages + messages, size->bytes + bytes};
+}
+
+/* NULL outside the range. A non-blocking collective tells its bytes only when it completes. */
+static struct mpi_usage *sender_of(struct mpi_time *self, const struct trace_mpi *mpi)
+{
+    void *usage = time_range_contains(self->range, self->entered_at) ? self->call : NULL;
+    void *request = GSIZE_TO_POINTER(mpi->request);
+    void *poster = NULL;
+    if (mpi->kind == TRACE_MPI_COLLECTIVE_REQUEST)
+        g_hash_table_insert(self->posters, request, usage);
+    bool was_posted = mpi->kind == TRACE_MPI_COLLECTIVE_COMPLETE &&
+                      g_hash_table_steal_extended(self->posters, request, NULL, &poster);
+    return was_posted ? poster : usage;
+}
+
+static void on_mpi(void *data, G_GNUC_UNUSED uint64_t time, const struct trace_mpi *mpi)
+{
+    struct mpi_time *self = data;
+    if (self->depth == 0 || !self->call)
+        return;
+    struct mpi_usage *sender = sender_of(self, mpi);
+    if (sender && (mpi->sent_bytes || mpi->kind == TRACE_MPI_SEND || mpi->kind == TRACE_MPI_ISEND)) {
+        sender->totals.sent_bytes += mpi->sent_bytes;
+        count_size(self, sender->region, mpi->sent_bytes ? g_bit_storage(mpi->sent_bytes) : 0, 1,
+                   mpi->sent_bytes);
+    }
+    if (!time_range_contains(self->range, self->entered_at))
+        return;
+    self->call->totals.received_bytes += mpi->received_bytes;
+    self->call->totals.has_unknown_size |= reader_number(self->reader, self->as_posted_attribute, 0) != 0;
+}
+
+static void on_metric(void *data, uint64_t time, const struct trace_metric *metric, const double *values)
+{
+    struct mpi_time *self = data;
+    struct filtered_calls calls;
+    if (!filtered_read(&self->filtered, time, metric, values, &calls) ||
+        calls.region->paradigm != TRACE_PARADIGM_MPI)
+        return;
+    mpi_totals_add(&usage_of(self, time, calls.region, NULL)->totals,
+                   &(struct mpi_totals){.calls = calls.count,
+                                        .filtered = calls.count,
+                                        .total_ns = calls.total_ns,
+                                        .most_ns = calls.most_ns,
+                                        .sent_bytes = calls.bytes});
+    if (calls.bytes)
+        count_size(self, calls.region, MPI_SIZE_UNKNOWN, calls.count, calls.bytes);
+}
+
+const struct trace_visitor mpi_time_visitor = {.location_begin = on_location,
+                                               .thread_begin = on_thread_begin,
+                                               .thread_end = on_thread_end,
+                                               .enter = on_enter,
+                                               .leave = on_leave,
+                                               .metric = on_metric,
+                                               .mpi = on_mpi};
+
+void mpi_time_init(struct mpi_time *time, const struct reader *reader, struct time_range range)
+{
+    *time = (struct mpi_time){.range = range,
+                              .processes = rows_new(sizeof(struct mpi_process)),
+                              .usages = rows_new(sizeof(struct mpi_usage)),
+                              .sizes = rows_new(sizeof(struct mpi_size_class)),
+                              .posters = g_hash_table_new(NULL, NULL),
+                              .reader = reader,
+                              .as_posted_attribute = reader_attribute(reader, "as_posted")};
+    filtered_reader_init(&time->filtered, reader, range);
+}
+
+void mpi_time_finish(struct mpi_time *time)
+{
+    for (guint i = 0; i < time->usages.all->len; i++) {
+        const struct mpi_usage *usage = time->usages.all->pdata[i];
+        struct mpi_process *process = time->processes.all->pdata[usage->process->index];
+        process->has_calls = true;
+        if (mpi_function_sets_up(usage->region))
+            process->setup_ns += usage->totals.total_ns;
+        else
+            mpi_totals_add(&process->totals, &usage->totals);
+    }
+}
+
+void mpi_time_clear(struct mpi_time *time)
+{
+    rows_clear(&time->processes);
+    rows_clear(&time->usages);
+    rows_clear(&time->sizes);
+    g_hash_table_unref(time->posters);
+}
+
+void mpi_totals_add(struct mpi_totals *sum, const struct mpi_totals *part)
+{
+    sum->calls += part->calls;
+    sum->filtered += part->filtered;
+    sum->total_ns += part->total_ns;
+    sum->most_ns = MAX(sum->most_ns, part->most_ns);
+    sum->sent_bytes += part->sent_bytes;
+    sum->received_bytes += part->received_bytes;
+    sum->has_unknown_size |= part->has_unknown_size;
+}
+
+bool mpi_function_sets_up(const struct trace_region *region)
+{
+    return g_strv_contains((const char *const[]){"MPI_Init", "MPI_Init_thread", "MPI_Finalize", NULL},
+                           region->name);
+}
+
+uint64_t mpi_process_time(const struct mpi_time *time, const struct mpi_process *process)
+{
+    uint64_t lifetime = time_range_overlap(time->range, process->begin, process->end);
+    return lifetime - MIN(lifetime, process->setup_ns);
+}

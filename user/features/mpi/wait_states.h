@@ -1,0 +1,41 @@
+/* Where a rank sat in an MPI call only because another had not yet reached its own. */
+#pragma once
+
+#include "trace/message_matching.h"
+
+enum wait_kind {
+    WAIT_LATE_SENDER,
+    WAIT_LATE_RECEIVER,
+    WAIT_AT_BARRIER,
+    WAIT_AT_N_BY_N,
+    WAIT_LATE_BROADCAST,
+    WAIT_EARLY_REDUCE,
+    WAIT_KIND_COUNT,
+};
+
+extern const char *const wait_kind_names[WAIT_KIND_COUNT];
+
+/* Each lasts from the start of its call. */
+struct wait_state {
+    uint64_t until;
+    uint32_t late_call; /* in the log */
+    enum wait_kind kind;
+};
+
+struct wait_states {
+    const struct mpi_log *log;
+    /* By call. One that waits for several, as MPI_Waitall does, has the longest; `until` is 0 for none. */
+    struct wait_state *of_call;
+    struct message_counts messages;
+    uint64_t unmatched_parts;     /* of collectives, in which no other rank was seen */
+    uint64_t partial_collectives; /* that lack a member, so that their waits are lower bounds */
+    uint64_t unfinished_calls;    /* as in a deadlock: nobody came, so there is no late rank */
+    uint64_t unfinished_ns;
+};
+
+/* Matches the log's messages and collectives. The range affects only the counts. */
+struct wait_states wait_states_find(struct mpi_log *log, struct time_range range);
+void wait_states_clear(struct wait_states *states);
+
+/* "; 3 sends and ..." for all that could not be analysed, or nothing. */
+void wait_states_describe_gaps(const struct wait_states *states, GString *text);

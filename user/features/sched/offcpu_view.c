@@ -1,0 +1,202 @@
+/* The view `offcpu`: where threads waited, for how long, and what ended the waits. */
+#include <inttypes.h>
+
+#include "base/hints.h"
+#include "base/units.h"
+#include "report/callers.h"
+#include "report/rows.h"
+#include "trace/state_clock.h"
+
+enum grouping {
+    BY_FUNCTION,
+    BY_STACK,
+    BY_THREAD,
+};
+
+static const char *const groupings[] = {"function", "stack", "thread", NULL};
+
+enum {
+    FUNCTION,
+    KERNEL_FUNCTION,
+    STATE,
+    WAITS,
+    TOTAL_S,
+    MAX_S,
+    WOKEN_BY,
+    GROUP,
+    COLUMN_COUNT,
+};
+
+static const struct column columns[GROUP] = {
+    [FUNCTION] = {"function", COLUMN_TEXT},  [KERNEL_FUNCTION] = {"kernel_function", COLUMN_TEXT},
+    [STATE] = {"state", COLUMN_TEXT},        [WAITS] = {"waits", COLUMN_INTEGER},
+    [TOTAL_S] = {"total_s", COLUMN_SECONDS}, [MAX_S] = {"max_s", COLUMN_SECONDS},
+    [WOKEN_BY] = {"woken_by", COLUMN_TEXT},
+};
+
+static const char *const state_names[THREAD_STATE_COUNT] = {
+    [THREAD_RUNNABLE] = "runnable", [THREAD_SLEEPING] = "sleeping", [THREAD_BLOCKED] = "blocked"};
+
+/* Waits in one context, of one thread where that matters, that one thing ended. */
+struct waits {
+    const struct trace_context *context;
+    const char *thread;
+    const char *woken_by;
+    uint64_t count;
+    uint64_t total_ns;
+    uint64_t most_ns;
+};
+
+struct census {
+    const struct reader *reader;
+    struct time_range range;
+    enum grouping by;
+    uint32_t woken_by;
+    struct rows waits;
+    struct rows kinds; /* numbers the pairs of thread and waker */
+    GStringChunk *names;
+    const char *thread;
+    uint32_t thread_number;
+    uint64_t entered_at;
+    struct state_clock thinned; /* the waits that --max-size left only as totals */
+};
+
+static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+{
+    struct census *census = self;
+    if (census->by != BY_THREAD)
+        return;
+    g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", thread->comm, thread->tid);
+    census->thread = g_string_chunk_insert_const(census->names, name);
+    census->thread_number++;
+}
+
+static void on_enter(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_context *context)
+{
+    ((struct census *)self)->entered_at = time;
+}
+
+static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+{
+    struct census *census = self;
+    if (context->region->state == THREAD_RUNNING ||
+        !time_range_touches(census->range, census->entered_at, time))
+        return;
+    const char *woken_by = reader_text(census->reader, census->woken_by);
+    void *kind = rows_find(&census->kinds, (uintptr_t)woken_by, census->thread_number);
+    struct waits *waits = rows_find(&census->waits, (uintptr_t)kind,
+                                    trace_context_index(reader_trace(census->reader), context));
+    uint64_t duration = time_range_overlap(census->range, census->entered_at, time);
+    *waits = (struct waits){context,
+                            census->thread,
+                            woken_by,
+                            waits->count + 1,
+                            waits->total_ns + duration,
+                            MAX(waits->most_ns, duration)};
+}
+
+static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+{
+    state_clock_add_totals(&((struct census *)self)->thinned, time, metric, values);
+}
+
+/* The innermost frame that says why: those that do the switching are the same for every wait. */
+static const char *reason_in_kernel(const struct trace_context *context)
+{
+    for (; context && region_is_in_kernel(context->region); context = context->parent)
+        if (!strstr(context->region->name, "schedule") && !strstr(context->region->name, "cond_resched"))
+            return context->region->name;
+    return NULL;
+}
+
+static struct cell text_or_empty(const char *text)
+{
+    return text ? CELL_TEXT(text) : CELL_EMPTY;
+}
+
+static void add_waits(struct table *table, GHashTable *rows, const struct census *census,
+                      const struct waits *waits)
+{
+    const struct trace_context *stack = waits->context->parent;
+    const struct trace_context *own = context_own_code(stack);
+    g_autofree char *folded = census->by == BY_STACK ? context_fold(stack) : NULL;
+    const char *texts[COLUMN_COUNT] = {
+        [FUNCTION] = own     ? own->region->name
+                     : stack ? NULL
+                             : "[no stack]",
+        [KERNEL_FUNCTION] = reason_in_kernel(stack),
+        [STATE] = state_names[waits->context->region->state],
+        [WOKEN_BY] = waits->woken_by,
+        [GROUP] = folded ? folded : waits->thread,
+    };
+    struct cell cells[COLUMN_COUNT];
+    GString *key = g_string_new(NULL);
+    for (int i = 0; i < COLUMN_COUNT; i++) {
+        cells[i] = text_or_empty(texts[i]);
+        g_string_append_printf(key, "%s\n", texts[i] ? texts[i] : "");
+    }
+    struct cell *row = g_hash_table_lookup(rows, key->str);
+    if (!row) {
+        cells[WAITS] = CELL_INTEGER(0);
+        cells[TOTAL_S] = cells[MAX_S] = CELL_REAL(0);
+        table_add_row(table, cells);
+        row = table->rows->pdata[table->rows->len - 1];
+    }
+    g_hash_table_insert(rows, g_string_free(key, FALSE), row);
+    row[WAITS].integer += (int64_t)waits->count;
+    row[TOTAL_S].real += (double)waits->total_ns / NS_PER_S;
+    row[MAX_S].real = MAX(row[MAX_S].real, (double)waits->most_ns / NS_PER_S);
+}
+
+static struct table *tabulate(const struct census *census)
+{
+    struct table *table = table_new(columns, GROUP);
+    if (census->by != BY_FUNCTION)
+        table_add_column(table, (struct column){groupings[census->by], COLUMN_TEXT}, groupings[census->by]);
+    g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    struct waits all = {0};
+    bool has_stacks = false;
+    for (guint i = 0; i < census->waits.all->len; i++) {
+        const struct waits *waits = census->waits.all->pdata[i];
+        add_waits(table, rows, census, waits);
+        all.count += waits->count;
+        all.total_ns += waits->total_ns;
+        has_stacks |= waits->context->parent || waits->woken_by;
+    }
+    for (int state = 0; state < THREAD_STATE_COUNT; state++) {
+        uint64_t total_ns = state == THREAD_RUNNING ? 0 : census->thinned.spent_ns[state];
+        struct cell cells[COLUMN_COUNT];
+        for (int i = 0; i < COLUMN_COUNT; i++)
+            cells[i] = text_or_empty(i == FUNCTION ? "[thinned]" : i == STATE ? state_names[state] : NULL);
+        cells[TOTAL_S] = CELL_REAL((double)total_ns / NS_PER_S);
+        if (total_ns)
+            table_add_row(table, cells);
+        all.total_ns += total_ns;
+    }
+    table_sort(table, TOTAL_S);
+    table->caption =
+        g_strdup_printf("%.3f s off the CPU in %" PRIu64 " waits%s", (double)all.total_ns / NS_PER_S,
+                        all.count, has_stacks ? "" : HINT(". For their stacks, record with ", "--off-cpu"));
+    return table;
+}
+
+static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
+{
+    static const struct trace_visitor visitor = {
+        .thread_begin = on_thread_begin, .enter = on_enter, .leave = on_leave, .metric = on_metric};
+    g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
+    struct census census = {.reader = reader,
+                            .range = options->range,
+                            .by = options->grouping,
+                            .thinned.range = options->range,
+                            .woken_by = reader_attribute(reader, "woken_by"),
+                            .waits = rows_new(sizeof(struct waits)),
+                            .kinds = rows_new(1),
+                            .names = names};
+    struct table *table = reader_visit(reader, &visitor, &census, error) ? tabulate(&census) : NULL;
+    rows_clear(&census.waits);
+    rows_clear(&census.kinds);
+    return table;
+}
+
+const struct view offcpu_view = {.name = "offcpu", .compute = compute, .groupings = groupings};

@@ -1,0 +1,317 @@
+/* Threads and their names. Those that hardly ran give their entries to a stand-in. */
+#include "journal/thinning/pass.h"
+
+/* Tids that the kernel does not have: one for each process, and then one for each name. */
+#define STAND_IN_OF_PID (2 * TID_LIMIT)
+#define STAND_IN_OF_NAME (3 * TID_LIMIT)
+
+enum {
+    STAND_IN_NAMES_MAX = 24
+};
+
+struct thin_thread *threads_find(const struct thinning *thinning, uint64_t tid)
+{
+    return g_hash_table_lookup(thinning->pass.live_threads, GUINT_TO_POINTER((uint32_t)tid));
+}
+
+struct thin_thread *threads_owner(struct thinning *thinning, uint64_t *tid)
+{
+    const struct thin_thread *thread = threads_find(thinning, *tid);
+    if (!thread || !thread->life.owner || thread->life.owner == &thinning->pass.nobody)
+        return &thinning->pass.nobody;
+    *tid = thread->life.owner->life.fields[THREAD_TID];
+    return thread->life.owner;
+}
+
+static bool stands_in(const struct thin_thread *thread)
+{
+    return thread->life.fields[THREAD_FLAGS] & THREAD_STANDS_IN;
+}
+
+/* The entries that are yet to come would not find one that is alive. */
+static bool is_slight(const struct thinning *thinning, uint64_t weight, uint64_t end)
+{
+    unsigned level = thinning->levels[DETAIL_THREADS];
+    return thinning->pass.out && level && !(weight >> level) && (end != STILL_OPEN || thinning->is_last);
+}
+
+bool threads_can_be_folded(const struct thinning *thinning, const struct thin_thread *thread)
+{
+    return thinning->is_last || (thread->is_first ? thread->process->end : thread->end) != STILL_OPEN;
+}
+
+bool threads_is_process_folded(const struct thinning *thinning, const struct thin_process *process)
+{
+    return is_slight(thinning, process->weight, process->end);
+}
+
+bool threads_will_be_folded(const struct thinning *thinning, const struct thin_thread *thread)
+{
+    return stands_in(thread) || (thread->process && threads_is_process_folded(thinning, thread->process)) ||
+           (!thread->is_first && is_slight(thinning, thread->weight, thread->end));
+}
+
+static void emit(struct thinning *thinning, struct journal_entry entry)
+{
+    entry.stream = STREAM_TASKS;
+    pass_emit(thinning, &entry);
+}
+
+static void emit_thread(struct thinning *thinning, const struct thin_thread *thread, uint64_t time)
+{
+    const struct thin_life *life = &thread->life;
+    emit(thinning, (struct journal_entry){.kind = ENTRY_THREAD,
+                                          .time = time,
+                                          .fields = life->fields,
+                                          .field_count = G_N_ELEMENTS(life->fields),
+                                          .texts = {life->comm}});
+    if (life->container)
+        emit(thinning, (struct journal_entry){.kind = ENTRY_CONTAINER,
+                                              .time = time,
+                                              ENTRY_FIELDS([CONTAINER_TID] = life->fields[THREAD_TID]),
+                                              .texts = {life->container}});
+    if (stands_in(thread) || time == 0)
+        emit(thinning,
+             (struct journal_entry){.kind = ENTRY_STATE,
+                                    .time = time,
+                                    ENTRY_FIELDS([STATE_TID] = life->fields[THREAD_TID],
+                                                 [STATE_VALUE] = life->state, [STATE_CPU] = life->cpu)});
+}
+
+static struct thin_thread *add_stand_in(struct thinning *thinning, uint64_t tid, const char *comm,
+                                        const struct thin_thread *colleague, uint64_t time)
+{
+    struct thin_thread *stand_in = g_new0(struct thin_thread, 1);
+    g_ptr_array_add(thinning->pass.stand_ins, stand_in);
+    uint64_t *fields = stand_in->life.fields;
+    fields[THREAD_TID] = tid;
+    fields[THREAD_PID] = colleague ? colleague->life.fields[THREAD_PID] : tid;
+    fields[THREAD_VISIBLE_PID] = colleague ? colleague->life.fields[THREAD_VISIBLE_PID] : 0;
+    fields[THREAD_FLAGS] = THREAD_STANDS_IN;
+    g_strlcpy(stand_in->life.comm, comm, sizeof stand_in->life.comm);
+    /* Folding more threads would not save it. */
+    uint64_t *costs = thinning->pass.costs;
+    uint64_t before = costs[DETAIL_THREADS];
+    emit_thread(thinning, stand_in, time);
+    costs[DETAILS] += costs[DETAIL_THREADS] - before;
+    costs[DETAIL_THREADS] = before;
+    return stand_in;
+}
+
+static struct thin_thread *named_stand_in(struct thinning *thinning, const struct thin_thread *thread,
+                                          uint64_t time)
+{
+    GHashTable *named = thinning->pass.named_stand_ins;
+    const char *comm = thread->process->comm;
+    g_autofree char *name = thread->life.fields[THREAD_PID] >= STAND_IN_OF_NAME
+                                ? g_strdup(comm)
+                                : g_strdup_printf("[short %s]", comm);
+    if (!g_hash_table_contains(named, name) && g_hash_table_size(named) >= STAND_IN_NAMES_MAX) {
+        g_free(name);
+        name = g_strdup("[short others]");
+    }
+    struct thin_thread *stand_in = g_hash_table_lookup(named, name);
+    if (!stand_in) {
+        stand_in = add_stand_in(thinning, STAND_IN_OF_NAME + g_hash_table_size(named), name, NULL, time);
+        g_hash_table_insert(named, g_steal_pointer(&name), stand_in);
+    }
+    return stand_in;
+}
+
+/* The stand-ins of an earlier thinning are folded too, into those of this one. */
+static struct thin_thread *choose_owner(struct thinning *thinning, struct thin_thread *thread, uint64_t time)
+{
+    struct thin_process *process = thread->process;
+    uint64_t pid = thread->life.fields[THREAD_PID];
+    if (!threads_will_be_folded(thinning, thread))
+        return thread;
+    if (!process)
+        return &thinning->pass.nobody;
+    if (pid >= STAND_IN_OF_NAME || threads_is_process_folded(thinning, process))
+        return named_stand_in(thinning, thread, time);
+    if (!process->stand_in)
+        process->stand_in = add_stand_in(thinning, STAND_IN_OF_PID + pid, "[short threads]", thread, time);
+    return process->stand_in;
+}
+
+static void introduce(struct thinning *thinning, struct thin_thread *thread, uint64_t time)
+{
+    thread->life.owner = choose_owner(thinning, thread, time);
+    thread->life.keeps_wait = !thread_is_folded(thread);
+    thread->life.state_shown = false;
+    uint64_t cost_before = thinning->pass.costs[DETAIL_THREADS];
+    if (!thread_is_folded(thread))
+        emit_thread(thinning, thread, time);
+    else if (!stands_in(thread))
+        waits_count_thread(thinning, thread);
+    if (!threads_can_be_folded(thinning, thread))
+        thinning->pass.costs[DETAIL_THREADS] = cost_before;
+}
+
+void threads_enter_window(struct thinning *thinning)
+{
+    for (uint32_t i = 0; i < thinning->pass.next_thread; i++) {
+        struct thin_thread *thread = thinning->threads->pdata[i];
+        if (threads_find(thinning, thread->life.fields[THREAD_TID]) != thread)
+            continue;
+        thread->life.fields[THREAD_IS_NEW] = false;
+        /* Time 0 puts it before the calls that it is still in. */
+        introduce(thinning, thread, 0);
+    }
+}
+
+static void leave_process(struct thinning *thinning, struct thin_thread *thread, bool is_over)
+{
+    struct thin_process *process = thread->process;
+    if (!thinning->pass.out)
+        process->weight += thread->weight;
+    if (stands_in(thread) || --process->live_threads || !is_over)
+        return;
+    process->end = thinning->pass.now;
+    if (process->stand_in)
+        emit(thinning,
+             (struct journal_entry){
+                 .kind = ENTRY_THREAD_END,
+                 .time = thinning->pass.now,
+                 ENTRY_FIELDS([END_TID] = process->stand_in->life.fields[THREAD_TID], [END_EXITED] = true)});
+    process->stand_in = NULL;
+}
+
+static void end_thread(struct thinning *thinning, struct thin_thread *thread, bool is_over, bool exited)
+{
+    if (is_over)
+        thread->end = thinning->pass.now;
+    if (is_over || thinning->is_last) {
+        calls_end_thread(thinning, thread);
+        waits_end_thread(thinning, thread, exited);
+    }
+    g_clear_pointer(&thread->life.open_calls, g_array_unref);
+    if (thread->process)
+        leave_process(thinning, thread, is_over);
+    g_hash_table_remove(thinning->pass.live_threads,
+                        GUINT_TO_POINTER((uint32_t)thread->life.fields[THREAD_TID]));
+}
+
+void threads_finish(struct thinning *thinning)
+{
+    for (uint32_t i = 0; i < thinning->pass.next_thread; i++) {
+        struct thin_thread *thread = thinning->threads->pdata[i];
+        if (threads_find(thinning, thread->life.fields[THREAD_TID]) == thread)
+            end_thread(thinning, thread, false, false);
+    }
+    for (guint i = 0; i < thinning->processes->len; i++)
+        ((struct thin_process *)thinning->processes->pdata[i])->stand_in = NULL;
+}
+
+static void survey_thread(struct thinning *thinning, const struct journal_entry *entry)
+{
+    struct thin_thread *thread = g_new0(struct thin_thread, 1);
+    g_ptr_array_add(thinning->threads, thread);
+    thread->begin = thinning->pass.now;
+    thread->end = STILL_OPEN;
+    if (entry_field(entry, THREAD_FLAGS) & TASK_IS_BYSTANDER)
+        return;
+    uint32_t pid = (uint32_t)entry_field(entry, THREAD_PID);
+    struct thin_process *process = g_hash_table_lookup(thinning->pass.processes, GUINT_TO_POINTER(pid));
+    thread->is_first = !process || process->end != STILL_OPEN ||
+                       (entry_field(entry, THREAD_IS_NEW) && entry_field(entry, THREAD_TID) == pid);
+    if (thread->is_first) {
+        process = g_new(struct thin_process, 1);
+        *process = (struct thin_process){
+            .end = STILL_OPEN, .comm = g_string_chunk_insert_const(thinning->texts, entry->texts[0])};
+        g_ptr_array_add(thinning->processes, process);
+    }
+    thread->process = process;
+}
+
+void thin_thread(struct thinning *thinning, const struct journal_entry *entry)
+{
+    struct thin_pass *pass = &thinning->pass;
+    struct thin_thread *thread = threads_find(thinning, entry_field(entry, THREAD_TID));
+    if (thread)
+        thin_thread_end(thinning, &(struct journal_entry){.kind = ENTRY_THREAD_END,
+                                                          .time = entry->time,
+                                                          ENTRY_FIELDS(entry_field(entry, THREAD_TID))});
+    if (!pass->out)
+        survey_thread(thinning, entry);
+    if (pass->next_thread >= thinning->threads->len)
+        return;
+    thread = thinning->threads->pdata[pass->next_thread++];
+    bool is_new = entry_field(entry, THREAD_IS_NEW);
+    struct thin_life *life = &thread->life;
+    *life = (struct thin_life){.state = is_new ? STATE_RUNNABLE : STATE_SLEEPING,
+                               .state_known = is_new,
+                               .since = pass->now,
+                               .name_span = NO_SPAN,
+                               .wait_span = NO_SPAN,
+                               .stack_span = NO_SPAN};
+    for (size_t i = 0; i < G_N_ELEMENTS(life->fields); i++)
+        life->fields[i] = entry_field(entry, i);
+    g_strlcpy(life->comm, entry->texts[0], sizeof life->comm);
+    g_hash_table_insert(pass->live_threads, GUINT_TO_POINTER((uint32_t)life->fields[THREAD_TID]), thread);
+    if (thread->process) {
+        thread->process->live_threads += !stands_in(thread);
+        g_hash_table_insert(pass->processes, GUINT_TO_POINTER((uint32_t)life->fields[THREAD_PID]),
+                            thread->process);
+    }
+    if (pass->in_window)
+        introduce(thinning, thread, MAX(entry->time, 1));
+}
+
+/* The kernel's count of CPU time would take in what the thread ran before the window. */
+static bool is_whole(const struct thinning *thinning, const struct thin_thread *thread)
+{
+    return !thinning->is_cut || thread->life.fields[THREAD_IS_NEW];
+}
+
+void thin_cpu_time(struct thinning *thinning, const struct journal_entry *entry)
+{
+    const struct thin_thread *thread = threads_find(thinning, entry_field(entry, CPU_TIME_TID));
+    if (thread && thread->life.owner == thread && is_whole(thinning, thread))
+        emit(thinning, *entry);
+}
+
+void thin_thread_end(struct thinning *thinning, const struct journal_entry *entry)
+{
+    struct thin_thread *thread = threads_find(thinning, entry_field(entry, END_TID));
+    if (!thread)
+        return;
+    if (thread->life.owner == thread)
+        emit(thinning,
+             (struct journal_entry){
+                 .kind = ENTRY_THREAD_END,
+                 .time = entry->time,
+                 ENTRY_FIELDS(
+                     [END_TID] = entry_field(entry, END_TID), [END_EXITED] = entry_field(entry, END_EXITED),
+                     [END_WAIT_STATUS] = entry_field(entry, END_WAIT_STATUS),
+                     [END_CPU_TIME] = is_whole(thinning, thread) ? entry_field(entry, END_CPU_TIME) : 0)});
+    end_thread(thinning, thread, true, entry_field(entry, END_EXITED));
+}
+
+/* A thread's last name never ends, and so always stays. */
+void thin_rename(struct thinning *thinning, const struct journal_entry *entry)
+{
+    struct thin_thread *thread = threads_find(thinning, entry_field(entry, RENAME_TID));
+    if (!thread)
+        return;
+    struct thin_life *life = &thread->life;
+    span_close(thinning, &life->name_span, life->named_at);
+    life->name_span = span_open(thinning);
+    life->named_at = thinning->pass.now;
+    g_strlcpy(life->comm, entry->texts[0], sizeof life->comm);
+    if (!thinning->pass.out && thread->is_first)
+        thread->process->comm = g_string_chunk_insert_const(thinning->texts, entry->texts[0]);
+    if (life->owner == thread && span_stays(thinning, life->name_span, DETAIL_NAMES))
+        pass_emit(thinning, entry);
+}
+
+void thin_container(struct thinning *thinning, const struct journal_entry *entry)
+{
+    struct thin_thread *thread = threads_find(thinning, entry_field(entry, CONTAINER_TID));
+    const char *id = thread ? g_string_chunk_insert_const(thinning->texts, entry->texts[0]) : NULL;
+    if (!thread || thread->life.container == id)
+        return;
+    thread->life.container = id;
+    if (thread->life.owner == thread)
+        pass_emit(thinning, entry);
+}

@@ -1,7 +1,0 @@
-/* Which plugins the environment asks for, in Score-P's variables or in lo2s's, which go first. */
-#pragma once
-
-#include "sources/polled_config.h"
-
-/* Sets `plugins` to an array of plugin_request, which frees them, or leaves it NULL for none. */
-bool plugins_from_environment(GArray **plugins, GError **error);

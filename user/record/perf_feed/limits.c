@@ -1,0 +1,104 @@
+#include "record/perf_feed/limits.h"
+
+#include <errno.h>
+
+#include "base/hints.h"
+#include "base/io.h"
+#include "base/message.h"
+#include "record/preflight.h"
+#include "record/source.h"
+
+static const char *named_target(const struct record_config *config)
+{
+    return config->container  ? "--container"
+           : config->cgroup   ? "--cgroup"
+           : config->sidecar  ? "--sidecar"
+           : config->all_cpus ? "-a"
+                              : NULL;
+}
+
+static const char *named_source(const struct record_config *config)
+{
+    const struct {
+        bool is_named;
+        const char *name;
+    } options[] = {
+        {config->mpi.enabled, "--mpi"},
+        {config->openmp.enabled, "--openmp"},
+        {config->calls.posix_io, "--posix-io"},
+        {config->calls.syscalls, "--syscall"},
+        {config->calls.off_cpu, "--off-cpu"},
+        {config->probes.fpe, "--fpe"},
+        {config->probes.user, "--uprobe or --usdt"},
+        {config->probes.kernel, "--kprobe"},
+        {config->kernel.block_io, "--block-io"},
+        {config->kernel.interrupts, "--irq"},
+        {config->kernel.idle, "--idle"},
+        {config->counters.of_threads, config->counters.standard ? "--standard-metrics" : "-E"},
+        {tracepoints_source.is_wanted(config), "-t"},
+        {config->sysstat.named >> SYSSTAT_PROCESSES & 1, "--sysstat=processes"},
+        {config->calls.max_overhead_given && config->calls.max_overhead < 100, "--max-overhead"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
+        if (options[i].is_named)
+            return options[i].name;
+    for (size_t i = 0; i < source_kinds; i++)
+        if (sources[i]->is_wanted(config) && sources[i] != &stacks_source && sources[i] != &samples_source &&
+            sources[i] != &sched_source && sources[i] != &polled_source)
+            return "one of these sources";
+    return NULL;
+}
+
+bool plain_sees_kernel(void)
+{
+    AUTO_CLOSE int event = event_open(&(struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                                                .config = PERF_COUNT_SW_DUMMY,
+                                                                .disabled = true},
+                                      0, -1);
+    return event >= 0;
+}
+
+static bool occurs_only_in_kernel(const struct perf_event_attr *attr)
+{
+    return attr->exclude_user || attr->type == PERF_TYPE_TRACEPOINT ||
+           (attr->type == PERF_TYPE_SOFTWARE &&
+            (attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES || attr->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+             attr->config == PERF_COUNT_SW_CGROUP_SWITCHES));
+}
+
+static bool leave_kernel_out(struct event *event, GError **error)
+{
+    if (occurs_only_in_kernel(&event->attr))
+        return fail(
+            error,
+            "cannot sample '%s': it occurs in the kernel, which kernel.perf_event_paranoid keeps from "
+            "this user.%s",
+            event->name, HINT("\n", "run with sudo", "sample another event"));
+    event->attr.exclude_kernel = event->attr.exclude_hv = true;
+    return true;
+}
+
+bool plain_limit_config(struct record_config *config, GError **error)
+{
+    config->sysstat.wanted &= config->sysstat.named | ~(1U << SYSSTAT_PROCESSES);
+    const char *target = named_target(config);
+    const char *name = target ? target : named_source(config);
+    if (name) {
+        g_autofree char *obstacle = preflight_bpf_obstacle();
+        return fail(error, "cannot record with %s, which takes BPF: %s\nWithout %s can still be sampled.",
+                    name, obstacle, target ? "BPF, a command or your own process (-p)" : "it, the program");
+    }
+    return !config->sampling.enabled || plain_sees_kernel() ||
+           leave_kernel_out(&config->sampling.event, error);
+}
+
+char *plain_describe_limits(const struct record_config *config)
+{
+    g_autofree char *obstacle = preflight_bpf_obstacle();
+    bool lacks_kernel = config->sampling.enabled && !plain_sees_kernel();
+    return g_strdup_printf(
+        NOTICE_WITHOUT_BPF " (%.*s), there are no %s%s%sexit codes.", (int)strcspn(obstacle, ",.\n"),
+        obstacle, lacks_kernel ? "samples in the kernel, " : "",
+        config->scheduling ? "wake-ups (a wait is [sleeping] until it runs), " : "",
+        config->sysstat.wanted & ~config->sysstat.named ? "process statistics or " : "CPU totals or ");
+}

@@ -1,0 +1,93 @@
+/* A source of entries. Most are BPF programs that fill one class of ring, and the code that reads it. */
+#pragma once
+
+#include "journal/writer.h"
+#include "record/config.h"
+#include "symbols/locator.h"
+
+struct stack_reader;
+
+struct tracer_bpf;
+
+struct source_setup {
+    const struct record_config *config;
+    struct tracer_bpf *bpf; /* opened and not yet loaded; no program is chosen */
+    const struct processes *processes;
+    unsigned cpu_count;           /* the highest CPU number, plus one */
+    struct stack_reader **stacks; /* set by the first source, for the others */
+    GArray **call_counts;         /* by CPU, a uint64_t for each function; the ring of calls adds to them */
+};
+
+/* Where a record was found, and what the consuming thread has at hand. */
+struct delivery {
+    unsigned cpu;
+    struct journal_stream *stream;
+    struct locator *locator;
+    struct stack *stack;
+    uint64_t *fields; /* room for ENTRY_FIELDS_MAX */
+};
+
+/* The first two functions are required. All but `consume` run on the recording's main thread. */
+struct source {
+    bool (*is_wanted)(const struct record_config *config);
+    /* Chooses its programs and sizes its maps. Returns the state that the others get, or sets the error. */
+    void *(*create)(const struct source_setup *setup, GError **error);
+    /* Before the BPF object goes. Not after `create` has failed. */
+    void (*destroy)(void *state);
+    /* Once BPF is loaded and the tasks in scope are known, and before a command starts. */
+    bool (*start)(void *state, GError **error);
+    /* Off comes just before the last journal's end, so what is sent or written then still belongs to it. */
+    void (*set_enabled)(void *state, bool enabled);
+
+    /* With `consume`, each CPU has a ring of this class. */
+    enum ring_class ring;
+    enum stream_class stream;
+    enum gap_cause overflow;
+    /* On several threads at once, but on one at a time for each CPU. */
+    void (*consume)(void *state, const struct record_header *record, const struct delivery *delivery);
+    /* Journals what the source holds outside its rings: what is overdue at each round, and all before a cut.
+     */
+    void (*collect)(void *state, bool all);
+
+    /* Also after a CPU has come back. Perf's own reports are to go to the event `side_band`. */
+    bool (*attach_cpu)(void *state, unsigned cpu, int side_band, GError **error);
+    void (*detach_cpu)(void *state, unsigned cpu);
+    /* Once a round: how often recorded threads have fallen asleep on that CPU since the last. */
+    void (*threads_slept)(void *state, unsigned cpu, uint64_t sleeps);
+
+    /* Each task record, in time order, after the processes have been told. */
+    void (*task_changed)(void *state, const struct task_record *record);
+    /* It has yet to catch up with those, in the background. */
+    bool (*is_attaching)(void *state);
+    /* Code was mapped, by any process on the machine. */
+    void (*mapped)(void *state, uint32_t visible_pid, const struct mapping_report *report, uint64_t time);
+
+    /* Halves its rate, and journals that. Returns the halvings so far, or 0 when it cannot. */
+    unsigned (*slow_down)(void *state, const char *reason);
+    /* The nanoseconds that its probes add to one call of a function; 0 for one that is not its own. */
+    uint64_t (*call_cost)(void *state, uint32_t function);
+    /* Whether the function is one of those that make sense only together, such as sends and receives. */
+    bool (*is_essential)(void *state, uint32_t function);
+    /* The function's name if the user chose it by that, and not by a wildcard or with its library; or NULL.
+     */
+    const char *(*chosen_name)(void *state, uint32_t function);
+    /* Takes that function's probes off for good, without waiting for the kernel. Returns its name, or NULL.
+     */
+    const char *(*detach_function)(void *state, uint32_t function);
+
+    /* What conversion must know about it, at the start of each journal. It may be read several times. */
+    void (*describe)(void *state, struct journal_stream *session);
+    /* After each journal has begun; with NULL before it ends, when the source must free its own streams. */
+    void (*set_journal)(void *state, struct journal *journal);
+    /* Between rounds of consuming. `session` takes gaps, notices and late definitions; NULL between journals.
+     */
+    void (*tidy)(void *state, uint64_t now, struct journal_stream *session);
+};
+
+extern const struct source stacks_source, sched_source, samples_source, calls_source, mpi_source,
+    probes_source, fpe_source, block_source, irq_source, idle_source, counters_source, tracepoints_source,
+    polled_source, process_totals_source, openmp_source;
+
+/* Each may build on those before it. */
+extern const struct source *const sources[];
+extern const size_t source_kinds;

@@ -1,0 +1,297 @@
+#include "report/thread_census.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "base/pair_map.h"
+#include "base/prefetch.h"
+#include "trace/state_clock.h"
+#include "trace/thread_runs.h"
+
+enum {
+    LOOK_AHEAD = 16,
+    FUNCTIONS_KEPT = 2048, /* of a worker; any other has less than 0.05% of its weight */
+};
+
+struct census {
+    const struct profile *profile;
+    struct time_range range;
+    enum census_unit unit;
+    const uint32_t *labels;
+    bool keeps_functions;
+    GPtrArray *workers;
+    struct pair_map by_key;
+    struct cost *by_region; /* all zeros between two threads */
+    GArray *regions;        /* where it is not */
+
+    const struct trace_location *location;
+    struct worker *worker; /* NULL outside a thread that counts */
+    uint64_t thread_start;
+    double thread_sampled_s;
+    struct state_clock clock;
+    struct thread_run run;
+};
+
+static void on_location(void *self, const struct trace_location *location)
+{
+    ((struct census *)self)->location = location;
+}
+
+static struct worker *find_worker(struct census *census, const struct trace_thread *thread)
+{
+    const struct trace_location *location = census->location;
+    uint32_t *slot = census->unit == CENSUS_RANKS
+                         ? pair_map_claim(&census->by_key, 0, (uint32_t)location->rank)
+                         : pair_map_claim(&census->by_key, thread->process,
+                                          census->unit == CENSUS_THREADS ? (uint32_t)thread->tid : 0);
+    /* A process can use a tid twice. */
+    if (!*slot || (census->unit == CENSUS_THREADS && !thread->resumes)) {
+        struct worker worker = {
+            .identity = *thread, .location = location, .life = {UINT64_MAX, 0}, .cpu_s = CELL_REAL(0)};
+        g_ptr_array_add(census->workers, g_memdup2(&worker, sizeof worker));
+        *slot = census->workers->len;
+    }
+    return census->workers->pdata[*slot - 1];
+}
+
+static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+{
+    struct census *census = self;
+    if (thread->is_aside || (census->unit == CENSUS_RANKS && census->location->rank == TRACE_ABSENT))
+        return;
+    census->worker = find_worker(census, thread);
+    census->worker->is_scattered |= census->location->cpu != TRACE_ABSENT;
+    census->thread_start = time;
+    census->run = thread_run_begin(time);
+    state_clock_start(&census->clock, census->range, time, thread);
+}
+
+static void end_delay(struct census *census, uint64_t time)
+{
+    struct worker *worker = census->worker;
+    struct time_range delay = {MAX(census->run.since, census->range.from), MIN(time, census->range.to)};
+    if (census->run.state != THREAD_RUNNABLE || delay.from >= delay.to)
+        return;
+    worker->delays++;
+    worker->delayed_ns += delay.to - delay.from;
+    if (delay.to - delay.from > worker->longest_delay.to - worker->longest_delay.from)
+        worker->longest_delay = delay;
+}
+
+static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+{
+    struct census *census = self;
+    struct worker *worker = census->worker;
+    enum thread_state state = context->region->state;
+    if (!worker || state == THREAD_RUNNING)
+        return;
+    state_clock_enter(&census->clock, time, context);
+    if (time_range_contains(census->range, time) && thread_run_has_run(&census->run, time)) {
+        worker->switches++;
+        worker->preemptions += state == THREAD_RUNNABLE;
+    } else if (time_range_contains(census->range, time) && state == THREAD_RUNNABLE) {
+        worker->wakeups += census->run.previous == THREAD_SLEEPING || census->run.previous == THREAD_BLOCKED;
+    }
+    thread_run_change(&census->run, time, state);
+}
+
+static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+{
+    struct census *census = self;
+    if (!census->worker || context->region->state == THREAD_RUNNING)
+        return;
+    state_clock_leave(&census->clock, time, context);
+    end_delay(census, time);
+    thread_run_change(&census->run, time, THREAD_RUNNING);
+}
+
+static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+{
+    struct census *census = self;
+    if (!census->worker)
+        return;
+    state_clock_add_totals(&census->clock, time, metric, values);
+    if (thread_run_read_cpu(&census->run, metric, values))
+        census->worker->migrations += time_range_contains(census->range, time);
+}
+
+static void add_to_region(struct census *census, uint32_t region, const struct cost *cost)
+{
+    if (census->by_region[region].samples == 0)
+        g_array_append_val(census->regions, region);
+    cost_add(&census->by_region[region], cost);
+}
+
+static guint count_heavier(const GArray *functions, double weight)
+{
+    guint count = 0;
+    for (guint i = 0; i < functions->len; i++)
+        count += g_array_index(functions, struct function_cost, i).weight > weight;
+    return count;
+}
+
+static void copy_between(GArray *kept, const GArray *functions, double above, double up_to)
+{
+    for (guint i = 0; i < functions->len && kept->len < FUNCTIONS_KEPT; i++) {
+        const struct function_cost *function = &g_array_index(functions, struct function_cost, i);
+        if (function->weight > above && function->weight <= up_to)
+            g_array_append_vals(kept, function, 1);
+    }
+}
+
+/* Bisects for the weight of the last one to keep, which is much faster than sorting. */
+static GArray *copy_heaviest(const GArray *functions, double top_weight)
+{
+    GArray *kept = g_array_new(FALSE, FALSE, sizeof(struct function_cost));
+    if (functions->len <= FUNCTIONS_KEPT)
+        return g_array_append_vals(kept, functions->data, functions->len);
+    double low = 0;
+    double high = top_weight;
+    for (int step = 0; step < FLT_MANT_DIG && high - low > high / 100; step++) {
+        double middle = (low + high) / 2;
+        *(count_heavier(functions, middle) > FUNCTIONS_KEPT ? &low : &high) = middle;
+    }
+    copy_between(kept, functions, high, INFINITY);
+    copy_between(kept, functions, low, high);
+    return kept;
+}
+
+/* Moves `by_region` into the worker, whose earlier threads may have had the same functions. */
+static void keep_functions(struct census *census, struct worker *worker)
+{
+    for (guint i = 0; worker->functions && i < worker->functions->len; i++) {
+        const struct function_cost *kept = &g_array_index(worker->functions, struct function_cost, i);
+        struct cost cost = function_cost_expand(kept);
+        add_to_region(census, kept->region, &cost);
+    }
+    g_clear_pointer(&worker->functions, g_array_unref);
+    g_autoptr(GArray) functions =
+        g_array_sized_new(FALSE, FALSE, sizeof(struct function_cost), census->regions->len);
+    for (guint i = 0; i < census->regions->len; i++) {
+        uint32_t region = g_array_index(census->regions, uint32_t, i);
+        const struct cost *cost = &census->by_region[region];
+        struct function_cost function = {region, MIN(cost->samples, UINT32_MAX),
+                                         profile_weight(census->profile, cost)};
+        census->by_region[region] = (struct cost){0};
+        g_array_append_val(functions, function);
+        if (function.weight > worker->top.weight)
+            worker->top = function;
+    }
+    g_array_set_size(census->regions, 0);
+    if (census->keeps_functions || worker->is_scattered)
+        worker->functions = copy_heaviest(functions, worker->top.weight);
+}
+
+static void on_sampled(void *self, const uint32_t *contexts, size_t count, const struct cost *costs)
+{
+    struct census *census = self;
+    census->thread_sampled_s = 0;
+    if (!census->worker || count == 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t context = contexts[i];
+        uint32_t ahead = contexts[MIN(i + LOOK_AHEAD, count - 1)];
+        prefetch(&costs[ahead]);
+        prefetch(&census->labels[ahead]);
+        add_to_region(census, census->labels[context], &costs[context]);
+        cost_add(&census->worker->sampled, &costs[context]);
+        census->thread_sampled_s += costs[context].seconds;
+    }
+    keep_functions(census, census->worker);
+}
+
+static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end)
+{
+    struct census *census = self;
+    struct worker *worker = g_steal_pointer(&census->worker);
+    struct time_range range = census->range;
+    if (!worker || !time_range_touches(range, census->thread_start, time))
+        return;
+    state_clock_stop(&census->clock, time);
+    worker->life = (struct time_range){MIN(worker->life.from, MAX(census->thread_start, range.from)),
+                                       MAX(worker->life.to, MIN(time, range.to))};
+    for (int state = 0; state < THREAD_STATE_COUNT; state++)
+        worker->spent_ns[state] += census->clock.spent_ns[state];
+    if (end->cpu_ns != TRACE_ABSENT && census->thread_start >= range.from && time <= range.to) {
+        worker->cpu_s.real += (double)end->cpu_ns / 1e9;
+    } else if (census->profile->trace->lacks_scheduling) {
+        worker->cpu_s.real += census->thread_sampled_s;
+        worker->cpu_s.filled &= census->profile->knows_time;
+    } else {
+        worker->cpu_s.real += (double)census->clock.spent_ns[THREAD_RUNNING] / 1e9;
+    }
+}
+
+static void free_worker(void *worker)
+{
+    g_clear_pointer(&((struct worker *)worker)->functions, g_array_unref);
+    g_free(worker);
+}
+
+static uint32_t *label_by_function(const struct profile *profile)
+{
+    uint32_t *labels = g_new(uint32_t, profile->trace->context_count + 1);
+    for (uint32_t i = 0; i < profile->trace->context_count; i++)
+        labels[i] = profile_function(profile, &profile->trace->contexts[i]);
+    return labels;
+}
+
+GPtrArray *thread_census_take(struct reader *reader, struct profile *profile, struct time_range range,
+                              enum census_unit unit, const uint32_t *labels, GError **error)
+{
+    static const struct trace_visitor visitor = {.location_begin = on_location,
+                                                 .thread_begin = on_thread_begin,
+                                                 .thread_end = on_thread_end,
+                                                 .enter = on_enter,
+                                                 .leave = on_leave,
+                                                 .metric = on_metric};
+    g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(free_worker);
+    g_autoptr(GArray) regions = g_array_new(FALSE, FALSE, sizeof(uint32_t));
+    g_autofree uint32_t *own_labels = labels ? NULL : label_by_function(profile);
+    struct census census = {profile,
+                            range,
+                            unit,
+                            labels ? labels : own_labels,
+                            labels != NULL,
+                            all,
+                            .regions = regions,
+                            .by_region = g_new0(struct cost, profile->trace->regions->len + 1)};
+    bool is_read = profile_read(profile, reader, range,
+                                &(struct profile_observer){&visitor, on_sampled, &census}, error);
+    pair_map_clear(&census.by_key);
+    g_free(census.by_region);
+    if (!is_read)
+        return NULL;
+    GPtrArray *living = g_ptr_array_new_with_free_func(free_worker);
+    g_ptr_array_set_free_func(all, NULL);
+    for (guint i = 0; i < all->len; i++) {
+        struct worker *worker = all->pdata[i];
+        if (worker->life.from <= worker->life.to)
+            g_ptr_array_add(living, worker);
+        else
+            free_worker(worker);
+    }
+    return living;
+}
+
+void worker_add_columns(struct table *table, const struct trace *trace, enum census_unit unit)
+{
+    table_add_column(table, (struct column){"command", COLUMN_TEXT}, "command");
+    table_add_column(table, (struct column){"pid", COLUMN_INTEGER}, "pid");
+    if (unit == CENSUS_THREADS)
+        table_add_column(table, (struct column){"tid", COLUMN_INTEGER}, "tid");
+    table_add_column(table, (struct column){"rank", COLUMN_INTEGER}, trace->rank_count ? "rank" : NULL);
+    table_add_column(table, (struct column){"host", COLUMN_TEXT}, trace->hosts->len > 1 ? "host" : NULL);
+}
+
+struct cell *worker_fill_cells(struct cell *cells, const struct trace_thread *thread,
+                               const struct trace_location *location, enum census_unit unit)
+{
+    *cells++ = CELL_TEXT(unit == CENSUS_THREADS ? thread->comm : thread->process_comm);
+    *cells++ = number_or_empty(thread->pid);
+    if (unit == CENSUS_THREADS)
+        *cells++ = number_or_empty(thread->tid);
+    *cells++ = number_or_empty(location->rank);
+    *cells++ = CELL_TEXT(location->host);
+    return cells;
+}

@@ -1,0 +1,124 @@
+/* Time asleep below a function that takes a lock, and CPU time in its slow path. */
+#include <inttypes.h>
+
+#include "report/rows.h"
+#include "tools/advice/survey.h"
+
+struct contention {
+    const struct trace_context *context;
+    double asleep_s;
+    double spinning_s;
+    uint64_t waits;
+};
+
+struct census {
+    struct survey *survey;
+    struct rows by_context;
+    double stackless_s; /* waits that could be for anything */
+};
+
+static struct contention *contention_at(struct census *census, const struct trace_context *context)
+{
+    struct contention *contention = rows_find(&census->by_context, (uintptr_t)context, 0);
+    contention->context = context;
+    return contention;
+}
+
+static void on_stay(void *self, const struct stay *stay)
+{
+    struct census *census = self;
+    if (!stay->context || stay->state == THREAD_RUNNABLE)
+        return;
+    census->stackless_s += stay->context->parent ? 0 : stay->seconds;
+    if (!(survey_traits(census->survey, stay->context).traits & TRAIT_LOCKS))
+        return;
+    struct contention *contention = contention_at(census, stay->context);
+    contention->asleep_s += stay->seconds;
+    contention->waits++;
+}
+
+static void on_sample(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_context *context,
+                      const struct trace_generator *generator, double weight)
+{
+    struct census *census = self;
+    if (generator->counts_time && (survey_traits(census->survey, context).traits & TRAIT_CONTENDS))
+        contention_at(census, context)->spinning_s += weight;
+}
+
+static double lost_in(const struct contention *contention)
+{
+    return contention->asleep_s + contention->spinning_s;
+}
+
+static void add_contention(struct contention *sum, const struct contention *part)
+{
+    *sum = (struct contention){part->context, sum->asleep_s + part->asleep_s,
+                               sum->spinning_s + part->spinning_s, sum->waits + part->waits};
+}
+
+static const char *remedy_for(const char *lock)
+{
+    if (g_str_equal(lock, GIL_FUNCTION))
+        return "Python's GIL lets one thread compute at a time. Use processes, as with multiprocessing, or "
+               "move the work into code that releases the GIL.";
+    return "Hold the lock for less time, split it so that threads take different ones, or give each "
+           "thread data of its own and combine them at the end.";
+}
+
+static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError **error)
+{
+    struct census *census = self;
+    struct rows by_caller = rows_new(sizeof(struct contention));
+    struct contention all = {0};
+    struct contention worst = {0};
+    const char *lock = NULL;
+    const char *caller = NULL;
+    for (guint i = 0; i < census->by_context.all->len; i++) {
+        const struct contention *part = census->by_context.all->pdata[i];
+        context_find_lock(part->context, &lock, &caller);
+        struct contention *sum = rows_find(&by_caller, (uintptr_t)caller, g_str_hash(lock));
+        add_contention(sum, part);
+        add_contention(&all, part);
+        worst = lost_in(sum) > lost_in(&worst) ? *sum : worst;
+    }
+    rows_clear(&by_caller);
+
+    const struct survey *survey = census->survey;
+    double work_s = survey_work_s(survey);
+    if (survey->trace->lacks_scheduling ||
+        loss_matters((struct loss){census->stackless_s, work_s + census->stackless_s}))
+        verdict->lacks[CAUSE_LOCK_WAITS] = verdict_lack("--off-cpu", "short waits have no stacks");
+    if (!worst.context)
+        return true;
+    context_find_lock(worst.context, &lock, &caller);
+    verdict_add(
+        verdict,
+        (struct finding){CAUSE_LOCK_WAITS,
+                         {lost_in(&all), work_s + all.asleep_s},
+                         caller,
+                         verdict_text(verdict,
+                                      "In %s, called by %s, threads slept for %.2f s in %" PRIu64
+                                      " waits and spun for %.2f s. That is %.0f%% of all waiting for locks.",
+                                      lock, caller, worst.asleep_s, worst.waits, worst.spinning_s,
+                                      100 * lost_in(&worst) / lost_in(&all)),
+                         remedy_for(lock),
+                         worst.asleep_s > worst.spinning_s ? "--view offcpu --by stack" : "--view tree"});
+    return true;
+}
+
+static void *begin(struct survey *survey)
+{
+    struct census *census = g_new(struct census, 1);
+    *census = (struct census){.survey = survey, .by_context = rows_new(sizeof(struct contention))};
+    return census;
+}
+
+static void free_census(void *self)
+{
+    rows_clear(&((struct census *)self)->by_context);
+    g_free(self);
+}
+
+static const struct trace_visitor visitor = {.sample = on_sample};
+
+const struct check locks_check = {begin, &visitor, on_stay, conclude, free_census};

@@ -1,0 +1,62 @@
+/* One visit of an archive that all checks share. To add a check, define it and list it in survey.c. */
+#pragma once
+
+#include "tools/advice/context_traits.h"
+#include "tools/advice/counters.h"
+#include "tools/advice/verdict.h"
+#include "trace/state_clock.h"
+
+struct survey {
+    struct reader *reader;
+    const struct trace *trace;
+    struct time_range range; /* as it was asked for */
+    struct bin_scale scale;
+    struct context_traits *traits;
+    struct counters counters;
+
+    /* Of the event that is being visited. `thread` is all zeros outside any. */
+    const struct trace_location *location;
+    struct trace_thread thread;
+    uint64_t thread_began;
+    int32_t cpu;
+    struct state_clock clock; /* complete in a check's `thread_end` */
+
+    /* Over all threads, once the visit is over. */
+    double state_s[THREAD_STATE_COUNT];
+    double sampled_s;
+    bool has_samples;
+};
+
+/* A thread's time in one state, within the range. */
+struct stay {
+    enum thread_state state;
+    struct time_range span;
+    double seconds;                      /* the span's length, except for totals that --max-size left */
+    const struct trace_context *context; /* of a wait that is on the timeline; otherwise NULL */
+};
+
+struct check {
+    void *(*begin)(struct survey *survey);
+    const struct trace_visitor *visitor; /* may be NULL, as may the next */
+    void (*stay)(void *self, const struct stay *stay);
+    /* It may visit the archive again. */
+    bool (*conclude)(void *self, struct verdict *verdict, GError **error);
+    void (*free)(void *self);
+};
+
+extern const struct check cpu_queues_check, imbalance_check, locks_check, tiny_io_check, storage_check,
+    mpi_check, openmp_check, idle_check;
+
+bool survey_run(struct reader *reader, struct time_range range, struct verdict *verdict, GError **error);
+
+/* The time against which losses are weighed: that of all threads at work, and at least the range. */
+double survey_work_s(const struct survey *survey);
+
+static inline struct context_traits survey_traits(const struct survey *survey,
+                                                  const struct trace_context *context)
+{
+    return survey->traits[trace_context_index(survey->trace, context)];
+}
+
+/* " on HOST" where the archive has several, and otherwise nothing. */
+const char *survey_on_host(const struct survey *survey, struct verdict *verdict, const char *host);

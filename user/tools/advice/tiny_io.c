@@ -1,0 +1,137 @@
+/* Reads and writes of files that move so little that their time is all overhead. */
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "report/filtered.h"
+#include "report/rows.h"
+#include "tools/advice/survey.h"
+
+enum {
+    TINY_BYTES = 1024,
+    LEAST_CALLS_PER_FILE = 100, /* a small file is not read in too small pieces */
+};
+
+struct traffic {
+    const char *file;
+    bool writes;
+    uint64_t calls;
+    uint64_t bytes;
+    double seconds;
+};
+
+struct census {
+    struct survey *survey;
+    struct filtered_reader filtered;
+    struct rows files;
+    struct trace_io begun;
+    uint64_t begun_at;
+    double waited_s; /* since then, for a CPU or for the other end of a FIFO */
+};
+
+static bool is_plain_file(const struct trace_handle *handle)
+{
+    const char *file = handle->file;
+    return handle->is_posix && file[0] == '/' && !g_str_has_prefix(file, "/proc/") &&
+           !g_str_has_prefix(file, "/sys/") &&
+           (!g_str_has_prefix(file, "/dev/") || g_str_has_prefix(file, "/dev/shm/"));
+}
+
+static void add_traffic(struct census *census, const struct trace_handle *handle, struct traffic part)
+{
+    if (!is_plain_file(handle))
+        return;
+    struct traffic *sum = rows_find(&census->files, (uintptr_t)handle->file, part.writes);
+    *sum = (struct traffic){handle->file, part.writes, sum->calls + part.calls, sum->bytes + part.bytes,
+                            sum->seconds + part.seconds};
+}
+
+static void on_stay(void *self, const struct stay *stay)
+{
+    if (stay->state == THREAD_RUNNABLE || stay->state == THREAD_SLEEPING)
+        ((struct census *)self)->waited_s += stay->seconds;
+}
+
+static void on_io(void *self, uint64_t time, const struct trace_io *io)
+{
+    struct census *census = self;
+    if (io->kind == TRACE_IO_BEGIN) {
+        census->begun = *io;
+        census->begun_at = time;
+        census->waited_s = 0;
+    }
+    if (io->kind != TRACE_IO_COMPLETE || io->handle != census->begun.handle ||
+        census->begun.operation == TRACE_IO_FLUSH || MAX(io->bytes, census->begun.bytes) >= TINY_BYTES ||
+        !time_range_contains(census->survey->range, time))
+        return;
+    double seconds = (double)time_range_overlap(census->survey->range, census->begun_at, time) / NS_PER_S;
+    add_traffic(census, io->handle,
+                (struct traffic){NULL, census->begun.operation == TRACE_IO_WRITE, 1, io->bytes,
+                                 MAX(seconds - census->waited_s, 0)});
+}
+
+static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+{
+    struct census *census = self;
+    struct filtered_calls calls;
+    if (!filtered_read(&census->filtered, time, metric, values, &calls) || !calls.operation ||
+        calls.bytes == 0 || calls.bytes / MAX(calls.count, 1) >= TINY_BYTES)
+        return;
+    const struct trace_handle *handle = calls.destination ? calls.destination : calls.source;
+    if (handle)
+        add_traffic(census, handle,
+                    (struct traffic){NULL, calls.destination != NULL, calls.count, calls.bytes,
+                                     (double)calls.total_ns / NS_PER_S});
+}
+
+static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError **error)
+{
+    struct census *census = self;
+    const struct traffic *worst = NULL;
+    double lost_s = 0;
+    for (guint i = 0; i < census->files.all->len; i++) {
+        const struct traffic *traffic = census->files.all->pdata[i];
+        if (traffic->calls < LEAST_CALLS_PER_FILE)
+            continue;
+        lost_s += traffic->seconds;
+        worst = !worst || traffic->seconds > worst->seconds ? traffic : worst;
+    }
+    bool has_files = false;
+    const GPtrArray *handles = census->survey->trace->handles;
+    for (guint i = 0; i < handles->len; i++)
+        has_files |= ((const struct trace_handle *)handles->pdata[i])->is_posix;
+    verdict->lacks[CAUSE_TINY_IO] = has_files ? NULL : verdict_lack("--posix-io", NULL);
+    if (worst)
+        verdict_add(
+            verdict,
+            (struct finding){CAUSE_TINY_IO,
+                             {lost_s, survey_work_s(census->survey)},
+                             worst->file,
+                             verdict_text(verdict, "%" PRIu64 " %s of %.0f bytes on average took %.2f s.",
+                                          worst->calls, worst->writes ? "writes" : "reads",
+                                          (double)worst->bytes / (double)worst->calls, worst->seconds),
+                             worst->writes
+                                 ? "Collect the data and write 64 KiB or more at a time: use a buffered "
+                                   "stream, and do not "
+                                   "flush it after each record."
+                                 : "Read 64 KiB or more at a time: use a buffered stream, or map the file.",
+                             "--view io"});
+    return true;
+}
+
+static void *begin(struct survey *survey)
+{
+    struct census *census = g_new(struct census, 1);
+    *census = (struct census){.survey = survey, .files = rows_new(sizeof(struct traffic))};
+    filtered_reader_init(&census->filtered, survey->reader, survey->range);
+    return census;
+}
+
+static void free_census(void *self)
+{
+    rows_clear(&((struct census *)self)->files);
+    g_free(self);
+}
+
+static const struct trace_visitor visitor = {.io = on_io, .metric = on_metric};
+
+const struct check tiny_io_check = {begin, &visitor, on_stay, conclude, free_census};

@@ -1,0 +1,162 @@
+#include "tools/merge/summary.h"
+
+#include <inttypes.h>
+
+#include "base/message.h"
+#include "base/text.h"
+
+enum {
+    HOSTS_LISTED = 8
+};
+
+struct words {
+    char text[32];
+};
+
+static struct words spell_time(double ns)
+{
+    struct words words;
+    double size = fabs(ns);
+    g_snprintf(words.text, sizeof words.text, size < 1e3 ? "%.0f %s" : "%.3f %s",
+               ns / (size < 1e3   ? 1
+                     : size < 1e6 ? 1e3
+                     : size < 1e9 ? 1e6
+                                  : 1e9),
+               size < 1e3   ? "ns"
+               : size < 1e6 ? "us"
+               : size < 1e9 ? "ms"
+                            : "s");
+    return words;
+}
+
+static const struct host_clock *clock_at(const struct survey *survey, guint number)
+{
+    return &g_array_index(survey->clocks, struct host_clock, number);
+}
+
+static const struct clock_owner *owner_at(const struct survey *survey, guint number)
+{
+    return &g_array_index(survey->owners, struct clock_owner, number);
+}
+
+static void note_absent_ranks(const struct survey *survey)
+{
+    for (guint i = 0; i < survey->jobs->len; i++) {
+        const struct merged_job *job = &g_array_index(survey->jobs, struct merged_job, i);
+        g_autofree char *ranks = merged_job_absent_ranks(job);
+        g_autofree char *which = survey->jobs->len > 1 ? g_strdup_printf(" of MPI job %u", i) : g_strdup("");
+        if (ranks)
+            notes_add_passing(survey->notes, "of the %u MPI ranks%s, these have no events: %s.", job->size,
+                              which, ranks);
+    }
+}
+
+/* Without MPI, nobody expects more than the dates. */
+static void note_hosts_apart(const struct survey *survey)
+{
+    g_autoptr(GString) names = g_string_new(NULL);
+    unsigned count = 0;
+    for (guint i = 1; i < survey->clocks->len; i++)
+        if (clock_at(survey, i)->reference != 0 && count++ < HOSTS_LISTED)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", owner_at(survey, i)->host);
+    if (count > HOSTS_LISTED)
+        g_string_append_printf(names, " and %u more", count - HOSTS_LISTED);
+    if (count)
+        notes_add_passing(survey->notes, "no message ties %s to %s, so only the dates place them.",
+                          names->str, owner_at(survey, 0)->host);
+}
+
+void summary_add_notes(const struct merge_summary *summary, const struct survey *survey)
+{
+    note_absent_ranks(survey);
+    if (survey->jobs->len)
+        note_hosts_apart(survey);
+    if (summary->meetings.doubtful)
+        notes_add_passing(
+            survey->notes,
+            "%" PRIu64
+            " messages did not count for the clocks: records are missing, so their ends cannot be paired.",
+            summary->meetings.doubtful);
+    if (summary->clocks.remaining.meetings)
+        notes_add_passing(survey->notes,
+                          "%" PRIu64 " messages or collectives still arrive before they were sent, by up to "
+                          "%s: a clock has jumped, or records are missing.",
+                          summary->clocks.remaining.meetings,
+                          spell_time((double)summary->clocks.remaining.worst_ns).text);
+}
+
+static int compare_offsets(const void *one, const void *other, void *survey)
+{
+    double sizes[2];
+    for (int i = 0; i < 2; i++) {
+        guint number = *(const guint *)(i ? other : one);
+        sizes[i] = fabs((double)clock_at(survey, number)->offset_ns +
+                        (double)owner_at(survey, number)->earlier_offset_ns);
+    }
+    return (sizes[0] < sizes[1]) - (sizes[0] > sizes[1]);
+}
+
+static void append_hosts(GString *text, const struct survey *survey)
+{
+    g_autoptr(GArray) order = g_array_new(FALSE, FALSE, sizeof(guint));
+    for (guint i = 0; i < survey->clocks->len; i++)
+        if (clock_at(survey, i)->reference != i)
+            g_array_append_val(order, i);
+    guint shown = message_verbosity() >= VERBOSITY_DETAIL ? order->len : MIN(order->len, HOSTS_LISTED);
+    if (shown < order->len)
+        g_array_sort_with_data(order, compare_offsets, (void *)survey);
+    for (guint i = 0; i < shown; i++) {
+        const struct host_clock *clock = clock_at(survey, g_array_index(order, guint, i));
+        const struct clock_owner *owner = owner_at(survey, g_array_index(order, guint, i));
+        double offset = (double)clock->offset_ns + (double)owner->earlier_offset_ns;
+        g_string_append_printf(text, "\n  %s: %s%s and %+.2f ppm against %s; ", owner->host,
+                               offset < 0 ? "" : "+", spell_time(offset).text,
+                               clock->drift * 1e6 + owner->earlier_drift_ppm,
+                               owner_at(survey, clock->reference)->host);
+        if (isinf(clock->leeway_ns))
+            g_string_append(text, "bounded on one side only");
+        else
+            g_string_append_printf(text, "within %s of a peer", spell_time(clock->leeway_ns).text);
+    }
+    if (shown < order->len)
+        g_string_append_printf(text, "\n  and %u more; -v lists them", order->len - shown);
+}
+
+static void append_clocks(GString *text, const struct merge_summary *summary, const struct survey *survey)
+{
+    const struct clock_outcome *outcome = &summary->clocks;
+    if (summary->meetings.messages + summary->meetings.collectives == 0) {
+        g_string_append(
+            text, "\nclocks: aligned by their dates alone, since no MPI message between hosts was recorded");
+        return;
+    }
+    g_string_append_printf(text,
+                           "\nclocks: of %" PRIu64 " messages and %" PRIu64 " collectives between hosts, ",
+                           summary->meetings.messages, summary->meetings.collectives);
+    if (outcome->by_dates.meetings)
+        g_string_append_printf(
+            text, "%" PRIu64 " arrived before they were sent, by up to %s; now %" PRIu64 " do",
+            outcome->by_dates.meetings, spell_time((double)outcome->by_dates.worst_ns).text,
+            outcome->remaining.meetings);
+    else
+        g_string_append(text, "none arrives before it was sent");
+    append_hosts(text, survey);
+    if (outcome->largest_bend_ns)
+        g_string_append_printf(
+            text, "\n  a steady drift does not fit throughout: some times are later by up to %s more",
+            spell_time((double)outcome->largest_bend_ns).text);
+}
+
+void summary_print_merge(const struct merge_summary *summary, const struct survey *survey, const char *output)
+{
+    g_autofree char *size = g_format_size_full(summary->bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *quoted = text_shell_word(output);
+    g_autoptr(GString) text = g_string_new(NULL);
+    guint hosts = g_hash_table_size(survey->clocks_by_host);
+    g_string_printf(text, "merged %.3f s of %u host%s from %u archive%s: %" PRIu64 " events, %s",
+                    (double)summary->length_ns / 1e9, hosts, hosts == 1 ? "" : "s", survey->inputs->len,
+                    survey->inputs->len == 1 ? "" : "s", summary->events, size);
+    if (survey->clocks->len > 1)
+        append_clocks(text, summary, survey);
+    message_notice("%s\nnext: " PROGRAM_NAME " report %s%s", text->str, quoted[0] == '-' ? "./" : "", quoted);
+}

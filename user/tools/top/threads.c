@@ -1,0 +1,216 @@
+#include "tools/top/threads.h"
+
+struct thread {
+    uint32_t pid; /* as the user sees them */
+    uint32_t tid;
+    char comm[COMM_BYTES];
+    enum task_state state;
+    bool state_known;
+    uint64_t since;
+    uint64_t cpu_ns_ever;
+
+    /* In this interval: */
+    uint64_t cpu_ns;
+    uint64_t runnable_ns;
+    uint64_t switches;
+    GHashTable *leaves; /* counts, by function; NULL without samples */
+};
+
+struct threads {
+    GHashTable *living; /* by the kernel's tid */
+    GPtrArray *ended;
+    bool has_switches;
+};
+
+static const struct column columns[THREADS_COLUMNS] = {
+    [THREADS_FUNCTION] = {"function", COLUMN_TEXT},    [THREADS_CPU_PCT] = {"cpu_pct", COLUMN_PERCENT},
+    [THREADS_WAIT_PCT] = {"wait_pct", COLUMN_PERCENT}, [THREADS_SWITCHES] = {"switches", COLUMN_INTEGER},
+    [THREADS_CPU_S] = {"cpu_s", COLUMN_SECONDS},       [THREADS_PID] = {"pid", COLUMN_INTEGER},
+    [THREADS_TID] = {"tid", COLUMN_INTEGER},           [THREADS_COMMAND] = {"command", COLUMN_TEXT},
+};
+
+static void free_thread(void *pointer)
+{
+    g_clear_pointer(&((struct thread *)pointer)->leaves, g_hash_table_unref);
+    g_free(pointer);
+}
+
+struct threads *threads_new(bool has_switches)
+{
+    struct threads *threads = g_new(struct threads, 1);
+    threads->living = g_hash_table_new_full(NULL, NULL, NULL, free_thread);
+    threads->ended = g_ptr_array_new_with_free_func(free_thread);
+    threads->has_switches = has_switches;
+    return threads;
+}
+
+void threads_free(struct threads *threads)
+{
+    g_hash_table_unref(threads->living);
+    g_ptr_array_unref(threads->ended);
+    g_free(threads);
+}
+
+static struct thread *find(const struct threads *threads, const struct journal_entry *entry, size_t field)
+{
+    return g_hash_table_lookup(threads->living, GSIZE_TO_POINTER(entry_field(entry, field)));
+}
+
+static void charge(struct thread *thread, uint64_t time)
+{
+    uint64_t elapsed = thread->state_known && time > thread->since ? time - thread->since : 0;
+    thread->cpu_ns += thread->state == STATE_RUNNING ? elapsed : 0;
+    thread->runnable_ns += thread->state == STATE_RUNNABLE ? elapsed : 0;
+    thread->since = MAX(thread->since, time);
+}
+
+static void change_state(struct thread *thread, enum task_state state, uint64_t time)
+{
+    /* It was only taken to be running, or its leaving was lost. */
+    if (state == STATE_RUNNING && thread->state == STATE_RUNNING)
+        thread->state_known = false;
+    charge(thread, time);
+    thread->state = state;
+    thread->state_known = true;
+}
+
+static void end_thread(struct threads *threads, const struct journal_entry *entry, size_t field)
+{
+    void *thread = NULL;
+    if (!g_hash_table_steal_extended(threads->living, GSIZE_TO_POINTER(entry_field(entry, field)), NULL,
+                                     &thread))
+        return;
+    change_state(thread, STATE_EXITED, entry->time);
+    g_ptr_array_add(threads->ended, thread);
+}
+
+static void begin_thread(struct threads *threads, const struct journal_entry *entry)
+{
+    end_thread(threads, entry, THREAD_TID);
+    if (entry_field(entry, THREAD_FLAGS) & TASK_IS_BYSTANDER)
+        return;
+    struct thread *thread = g_new(struct thread, 1);
+    *thread = (struct thread){.pid = (uint32_t)entry_field(entry, THREAD_VISIBLE_PID),
+                              .tid = (uint32_t)entry_field(entry, THREAD_VISIBLE_TID),
+                              .state = STATE_RUNNABLE,
+                              .state_known = entry_field(entry, THREAD_IS_NEW),
+                              .since = entry->time};
+    g_strlcpy(thread->comm, entry->texts[0], COMM_BYTES);
+    g_hash_table_insert(threads->living, GSIZE_TO_POINTER(entry_field(entry, THREAD_TID)), thread);
+}
+
+static void read_switch(const struct threads *threads, const struct journal_entry *entry)
+{
+    struct thread *from = find(threads, entry, SCHED_FROM);
+    struct thread *to = find(threads, entry, SCHED_TO);
+    if (from) {
+        change_state(from, entry_field(entry, SCHED_STATE), entry->time);
+        from->switches++;
+    }
+    if (to)
+        change_state(to, STATE_RUNNING, entry->time);
+}
+
+void threads_read(struct threads *threads, const struct journal_entry *entry)
+{
+    struct thread *thread = NULL;
+    switch (entry->kind) {
+    case ENTRY_THREAD:
+        begin_thread(threads, entry);
+        break;
+    case ENTRY_THREAD_END:
+        end_thread(threads, entry, END_TID);
+        break;
+    case ENTRY_RENAME:
+    case ENTRY_EXEC:
+        if ((thread = find(threads, entry, RENAME_TID)))
+            g_strlcpy(thread->comm, entry->texts[0], COMM_BYTES);
+        break;
+    case ENTRY_STATE:
+        if (threads->has_switches && (thread = find(threads, entry, STATE_TID)) && !thread->state_known)
+            change_state(thread, entry_field(entry, STATE_VALUE), entry->time);
+        break;
+    case ENTRY_WAKE:
+        if ((thread = find(threads, entry, SCHED_TO)) &&
+            (!thread->state_known || thread->state != STATE_RUNNING))
+            change_state(thread, STATE_RUNNABLE, entry->time);
+        break;
+    case ENTRY_SWITCH:
+        read_switch(threads, entry);
+        break;
+    default:
+        break;
+    }
+}
+
+void threads_add_sample(struct threads *threads, const struct journal_entry *entry, struct function *leaf,
+                        uint64_t cpu_ns)
+{
+    struct thread *thread = find(threads, entry, SAMPLE_TID);
+    if (!thread)
+        return;
+    if (threads->has_switches && !thread->state_known)
+        change_state(thread, STATE_RUNNING, entry->time);
+    thread->cpu_ns += threads->has_switches ? 0 : cpu_ns;
+    if (!thread->leaves)
+        thread->leaves = g_hash_table_new(NULL, NULL);
+    g_hash_table_insert(thread->leaves, leaf,
+                        GSIZE_TO_POINTER(GPOINTER_TO_SIZE(g_hash_table_lookup(thread->leaves, leaf)) + 1));
+}
+
+void threads_forget_states(struct threads *threads, uint64_t time)
+{
+    g_autoptr(GList) all = g_hash_table_get_values(threads->living);
+    for (const GList *link = all; link; link = link->next) {
+        ((struct thread *)link->data)->state_known = false;
+        charge(link->data, time);
+    }
+}
+
+static struct cell commonest_leaf(const struct thread *thread)
+{
+    if (!thread->leaves)
+        return CELL_EMPTY;
+    struct cell best = CELL_EMPTY;
+    size_t most = 0;
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, thread->leaves);
+    for (void *leaf, *count; g_hash_table_iter_next(&iterator, &leaf, &count);) {
+        if (GPOINTER_TO_SIZE(count) > most)
+            best = CELL_TEXT(((struct function *)leaf)->name);
+        most = MAX(most, GPOINTER_TO_SIZE(count));
+    }
+    return best;
+}
+
+struct table *threads_end_interval(struct threads *threads, uint64_t from, uint64_t to, uint64_t *cpu_ns)
+{
+    struct table *table = table_new(columns, THREADS_COLUMNS);
+    g_autoptr(GList) all = g_hash_table_get_values(threads->living);
+    for (guint i = 0; i < threads->ended->len; i++)
+        all = g_list_prepend(all, threads->ended->pdata[i]);
+    const double percent = 100 / (double)MAX(to - from, 1);
+    *cpu_ns = 0;
+    for (const GList *link = all; link; link = link->next) {
+        struct thread *thread = link->data;
+        charge(thread, to);
+        thread->cpu_ns_ever += thread->cpu_ns;
+        *cpu_ns += thread->cpu_ns;
+        const struct cell cells[THREADS_COLUMNS] = {
+            [THREADS_FUNCTION] = commonest_leaf(thread),
+            [THREADS_CPU_PCT] = CELL_REAL((double)thread->cpu_ns * percent),
+            [THREADS_WAIT_PCT] =
+                threads->has_switches ? CELL_REAL((double)thread->runnable_ns * percent) : CELL_EMPTY,
+            [THREADS_SWITCHES] = threads->has_switches ? CELL_INTEGER(thread->switches) : CELL_EMPTY,
+            [THREADS_CPU_S] = CELL_REAL((double)thread->cpu_ns_ever / 1e9),
+            [THREADS_PID] = CELL_INTEGER(thread->pid),
+            [THREADS_TID] = CELL_INTEGER(thread->tid),
+            [THREADS_COMMAND] = CELL_TEXT(thread->comm),
+        };
+        table_add_row(table, cells);
+        thread->cpu_ns = thread->runnable_ns = thread->switches = 0;
+        g_clear_pointer(&thread->leaves, g_hash_table_unref);
+    }
+    g_ptr_array_set_size(threads->ended, 0);
+    return table;
+}

@@ -1,0 +1,367 @@
+#include "trace/mpi_log.h"
+
+#include "base/pair_map.h"
+
+enum request_kind {
+    REQUEST_SEND,
+    REQUEST_RECEIVE,
+    REQUEST_COLLECTIVE,
+    REQUEST_KIND_COUNT,
+};
+
+struct open_call {
+    struct mpi_call call;
+    uint32_t index; /* MPI_NONE until a record needs it */
+    bool has_received;
+};
+
+/* Either half may come first, since another thread can complete what one has posted. */
+struct request {
+    uint64_t time;
+    uint32_t call;
+    uint32_t item; /* in the array of its kind, where this half has made one */
+    enum {
+        REQUEST_FREE,
+        REQUEST_POSTED,
+        REQUEST_COMPLETED,
+    } state;
+};
+
+struct mpi_log_walk {
+    const struct reader *reader;
+    uint32_t unfinished_attribute;
+    const struct trace_selection *selection;
+    const struct trace_location *location;
+    bool is_selected;
+    GArray *open_calls;
+    uint32_t probe; /* the thread's last blocking one, or MPI_NONE */
+    bool has_received_since_probe;
+    struct pair_map request_index;
+    GArray *requests;
+};
+
+static bool selects(const struct mpi_log_walk *walk, enum select_by by, int64_t number, const char *name)
+{
+    return !walk->selection || trace_selection_matches(walk->selection, by, number, name);
+}
+
+static bool selects_location(const struct mpi_log_walk *walk)
+{
+    return selects(walk, SELECT_RANK, walk->location->rank, NULL) &&
+           selects(walk, SELECT_HOST, TRACE_ABSENT, walk->location->host);
+}
+
+static void on_location(void *self, const struct trace_location *location)
+{
+    struct mpi_log_walk *walk = ((struct mpi_log *)self)->walk;
+    walk->location = location;
+    /* Until a thread begins, which it never does in some tools' archives. */
+    walk->is_selected = selects_location(walk) && selects(walk, SELECT_PROCESS, TRACE_ABSENT, NULL) &&
+                        selects(walk, SELECT_THREAD, TRACE_ABSENT, NULL);
+    walk->probe = MPI_NONE;
+    g_array_set_size(walk->open_calls, 0);
+}
+
+static void on_thread(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+{
+    struct mpi_log_walk *walk = ((struct mpi_log *)self)->walk;
+    walk->is_selected = selects_location(walk) &&
+                        selects(walk, SELECT_PROCESS, thread->pid, thread->process_comm) &&
+                        selects(walk, SELECT_THREAD, thread->tid, thread->comm);
+}
+
+static struct mpi_call call_at(const struct mpi_log_walk *walk, uint64_t time,
+                               const struct trace_context *context)
+{
+    return (struct mpi_call){time, time, context, walk->location->index, walk->is_selected, false};
+}
+
+static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+{
+    struct mpi_log_walk *walk = ((struct mpi_log *)self)->walk;
+    if (context->region->paradigm == TRACE_PARADIGM_MPI)
+        g_array_append_val(walk->open_calls,
+                           ((struct open_call){call_at(walk, time, context), MPI_NONE, false}));
+}
+
+static uint32_t append(GArray *array, const void *item)
+{
+    return g_array_append_vals(array, item, 1)->len - 1;
+}
+
+static uint32_t present_call(struct mpi_log *log, uint64_t time)
+{
+    GArray *open_calls = log->walk->open_calls;
+    if (open_calls->len == 0) {
+        struct mpi_call none = call_at(log->walk, time, NULL);
+        return append(log->calls, &none);
+    }
+    struct open_call *open = &g_array_index(open_calls, struct open_call, open_calls->len - 1);
+    if (open->index == MPI_NONE)
+        open->index = append(log->calls, &open->call);
+    return open->index;
+}
+
+static struct request *find_request(struct mpi_log *log, enum request_kind kind, uint64_t id)
+{
+    struct mpi_log_walk *walk = log->walk;
+    uint32_t *slot =
+        pair_map_claim(&walk->request_index, id, (uint32_t)walk->location->rank * REQUEST_KIND_COUNT + kind);
+    if (!*slot)
+        *slot = append(walk->requests, &(struct request){0}) + 1;
+    return &g_array_index(walk->requests, struct request, *slot - 1);
+}
+
+/* Notes one half of a request. Gives the other if that has been seen, and otherwise a free one. */
+static struct request join_request(struct mpi_log *log, enum request_kind kind, uint64_t id,
+                                   struct request half)
+{
+    struct request *known = find_request(log, kind, id);
+    struct request other = *known;
+    bool fits = half.state == REQUEST_POSTED ? other.state == REQUEST_COMPLETED && other.time >= half.time
+                                             : other.state == REQUEST_POSTED && other.time <= half.time;
+    *known = fits ? (struct request){0} : half;
+    return fits ? other : (struct request){0};
+}
+
+static struct message_end *end_at(GArray *ends, uint32_t index)
+{
+    return &g_array_index(ends, struct message_end, index);
+}
+
+static struct message_end new_end(uint64_t time, uint32_t call, const struct trace_mpi *mpi)
+{
+    return (struct message_end){
+        .time = time,
+        .bytes = MAX(mpi->sent_bytes, mpi->received_bytes),
+        .request_time = time,
+        .posted_in = call,
+        .completed_in = call,
+        .probed_in = MPI_NONE,
+        .partner = MPI_NONE,
+        .comm = mpi->comm ? mpi->comm->index : MPI_NONE,
+        .sender = mpi->world_peer,
+        .receiver = mpi->world_peer,
+        .tag = mpi->tag >= 0 && mpi->tag <= INT32_MAX ? (int32_t)mpi->tag : TRACE_ABSENT,
+    };
+}
+
+static void start_send(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
+{
+    struct message_end send = new_end(time, call, mpi);
+    send.sender = log->walk->location->rank;
+    if (mpi->kind == TRACE_MPI_ISEND) {
+        struct request end = join_request(log, REQUEST_SEND, mpi->request,
+                                          (struct request){time, call, log->sends->len, REQUEST_POSTED});
+        send.completed_in = end.state ? end.call : MPI_NONE;
+    }
+    append(log->sends, &send);
+}
+
+static void complete_send(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
+{
+    struct request start =
+        join_request(log, REQUEST_SEND, mpi->request, (struct request){time, call, 0, REQUEST_COMPLETED});
+    if (start.state)
+        end_at(log->sends, start.item)->completed_in = call;
+}
+
+static struct message_end new_receive(struct mpi_log *log, uint64_t time, uint32_t call,
+                                      const struct trace_mpi *mpi)
+{
+    struct message_end receive = new_end(time, call, mpi);
+    receive.receiver = log->walk->location->rank;
+    if (mpi->kind != TRACE_MPI_IRECV) {
+        receive.probed_in = log->walk->probe;
+        receive.follows_probe = !log->walk->has_received_since_probe;
+        log->walk->has_received_since_probe = true;
+    }
+    return receive;
+}
+
+static void post_receive(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
+{
+    struct request end = join_request(log, REQUEST_RECEIVE, mpi->request,
+                                      (struct request){time, call, log->receives->len, REQUEST_POSTED});
+    if (end.state) {
+        end_at(log->receives, end.item)->posted_in = call;
+        end_at(log->receives, end.item)->request_time = time;
+        return;
+    }
+    struct message_end receive = new_receive(log, time, call, mpi);
+    receive.completed_in = MPI_NONE;
+    append(log->receives, &receive);
+}
+
+static void complete_receive(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
+{
+    struct message_end receive = new_receive(log, time, call, mpi);
+    GArray *open_calls = log->walk->open_calls;
+    if (open_calls->len)
+        g_array_index(open_calls, struct open_call, open_calls->len - 1).has_received = true;
+    struct request start = {0};
+    if (mpi->kind == TRACE_MPI_IRECV)
+        start = join_request(log, REQUEST_RECEIVE, mpi->request,
+                             (struct request){time, call, log->receives->len, REQUEST_COMPLETED});
+    if (!start.state) {
+        receive.request_time = mpi_log_call(log, call)->enter;
+        append(log->receives, &receive);
+        return;
+    }
+    struct message_end *posted = end_at(log->receives, start.item);
+    receive.request_time = posted->request_time;
+    receive.posted_in = posted->posted_in;
+    receive.probed_in = posted->probed_in;
+    receive.follows_probe = posted->follows_probe;
+    *posted = receive;
+}
+
+static void cancel(struct mpi_log *log, const struct trace_mpi *mpi)
+{
+    for (enum request_kind kind = REQUEST_SEND; kind <= REQUEST_RECEIVE; kind++) {
+        struct request *request = find_request(log, kind, mpi->request);
+        if (request->state != REQUEST_POSTED)
+            continue;
+        end_at(kind == REQUEST_SEND ? log->sends : log->receives, request->item)->is_cancelled = true;
+        request->state = REQUEST_FREE;
+    }
+}
+
+static void post_collective(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
+{
+    struct request end =
+        join_request(log, REQUEST_COLLECTIVE, mpi->request, (struct request){time, call, 0, REQUEST_POSTED});
+    if (!end.state)
+        return;
+    struct collective_part *part = &g_array_index(log->collectives, struct collective_part, end.item);
+    part->posted_in = call;
+    part->started = mpi_log_call(log, call)->enter;
+}
+
+static void complete_collective(struct mpi_log *log, uint64_t time, uint32_t call,
+                                const struct trace_mpi *mpi)
+{
+    struct request start = {0};
+    if (mpi->kind == TRACE_MPI_COLLECTIVE_COMPLETE)
+        start = join_request(log, REQUEST_COLLECTIVE, mpi->request,
+                             (struct request){time, call, log->collectives->len, REQUEST_COMPLETED});
+    uint32_t posted_in = start.state ? start.call : call;
+    append(log->collectives, &(struct collective_part){
+                                 .started = mpi_log_call(log, posted_in)->enter,
+                                 .posted_in = posted_in,
+                                 .completed_in = call,
+                                 .comm = mpi->comm ? mpi->comm->index : MPI_NONE,
+                                 .rank = log->walk->location->rank,
+                                 .root = mpi->world_peer,
+                                 .operation = mpi->operation,
+                                 .moves_data = mpi->sent_bytes || mpi->received_bytes,
+                             });
+}
+
+static void on_mpi(void *self, uint64_t time, const struct trace_mpi *mpi)
+{
+    static void (*const handlers[])(struct mpi_log *, uint64_t, uint32_t, const struct trace_mpi *) = {
+        [TRACE_MPI_SEND] = start_send,
+        [TRACE_MPI_ISEND] = start_send,
+        [TRACE_MPI_ISEND_COMPLETE] = complete_send,
+        [TRACE_MPI_IRECV_REQUEST] = post_receive,
+        [TRACE_MPI_RECV] = complete_receive,
+        [TRACE_MPI_IRECV] = complete_receive,
+        [TRACE_MPI_COLLECTIVE_END] = complete_collective,
+        [TRACE_MPI_COLLECTIVE_REQUEST] = post_collective,
+        [TRACE_MPI_COLLECTIVE_COMPLETE] = complete_collective,
+    };
+    struct mpi_log *log = self;
+    if (mpi->kind == TRACE_MPI_REQUEST_CANCELLED)
+        cancel(log, mpi);
+    else if (mpi->kind < G_N_ELEMENTS(handlers) && handlers[mpi->kind])
+        handlers[mpi->kind](log, time, present_call(log, time), mpi);
+}
+
+static void note_unseen_receive(struct mpi_log *log, uint64_t time)
+{
+    static const struct trace_mpi anything = {.world_peer = TRACE_ABSENT, .tag = TRACE_ABSENT};
+    struct message_end receive = new_receive(log, time, present_call(log, time), &anything);
+    receive.request_time = mpi_log_call(log, receive.posted_in)->enter;
+    receive.completed_in = MPI_NONE;
+    receive.is_unseen = true;
+    append(log->receives, &receive);
+}
+
+static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+{
+    struct mpi_log *log = self;
+    GArray *open_calls = log->walk->open_calls;
+    if (context->region->paradigm != TRACE_PARADIGM_MPI || open_calls->len == 0)
+        return;
+    const char *name = context->region->name;
+    struct open_call *open = &g_array_index(open_calls, struct open_call, open_calls->len - 1);
+    if (!open->has_received && (g_str_has_prefix(name, "MPI_Sendrecv") || g_str_equal(name, "MPI_Recv") ||
+                                g_str_equal(name, "MPI_Recv_c") || g_str_has_prefix(name, "MPI_Mrecv")))
+        note_unseen_receive(log, time);
+    open->call.leave = time;
+    open->call.is_unfinished = reader_number(log->walk->reader, log->walk->unfinished_attribute, 0) > 0;
+    if (open->call.is_unfinished)
+        present_call(log, time);
+    if (g_str_equal(name, "MPI_Probe") || g_str_equal(name, "MPI_Mprobe")) {
+        log->walk->probe = present_call(log, time);
+        log->walk->has_received_since_probe = false;
+    }
+    open_calls->len--;
+    if (open->index != MPI_NONE)
+        g_array_index(log->calls, struct mpi_call, open->index) = open->call;
+    else if (g_str_equal(name, "MPI_Init") || g_str_equal(name, "MPI_Init_thread"))
+        g_hash_table_add(log->seen_from_init, GUINT_TO_POINTER((guint)log->walk->location->rank + 1));
+}
+
+const struct trace_visitor mpi_log_visitor = {.location_begin = on_location,
+                                              .thread_begin = on_thread,
+                                              .enter = on_enter,
+                                              .leave = on_leave,
+                                              .mpi = on_mpi};
+
+struct mpi_log *mpi_log_new(const struct reader *reader)
+{
+    struct mpi_log *log = g_new(struct mpi_log, 1);
+    *log = (struct mpi_log){
+        .trace = reader_trace(reader),
+        .calls = g_array_new(FALSE, FALSE, sizeof(struct mpi_call)),
+        .sends = g_array_new(FALSE, FALSE, sizeof(struct message_end)),
+        .receives = g_array_new(FALSE, FALSE, sizeof(struct message_end)),
+        .collectives = g_array_new(FALSE, FALSE, sizeof(struct collective_part)),
+        .seen_from_init = g_hash_table_new(NULL, NULL),
+        .walk = g_new(struct mpi_log_walk, 1),
+    };
+    *log->walk = (struct mpi_log_walk){.reader = reader,
+                                       .unfinished_attribute = reader_attribute(reader, "unfinished"),
+                                       .selection = reader_selection(reader),
+                                       .open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_call)),
+                                       .requests = g_array_new(FALSE, FALSE, sizeof(struct request))};
+    return log;
+}
+
+struct mpi_log *mpi_log_read(struct reader *reader, GError **error)
+{
+    struct mpi_log *log = mpi_log_new(reader);
+    reader_select(reader, NULL);
+    bool is_read = reader_visit(reader, &mpi_log_visitor, log, error);
+    reader_select(reader, log->walk->selection);
+    if (is_read)
+        return log;
+    mpi_log_free(log);
+    return NULL;
+}
+
+void mpi_log_free(struct mpi_log *log)
+{
+    pair_map_clear(&log->walk->request_index);
+    g_array_unref(log->walk->requests);
+    g_array_unref(log->walk->open_calls);
+    g_free(log->walk);
+    g_array_unref(log->calls);
+    g_array_unref(log->sends);
+    g_array_unref(log->receives);
+    g_array_unref(log->collectives);
+    g_hash_table_unref(log->seen_from_init);
+    g_free(log);
+}

@@ -1,0 +1,165 @@
+/* MPI's records, with their peers also as ranks of MPI_COMM_WORLD. */
+#include "trace/reader_events.h"
+
+static struct trace_mpi record_of(enum trace_mpi_kind kind, uint64_t request)
+{
+    return (struct trace_mpi){.kind = kind,
+                              .peer = TRACE_ABSENT,
+                              .world_peer = TRACE_ABSENT,
+                              .tag = TRACE_ABSENT,
+                              .operation = TRACE_ABSENT,
+                              .request = request};
+}
+
+static bool is_on_first_side(const struct trace_comm *comm, int32_t rank)
+{
+    for (uint32_t i = 0; i < comm->first_side; i++)
+        if (comm->members[i] == rank)
+            return true;
+    return false;
+}
+
+static int32_t world_rank(const struct stream *stream, const struct trace_comm *comm, uint32_t peer)
+{
+    int32_t own = stream->location->rank;
+    if (peer == OTF2_COLLECTIVE_ROOT_SELF || (comm->is_self && peer == 0))
+        return own;
+    if (comm->names_world_ranks)
+        return peer < stream->reader->trace.rank_count ? (int32_t)peer : TRACE_ABSENT;
+    uint32_t first = 0, end = comm->size;
+    /* The peer of an intercommunicator is on its other side. */
+    if (comm->first_side && is_on_first_side(comm, own))
+        first = comm->first_side;
+    else if (comm->first_side)
+        end = comm->first_side;
+    return peer < end - first ? comm->members[first + peer] : TRACE_ABSENT;
+}
+
+static OTF2_CallbackCode pass(struct stream *stream, uint64_t tick, const OTF2_AttributeList *list,
+                              struct trace_mpi mpi)
+{
+    if (!stream_advance(stream, tick, list))
+        return OTF2_CALLBACK_INTERRUPT;
+    if (stream->visitor->mpi)
+        stream->visitor->mpi(stream->self, stream->time, &mpi);
+    return OTF2_CALLBACK_SUCCESS;
+}
+
+static struct trace_mpi with_peer(const struct stream *stream, struct trace_mpi mpi, OTF2_CommRef comm,
+                                  uint32_t peer)
+{
+    mpi.comm = id_table_find(&stream->reader->ids[ID_COMM], comm);
+    mpi.peer = peer <= INT32_MAX ? (int32_t)peer : TRACE_ABSENT;
+    mpi.world_peer = mpi.comm && stream->visitor->mpi ? world_rank(stream, mpi.comm, peer) : TRACE_ABSENT;
+    return mpi;
+}
+
+static uint64_t known_bytes(uint64_t bytes)
+{
+    return bytes == OTF2_UNDEFINED_UINT64 ? 0 : bytes;
+}
+
+static struct trace_mpi message(enum trace_mpi_kind kind, uint64_t request, uint32_t tag, uint64_t bytes)
+{
+    struct trace_mpi mpi = record_of(kind, request);
+    mpi.tag = tag == OTF2_UNDEFINED_UINT32 ? TRACE_ABSENT : (int64_t)tag;
+    *(kind == TRACE_MPI_SEND || kind == TRACE_MPI_ISEND ? &mpi.sent_bytes : &mpi.received_bytes) =
+        known_bytes(bytes);
+    return mpi;
+}
+
+static struct trace_mpi collective(enum trace_mpi_kind kind, uint64_t request, OTF2_CollectiveOp operation,
+                                   uint64_t sent, uint64_t received)
+{
+    struct trace_mpi mpi = record_of(kind, request);
+    mpi.operation = operation;
+    mpi.sent_bytes = known_bytes(sent);
+    mpi.received_bytes = known_bytes(received);
+    return mpi;
+}
+
+static OTF2_CallbackCode on_send(EVENT_PARAMETERS, uint32_t peer, OTF2_CommRef comm, uint32_t tag,
+                                 uint64_t bytes)
+{
+    return pass(data, tick, list, with_peer(data, message(TRACE_MPI_SEND, 0, tag, bytes), comm, peer));
+}
+
+static OTF2_CallbackCode on_isend(EVENT_PARAMETERS, uint32_t peer, OTF2_CommRef comm, uint32_t tag,
+                                  uint64_t bytes, uint64_t request)
+{
+    return pass(data, tick, list, with_peer(data, message(TRACE_MPI_ISEND, request, tag, bytes), comm, peer));
+}
+
+static OTF2_CallbackCode on_recv(EVENT_PARAMETERS, uint32_t peer, OTF2_CommRef comm, uint32_t tag,
+                                 uint64_t bytes)
+{
+    return pass(data, tick, list, with_peer(data, message(TRACE_MPI_RECV, 0, tag, bytes), comm, peer));
+}
+
+static OTF2_CallbackCode on_irecv(EVENT_PARAMETERS, uint32_t peer, OTF2_CommRef comm, uint32_t tag,
+                                  uint64_t bytes, uint64_t request)
+{
+    return pass(data, tick, list, with_peer(data, message(TRACE_MPI_IRECV, request, tag, bytes), comm, peer));
+}
+
+static OTF2_CallbackCode on_isend_complete(EVENT_PARAMETERS, uint64_t request)
+{
+    return pass(data, tick, list, record_of(TRACE_MPI_ISEND_COMPLETE, request));
+}
+
+static OTF2_CallbackCode on_irecv_request(EVENT_PARAMETERS, uint64_t request)
+{
+    return pass(data, tick, list, record_of(TRACE_MPI_IRECV_REQUEST, request));
+}
+
+static OTF2_CallbackCode on_request_test(EVENT_PARAMETERS, uint64_t request)
+{
+    return pass(data, tick, list, record_of(TRACE_MPI_REQUEST_TEST, request));
+}
+
+static OTF2_CallbackCode on_request_cancelled(EVENT_PARAMETERS, uint64_t request)
+{
+    return pass(data, tick, list, record_of(TRACE_MPI_REQUEST_CANCELLED, request));
+}
+
+static OTF2_CallbackCode on_collective_begin(EVENT_PARAMETERS)
+{
+    return pass(data, tick, list, record_of(TRACE_MPI_COLLECTIVE_BEGIN, 0));
+}
+
+static OTF2_CallbackCode on_collective_end(EVENT_PARAMETERS, OTF2_CollectiveOp operation, OTF2_CommRef comm,
+                                           uint32_t root, uint64_t sent, uint64_t received)
+{
+    return pass(
+        data, tick, list,
+        with_peer(data, collective(TRACE_MPI_COLLECTIVE_END, 0, operation, sent, received), comm, root));
+}
+
+static OTF2_CallbackCode on_collective_request(EVENT_PARAMETERS, uint64_t request)
+{
+    return pass(data, tick, list, record_of(TRACE_MPI_COLLECTIVE_REQUEST, request));
+}
+
+static OTF2_CallbackCode on_collective_complete(EVENT_PARAMETERS, OTF2_CollectiveOp operation,
+                                                OTF2_CommRef comm, uint32_t root, uint64_t sent,
+                                                uint64_t received, uint64_t request)
+{
+    struct trace_mpi mpi = collective(TRACE_MPI_COLLECTIVE_COMPLETE, request, operation, sent, received);
+    return pass(data, tick, list, with_peer(data, mpi, comm, root));
+}
+
+void stream_add_mpi_callbacks(OTF2_EvtReaderCallbacks *callbacks)
+{
+    OTF2_EvtReaderCallbacks_SetMpiSendCallback(callbacks, on_send);
+    OTF2_EvtReaderCallbacks_SetMpiIsendCallback(callbacks, on_isend);
+    OTF2_EvtReaderCallbacks_SetMpiRecvCallback(callbacks, on_recv);
+    OTF2_EvtReaderCallbacks_SetMpiIrecvCallback(callbacks, on_irecv);
+    OTF2_EvtReaderCallbacks_SetMpiIsendCompleteCallback(callbacks, on_isend_complete);
+    OTF2_EvtReaderCallbacks_SetMpiIrecvRequestCallback(callbacks, on_irecv_request);
+    OTF2_EvtReaderCallbacks_SetMpiRequestTestCallback(callbacks, on_request_test);
+    OTF2_EvtReaderCallbacks_SetMpiRequestCancelledCallback(callbacks, on_request_cancelled);
+    OTF2_EvtReaderCallbacks_SetMpiCollectiveBeginCallback(callbacks, on_collective_begin);
+    OTF2_EvtReaderCallbacks_SetMpiCollectiveEndCallback(callbacks, on_collective_end);
+    OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveRequestCallback(callbacks, on_collective_request);
+    OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveCompleteCallback(callbacks, on_collective_complete);
+}
