@@ -9,7 +9,6 @@ FUZZ_SECONDS ?= 10
 
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_$(FUZZ).c))
 FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/%,$(wildcard tests/fuzz/fuzz_*.c))
-FUZZ_ARCHIVE := $(BUILD)/fuzzed.a
 CORPUS = $(BUILD)/corpus/$*
 
 .PHONY: fuzz $(FUZZ_NAMES:%=fuzz-run-%)
@@ -17,12 +16,8 @@ CORPUS = $(BUILD)/corpus/$*
 fuzz:
 	$(MAKE) $(SANITIZED) $(FUZZ_NAMES:%=fuzz-run-%)
 
-$(FUZZ_ARCHIVE): $(filter-out $(BUILD)/user/cli/%,$(OBJECTS))
-	rm -f $@
-	$(AR) rcs $@ $^
-
-$(FUZZERS): $(BUILD)/fuzz_%: tests/fuzz/fuzz_%.c $(FUZZ_ARCHIVE)
-	$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $< $(FUZZ_ARCHIVE) $(LIBS)
+$(FUZZERS): $(BUILD)/fuzz_%: tests/fuzz/fuzz_%.c $(BUILD)/under-test.a
+	$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $< $(BUILD)/under-test.a $(LIBS)
 
 $(FUZZ_NAMES:%=fuzz-run-%): fuzz-run-%: $(BUILD)/fuzz_%
 	@rm -rf $(CORPUS) && mkdir -p $(CORPUS)

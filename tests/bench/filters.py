@@ -45,7 +45,7 @@ def programs(settings: Settings) -> dict[str, tuple[tuple[str, ...], Command]]:
         "`hpcc`, system calls": (SYSCALLS, workloads.hpcc(settings, 600, 1)),
         "`fio`, I/O": (("--posix-io",), [*fio, f"--loops={settings.count(10)}"]),
         "`tar`, I/O": (("--posix-io",), tar),
-        "`gcc`, system calls": (SYSCALLS, workloads.make(settings, 1, ("output",))),
+        "`gcc`, system calls": (SYSCALLS, workloads.make(settings, 1, ("report/output",))),
     }
 
 

@@ -21,7 +21,7 @@ from tools import (
 )
 from turns import TURN_S, race
 
-BUILT_MODULES = ("base", "journal", "output", "stacks")
+BUILT_MODULES = ("base", "journal", "report/output", "symbols", "symbols/dwarf", "symbols/elf", "symbols/unwind")
 
 
 def compare(page: Page, rounds: int, run: Callable[[Tool], Run]) -> float:

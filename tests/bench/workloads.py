@@ -9,7 +9,7 @@ MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n"]
 HPCC_SIZE_LINE = 5
 HPCC_COLUMNS_LINE = 11
 HPCC_SIZE_LEAST = 200
-C_MODULES = ("base", "journal", "output")
+C_MODULES = ("base", "journal", "report/output")
 
 PERL = """
 sub fibonacci { my $n = shift; $n < 2 ? $n : fibonacci($n - 1) + fibonacci($n - 2) }
@@ -47,7 +47,7 @@ def make(
 
 
 def gcc(settings: Settings) -> Command:
-    return make(settings, 1, ("journal",))
+    return make(settings, 1, ("format", "journal"))
 
 
 def gxx() -> Command:

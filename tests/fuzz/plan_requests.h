@@ -1,6 +1,8 @@
 /* Each kind of request that the recorder makes of the planner. */
 #pragma once
 
+#include "features/mpi/feature.h"
+#include "features/openmp/feature.h"
 #include "record/probes/family.h"
 #include "record/probes/plan_packing.h"
 
@@ -27,13 +29,17 @@ static inline struct plan_request request_of_kind(unsigned kind, int file, GPtrA
         [ASKS_FOR_MARKERS] = {{PATTERN_MARKER, "input:*", "input", "*:*"}},
         [ASKS_FOR_MISSPELT] = {{PATTERN_FUNCTION, "input:Laef", "input", "Laef"},
                                {PATTERN_MARKER, "input:shop:garded", "input", "shop:garded"}},
-        [ASKS_FOR_MPI] = {{PATTERN_OF_FAMILY + MPI_FAMILY, "", "", ""}},
-        [ASKS_FOR_OPENMP] = {{PATTERN_OF_FAMILY + OPENMP_FAMILY, "", "", ""}},
-        [ASKS_FOR_REGION_NAMES] = {{PATTERN_OF_FAMILY + OPENMP_FAMILY, "", "", "1200 1300"},
-                                   {PATTERN_OF_FAMILY + OPENMP_FAMILY, "", "", "4400 0"}},
+        [ASKS_FOR_MPI] = {{PATTERN_OF_FAMILY, "", "", ""}},
+        [ASKS_FOR_OPENMP] = {{PATTERN_OF_FAMILY, "", "", ""}},
+        [ASKS_FOR_REGION_NAMES] = {{PATTERN_OF_FAMILY, "", "", "1200 1300"},
+                                   {PATTERN_OF_FAMILY, "", "", "4400 0"}},
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(all[kind]) && all[kind][i].glob; i++)
+    for (size_t i = 0; i < G_N_ELEMENTS(all[kind]) && all[kind][i].glob; i++) {
+        if (kind >= ASKS_FOR_MPI)
+            all[kind][i].kind =
+                PATTERN_OF_FAMILY + probe_family_index(kind == ASKS_FOR_MPI ? &mpi_family : &openmp_family);
         g_ptr_array_add(patterns, &all[kind][i]);
+    }
     return (struct plan_request){
         .file = file,
         .path = PATH_OF_INPUT,

@@ -11,6 +11,7 @@
 #include "base/units.h"
 #include "drafts.h"
 #include "features/counters/counter_set.h"
+#include "features/counters/feature.h"
 #include "format/counters.h"
 #include "perf/multiplexing.h"
 #include "report/view.h"

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/feature.h"
 #include "base/tree.h"
 #include "drafts.h"
 #include "journal/thinning/thinning.h"
@@ -88,14 +89,14 @@ static int thin(int file)
 
 static void report_every_view(const char *folder)
 {
-    for (size_t i = 0; i < view_count; i++) {
-        const char *const *by = views[i]->groupings;
+    FOR_FEATURE_PARTS (view, view, views) {
+        const char *const *by = view->groupings;
         do {
             struct reader *reader = reader_open(folder, NULL);
             assert_non_null(reader);
             struct view_options options = {.range = WHOLE_ARCHIVE, .by = by ? *by : NULL};
-            assert_true(view_complete_options(views[i], &options, NULL));
-            struct table *table = views[i]->compute(reader, &options, NULL);
+            assert_true(view_complete_options(view, &options, NULL));
+            struct table *table = view->compute(reader, &options, NULL);
             g_clear_pointer(&table, table_free);
             reader_close(reader);
         } while (by && *++by);

@@ -8,6 +8,8 @@
 #include "base/tree.h"
 #include "base/units.h"
 #include "drafts.h"
+#include "features/block/feature.h"
+#include "features/cpu_activity/feature.h"
 #include "format/block_io.h"
 #include "format/cpu_activity.h"
 #include "report/view.h"

@@ -4,17 +4,7 @@
 #include <glib.h>
 #include <stdbool.h>
 
-enum {
-    OPTION_LONG_ONLY = 256
-}; /* ids below this are the option's letter */
-
-/* A row with only `help` is a heading; a row without `help` is accepted but not shown; a zero row ends. */
-struct option_spec {
-    int id;
-    const char *name;
-    const char *value; /* "FILE"; "a|b" for choices; "[=a|b]" when optional; NULL for a switch */
-    const char *help;
-};
+#include "base/option_spec.h"
 
 struct command {
     const char *name;  /* NULL for recording, which needs no word */

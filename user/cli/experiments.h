@@ -1,7 +1,10 @@
 /* --experiment: presets for recording, under the names that Open|SpeedShop gave them. */
 #pragma once
 
+#include "base/feature.h"
 #include "cli/record_options.h"
+
+extern const struct feature experiment_feature;
 
 /* After the last option: adds what the preset has and the command line leaves open. */
 bool experiment_apply(struct record_arguments *arguments, GError **error);

@@ -8,19 +8,10 @@
 #include "base/message.h"
 #include "base/privileges.h"
 #include "cli/command.h"
-#include "cli/diff.h"
 #include "cli/doctor.h"
-#include "cli/export.h"
-#include "cli/merge.h"
 #include "cli/record.h"
-#include "cli/recover.h"
-#include "cli/report.h"
 #include "cli/top.h"
 #include "features/metrics/plugin_host.h"
-
-const struct command *const commands[] = {&record_command,  &report_command, &export_command,
-                                          &diff_command,    &merge_command,  &top_command,
-                                          &recover_command, &doctor_command, NULL};
 
 /* Otherwise a file that we open could become standard error. A launched command still finds them closed. */
 static void occupy_closed_standard_descriptors(void)

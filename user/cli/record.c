@@ -9,10 +9,10 @@
 #include "base/text.h"
 #include "cli/experiments.h"
 #include "cli/for_user.h"
-#include "cli/option_groups.h"
 #include "cli/spelling.h"
 #include "features/calls/syscall_table.h"
 #include "record/cluster/rank.h"
+#include "record/option_group.h"
 #include "record/preflight.h"
 
 enum {
@@ -118,7 +118,7 @@ static void note_option(int id, const char *value)
     command_note_option(&record_command, id, value);
     if (id == 'e')
         note_event(value);
-    else if (id == EXPERIMENT_OPTIONS)
+    else if (option_groups_find(&id) == experiment_feature.options)
         experiment_note_options(value);
 }
 

@@ -8,8 +8,8 @@
 #include "base/units.h"
 #include "cli/for_user.h"
 #include "cli/generate.h"
-#include "cli/option_groups.h"
 #include "record/containers.h"
+#include "record/option_group.h"
 #include "report/output/destination.h"
 
 #define STACK_BYTES_DEFAULT (64 * KIB)
@@ -269,7 +269,7 @@ bool record_option_take(void *context, int id, const char *value, GError **error
     struct record_arguments *arguments = context;
     struct record_config *config = &arguments->config;
     note_for_user(arguments, id);
-    const struct option_group *group = option_groups_find(id);
+    const struct option_group *group = option_groups_find(&id);
     if (group)
         return group->take(config, id, value, error);
     int choice = 0;
@@ -351,7 +351,7 @@ bool record_option_take(void *context, int id, const char *value, GError **error
 struct record_arguments record_arguments_default(void)
 {
     const char *output = g_getenv("LO2S_OUTPUT_TRACE");
-    return (struct record_arguments){
+    struct record_arguments arguments = {
         .config =
             {
                 .pids = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
@@ -364,4 +364,6 @@ struct record_arguments record_arguments_default(void)
                 .sampling = {.enabled = true, .stack_bytes = STACK_BYTES_DEFAULT},
             },
     };
+    option_groups_init(&arguments.config);
+    return arguments;
 }

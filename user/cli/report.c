@@ -8,6 +8,7 @@
 #include "cli/experiments.h"
 #include "cli/scope_options.h"
 #include "cli/table_options.h"
+#include "features/profile/feature.h"
 #include "report/output/destination.h"
 #include "tools/html/html.h"
 
@@ -51,20 +52,12 @@ struct report_config {
     struct table_options table; /* without a format for HTML */
 };
 
-static GPtrArray *list_views(void)
-{
-    GPtrArray *names = g_ptr_array_new_null_terminated(0, NULL, TRUE);
-    for (size_t i = 0; i < view_count; i++)
-        g_ptr_array_add(names, (char *)views[i]->name);
-    return names;
-}
-
 static bool parse_view(const char *text, const struct view **view, GError **error)
 {
-    g_autoptr(GPtrArray) names = list_views();
+    g_autoptr(GPtrArray) names = view_names();
     int index = 0;
     bool known = units_parse_choice(text, (const char *const *)names->pdata, &index, error);
-    *view = views[index];
+    *view = view_find(names->pdata[index]);
     return known;
 }
 
@@ -143,7 +136,7 @@ static bool choose_default_view(struct report_config *config, const struct reade
     const char *name = experiment_view(reader_property(reader, "BPFTRACE_OTF2::EXPERIMENT"), &by);
     /* These ask for a view of sampled code. */
     if (!name || chosen->weight || chosen->functions)
-        config->view = views[0];
+        config->view = &functions_view;
     else if (parse_view(name, &config->view, NULL) && !chosen->by)
         chosen->by = by;
     return view_complete_options(config->view, &config->view_options, error);
@@ -204,7 +197,7 @@ static int run_report(int argc, char **argv)
 static const struct option_spec *list_options(void)
 {
     if (!options[VIEW_ROW].value) {
-        g_autoptr(GPtrArray) names = list_views();
+        g_autoptr(GPtrArray) names = view_names();
         options[VIEW_ROW].value = g_strjoinv("|", (char **)names->pdata);
     }
     return options;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convert/timeline.h"
+#include "format/calls.h"
 
 /* `create`, `destroy` and `read` are required. */
 struct replayer {
@@ -17,9 +18,13 @@ struct replayer {
      */
     void (*read)(void *state, const struct journal_entry *entry);
 
+    /* For the calls of one kind of function, which another replayer enters and leaves. */
+    enum function_kind function_kind;
+    /* Gives such a function's region its paradigm and role. It needs no state. */
+    void (*classify)(const char *name, struct catalog_region *region);
     /* Just after the one event and just before the other. `begin` is the call's, as the kernel had it. */
-    void (*enter_mpi_call)(void *state, struct timeline_thread *thread, uint64_t begin, uint64_t time);
-    void (*leave_mpi_call)(void *state, struct timeline_thread *thread, uint64_t begin, const char *name);
+    void (*enter_call)(void *state, struct timeline_thread *thread, uint64_t begin, uint64_t time);
+    void (*leave_call)(void *state, struct timeline_thread *thread, uint64_t begin, const char *name);
 
     /* While its track is still open. */
     void (*end_thread)(void *state, struct timeline_thread *thread);
@@ -29,9 +34,6 @@ struct replayer {
     /* Appends lines to the summary, each after a line break. */
     void (*summarize)(void *state, GString *text);
 };
-
-extern const struct replayer calls_replayer, block_replayer, cpu_activity_replayer, counters_replayer,
-    tracepoints_replayer, series_replayer, overhead_replayer, thinned_replayer, mpi_replayer;
 
 struct active_replayer {
     const struct replayer *replayer;
@@ -45,4 +47,5 @@ struct active_replayer {
 
 /* Hands the entry to the replayer of its kind, if there is one. */
 void replayers_read(struct timeline *timeline, const struct journal_entry *entry);
+void replayers_classify(enum function_kind kind, const char *name, struct catalog_region *region);
 void replayers_clear(struct timeline *timeline);

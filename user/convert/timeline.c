@@ -48,7 +48,6 @@ void timeline_init(struct timeline *timeline, struct session *session, struct ca
     metrics_init(&timeline->metrics, catalog);
     io_handles_init(&timeline->io);
     mpi_ranks_init(&timeline->ranks);
-    mpi_envelopes_init(&timeline->envelopes, &timeline->ranks);
 }
 
 void timeline_begin(struct timeline *timeline)
@@ -68,7 +67,6 @@ void timeline_clear(struct timeline *timeline)
     nesting_clear(&timeline->nesting);
     metrics_clear(&timeline->metrics);
     io_handles_clear(&timeline->io);
-    mpi_envelopes_clear(&timeline->envelopes);
     mpi_ranks_clear(&timeline->ranks);
     g_hash_table_unref(timeline->live_threads);
     g_hash_table_unref(timeline->live_processes);

@@ -4,11 +4,12 @@
 #include "convert/burst_weights.h"
 #include "convert/io_handles.h"
 #include "convert/metrics.h"
+#include "convert/mpi_ranks.h"
+#include "convert/mpi_receives.h"
 #include "convert/nesting.h"
 #include "convert/session.h"
 #include "convert/timeline_cpus.h"
 #include "convert/tracks.h"
-#include "features/mpi/envelopes.h"
 
 struct timeline_process {
     uint32_t number; /* its index */
@@ -73,7 +74,7 @@ struct timeline {
     struct metrics metrics;
     struct io_handles io;
     struct mpi_ranks ranks;
-    struct mpi_envelopes envelopes;
+    struct mpi_receives receives;
     struct track_store *store;
 
     GPtrArray *processes;

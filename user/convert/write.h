@@ -28,7 +28,7 @@ void write_io_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint
 /* `attributes` is empty, and not NULL. */
 void write_mpi_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint64_t time,
                      const struct track_event *event, const OTF2_MetricValue *operands,
-                     const struct mpi_envelopes *envelopes);
+                     const struct mpi_receives *receives);
 
 struct definitions_writer {
     OTF2_GlobalDefWriter *writer;

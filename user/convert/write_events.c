@@ -142,7 +142,7 @@ static void write_event(struct location_writer *out, const struct track_event *e
     default:
         if (event->kind <= TRACK_MPI_CANCELLED)
             write_mpi_event(out->writer, out->attributes, time, event, out->operands,
-                            &out->timeline->envelopes);
+                            &out->timeline->receives);
         else
             write_io_event(out->writer, take_attributes(out), time, event, out->operands);
         out->operand_count = 0;

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 
 #include "convert/write.h"
-#include "features/mpi/functions.h"
 #include "format/mpi_names.h"
+#include "mpi_records.h"
 
 static OTF2_CommRef comm_reference(uint32_t comm)
 {
@@ -12,13 +12,13 @@ static OTF2_CommRef comm_reference(uint32_t comm)
 
 static void write_receive(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint64_t time,
                           const struct track_event *event, const OTF2_MetricValue *operands,
-                          const struct mpi_envelopes *envelopes)
+                          const struct mpi_receives *receives)
 {
     struct mpi_envelope envelope = {operands[0].unsigned_int, operands[1].unsigned_int,
                                     operands[2].unsigned_int};
-    enum mpi_outcome outcome = mpi_envelopes_find(envelopes, operands[3].unsigned_int, &envelope);
+    enum mpi_outcome outcome = receives->settle(receives->state, operands[3].unsigned_int, &envelope);
     if (outcome == RECEIVE_AS_POSTED)
-        OTF2_AttributeList_AddUint32(attributes, envelopes->as_posted, true);
+        OTF2_AttributeList_AddUint32(attributes, receives->as_posted, true);
     OTF2_CommRef comm = comm_reference(event->subject);
     if (outcome == RECEIVE_CANCELLED)
         OTF2_EvtWriter_MpiRequestCancelled(writer, NULL, time, event->detail);
@@ -31,7 +31,7 @@ static void write_receive(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes
 
 void write_mpi_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint64_t time,
                      const struct track_event *event, const OTF2_MetricValue *operands,
-                     const struct mpi_envelopes *envelopes)
+                     const struct mpi_receives *receives)
 {
     OTF2_CommRef comm = comm_reference(event->subject);
     uint64_t request = event->detail;
@@ -58,7 +58,7 @@ void write_mpi_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uin
         OTF2_EvtWriter_MpiIsendComplete(writer, NULL, time, request);
         break;
     case TRACK_MPI_RECEIVED:
-        write_receive(writer, attributes, time, event, operands, envelopes);
+        write_receive(writer, attributes, time, event, operands, receives);
         break;
     case TRACK_MPI_COLLECTED:
         if (request)
@@ -97,12 +97,25 @@ static void write_seats(struct definitions_writer *out, const struct mpi_ranks *
                                     layout->seat_locations->len, locations);
 }
 
+/* The function that makes communicators in that way. */
+static const char *maker_name(unsigned maker)
+{
+    static const char *const names[MAKERS] = {
+        [MAKER_NONE] = "MPI_Comm",          [MAKER_DUP] = "MPI_Comm_dup",
+        [MAKER_SPLIT] = "MPI_Comm_split",   [MAKER_SPLIT_TYPE] = "MPI_Comm_split_type",
+        [MAKER_CREATE] = "MPI_Comm_create", [MAKER_CREATE_GROUP] = "MPI_Comm_create_group",
+        [MAKER_CART] = "MPI_Cart_create",   [MAKER_CART_SUB] = "MPI_Cart_sub",
+        [MAKER_GRAPH] = "MPI_Graph_create", [MAKER_DIST_GRAPH] = "MPI_Dist_graph_create",
+    };
+    return names[maker < MAKERS ? maker : MAKER_NONE];
+}
+
 static void write_comm(struct definitions_writer *out, const struct mpi_ranks *ranks, uint32_t number)
 {
     const struct mpi_comm *comm = mpi_comm_at(ranks, number);
     bool is_self = comm->identity == COMM_SELF;
     bool is_world = comm->identity == COMM_WORLD;
-    g_autofree char *made = g_strdup_printf("%s %016" PRIx64, mpi_maker_name(comm->maker), comm->identity);
+    g_autofree char *made = g_strdup_printf("%s %016" PRIx64, maker_name(comm->maker), comm->identity);
     uint32_t name = write_string(out, is_self ? "MPI_COMM_SELF" : is_world ? "MPI_COMM_WORLD" : made);
     uint32_t size = is_self ? 0 : comm->size;
     uint64_t *seats = g_new(uint64_t, size + 1);

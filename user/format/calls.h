@@ -1,8 +1,10 @@
 /* The entries about calls and waits. */
 #pragma once
 
+#include <glib.h>
+
 #include "call_records.h"
-#include "journal/writer.h"
+#include "format/entries.h"
 
 enum function_kind {
     FUNCTION_SYSCALL,
@@ -108,13 +110,3 @@ void tally_sum_add(GArray *sum, const struct journal_entry *tally);
 
 #define SYSCALLS_GROUP "[syscalls]"
 #define OPENMP_GROUP "[openmp]"
-
-/* Into the session's stream. Probed functions are numbered from FIRST_PROBED_FUNCTION to 65,535. */
-static inline void journal_append_function(struct journal_stream *session, uint32_t number,
-                                           enum function_kind kind, const char *name, const char *group)
-{
-    journal_append(session,
-                   &(struct journal_entry){.kind = ENTRY_FUNCTION,
-                                           ENTRY_FIELDS([FUNCTION_NUMBER] = number, [FUNCTION_KIND] = kind),
-                                           .texts = {name, group}});
-}

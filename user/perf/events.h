@@ -57,3 +57,8 @@ void event_list(FILE *out);
 
 /* --list-tracepoints: every `group:name`, sorted. Warns instead when tracefs is closed to us. */
 void tracepoint_list(FILE *out);
+
+static inline bool event_is_of_syscalls(const char *name)
+{
+    return g_str_has_prefix(name, "syscalls:") || g_str_has_prefix(name, "raw_syscalls:");
+}

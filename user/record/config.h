@@ -3,14 +3,7 @@
 
 #include <time.h>
 
-#include "features/calls/config.h"
-#include "features/counters/config.h"
-#include "features/cpu_activity/config.h"
-#include "features/metrics/config.h"
-#include "features/mpi/config.h"
-#include "features/openmp/config.h"
-#include "features/probes/config.h"
-#include "features/sysstat/config.h"
+#include "base/units.h"
 #include "perf/events.h"
 #include "record/cluster_config.h"
 #include "record/size_config.h"
@@ -31,6 +24,30 @@ struct sampling_config {
     enum call_graph call_graph;
     uint32_t stack_bytes;
     bool stack_changes;
+};
+
+/* Which calls and values to keep, and at what cost. */
+struct limit_config {
+    bool no_call_stacks;
+    bool no_filter;
+    uint32_t filters; /* of enum call_filter */
+    uint64_t min_duration_ns;
+    double max_overhead; /* in percent; 100 for no budget */
+    bool max_overhead_given;
+};
+
+/* What the chosen features ask of the recorder. Their option groups fill it in. */
+struct recording_needs {
+    bool syscalls;            /* a program runs at each system call */
+    bool syscall_tracepoints; /* a perf event does */
+    bool probed_calls;        /* functions or events are recorded as calls */
+    bool user_probes;         /* some of them in programs */
+    bool wait_stacks;
+    bool kernel_frames; /* in the stacks of calls */
+    bool cpu_timelines;
+    bool quiet_cpus;              /* idle states are measured, so nothing should wake a CPU */
+    const char *bpf_for;          /* an option that cannot do without BPF, or NULL */
+    const char *lost_without_bpf; /* what a recording without BPF leaves out of a default, or NULL */
 };
 
 struct record_config {
@@ -57,18 +74,28 @@ struct record_config {
     uint64_t ring_bytes; /* 0 for the default */
     bool scheduling;
     struct sampling_config sampling;
-    struct call_config calls;
-    struct probe_config probes;
-    struct kernel_config kernel;
-    struct counter_config counters;
-    struct polled_config polled;
-    struct sysstat_config sysstat;
+    uint64_t poll_interval_ns; /* 0 unless -i is given */
+    struct limit_config limits;
     struct size_config size;
-    struct mpi_config mpi;
-    struct openmp_config openmp;
     struct cluster_config cluster;
     const char *experiment; /* NULL for none */
+
+    GHashTable *of_groups; /* each feature's own part; see record/option_group.h */
+    struct recording_needs needs;
+    bool without_bpf; /* set by the recorder */
 };
+
+/* `option` may be NULL. Of several, the first is named. */
+static inline void config_need_bpf(struct record_config *config, const char *option)
+{
+    if (!config->needs.bpf_for)
+        config->needs.bpf_for = option;
+}
+
+static inline uint64_t config_poll_interval(const struct record_config *config)
+{
+    return config->poll_interval_ns ? config->poll_interval_ns : 100 * NS_PER_MS;
+}
 
 static inline enum scope_kind config_scope(const struct record_config *config)
 {
@@ -80,25 +107,23 @@ static inline enum scope_kind config_scope(const struct record_config *config)
 static inline bool config_has_cpu_timelines(const struct record_config *config)
 {
     return config->scheduling && !config->cluster.for_user &&
-           (config->all_cpus || config_scope(config) == SCOPE_CGROUP || config->kernel.interrupts ||
-            config->kernel.idle);
+           (config->all_cpus || config_scope(config) == SCOPE_CGROUP || config->needs.cpu_timelines);
 }
 
 static inline bool config_has_calls(const struct record_config *config)
 {
-    return config->calls.syscalls || config->calls.posix_io || probe_config_has_calls(&config->probes) ||
-           config->mpi.enabled || config->openmp.enabled;
+    return config->needs.syscalls || config->needs.probed_calls;
 }
 
 static inline bool config_copies_stacks(const struct record_config *config)
 {
     return config->sampling.call_graph == CALL_GRAPH_DWARF &&
-           (config->sampling.enabled || config->calls.off_cpu ||
-            (config_has_calls(config) && !config->calls.no_stacks));
+           (config->sampling.enabled || config->needs.wait_stacks ||
+            (config_has_calls(config) && !config->limits.no_call_stacks));
 }
 
 static inline bool config_names_kernel_frames(const struct record_config *config)
 {
     return (config->sampling.enabled && !config->sampling.event.attr.exclude_kernel) ||
-           config->calls.off_cpu || probe_config_has_kernel_frames(&config->probes);
+           config->needs.wait_stacks || config->needs.kernel_frames;
 }

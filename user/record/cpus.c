@@ -118,7 +118,7 @@ static bool needs_perf_events(const struct tracer *tracer, const struct record_c
     FOR_SOURCES_WITH (create, active, tracer)
         if (active->source->attach_cpu || active->source->mapped)
             return true;
-    return config->calls.off_cpu || (config_has_calls(config) && !config->calls.no_stacks);
+    return config->needs.wait_stacks || (config_has_calls(config) && !config->limits.no_call_stacks);
 }
 
 static bool is_online(unsigned cpu)

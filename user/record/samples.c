@@ -1,11 +1,10 @@
 #include "record/samples.h"
 
-#include "record/skeleton.h"
-
 #include "base/clock.h"
 #include "base/message.h"
 #include "journal/stack.h"
 #include "record/sample_events.h"
+#include "record/skeleton.h"
 #include "record/stack_reader.h"
 
 enum {
@@ -213,6 +212,7 @@ static void consume(void *state, const struct record_header *header, const struc
 }
 
 const struct source samples_source = {
+    .traits = SOURCE_WITHOUT_BPF,
     .ring = RING_SAMPLES,
     .stream = STREAM_SAMPLES,
     .overflow = GAP_SAMPLE_RING,

@@ -6,16 +6,16 @@
 #include "symbols/locator.h"
 
 struct stack_reader;
-
+struct tracer;
 struct tracer_bpf;
 
 struct source_setup {
     const struct record_config *config;
-    struct tracer_bpf *bpf; /* opened and not yet loaded; no program is chosen */
+    const struct tracer *tracer; /* has all its sources once they start */
+    struct tracer_bpf *bpf;      /* opened and not yet loaded; no program is chosen */
     const struct processes *processes;
     unsigned cpu_count;           /* the highest CPU number, plus one */
     struct stack_reader **stacks; /* set by the first source, for the others */
-    GArray **call_counts;         /* by CPU, a uint64_t for each function; the ring of calls adds to them */
 };
 
 /* Where a record was found, and what the consuming thread has at hand. */
@@ -27,14 +27,23 @@ struct delivery {
     uint64_t *fields; /* room for ENTRY_FIELDS_MAX */
 };
 
+enum source_trait {
+    SOURCE_WITHOUT_BPF = 1 << 0, /* it also works where `bpf` is NULL */
+    SOURCE_CAN_WAIT = 1 << 1,    /* its records may lie in their rings for seconds */
+    SOURCE_ONLY_POLLS = 1 << 2,  /* it needs no mappings, and a round only as often as values are polled */
+};
+
 /* The first two functions are required. All but `consume` run on the recording's main thread. */
 struct source {
+    unsigned traits;
     bool (*is_wanted)(const struct record_config *config);
     /* Chooses its programs and sizes its maps. Returns the state that the others get, or sets the error. */
     void *(*create)(const struct source_setup *setup, GError **error);
     /* Before the BPF object goes. Not after `create` has failed. */
     void (*destroy)(void *state);
-    /* Once BPF is loaded and the tasks in scope are known, and before a command starts. */
+    /* Once BPF is loaded, and before its programs are attached. */
+    void (*loaded)(void *state);
+    /* Once BPF is attached and the tasks in scope are known, and before a command starts. */
     bool (*start)(void *state, GError **error);
     /* Off comes just before the last journal's end, so what is sent or written then still belongs to it. */
     void (*set_enabled)(void *state, bool enabled);
@@ -45,8 +54,10 @@ struct source {
     enum gap_cause overflow;
     /* On several threads at once, but on one at a time for each CPU. */
     void (*consume)(void *state, const struct record_header *record, const struct delivery *delivery);
-    /* Journals what the source holds outside its rings: what is overdue at each round, and all before a cut.
-     */
+    /* Like `consume`, for what its programs send through the ring of calls. Ignore other sources' kinds. */
+    void (*consume_beside_calls)(void *state, const struct record_header *record,
+                                 struct journal_stream *stream);
+    /* Journals what the source holds outside its rings: overdue ones at each round, and all before a cut. */
     void (*collect)(void *state, bool all);
 
     /* Also after a CPU has come back. Perf's own reports are to go to the event `side_band`. */
@@ -57,7 +68,7 @@ struct source {
 
     /* Each task record, in time order, after the processes have been told. */
     void (*task_changed)(void *state, const struct task_record *record);
-    /* It has yet to catch up with those, in the background. */
+    /* True while probes are still being attached to processes that started recently. */
     bool (*is_attaching)(void *state);
     /* Code was mapped, by any process on the machine. */
     void (*mapped)(void *state, uint32_t visible_pid, const struct mapping_report *report, uint64_t time);
@@ -84,10 +95,11 @@ struct source {
     void (*tidy)(void *state, uint64_t now, struct journal_stream *session);
 };
 
-extern const struct source stacks_source, sched_source, samples_source, calls_source, mpi_source,
-    probes_source, fpe_source, block_source, irq_source, idle_source, counters_source, tracepoints_source,
-    polled_source, process_totals_source, openmp_source;
+/* The recorder's own. */
+extern const struct source stacks_source, sched_source, samples_source;
 
-/* Each may build on those before it. */
-extern const struct source *const sources[];
-extern const size_t source_kinds;
+/* Those that the configuration asks for, the features' included. Each may build on those before it. */
+GPtrArray *sources_wanted(const struct record_config *config);
+
+/* Whether every one of those has the trait. */
+bool sources_all_have(const struct record_config *config, enum source_trait trait);

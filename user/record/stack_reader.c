@@ -35,7 +35,7 @@ struct stack_reader {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->sampling.enabled || config->calls.off_cpu || config_has_calls(config);
+    return config->sampling.enabled || config->needs.wait_stacks || config_has_calls(config);
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
@@ -44,7 +44,8 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     struct tracer_bpf *bpf = setup->bpf;
     if (!bpf)
         return NULL;
-    unsigned levels = setup->config->calls.off_cpu || config_has_calls(setup->config) ? SCRATCH_LEVELS : 1;
+    unsigned levels =
+        setup->config->needs.wait_stacks || config_has_calls(setup->config) ? SCRATCH_LEVELS : 1;
     bpf->rodata->settings.call_graph = config->call_graph;
     bpf->rodata->settings.stack_bytes = config->stack_bytes;
     bpf->rodata->settings.stack_changes = config->stack_changes;
@@ -195,4 +196,4 @@ enum stack_outcome stack_reader_read(struct stack_reader *reader, const struct s
 }
 
 const struct source stacks_source = {
-    .is_wanted = is_wanted, .create = create, .destroy = destroy, .tidy = tidy};
+    .traits = SOURCE_WITHOUT_BPF, .is_wanted = is_wanted, .create = create, .destroy = destroy, .tidy = tidy};

@@ -45,6 +45,7 @@ static void consume(G_GNUC_UNUSED void *state, const struct record_header *heade
 }
 
 const struct source sched_source = {
+    .traits = SOURCE_WITHOUT_BPF | SOURCE_CAN_WAIT,
     .ring = RING_SCHED,
     .stream = STREAM_SCHED,
     .overflow = GAP_SCHED_RING,

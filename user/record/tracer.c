@@ -9,7 +9,6 @@
 #include "base/message.h"
 #include "base/privileges.h"
 #include "base/units.h"
-#include "features/overhead/record.h"
 #include "record/iterator.h"
 #include "record/preflight.h"
 #include "record/skeleton.h"
@@ -105,7 +104,8 @@ static bool load_and_attach(struct tracer *tracer, const struct tracer_scope *sc
     for (guint i = 0; i < scope->pids->len; i++)
         bpf_map_update_elem(bpf_map__fd(bpf->maps.targets), &g_array_index(scope->pids, uint32_t, i),
                             &(uint8_t){1}, 0);
-    overhead_before_attaching(tracer_state_of(tracer, &overhead_source));
+    FOR_SOURCES_WITH (loaded, active, tracer)
+        active->source->loaded(active->state);
     return tracer_bpf__attach(bpf) == 0 ||
            preflight_explain_bpf_failure("attach the BPF programs", errno, error);
 }
@@ -114,16 +114,15 @@ static bool create_sources(struct tracer *tracer, const struct record_config *co
                            const struct processes *processes, GError **error)
 {
     struct stack_reader *stacks = NULL;
-    struct source_setup setup = {config,  tracer->bpf,        processes, tracer->cpu_count,
-                                 &stacks, tracer->call_counts};
-    tracer->sources = g_new0(struct active_source, source_kinds + 1);
-    for (size_t i = 0; i < source_kinds; i++) {
-        if (!sources[i]->is_wanted(config))
-            continue;
-        void *state = sources[i]->create(&setup, error);
+    struct source_setup setup = {config, tracer, tracer->bpf, processes, tracer->cpu_count, &stacks};
+    g_autoptr(GPtrArray) wanted = sources_wanted(config);
+    tracer->sources = g_new0(struct active_source, wanted->len + 1);
+    for (guint i = 0; i < wanted->len; i++) {
+        const struct source *source = wanted->pdata[i];
+        void *state = source->create(&setup, error);
         if (*error)
             return false;
-        tracer->sources[tracer->source_count++] = (struct active_source){sources[i], state};
+        tracer->sources[tracer->source_count++] = (struct active_source){source, state};
     }
     return true;
 }
@@ -155,11 +154,7 @@ bool tracer_open(struct tracer *tracer, const struct record_config *config, cons
             "a sample of a deep stack will not fit a ring of %zu KiB, and will be counted as lost.\n"
             "Raise -m, or lower --stack-size.",
             (size_t)(tracer->ring_bytes / KIB));
-    if (!create_sources(tracer, config, processes, error))
-        return false;
-    tracer->sources[tracer->source_count++] =
-        (struct active_source){&overhead_source, overhead_new(tracer, config)};
-    return load_and_attach(tracer, scope, error);
+    return create_sources(tracer, config, processes, error) && load_and_attach(tracer, scope, error);
 }
 
 bool tracer_start_sources(struct tracer *tracer, GError **error)

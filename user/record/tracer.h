@@ -16,7 +16,7 @@ struct tracer {
     size_t ring_bytes;
     struct active_source *sources;
     size_t source_count;
-    GArray **call_counts; /* see struct source_setup */
+    GArray **call_counts; /* by CPU, a uint64_t for each function; the ring of calls adds to them */
 };
 
 #define FOR_SOURCES_WITH(hook, active, tracer)                              \

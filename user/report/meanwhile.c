@@ -1,10 +1,10 @@
 #include "report/meanwhile.h"
 
-#include "features/openmp/family.h"
 #include "report/callers.h"
 #include "report/occupants.h"
 #include "report/rows.h"
 #include "report/sweep.h"
+#include "symbols/openmp_runtimes.h"
 
 const char *const activity_kind_names[ACTIVITY_KIND_COUNT] = {
     [ACTIVITY_COMPUTING] = "computing",

@@ -1,16 +1,24 @@
 #include "report/view.h"
 
+#include "base/feature.h"
 #include "base/message.h"
 #include "base/units.h"
 
-const struct view *const views[] = {
-    &functions_view, &callers_view,  &callees_view,   &tree_view,    &lines_view, &source_view,
-    &addresses_view, &binaries_view, &processes_view, &threads_view, &sched_view, &groups_view,
-    &calls_view,     &io_view,       &block_view,     &offcpu_view,  &irq_view,   &idle_view,
-    &fpe_view,       &counters_view, &energy_view,    &metrics_view, &cpu_view,   &memory_view,
-    &disk_view,      &net_view,      &nfs_view,       &cifs_view,    &ib_view,    &lustre_view,
-    &mpi_view,       &messages_view, &waits_view,     &openmp_view,  &advice_view};
-const size_t view_count = G_N_ELEMENTS(views);
+GPtrArray *view_names(void)
+{
+    GPtrArray *names = g_ptr_array_new_null_terminated(0, NULL, TRUE);
+    FOR_FEATURE_PARTS (view, view, views)
+        g_ptr_array_add(names, (char *)view->name);
+    return names;
+}
+
+const struct view *view_find(const char *name)
+{
+    FOR_FEATURE_PARTS (view, view, views)
+        if (g_str_equal(view->name, name))
+            return view;
+    return NULL;
+}
 
 static bool check_trait(const struct view *view, const void *given, enum view_trait trait, const char *option,
                         GError **error)
@@ -18,9 +26,9 @@ static bool check_trait(const struct view *view, const void *given, enum view_tr
     if (!given || view->traits & trait)
         return true;
     g_autoptr(GString) names = g_string_new(NULL);
-    for (size_t i = 0; i < view_count; i++)
-        if (views[i]->traits & trait)
-            g_string_append_printf(names, "%s%s", names->len ? ", " : "", views[i]->name);
+    FOR_FEATURE_PARTS (view, other, views)
+        if (other->traits & trait)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", other->name);
     return fail(error, "the view '%s' takes no %s.\nThese do: %s.", view->name, option, names->str);
 }
 

@@ -1,4 +1,4 @@
-/* A view reads an archive and yields one table. To add one, define it and list it in `views`. */
+/* A view reads an archive and yields one table. */
 #pragma once
 
 #include "base/table.h"
@@ -36,15 +36,10 @@ struct view {
     size_t text_rows; /* how many people see by default; 0 for the usual */
 };
 
-extern const struct view functions_view, callers_view, callees_view, tree_view, lines_view, source_view,
-    addresses_view, binaries_view, threads_view, sched_view, groups_view, processes_view, calls_view, io_view,
-    block_view, offcpu_view, irq_view, idle_view, energy_view, metrics_view, cpu_view, memory_view, disk_view,
-    net_view, nfs_view, cifs_view, ib_view, lustre_view, counters_view, fpe_view, mpi_view, messages_view,
-    waits_view, openmp_view, advice_view;
-
-/* The default first. */
-extern const struct view *const views[];
-extern const size_t view_count;
+/* The names of every feature's views, and NULL last. */
+GPtrArray *view_names(void);
+/* NULL for a name that is not among those. */
+const struct view *view_find(const char *name);
 
 /* Refuses options that the view does not take, and sets `by` and `grouping` from what was typed, if anything.
  */

@@ -3,7 +3,9 @@
 
 #include <stdlib.h>
 
+#include "features/block/feature.h"
 #include "format/block_io.h"
+#include "record/option_group.h"
 #include "record/source.h"
 
 enum {
@@ -17,7 +19,7 @@ static uint64_t request_shift;
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->kernel.block_io;
+    return config_has_switch(config, &block_options);
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
@@ -83,6 +85,7 @@ static void consume(G_GNUC_UNUSED void *state, const struct record_header *heade
 }
 
 const struct source block_source = {
+    .traits = SOURCE_CAN_WAIT,
     .ring = RING_BLOCK,
     .stream = STREAM_BLOCK,
     .overflow = GAP_BLOCK_RING,

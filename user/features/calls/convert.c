@@ -6,7 +6,6 @@
 #include "convert/timeline_states.h"
 #include "features/calls/convert_tallies.h"
 #include "features/calls/loop_filter.h"
-#include "features/mpi/functions.h"
 #include "format/call_names.h"
 
 enum {
@@ -162,10 +161,7 @@ static uint32_t site_of(struct calls *calls, uint32_t number)
             strcmp(catalog->strings->pdata[function->group], OPENMP_GROUP) == 0)
             region.paradigm = OTF2_PARADIGM_OPENMP;
         calls->has_openmp |= region.paradigm == OTF2_PARADIGM_OPENMP;
-        if (function->kind == FUNCTION_MPI) {
-            region.paradigm = OTF2_PARADIGM_MPI;
-            region.role = mpi_function_role(catalog->strings->pdata[function->name]);
-        }
+        replayers_classify(function->kind, catalog->strings->pdata[function->name], &region);
         function->site = 1 + catalog_site(catalog, catalog_region(catalog, &region), NO_REFERENCE, NO_OFFSET);
     }
     return function->site - 1;
@@ -330,9 +326,9 @@ static void enter(struct calls *calls, const struct call_entry *parts)
     states_add_past_event(timeline, thread, (struct track_event){time, TRACK_NEST_ENTER, call.nest, 0});
     if (is_io(parts))
         io_replay_begin(&calls->io, thread, time, parts->words, &call.io);
-    if (calls->functions[call.function].kind == FUNCTION_MPI)
-        FOR_REPLAYERS_WITH (enter_mpi_call, active, timeline)
-            active->replayer->enter_mpi_call(active->state, thread, call.begin, time);
+    FOR_REPLAYERS_WITH (enter_call, active, timeline)
+        if (active->replayer->function_kind == calls->functions[call.function].kind)
+            active->replayer->enter_call(active->state, thread, call.begin, time);
     if (!thread->open_calls)
         thread->open_calls = g_array_new(FALSE, FALSE, sizeof call);
     g_array_append_val(thread->open_calls, call);
@@ -352,10 +348,10 @@ static void leave(struct calls *calls, struct timeline_thread *thread, const str
     uint64_t now = calls->timeline->now;
     struct entered_call *call = innermost(thread);
     const struct function *function = &calls->functions[call->function];
-    if (function->kind == FUNCTION_MPI)
-        FOR_REPLAYERS_WITH (leave_mpi_call, active, calls->timeline)
-            active->replayer->leave_mpi_call(active->state, thread, call->begin,
-                                             calls->timeline->catalog->strings->pdata[function->name]);
+    FOR_REPLAYERS_WITH (leave_call, active, calls->timeline)
+        if (active->replayer->function_kind == function->kind)
+            active->replayer->leave_call(active->state, thread, call->begin,
+                                         calls->timeline->catalog->strings->pdata[function->name]);
     if (end && is_io(end))
         io_replay_end(&calls->io, thread, end->words, end->result, &call->io);
     else

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "format/calls.h"
+#include "journal/writer.h"
 
 struct handle_paths;
 

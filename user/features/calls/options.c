@@ -1,8 +1,10 @@
 /* The options for system calls, I/O and waits, and for which calls to keep. */
 #include "base/message.h"
 #include "base/units.h"
-#include "cli/option_groups.h"
+#include "call_records.h"
+#include "features/calls/config.h"
 #include "features/calls/syscall_table.h"
+#include "record/option_group.h"
 
 #define OFF_CPU_THRESHOLD_DEFAULT (100 * NS_PER_US)
 
@@ -12,7 +14,7 @@ enum {
 };
 
 enum {
-    OPTION_POSIX_IO = CALL_OPTIONS,
+    OPTION_POSIX_IO = GROUP_OPTION_FIRST,
     OPTION_OFF_CPU,
     OPTION_OFF_CPU_THRESHOLD,
     OPTION_MIN_DURATION,
@@ -68,7 +70,8 @@ static bool parse_percent(const char *text, double *percent, GError **error)
 
 static bool take(struct record_config *whole, int id, const char *value, GError **error)
 {
-    struct call_config *config = &whole->calls;
+    struct call_config *config = call_config(whole);
+    struct limit_config *limits = &whole->limits;
     switch (id) {
     case 's':
         if (!config->syscalls)
@@ -86,39 +89,48 @@ static bool take(struct record_config *whole, int id, const char *value, GError 
         config->off_cpu = true;
         return units_parse_short_time(value, &config->off_cpu_threshold_ns, error);
     case OPTION_MIN_DURATION:
-        return units_parse_short_time(value, &config->min_duration_ns, error);
+        return units_parse_short_time(value, &limits->min_duration_ns, error);
     case OPTION_FILTER:
-        return parse_filters(value, &config->filters, error);
+        return parse_filters(value, &limits->filters, error);
     case OPTION_MAX_OVERHEAD:
-        config->max_overhead_given = true;
-        return parse_percent(value, &config->max_overhead, error);
+        limits->max_overhead_given = true;
+        return parse_percent(value, &limits->max_overhead, error);
     case OPTION_NO_FILTER:
-        config->no_filter = true;
+        limits->no_filter = true;
         return true;
     default:
-        config->no_stacks = true;
+        limits->no_call_stacks = true;
         return true;
     }
 }
 
 static bool complete(struct record_config *config, GError **error)
 {
-    struct call_config *calls = &config->calls;
-    if (calls->no_filter && calls->filters)
+    const struct call_config *calls = call_config(config);
+    struct limit_config *limits = &config->limits;
+    if (limits->no_filter && limits->filters)
         return fail(error, "--filter chooses among what --no-filter turns off.\nDrop one of the two.");
-    if (!calls->no_filter && !calls->filters)
-        calls->filters = ALL_FILTERS;
-    if (!calls->max_overhead_given)
-        calls->max_overhead = calls->no_filter ? 100 : MAX_OVERHEAD_DEFAULT;
+    if (!limits->no_filter && !limits->filters)
+        limits->filters = ALL_FILTERS;
+    if (!limits->max_overhead_given)
+        limits->max_overhead = limits->no_filter ? 100 : MAX_OVERHEAD_DEFAULT;
     if (calls->off_cpu && !config->scheduling)
         return fail(error,
                     "--off-cpu shows waits, which --no-process-recording leaves out.\nDrop one of the two.");
+    config->needs.syscalls = calls->syscalls || calls->posix_io;
+    config->needs.wait_stacks = calls->off_cpu;
+    config_need_bpf(config, calls->posix_io   ? "--posix-io"
+                            : calls->syscalls ? "--syscall"
+                            : calls->off_cpu  ? "--off-cpu"
+                                              : NULL);
+    config_need_bpf(config,
+                    limits->max_overhead_given && limits->max_overhead < 100 ? "--max-overhead" : NULL);
     return true;
 }
 
 static void clear(struct record_config *config)
 {
-    g_clear_pointer(&config->calls.syscalls, g_array_unref);
+    g_clear_pointer(&call_config(config)->syscalls, g_array_unref);
 }
 
-const struct option_group call_options = {options, take, complete, clear};
+const struct option_group call_options = {options, sizeof(struct call_config), take, complete, clear};

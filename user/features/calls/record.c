@@ -1,17 +1,20 @@
 /* The ring of calls and waits, which system calls and probes share. */
 #include "record/skeleton.h"
 
+#include <errno.h>
+
 #include "base/message.h"
 #include "base/units.h"
 #include "features/calls/call_collector.h"
+#include "features/calls/config.h"
 #include "features/calls/handle_paths.h"
 #include "features/calls/syscall_table.h"
-#include "features/mpi/entries.h"
+#include "journal/functions.h"
 #include "journal/stack.h"
 #include "record/iterator.h"
 #include "record/stack_reader.h"
+#include "record/tracer.h"
 #include "symbols/elf/kernel_addresses.h"
-#include <errno.h>
 
 #define POOL_LEAST_BYTES (16 * MIB)
 #define POOL_BYTES_PER_CPU (MIB / 2)
@@ -28,6 +31,7 @@ _Static_assert(CALL_WORDS + CALL_WORDS_MAX + STACK_FIELDS_MAX <= ENTRY_FIELDS_MA
 
 struct calls {
     const struct record_config *config;
+    const struct tracer *tracer;
     struct tracer_bpf *bpf;
     struct stack_reader *stacks;
     struct handle_paths *paths;
@@ -44,7 +48,7 @@ struct calls {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config_has_calls(config) || config->calls.off_cpu;
+    return config_has_calls(config) || call_config(config)->off_cpu;
 }
 
 static void plan_syscalls(const struct call_config *config, struct tracer_bpf *bpf)
@@ -63,8 +67,7 @@ static void plan_syscalls(const struct call_config *config, struct tracer_bpf *b
 static void size_pool(const struct source_setup *setup, struct call_settings *settings)
 {
     struct tracer_bpf *bpf = setup->bpf;
-    bool probes = probe_config_has_calls(&setup->config->probes) || setup->config->mpi.enabled ||
-                  setup->config->openmp.enabled;
+    bool probes = setup->config->needs.probed_calls;
     settings->depth = probes ? CALL_DEPTH_MAX : 1;
     settings->tallies = probes ? TALLIES_MAX : SYSCALL_TALLIES;
     settings->lessons = (probes ? 2 : 1) * FIRST_PROBED_FUNCTION;
@@ -85,16 +88,17 @@ static void size_pool(const struct source_setup *setup, struct call_settings *se
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
 {
-    const struct call_config *config = &setup->config->calls;
+    const struct call_config *config = call_config(setup->config);
+    const struct limit_config *limits = &setup->config->limits;
     struct call_settings *settings = &setup->bpf->rodata->call_settings;
     *settings = (struct call_settings){
-        .filters = config->filters & (FILTER_SHORT | FILTER_STEADY),
+        .filters = limits->filters & (FILTER_SHORT | FILTER_STEADY),
         .enabled = config_has_calls(setup->config),
-        .stacks = !config->no_stacks && setup->config->sampling.call_graph != CALL_GRAPH_NONE,
+        .stacks = !limits->no_call_stacks && setup->config->sampling.call_graph != CALL_GRAPH_NONE,
         .off_cpu = config->off_cpu,
         .io = config->posix_io,
     };
-    setup->bpf->bss->call_control.min_duration_ns = config->min_duration_ns;
+    setup->bpf->bss->call_control.min_duration_ns = limits->min_duration_ns;
     if (settings->enabled)
         size_pool(setup, settings);
     if (config->syscalls || config->posix_io)
@@ -103,9 +107,10 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
 
     struct calls *calls = g_malloc0(sizeof *calls + setup->cpu_count * sizeof(struct stack_history));
     calls->config = setup->config;
+    calls->tracer = setup->tracer;
     calls->bpf = setup->bpf;
     calls->stacks = *setup->stacks;
-    calls->counts = setup->call_counts;
+    calls->counts = setup->tracer->call_counts;
     calls->paths = handle_paths_new(setup->config->rotate_ns);
     calls->cpu_count = setup->cpu_count;
     return calls;
@@ -151,12 +156,12 @@ static void set_journal(void *state, struct journal *journal)
 static void describe(void *state, struct journal_stream *session)
 {
     const struct calls *calls = state;
-    const struct call_config *config = &calls->config->calls;
+    const struct call_config *config = call_config(calls->config);
     journal_append(session, &(struct journal_entry){
                                 .kind = ENTRY_CALL_SETTINGS,
                                 ENTRY_FIELDS([CALL_SETTINGS_WAIT_THRESHOLD] = config->off_cpu_threshold_ns,
                                              [CALL_SETTINGS_OFF_CPU] = config->off_cpu,
-                                             [CALL_SETTINGS_FILTERS] = config->filters)});
+                                             [CALL_SETTINGS_FILTERS] = calls->config->limits.filters)});
     for (uint32_t function = 0; function < FIRST_PROBED_FUNCTION; function++) {
         const struct syscall_plan *plan = &calls->bpf->rodata->syscall_plans[function];
         if (syscall_name(function) && ((plan->flags & SYSCALL_SELECTED) || plan->role != IO_NONE))
@@ -352,12 +357,12 @@ static void consume(void *state, const struct record_header *header, const struc
         consume_spilled_tally(calls, (const void *)header, delivery);
     else if (header->kind == RECORD_HANDLE)
         handle_paths_append(calls->paths, (const void *)header, stream_of(calls, delivery));
-    else if (header->kind == RECORD_MPI_PROCESS)
-        mpi_append_process(stream_of(calls, delivery), (const void *)header);
-    else if (header->kind == RECORD_MPI_EVENT)
-        mpi_append_event(stream_of(calls, delivery), (const void *)header);
-    else
+    else if (header->kind == RECORD_CALL_BEGIN || header->kind == RECORD_CALL_END ||
+             header->kind == RECORD_WAIT_STACK)
         consume_call(calls, header, delivery);
+    else
+        FOR_SOURCES_WITH (consume_beside_calls, active, calls->tracer)
+            active->source->consume_beside_calls(active->state, header, stream_of(calls, delivery));
 }
 
 static void take_collected(void *state, const struct record_header *record)

@@ -1,6 +1,9 @@
 /* Calls. Short ones become the same tallies that the kernel makes, and tallies are summed over slots. */
+#include "features/calls/reduce.h"
+
+#include "features/calls/reduce_files.h"
 #include "format/calls.h"
-#include "journal/thinning/pass.h"
+#include "journal/thinning/reducer.h"
 
 struct begun_call {
     uint64_t function;
@@ -16,7 +19,7 @@ static void use_function(struct thinning *thinning, uint64_t number)
     thinning->pass.functions_used[(uint16_t)number / CHAR_BIT] |= (uint8_t)(1U << number % CHAR_BIT);
 }
 
-void thin_function(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_function(struct thinning *thinning, const struct journal_entry *entry)
 {
     uint16_t number = (uint16_t)entry_field(entry, FUNCTION_NUMBER);
     if (thinning->pass.functions_used[number / CHAR_BIT] >> number % CHAR_BIT & 1 ||
@@ -156,7 +159,7 @@ static void abandon_from_level(struct thinning *thinning, struct thin_thread *th
     }
 }
 
-void calls_end_thread(struct thinning *thinning, struct thin_thread *thread)
+static void calls_end_thread(struct thinning *thinning, struct thin_thread *thread)
 {
     abandon_from_level(thinning, thread, 0, NULL);
 }
@@ -229,7 +232,7 @@ static void end_call(struct thinning *thinning, struct thin_thread *thread, stru
 }
 
 /* It follows which calls are open just as the replay does. */
-void thin_call(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_call(struct thinning *thinning, const struct journal_entry *entry)
 {
     uint64_t word_count = entry_field(entry, CALL_WORD_COUNT);
     if (word_count > CALL_WORDS_MAX || entry->field_count < CALL_WORDS + word_count)
@@ -260,3 +263,18 @@ void thin_call(struct thinning *thinning, const struct journal_entry *entry)
     else
         end_call(thinning, thread, call, is_known, entry, has_stack);
 }
+
+static const struct reduce_rule rules[] = {
+    {ENTRY_FUNCTION, thin_function, DETAIL_CALLS, 10, 0},
+    {ENTRY_CALL_BEGIN, thin_call, DETAIL_CALLS, 0, 0},
+    {ENTRY_CALL_END, thin_call, DETAIL_CALLS, 25, 4},
+    {ENTRY_CALL_TALLY, thin_call_tally, DETAIL_CALLS, 15, 5},
+    {ENTRY_HANDLE, thin_handle, DETAIL_CALLS, 30, 0},
+    {0},
+};
+
+const struct reducer calls_reducer = {.rules = rules,
+                                      .create = files_create,
+                                      .destroy = files_destroy,
+                                      .end_thread = calls_end_thread,
+                                      .finish = files_finish};

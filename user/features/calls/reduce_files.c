@@ -1,8 +1,9 @@
 /* I/O handles. Each is defined when something that is kept needs it, and tallies have one for each file. */
-#include "format/calls.h"
-#include "journal/thinning/pass.h"
+#include "features/calls/reduce_files.h"
 
 #include <fcntl.h>
+
+#include "format/calls.h"
 
 #define OTHER_FILES UINT32_MAX
 
@@ -32,19 +33,18 @@ struct thin_files {
     GHashTable *handles;
 };
 
-struct thin_files *files_new(void)
+void files_create(struct thinning *thinning)
 {
-    struct thin_files *files = g_new(struct thin_files, 1);
-    *files = (struct thin_files){g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-                                 g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-    return files;
+    thinning->files = g_new(struct thin_files, 1);
+    *thinning->files = (struct thin_files){g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+                                           g_hash_table_new_full(NULL, NULL, NULL, g_free)};
 }
 
-void files_free(struct thin_files *files)
+void files_destroy(struct thinning *thinning)
 {
-    g_hash_table_unref(files->by_path);
-    g_hash_table_unref(files->handles);
-    g_free(files);
+    g_hash_table_unref(thinning->files->by_path);
+    g_hash_table_unref(thinning->files->handles);
+    g_free(thinning->files);
 }
 
 static struct handle *find(const struct thinning *thinning, uint64_t number)

@@ -1,7 +1,9 @@
 /* Which perf counters and tracepoints to record. */
 #pragma once
 
+#include "features/counters/feature.h"
 #include "perf/events.h"
+#include "record/option_group.h"
 
 struct counter_config {
     /* Of struct counter (counter_set.h); NULL for none. */
@@ -16,3 +18,8 @@ struct counter_config {
 
     GPtrArray *tracepoints; /* of struct tracepoint (tracepoint_format.h); NULL for none */
 };
+
+static inline struct counter_config *counter_config(const struct record_config *config)
+{
+    return config_of_group(config, &counter_options);
+}

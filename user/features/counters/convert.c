@@ -11,7 +11,7 @@
 /* The threads' own values already show each switch. */
 #define CPU_VALUES_APART NS_PER_MS
 
-struct tally {
+struct counter_tally {
     uint64_t elapsed;
     uint64_t written_at;
     bool missed; /* since it was last written */
@@ -26,13 +26,13 @@ struct counters {
     uint32_t values_class; /* 0 until the first use */
     uint32_t missed_class;
     bool needs_no_switch;
-    struct tally *all_threads;
+    struct counter_tally *all_threads;
     GHashTable *tallies; /* by thread or CPU */
 };
 
-static struct tally *tally_new(const struct counters *counters)
+static struct counter_tally *tally_new(const struct counters *counters)
 {
-    return g_malloc0(sizeof(struct tally) + counters->count * sizeof(struct scaled_count));
+    return g_malloc0(sizeof(struct counter_tally) + counters->count * sizeof(struct scaled_count));
 }
 
 static void *create(struct timeline *timeline)
@@ -120,7 +120,7 @@ static void put(struct timeline *timeline, struct owner owner, enum track_event_
         cpus_add_event(timeline, owner.cpu, event);
 }
 
-static void write_tally(struct counters *counters, struct owner owner, struct tally *tally)
+static void write_tally(struct counters *counters, struct owner owner, struct counter_tally *tally)
 {
     struct timeline *timeline = counters->timeline;
     for (uint32_t i = 0; i < counters->count; i++) {
@@ -141,10 +141,10 @@ static void write_tally(struct counters *counters, struct owner owner, struct ta
 }
 
 /* Viewers draw the rate between two values, and so need a first one. */
-static struct tally *find_tally(struct counters *counters, struct owner owner)
+static struct counter_tally *find_tally(struct counters *counters, struct owner owner)
 {
     void *key = owner.thread ? (void *)owner.thread : owner.cpu;
-    struct tally *tally = g_hash_table_lookup(counters->tallies, key);
+    struct counter_tally *tally = g_hash_table_lookup(counters->tallies, key);
     if (tally)
         return tally;
     struct timeline *timeline = counters->timeline;
@@ -163,7 +163,8 @@ static struct tally *find_tally(struct counters *counters, struct owner owner)
     return tally;
 }
 
-static void add_gains(const struct counters *counters, struct tally *tally, const struct journal_entry *entry)
+static void add_gains(const struct counters *counters, struct counter_tally *tally,
+                      const struct journal_entry *entry)
 {
     uint64_t elapsed = entry_field(entry, COUNTS_ELAPSED);
     tally->elapsed += elapsed;
@@ -178,7 +179,7 @@ static void charge_thread(struct counters *counters, struct timeline_thread *thr
                           const struct journal_entry *entry)
 {
     struct owner owner = {.thread = thread};
-    struct tally *tally = find_tally(counters, owner);
+    struct counter_tally *tally = find_tally(counters, owner);
     states_saw_running(counters->timeline, thread, entry->cpu);
     add_gains(counters, tally, entry);
     add_gains(counters, counters->all_threads, entry);
@@ -190,7 +191,7 @@ static void charge_cpu(struct counters *counters, const struct journal_entry *en
     struct timeline *timeline = counters->timeline;
     struct owner owner = {.cpu = timeline_find_cpu(timeline, entry->cpu)};
     cpus_settle(timeline, owner.cpu, entry_field(entry, COUNTS_TID));
-    struct tally *tally = find_tally(counters, owner);
+    struct counter_tally *tally = find_tally(counters, owner);
     add_gains(counters, tally, entry);
     if (timeline->now - tally->written_at >= CPU_VALUES_APART)
         write_tally(counters, owner, tally);
@@ -224,8 +225,8 @@ static void end_thread(void *state, struct timeline_thread *thread)
         return;
     close_definitions(counters);
     struct owner owner = {.thread = thread};
-    struct tally *tally = g_hash_table_lookup(counters->tallies, thread);
-    struct tally *never_ran = tally ? NULL : tally_new(counters);
+    struct counter_tally *tally = g_hash_table_lookup(counters->tallies, thread);
+    struct counter_tally *never_ran = tally ? NULL : tally_new(counters);
     for (uint32_t i = 0; tally && i < counters->count; i++)
         scaled_count_settle(&tally->counts[i], &counters->all_threads->counts[i]);
     write_tally(counters, owner, tally ? tally : never_ran);
@@ -252,7 +253,7 @@ static void close_cpus(void *state)
         notice_unseen_starts(counters->timeline);
     const GPtrArray *cpus = counters->timeline->cpus;
     for (guint i = 0; i < cpus->len; i++) {
-        struct tally *tally = g_hash_table_lookup(counters->tallies, cpus->pdata[i]);
+        struct counter_tally *tally = g_hash_table_lookup(counters->tallies, cpus->pdata[i]);
         if (tally)
             write_tally(counters, (struct owner){.cpu = cpus->pdata[i]}, tally);
     }
@@ -261,7 +262,7 @@ static void close_cpus(void *state)
 static void summarize(void *state, GString *text)
 {
     const struct counters *counters = state;
-    const struct tally *all = counters->all_threads;
+    const struct counter_tally *all = counters->all_threads;
     if (!all)
         return;
     g_string_append(text, "\ncounters (--view counters):");

@@ -1,13 +1,14 @@
 /* The options for perf counters and tracepoints. */
 #include "base/message.h"
 #include "base/units.h"
-#include "cli/option_groups.h"
+#include "features/counters/config.h"
 #include "features/counters/counter_set.h"
 #include "features/counters/tracepoint_format.h"
 #include "perf/pmu.h"
+#include "record/option_group.h"
 
 enum {
-    OPTION_STANDARD = COUNTER_OPTIONS,
+    OPTION_STANDARD = GROUP_OPTION_FIRST,
     OPTION_USERSPACE,
     OPTION_FREQUENCY,
     OPTION_LEADER,
@@ -56,7 +57,7 @@ static bool take_leader(struct counter_config *counters, const char *name, GErro
 
 static bool take(struct record_config *config, int id, const char *value, GError **error)
 {
-    struct counter_config *counters = &config->counters;
+    struct counter_config *counters = counter_config(config);
     switch (id) {
     case OPTION_STANDARD:
         counters->standard = true;
@@ -98,9 +99,19 @@ static bool check_pace(const struct counter_config *counters, GError **error)
     return true;
 }
 
+static bool has_syscall_tracepoint(const struct counter_config *counters)
+{
+    bool found = false;
+    for (guint i = 0; counters->tracepoints && i < counters->tracepoints->len; i++)
+        found |= event_is_of_syscalls(((const struct tracepoint *)counters->tracepoints->pdata[i])->name);
+    for (guint i = 0; counters->of_threads && i < counters->of_threads->len; i++)
+        found |= event_is_of_syscalls(((const struct counter *)counters->of_threads->pdata[i])->name);
+    return found;
+}
+
 static bool complete(struct record_config *config, GError **error)
 {
-    struct counter_config *counters = &config->counters;
+    struct counter_config *counters = counter_config(config);
     if (!check_pace(counters, error))
         return false;
     if (counters->standard)
@@ -112,15 +123,20 @@ static bool complete(struct record_config *config, GError **error)
     if (counters->frequency && !counters->of_threads)
         message_notice(
             "--metric-frequency does nothing without a thread's counter; -i paces polled metrics.");
+    config->needs.syscall_tracepoints = has_syscall_tracepoint(counters);
+    if (counters->of_threads)
+        config_need_bpf(config, counters->standard ? "--standard-metrics" : "-E");
+    if (counters->tracepoints && counters->tracepoints->len)
+        config_need_bpf(config, "-t");
     return true;
 }
 
 static void clear(struct record_config *config)
 {
-    g_clear_pointer(&config->counters.of_threads, g_ptr_array_unref);
-    g_clear_pointer(&config->counters.uncore, g_ptr_array_unref);
-    g_clear_pointer(&config->counters.tracepoints, g_ptr_array_unref);
-    event_clear(&config->counters.leader);
+    g_clear_pointer(&counter_config(config)->of_threads, g_ptr_array_unref);
+    g_clear_pointer(&counter_config(config)->uncore, g_ptr_array_unref);
+    g_clear_pointer(&counter_config(config)->tracepoints, g_ptr_array_unref);
+    event_clear(&counter_config(config)->leader);
 }
 
-const struct option_group counter_options = {options, take, complete, clear};
+const struct option_group counter_options = {options, sizeof(struct counter_config), take, complete, clear};

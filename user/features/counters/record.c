@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/message.h"
+#include "features/counters/config.h"
 #include "features/counters/counter_set.h"
 #include "format/counters.h"
 #include "perf/flop_events.h"
@@ -27,7 +28,7 @@ struct counters {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->counters.of_threads;
+    return counter_config(config)->of_threads;
 }
 
 static enum counter_kind kind_of(const struct counter *counter)
@@ -57,7 +58,7 @@ static bool kernel_reads_times(void)
 /* False when none is needed. */
 static bool choose_pace(const struct record_config *config, struct sampling_config *pace)
 {
-    const struct counter_config *counters = &config->counters;
+    const struct counter_config *counters = counter_config(config);
     if (counters->leader.name) {
         *pace = (struct sampling_config){.event = counters->leader, .period = counters->leader_count};
         return true;
@@ -74,7 +75,7 @@ static bool choose_pace(const struct record_config *config, struct sampling_conf
 static void *create(const struct source_setup *setup, GError **error)
 {
     const struct record_config *config = setup->config;
-    const GPtrArray *set = config->counters.of_threads;
+    const GPtrArray *set = counter_config(config)->of_threads;
     for (guint i = 0; i < set->len; i++)
         if (!counter_check(set->pdata[i], setup->cpu_count, error))
             return NULL;

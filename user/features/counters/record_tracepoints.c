@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/message.h"
+#include "features/counters/config.h"
 #include "features/counters/tracepoint_format.h"
 #include "record/source.h"
 
@@ -24,7 +25,7 @@ struct tracepoints {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->counters.tracepoints && config->counters.tracepoints->len > 0;
+    return counter_config(config)->tracepoints && counter_config(config)->tracepoints->len > 0;
 }
 
 static void free_string(void *string)
@@ -34,7 +35,7 @@ static void free_string(void *string)
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
 {
-    const GPtrArray *all = setup->config->counters.tracepoints;
+    const GPtrArray *all = counter_config(setup->config)->tracepoints;
     bpf_program__set_autoload(setup->bpf->progs.tracepoint_hit, true);
     bpf_map__set_max_entries(setup->bpf->maps.hit_layouts, all->len);
     struct tracepoints *tracepoints = g_new(struct tracepoints, 1);

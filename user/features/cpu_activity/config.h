@@ -1,10 +1,15 @@
-/* Which of the kernel's own activities to record. */
+/* Which of the CPUs' own activities to record. */
 #pragma once
 
-#include <stdbool.h>
+#include "features/cpu_activity/feature.h"
+#include "record/option_group.h"
 
-struct kernel_config {
-    bool block_io;
+struct cpu_activity_config {
     bool interrupts;
     bool idle;
 };
+
+static inline struct cpu_activity_config *cpu_activity_config(const struct record_config *config)
+{
+    return config_of_group(config, &cpu_activity_options);
+}

@@ -1,15 +1,12 @@
-/* The options for block I/O, interrupts and idle states. */
-#include "cli/option_groups.h"
+/* The options for interrupts and idle states. They continue the heading of --block-io. */
+#include "features/cpu_activity/config.h"
 
 enum {
-    OPTION_BLOCK_IO = KERNEL_OPTIONS,
-    OPTION_IRQ,
+    OPTION_IRQ = GROUP_OPTION_FIRST,
     OPTION_IDLE,
 };
 
 static const struct option_spec options[] = {
-    {.help = "Devices and CPUs, of the whole machine"},
-    {OPTION_BLOCK_IO, "block-io", NULL, "each block request, with its operation, size, latency and issuer"},
     {OPTION_IRQ, "irq", NULL, "hard and soft interrupts by name"},
     {OPTION_IDLE, "idle", NULL,
      "each CPU's idle states and frequency; takes no samples unless -e, -F, -c or -A asks for them"},
@@ -19,17 +16,22 @@ static const struct option_spec options[] = {
 static bool take(struct record_config *config, int id, G_GNUC_UNUSED const char *value,
                  G_GNUC_UNUSED GError **error)
 {
-    config->kernel.block_io |= id == OPTION_BLOCK_IO;
-    config->kernel.interrupts |= id == OPTION_IRQ;
-    config->kernel.idle |= id == OPTION_IDLE;
+    cpu_activity_config(config)->interrupts |= id == OPTION_IRQ;
+    cpu_activity_config(config)->idle |= id == OPTION_IDLE;
+    config->needs.cpu_timelines = true;
+    config->needs.quiet_cpus |= id == OPTION_IDLE;
+    config_need_bpf(config, id == OPTION_IRQ ? "--irq" : "--idle");
     return true;
 }
 
 static bool complete(struct record_config *config, G_GNUC_UNUSED GError **error)
 {
-    if (config->kernel.idle && !config->sampling.asked_for)
+    if (cpu_activity_config(config)->idle && !config->sampling.asked_for)
         config->sampling.enabled = false;
     return true;
 }
 
-const struct option_group kernel_options = {.options = options, .take = take, .complete = complete};
+const struct option_group cpu_activity_options = {.options = options,
+                                                  .config_bytes = sizeof(struct cpu_activity_config),
+                                                  .take = take,
+                                                  .complete = complete};

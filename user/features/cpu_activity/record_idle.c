@@ -1,6 +1,4 @@
 /* The CPUs' idle states and frequencies. */
-#include "features/cpu_activity/record_idle.h"
-
 #include <bpf/bpf.h>
 #include <sched.h>
 
@@ -8,9 +6,11 @@
 #include "base/kernel_files.h"
 #include "base/message.h"
 #include "base/units.h"
+#include "features/cpu_activity/config.h"
 #include "features/cpu_activity/frequencies.h"
 #include "features/cpu_activity/record_irq.h"
 #include "format/cpu_activity.h"
+#include "record/loop/pace.h"
 #include "record/skeleton.h"
 
 #define STATE_FOLDER "/sys/devices/system/cpu/cpu%u/cpuidle/state%u"
@@ -24,49 +24,25 @@ struct idle {
     uint64_t next_poll;
 };
 
-static bool can_wait(const struct source *source)
-{
-    return source == &sched_source || source == &block_source || source == &irq_source ||
-           source == &idle_source;
-}
-
-bool idle_lets_cpus_sleep(const struct record_config *config)
-{
-    for (size_t i = 0; i < source_kinds; i++)
-        if (sources[i] && !can_wait(sources[i]) && sources[i]->is_wanted(config))
-            return false;
-    return config->kernel.idle;
-}
-
-unsigned idle_home_cpu(void)
-{
-    cpu_set_t allowed[(1 << STREAM_CPU_BITS) / CPU_SETSIZE] = {0};
-    sched_getaffinity(0, sizeof allowed, allowed);
-    for (unsigned cpu = 0; cpu < 1U << STREAM_CPU_BITS; cpu++)
-        if (CPU_ISSET_S(cpu, sizeof allowed, allowed))
-            return cpu;
-    return 0;
-}
-
 static bool is_wanted(const struct record_config *config)
 {
-    return config->kernel.idle;
+    return cpu_activity_config(config)->idle;
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
 {
     struct tracer_bpf *bpf = setup->bpf;
-    bool quiet = idle_lets_cpus_sleep(setup->config);
+    bool quiet = pace_of(setup->config) == PACE_ASLEEP;
     if (!quiet)
         message_notice("sampling and the other sources wake idle CPUs, which shortens their idle periods.\n"
                        "--idle leaves them asleep alone, and with --irq or --block-io.");
     bpf->rodata->records_idle = true;
-    bpf->rodata->home_cpu = idle_home_cpu();
+    bpf->rodata->home_cpu = pace_home_cpu();
     bpf_map__set_max_entries(bpf->maps.cpu_sleeps, setup->cpu_count);
     bpf_program__set_autoload(bpf->progs.idle_changed, true);
     bpf_program__set_autoload(bpf->progs.frequency_set, true);
     bpf_program__set_autoload(bpf->progs.timer_expired, quiet);
-    if (!setup->config->kernel.interrupts)
+    if (!cpu_activity_config(setup->config)->interrupts)
         irq_choose_programs(bpf, false);
     return g_memdup2(&(struct idle){bpf, setup->cpu_count, frequencies_new(setup->cpu_count), NULL, 0},
                      sizeof(struct idle));
@@ -186,6 +162,7 @@ static void consume(void *state, const struct record_header *header, const struc
 }
 
 const struct source idle_source = {
+    .traits = SOURCE_CAN_WAIT,
     .ring = RING_IDLE,
     .stream = STREAM_IDLE,
     .overflow = GAP_IDLE_RING,

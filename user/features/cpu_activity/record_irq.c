@@ -1,6 +1,7 @@
 /* Hard and soft interrupts. */
 #include "features/cpu_activity/record_irq.h"
 
+#include "features/cpu_activity/config.h"
 #include "format/cpu_activity.h"
 #include "record/bpf_features.h"
 #include "record/skeleton.h"
@@ -62,7 +63,7 @@ void irq_append(struct journal_stream *stream, const struct record_header *heade
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->kernel.interrupts;
+    return cpu_activity_config(config)->interrupts;
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
@@ -84,6 +85,7 @@ static void consume(G_GNUC_UNUSED void *state, const struct record_header *heade
 }
 
 const struct source irq_source = {
+    .traits = SOURCE_CAN_WAIT,
     .ring = RING_IRQ,
     .stream = STREAM_IRQ,
     .overflow = GAP_IRQ_RING,

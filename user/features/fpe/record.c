@@ -2,8 +2,10 @@
 #include "record/skeleton.h"
 
 #include "base/message.h"
-#include "format/calls.h"
+#include "features/fpe/feature.h"
 #include "fpe_kinds.h"
+#include "journal/functions.h"
+#include "record/option_group.h"
 #include "record/source.h"
 
 static const char *const kind_names[FPE_KINDS] = {
@@ -15,7 +17,7 @@ static const char *const kind_names[FPE_KINDS] = {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->probes.fpe;
+    return config_has_switch(config, &fpe_options);
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)

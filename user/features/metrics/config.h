@@ -1,16 +1,17 @@
-/* Which values to poll, and how often. */
+/* Which values to poll. */
 #pragma once
 
 #include "base/units.h"
+#include "features/metrics/feature.h"
+#include "record/option_group.h"
 
 struct plugin_request {
     char *name;
     GStrv events;
 };
 
-struct polled_config {
-    uint64_t interval_ns; /* 0 unless -i is given */
-    GArray *registers;    /* struct msr; NULL for none */
+struct metric_config {
+    GArray *registers; /* struct msr; NULL for none */
     bool energy;
     bool sensors;
     bool frequency;
@@ -21,7 +22,7 @@ struct polled_config {
     bool plugins_as_root;
 };
 
-static inline uint64_t polled_interval(const struct polled_config *config)
+static inline struct metric_config *metric_config(const struct record_config *config)
 {
-    return config->interval_ns ? config->interval_ns : 100 * NS_PER_MS;
+    return config_of_group(config, &metric_options);
 }

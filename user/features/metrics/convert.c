@@ -1,7 +1,7 @@
 /* Polled values as metric instances, on a few locations of their own. */
 #include "base/varint.h"
 #include "convert/replayer.h"
-#include "features/sysstat/cpu_limits.h"
+#include "format/cpu_limit_names.h"
 #include "format/series.h"
 
 enum {

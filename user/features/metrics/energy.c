@@ -9,6 +9,7 @@
 #include "base/kernel_files.h"
 #include "base/message.h"
 #include "base/processor.h"
+#include "features/metrics/config.h"
 #include "record/polling/polled.h"
 
 #define POWERCAP "/sys/class/powercap"
@@ -184,7 +185,7 @@ static void *create(struct poller_setup *setup, GError **error)
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->polled.energy;
+    return metric_config(config)->energy;
 }
 
 const struct poller energy_poller = {.name = "the energy counters",

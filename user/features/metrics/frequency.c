@@ -5,6 +5,7 @@
 
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "features/metrics/config.h"
 #include "record/polling/polled.h"
 
 enum {
@@ -105,7 +106,7 @@ static void *create(struct poller_setup *setup, GError **error)
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->polled.frequency;
+    return metric_config(config)->frequency;
 }
 
 const struct poller frequency_poller = {.name = "the CPU frequency",

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "features/metrics/config.h"
 #include "features/metrics/msr_names.h"
 #include "record/polling/polled.h"
 
@@ -151,7 +152,7 @@ static void describe(struct polled_register *polled, const struct msr *msr)
 
 static void *create(struct poller_setup *setup, GError **error)
 {
-    const GArray *registers = setup->config->polled.registers;
+    const GArray *registers = metric_config(setup->config)->registers;
     struct msr_reader *reader = g_malloc0(sizeof *reader + registers->len * sizeof *reader->registers);
     reader->log = setup->log;
     reader->cpu_count = setup->source->cpu_count;
@@ -169,7 +170,7 @@ static void *create(struct poller_setup *setup, GError **error)
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->polled.registers;
+    return metric_config(config)->registers;
 }
 
 const struct poller msr_poller = {.name = "the registers",

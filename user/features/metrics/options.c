@@ -2,15 +2,16 @@
 #include <stdlib.h>
 
 #include "base/message.h"
-#include "cli/option_groups.h"
+#include "features/metrics/config.h"
 #include "features/metrics/msr_names.h"
 #include "features/metrics/plugin_environment.h"
+#include "record/option_group.h"
 
 #define INTERVAL_MOST (NS_PER_S * 24 * 60 * 60)
 #define PLUGIN_TIMEOUT_DEFAULT (20 * NS_PER_S)
 
 enum {
-    OPTION_MSR = POLLED_OPTIONS,
+    OPTION_MSR = GROUP_OPTION_FIRST,
     OPTION_LIST_MSRS,
     OPTION_LIST_KNOBS,
     OPTION_FREQUENCY,
@@ -52,10 +53,10 @@ static bool parse_interval(const char *text, uint64_t *interval_ns, GError **err
 
 static bool take(struct record_config *config, int id, const char *value, GError **error)
 {
-    struct polled_config *polled = &config->polled;
+    struct metric_config *polled = metric_config(config);
     switch (id) {
     case 'i':
-        return parse_interval(value, &polled->interval_ns, error);
+        return parse_interval(value, &config->poll_interval_ns, error);
     case 'X':
         return polled->energy = true;
     case 'S':
@@ -85,7 +86,7 @@ static bool take(struct record_config *config, int id, const char *value, GError
 
 static bool complete(struct record_config *config, GError **error)
 {
-    struct polled_config *polled = &config->polled;
+    struct metric_config *polled = metric_config(config);
     if (!plugins_from_environment(&polled->plugins, error))
         return false;
     if (!polled->plugins && (polled->plugin_path || polled->plugin_timeout_ns || polled->plugins_as_root))
@@ -100,9 +101,12 @@ static bool complete(struct record_config *config, GError **error)
 
 static void clear(struct record_config *config)
 {
-    g_clear_pointer(&config->polled.registers, g_array_unref);
-    g_clear_pointer(&config->polled.plugins, g_array_unref);
+    g_clear_pointer(&metric_config(config)->registers, g_array_unref);
+    g_clear_pointer(&metric_config(config)->plugins, g_array_unref);
 }
 
-const struct option_group polled_options = {
-    .options = options, .take = take, .complete = complete, .clear = clear};
+const struct option_group metric_options = {.options = options,
+                                            .config_bytes = sizeof(struct metric_config),
+                                            .take = take,
+                                            .complete = complete,
+                                            .clear = clear};

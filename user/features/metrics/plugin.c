@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "features/metrics/config.h"
 #include "features/metrics/plugin_process.h"
 #include "record/polling/polled.h"
 
@@ -205,7 +206,7 @@ static void destroy(void *state)
 
 static void *create(struct poller_setup *setup, GError **error)
 {
-    const struct polled_config *config = &setup->config->polled;
+    const struct metric_config *config = metric_config(setup->config);
     const struct plugin_request *request =
         &g_array_index(config->plugins, struct plugin_request, setup->index);
     struct plugin_reader *reader = g_new(struct plugin_reader, 1);
@@ -235,12 +236,12 @@ static void *create(struct poller_setup *setup, GError **error)
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->polled.plugins;
+    return metric_config(config)->plugins;
 }
 
 static unsigned count_plugins(const struct record_config *config)
 {
-    return config->polled.plugins->len;
+    return metric_config(config)->plugins->len;
 }
 
 const struct poller plugin_poller = {

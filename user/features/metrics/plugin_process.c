@@ -13,12 +13,13 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/message.h"
+#include "features/metrics/config.h"
 #include "features/metrics/plugin_host.h"
 
 /* A plugin is code that a user chose, so it gets no more than that user's rights unless asked. */
 static char *choose_user(const struct record_config *config)
 {
-    if (config->polled.plugins_as_root)
+    if (metric_config(config)->plugins_as_root)
         return g_strdup("+");
     struct account account = {0};
     if (!(config->user ? account_from_name(config->user, &account, NULL) : account_from_sudo(&account)))
@@ -52,7 +53,8 @@ bool plugin_process_start(struct plugin_process *process, const struct plugin_re
     g_autofree char *user = choose_user(config);
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_strv_builder_add_many(builder, PROGRAM_NAME, PLUGIN_HOST_WORD, request->name, user,
-                            config->polled.plugin_path ? config->polled.plugin_path : "", NULL);
+                            metric_config(config)->plugin_path ? metric_config(config)->plugin_path : "",
+                            NULL);
     g_strv_builder_addv(builder, (const char **)request->events);
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
 

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "features/metrics/config.h"
 #include "features/metrics/plugin_messages.h"
 #include "record/config.h"
 

@@ -2,7 +2,7 @@
 #include <otf2/otf2.h>
 
 #include "format/series.h"
-#include "journal/thinning/pass.h"
+#include "journal/thinning/reducer.h"
 
 /* A class or a series: both are numbered within their stream. */
 struct polled {
@@ -45,7 +45,7 @@ static struct journal_entry timeless(const struct journal_entry *entry)
     return definition;
 }
 
-void thin_series_member(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_series_member(struct thinning *thinning, const struct journal_entry *entry)
 {
     struct polled *class = find(thinning, entry, entry_field(entry, SERIES_MEMBER_CLASS), true);
     uint64_t index = entry_field(entry, SERIES_MEMBER_INDEX) % SERIES_MEMBERS_MAX;
@@ -55,7 +55,7 @@ void thin_series_member(struct thinning *thinning, const struct journal_entry *e
     pass_emit_once(thinning, &definition);
 }
 
-void thin_series(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_series(struct thinning *thinning, const struct journal_entry *entry)
 {
     struct journal_entry definition = timeless(entry);
     struct polled *series = find(thinning, entry, entry_field(entry, SERIES_ID), false);
@@ -155,7 +155,7 @@ static void keep_reading(struct thinning *thinning, struct polled *series, const
     series->read_at = MAX(entry->time, 1);
 }
 
-void thin_series_values(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_series_values(struct thinning *thinning, const struct journal_entry *entry)
 {
     if (!thinning->pass.out || entry->field_count == 0)
         return;
@@ -171,7 +171,7 @@ void thin_series_values(struct thinning *thinning, const struct journal_entry *e
     }
 }
 
-void series_finish(struct thinning *thinning)
+static void series_finish(struct thinning *thinning)
 {
     GHashTable *all = thinning->pass.series;
     if (!all)
@@ -192,3 +192,12 @@ void series_finish(struct thinning *thinning)
     }
     g_clear_pointer(&thinning->pass.series, g_hash_table_unref);
 }
+
+static const struct reduce_rule rules[] = {
+    {ENTRY_SERIES, thin_series, DETAIL_SERIES, 20, 0},
+    {ENTRY_SERIES_MEMBER, thin_series_member, DETAIL_SERIES, 20, 0},
+    {ENTRY_SERIES_VALUES, thin_series_values, DETAIL_SERIES, 30, 5},
+    {0},
+};
+
+const struct reducer metrics_reducer = {.rules = rules, .finish = series_finish};

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "features/metrics/config.h"
 #include "record/polling/polled.h"
 
 enum {
@@ -154,7 +155,7 @@ static void *create(struct poller_setup *setup, GError **error)
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->polled.sensors;
+    return metric_config(config)->sensors;
 }
 
 const struct poller sensors_poller = {.name = "the sensors",

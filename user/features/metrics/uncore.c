@@ -4,6 +4,7 @@
 
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "features/counters/config.h"
 #include "features/counters/counter_set.h"
 #include "format/counters.h"
 #include "perf/multiplexing.h"
@@ -50,12 +51,12 @@ struct uncore {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->counters.uncore;
+    return counter_config(config)->uncore;
 }
 
 static unsigned count(const struct record_config *config)
 {
-    return config->counters.uncore->len;
+    return counter_config(config)->uncore->len;
 }
 
 static void close_box(void *box)
@@ -121,7 +122,7 @@ static void add_series(struct uncore *uncore)
 
 static void *create(struct poller_setup *setup, GError **error)
 {
-    const struct counter *counter = setup->config->counters.uncore->pdata[setup->index];
+    const struct counter *counter = counter_config(setup->config)->uncore->pdata[setup->index];
     if (!counter_check(counter, setup->source->cpu_count, error))
         return NULL;
     struct uncore *uncore = g_new(struct uncore, 1);

@@ -5,6 +5,8 @@
 #include "base/varint.h"
 #include "convert/replayer.h"
 #include "convert/timeline_states.h"
+#include "features/mpi/envelopes.h"
+#include "features/mpi/functions.h"
 #include "format/mpi.h"
 
 /* A profile has the same size however long the run. */
@@ -35,6 +37,7 @@ struct caller {
 
 struct mpi {
     struct timeline *timeline;
+    struct mpi_envelopes envelopes;
     GHashTable *found;  /* claims from before the start, by the kernel's pid */
     GHashTable *claims; /* that only the launcher vouches for, by process */
     GHashTable *callers;
@@ -61,15 +64,19 @@ static void *create(struct timeline *timeline)
                       .claims = g_hash_table_new_full(NULL, NULL, NULL, g_free),
                       .undecoded = g_hash_table_new(NULL, NULL),
                       .callers = g_hash_table_new_full(NULL, NULL, NULL, free_caller)};
-    timeline->envelopes.as_posted =
+    struct mpi *state = g_memdup2(&mpi, sizeof mpi);
+    mpi_envelopes_init(&state->envelopes, &timeline->ranks);
+    timeline->receives = (struct mpi_receives){
+        mpi_envelopes_find, &state->envelopes,
         catalog_attribute(timeline->catalog, "as_posted",
-                          "the status was ignored, so the length is the buffer's", OTF2_TYPE_UINT32);
-    return g_memdup2(&mpi, sizeof mpi);
+                          "the status was ignored, so the length is the buffer's", OTF2_TYPE_UINT32)};
+    return state;
 }
 
 static void destroy(void *state)
 {
     struct mpi *mpi = state;
+    mpi_envelopes_clear(&mpi->envelopes);
     g_hash_table_unref(mpi->found);
     g_hash_table_unref(mpi->claims);
     g_hash_table_unref(mpi->callers);
@@ -175,7 +182,7 @@ static struct caller *caller_in(struct mpi *mpi, struct timeline_thread *thread,
 static bool make_record(struct mpi *mpi, const struct journal_entry *entry, const struct mpi_end *end,
                         uint64_t begin, struct record *record)
 {
-    struct mpi_envelopes *envelopes = &mpi->timeline->envelopes;
+    struct mpi_envelopes *envelopes = &mpi->envelopes;
     uint64_t kind = entry_field(entry, EVENT_KIND);
     *record = (struct record){entry->time,
                               {0, TRACK_MPI_SENDING + MIN(kind, MPI_CANCELLED), end->comm, end->request},
@@ -281,6 +288,12 @@ static void add_records(struct mpi *mpi, struct timeline_thread *thread, struct 
     g_array_remove_range(caller->records, 0, count);
 }
 
+static void classify(const char *name, struct catalog_region *region)
+{
+    region->paradigm = OTF2_PARADIGM_MPI;
+    region->role = mpi_function_role(name);
+}
+
 static void enter_call(void *state, struct timeline_thread *thread, uint64_t begin, uint64_t time)
 {
     struct mpi *mpi = state;
@@ -325,7 +338,7 @@ static void add_notice(const struct mpi *mpi, const char *format, ...)
 static void close_mpi(void *state)
 {
     struct mpi *mpi = state;
-    struct mpi_envelopes *envelopes = &mpi->timeline->envelopes;
+    struct mpi_envelopes *envelopes = &mpi->envelopes;
     mpi_envelopes_close(envelopes);
     if (mpi->is_described) {
         session_add_property(mpi->timeline->session, "MPI", g_strdup(mpi->is_profile ? "profile" : "trace"));
@@ -364,7 +377,7 @@ static void summarize(void *state, GString *text)
 {
     const struct mpi *mpi = state;
     const struct mpi_ranks *ranks = &mpi->timeline->ranks;
-    const struct mpi_envelopes *envelopes = &mpi->timeline->envelopes;
+    const struct mpi_envelopes *envelopes = &mpi->envelopes;
     uint32_t recorded = 0;
     for (uint32_t seat = 0; seat < ranks->seats->len; seat++)
         recorded += mpi_seat_at(ranks, seat)->process != NULL;
@@ -395,8 +408,10 @@ const struct replayer mpi_replayer = {
     .destroy = destroy,
     .preview = preview,
     .read = read_entry,
-    .enter_mpi_call = enter_call,
-    .leave_mpi_call = leave_call,
+    .function_kind = FUNCTION_MPI,
+    .classify = classify,
+    .enter_call = enter_call,
+    .leave_call = leave_call,
     .end_thread = end_thread,
     .close = close_mpi,
     .summarize = summarize,

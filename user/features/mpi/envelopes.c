@@ -293,9 +293,9 @@ void mpi_envelopes_close(struct mpi_envelopes *envelopes)
         pair(envelopes, envelopes->mailboxes->pdata[i], true);
 }
 
-enum mpi_outcome mpi_envelopes_find(const struct mpi_envelopes *envelopes, uint64_t question,
-                                    struct mpi_envelope *envelope)
+enum mpi_outcome mpi_envelopes_find(const void *state, uint64_t question, struct mpi_envelope *envelope)
 {
+    const struct mpi_envelopes *envelopes = state;
     if (!question)
         return RECEIVE_KNOWN;
     const struct answer *answer = &g_array_index(envelopes->answers, struct answer, question - 1);

@@ -5,12 +5,7 @@
 #pragma once
 
 #include "convert/mpi_ranks.h"
-
-struct mpi_envelope {
-    uint32_t peer; /* a rank in the communicator; this and the tag may be OTF2_UNDEFINED_UINT32 */
-    uint32_t tag;
-    uint64_t bytes;
-};
+#include "convert/mpi_receives.h"
 
 /* A send, or a receive as far as it is known. */
 struct mpi_end {
@@ -26,8 +21,7 @@ struct mpi_envelopes {
     const struct mpi_ranks *ranks;
     GPtrArray *mailboxes;
     struct pair_map mailbox_index;
-    GArray *answers;    /* by question, less one */
-    uint32_t as_posted; /* the attribute of a receive whose question has no answer */
+    GArray *answers; /* by question, less one */
     uint64_t sends;
     uint64_t unmatched_sends;
     uint64_t unmatched_receives;
@@ -49,12 +43,5 @@ void mpi_envelopes_cancel(struct mpi_envelopes *envelopes, const struct mpi_end 
 /* After the last of those. Completes the counts. */
 void mpi_envelopes_close(struct mpi_envelopes *envelopes);
 
-enum mpi_outcome {
-    RECEIVE_KNOWN,
-    RECEIVE_AS_POSTED,
-    RECEIVE_CANCELLED, /* the program asked for that, and no send is left for it */
-};
-
-/* Corrects the envelope where that is needed and can be done. */
-enum mpi_outcome mpi_envelopes_find(const struct mpi_envelopes *envelopes, uint64_t question,
-                                    struct mpi_envelope *envelope);
+/* The `settle` of struct mpi_receives. */
+enum mpi_outcome mpi_envelopes_find(const void *state, uint64_t question, struct mpi_envelope *envelope);

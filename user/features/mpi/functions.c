@@ -271,15 +271,3 @@ OTF2_RegionRole mpi_function_role(const char *name)
 {
     return look_up(name, &(struct mpi_function){0});
 }
-
-const char *mpi_maker_name(unsigned maker)
-{
-    static const char *const names[MAKERS] = {
-        [MAKER_NONE] = "MPI_Comm",          [MAKER_DUP] = "MPI_Comm_dup",
-        [MAKER_SPLIT] = "MPI_Comm_split",   [MAKER_SPLIT_TYPE] = "MPI_Comm_split_type",
-        [MAKER_CREATE] = "MPI_Comm_create", [MAKER_CREATE_GROUP] = "MPI_Comm_create_group",
-        [MAKER_CART] = "MPI_Cart_create",   [MAKER_CART_SUB] = "MPI_Cart_sub",
-        [MAKER_GRAPH] = "MPI_Graph_create", [MAKER_DIST_GRAPH] = "MPI_Dist_graph_create",
-    };
-    return names[maker < MAKERS ? maker : MAKER_NONE];
-}

@@ -11,6 +11,3 @@
 bool mpi_function_find(const char *name, struct mpi_function *function);
 
 OTF2_RegionRole mpi_function_role(const char *name);
-
-/* The function that makes communicators in that way. */
-const char *mpi_maker_name(unsigned maker);

@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "features/mpi/config.h"
 #include "features/mpi/recognition.h"
 #include "record/probes/binary_access.h"
 #include "record/probes/libraries.h"
@@ -149,9 +150,9 @@ static void add_beside(GPtrArray *paths, const char *launcher)
 GPtrArray *mpi_libraries_find(const struct record_config *config)
 {
     GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-    if (config->mpi.libraries) {
-        for (guint i = 0; i < config->mpi.libraries->len; i++)
-            add_named(paths, config->mpi.libraries->pdata[i]);
+    if (mpi_config(config)->libraries) {
+        for (guint i = 0; i < mpi_config(config)->libraries->len; i++)
+            add_named(paths, mpi_config(config)->libraries->pdata[i]);
         return paths;
     }
     if (config->command)

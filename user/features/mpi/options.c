@@ -1,10 +1,11 @@
 /* The options for MPI. */
 #include "base/units.h"
-#include "cli/option_groups.h"
+#include "features/mpi/config.h"
 #include "features/mpi/libraries.h"
+#include "record/option_group.h"
 
 enum {
-    OPTION_MPI = MPI_OPTIONS,
+    OPTION_MPI = GROUP_OPTION_FIRST,
     OPTION_MPI_LIBRARY,
 };
 
@@ -20,8 +21,9 @@ static const struct option_spec options[] = {
 static bool take(struct record_config *whole, int id, const char *value, GError **error)
 {
     static const char *const modes[] = {"trace", "profile", NULL};
-    struct mpi_config *config = &whole->mpi;
-    config->enabled = true;
+    struct mpi_config *config = mpi_config(whole);
+    config->enabled = whole->needs.probed_calls = whole->needs.user_probes = true;
+    config_need_bpf(whole, "--mpi");
     if (id == OPTION_MPI_LIBRARY) {
         if (!config->libraries)
             config->libraries = g_ptr_array_new_with_free_func(g_free);
@@ -36,7 +38,8 @@ static bool take(struct record_config *whole, int id, const char *value, GError 
 
 static void clear(struct record_config *config)
 {
-    g_clear_pointer(&config->mpi.libraries, g_ptr_array_unref);
+    g_clear_pointer(&mpi_config(config)->libraries, g_ptr_array_unref);
 }
 
-const struct option_group mpi_options = {.options = options, .take = take, .clear = clear};
+const struct option_group mpi_options = {
+    .options = options, .config_bytes = sizeof(struct mpi_config), .take = take, .clear = clear};

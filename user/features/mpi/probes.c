@@ -1,4 +1,4 @@
-#include "features/mpi/probes.h"
+/* The probes of --mpi. */
 
 #include "record/skeleton.h"
 
@@ -6,8 +6,10 @@
 #include <errno.h>
 
 #include "features/mpi/abi.h"
+#include "features/mpi/config.h"
 #include "features/mpi/functions.h"
 #include "features/mpi/libraries.h"
+#include "record/probes/family.h"
 #include "record/probes/plan_parts.h"
 #include "record/probes/probed_file.h"
 
@@ -19,7 +21,7 @@ struct facts {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->mpi.enabled;
+    return mpi_config(config)->enabled;
 }
 
 static struct bpf_program *program(struct tracer_bpf *bpf)

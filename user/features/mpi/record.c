@@ -5,6 +5,7 @@
 #include <bpf/bpf.h>
 
 #include "base/clock.h"
+#include "features/mpi/config.h"
 #include "features/mpi/entries.h"
 #include "features/mpi/launchers.h"
 #include "features/mpi/libraries.h"
@@ -29,7 +30,7 @@ struct mpi {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->mpi.enabled;
+    return mpi_config(config)->enabled;
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
@@ -37,8 +38,8 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     struct tracer_bpf *bpf = setup->bpf;
     struct mpi_settings *settings = &bpf->rodata->mpi_settings;
     settings->host = g_str_hash(g_get_host_name());
-    settings->profile = setup->config->mpi.profile;
-    settings->folds_polls = !setup->config->calls.no_filter;
+    settings->profile = mpi_config(setup->config)->profile;
+    settings->folds_polls = !setup->config->limits.no_filter;
     launcher_name_variables(settings);
     unsigned cpus = setup->cpu_count;
     bpf_map__set_max_entries(bpf->maps.mpi_functions, MPI_FUNCTIONS_MAX);
@@ -91,9 +92,9 @@ static bool describe_found(const struct process *process, struct journal_stream 
 static void describe(void *state, struct journal_stream *session)
 {
     const struct mpi *mpi = state;
-    journal_append(session,
-                   &(struct journal_entry){.kind = ENTRY_MPI,
-                                           ENTRY_FIELDS([MPI_IS_PROFILE] = mpi->config->mpi.profile)});
+    journal_append(
+        session, &(struct journal_entry){.kind = ENTRY_MPI,
+                                         ENTRY_FIELDS([MPI_IS_PROFILE] = mpi_config(mpi->config)->profile)});
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, mpi->found);
     for (void *pid; g_hash_table_iter_next(&iterator, &pid, NULL);)
@@ -109,8 +110,18 @@ static void describe(void *state, struct journal_stream *session)
     }
 }
 
+static void consume(G_GNUC_UNUSED void *state, const struct record_header *record,
+                    struct journal_stream *stream)
+{
+    if (record->kind == RECORD_MPI_PROCESS)
+        mpi_append_process(stream, (const void *)record);
+    else if (record->kind == RECORD_MPI_EVENT)
+        mpi_append_event(stream, (const void *)record);
+}
+
 const struct source mpi_source = {.is_wanted = is_wanted,
                                   .create = create,
                                   .destroy = destroy,
+                                  .consume_beside_calls = consume,
                                   .task_changed = task_changed,
                                   .describe = describe};

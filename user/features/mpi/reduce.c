@@ -1,8 +1,9 @@
 /* MPI. A message needs both of its calls, so once any calls are thinned, all messages are totals. */
+#include "features/calls/reduce.h"
 #include "format/mpi.h"
-#include "journal/thinning/pass.h"
+#include "journal/thinning/reducer.h"
 
-void thin_mpi(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_mpi(struct thinning *thinning, const struct journal_entry *entry)
 {
     uint64_t is_profile = entry_field(entry, MPI_IS_PROFILE);
     uint64_t fields[] = {
@@ -14,7 +15,7 @@ void thin_mpi(struct thinning *thinning, const struct journal_entry *entry)
 }
 
 /* One from before the window is about a process that is there at its start. */
-void thin_mpi_process(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_mpi_process(struct thinning *thinning, const struct journal_entry *entry)
 {
     struct journal_entry kept = *entry;
     if (!thinning->pass.in_window) {
@@ -27,7 +28,7 @@ void thin_mpi_process(struct thinning *thinning, const struct journal_entry *ent
         pass_emit_once(thinning, &kept);
 }
 
-void thin_mpi_event(struct thinning *thinning, const struct journal_entry *entry)
+static void thin_mpi_event(struct thinning *thinning, const struct journal_entry *entry)
 {
     uint64_t kind = entry_field(entry, EVENT_KIND);
     if (thinning->pass.in_window && !thinning->levels[DETAIL_CALLS])
@@ -39,3 +40,12 @@ void thin_mpi_event(struct thinning *thinning, const struct journal_entry *entry
                                                    [TALLY_FUNCTION] = entry_field(entry, EVENT_FUNCTION),
                                                    [TALLY_BYTES] = entry_field(entry, EVENT_BYTES))});
 }
+
+static const struct reduce_rule rules[] = {
+    {ENTRY_MPI, thin_mpi, DETAILS, 0, 0},
+    {ENTRY_MPI_PROCESS, thin_mpi_process, DETAILS, 60, 0},
+    {ENTRY_MPI_EVENT, thin_mpi_event, DETAIL_CALLS, 20, 0},
+    {0},
+};
+
+const struct reducer mpi_reducer = {.rules = rules};

@@ -4,8 +4,10 @@
 #include <bpf/bpf.h>
 
 #include "features/openmp/constructs.h"
+#include "features/openmp/feature.h"
 #include "features/openmp/region_names.h"
-#include "format/calls.h"
+#include "journal/functions.h"
+#include "record/option_group.h"
 #include "record/source.h"
 
 enum {
@@ -30,7 +32,7 @@ struct openmp {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->openmp.enabled;
+    return config_has_switch(config, &openmp_options);
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)

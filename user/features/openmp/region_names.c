@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/message.h"
+#include "features/openmp/feature.h"
 #include "features/openmp/planner.h"
 #include "record/probes/family.h"
 #include "record/probes/mapped_files.h"
@@ -50,7 +51,7 @@ static struct probe_plan *read_names(const GArray *questions)
     for (const struct question *question = all; question < all + questions->len; question++) {
         const struct mapping_report *report = &question->mapping->report;
         struct probe_pattern pattern = {
-            .kind = PATTERN_OF_FAMILY + OPENMP_FAMILY,
+            .kind = PATTERN_OF_FAMILY + probe_family_index(&openmp_family),
             .text = g_strdup(""),
             .glob = g_strdup_printf(REGION_OFFSETS_FORMAT, offset_in(report, question->sighting.function),
                                     offset_in(report, question->sighting.return_address - 1))};

@@ -121,7 +121,7 @@ static bool is_essential(const struct budget *budget, uint32_t function)
 static const char *kept_for_window(const struct budget *budget, uint32_t function)
 {
     const char *name = NULL;
-    if (!budget->config->size.window_ns || budget->config->calls.max_overhead_given)
+    if (!budget->config->size.window_ns || budget->config->limits.max_overhead_given)
         return NULL;
     FOR_SOURCES_WITH (chosen_name, active, budget->tracer)
         name = name ? name : active->source->chosen_name(active->state, function);
@@ -165,7 +165,7 @@ static void say_detached(const struct detaching *turn)
     if (turn->count)
         message_warning(
             "no longer probing %s, to stay within --max-overhead %g. Later calls are not counted.",
-            turn->names->str, turn->budget->config->calls.max_overhead);
+            turn->names->str, turn->budget->config->limits.max_overhead);
 }
 
 /* The costliest first. The essential ones go only for a budget that was asked for, and then all at once. */
@@ -190,7 +190,7 @@ static bool detach_probes(struct budget *budget, const struct overhead_window *w
         essential_cost += stays ? probe->cost_ns : 0;
         g_array_append_vals(stays ? essentials : rest, probe, 1);
     }
-    if (budget->config->calls.max_overhead_given && essential_cost > share) {
+    if (budget->config->limits.max_overhead_given && essential_cost > share) {
         detach_essentials(&turn, essentials);
         remaining -= essential_cost;
         essential_cost = 0;
@@ -208,9 +208,10 @@ static void slow_sampling(struct budget *budget)
 {
     const struct record_config *config = budget->config;
     if (budget->slowdowns == SLOWDOWNS_MAX ||
-        (config->sampling.rate_given && !config->calls.max_overhead_given))
+        (config->sampling.rate_given && !config->limits.max_overhead_given))
         return;
-    g_autofree char *reason = g_strdup_printf("to stay within --max-overhead %g", config->calls.max_overhead);
+    g_autofree char *reason =
+        g_strdup_printf("to stay within --max-overhead %g", config->limits.max_overhead);
     FOR_SOURCES_WITH (slow_down, active, budget->tracer) {
         unsigned halvings = active->source->slow_down(active->state, reason);
         if (!halvings)
@@ -246,7 +247,7 @@ static void book(struct budget *budget, const struct overhead_costs *costs, doub
 
 void budget_spend(struct budget *budget, const struct overhead_window *window, struct journal_stream *session)
 {
-    double percent = budget->config->calls.max_overhead;
+    double percent = budget->config->limits.max_overhead;
     double allowed_ns = window->length_ns * percent / (100 + percent);
     /* The allowance is what the default budget would spend in 7.5 s, and a smaller one gets its share. */
     double allowance = ALLOWANCE_NS * MIN(percent / 2, 1);

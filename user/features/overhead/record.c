@@ -1,9 +1,6 @@
-#include "features/overhead/record.h"
-
+/* What the recording costs its target, source by source. */
 #include "base/clock.h"
 #include "base/units.h"
-#include "features/counters/counter_set.h"
-#include "features/counters/tracepoint_format.h"
 #include "features/overhead/budget.h"
 #include "format/calls.h"
 #include "record/calibration.h"
@@ -45,35 +42,21 @@ struct overhead {
     struct overhead_costs total;
 };
 
-static bool records_syscalls(const struct record_config *config)
-{
-    return config->calls.syscalls || config->calls.posix_io;
-}
-
-static bool is_of_syscalls(const char *event)
-{
-    return g_str_has_prefix(event, "syscalls:") || g_str_has_prefix(event, "raw_syscalls:");
-}
-
-static bool has_syscall_tracepoint(const struct record_config *config)
-{
-    const GPtrArray *tracepoints = config->counters.tracepoints;
-    const GPtrArray *counters = config->counters.of_threads;
-    bool found = config->sampling.enabled && is_of_syscalls(config->sampling.event.name);
-    for (guint i = 0; tracepoints && i < tracepoints->len; i++)
-        found |= is_of_syscalls(((const struct tracepoint *)tracepoints->pdata[i])->name);
-    for (guint i = 0; counters && i < counters->len; i++)
-        found |= is_of_syscalls(((const struct counter *)counters->pdata[i])->name);
-    return found;
-}
-
 static bool slows_syscalls(const struct record_config *config)
 {
-    return records_syscalls(config) || has_syscall_tracepoint(config);
+    return config->needs.syscalls || config->needs.syscall_tracepoints ||
+           (config->sampling.enabled && event_is_of_syscalls(config->sampling.event.name));
 }
 
-void *overhead_new(const struct tracer *tracer, const struct record_config *config)
+static bool is_wanted(const struct record_config *config)
 {
+    return !config->without_bpf;
+}
+
+static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
+{
+    const struct tracer *tracer = setup->tracer;
+    const struct record_config *config = setup->config;
     struct overhead *overhead = g_new(struct overhead, 1);
     bool interrupts =
         config->sampling.enabled && (event_counts_time(&config->sampling.event) ||
@@ -90,11 +73,12 @@ void *overhead_new(const struct tracer *tracer, const struct record_config *conf
         .budget = budget_new(tracer, config),
     };
     bpf_program__set_autoload(tracer->bpf->progs.syscall_counted,
-                              slows_syscalls(config) && !records_syscalls(config));
+                              slows_syscalls(config) && !config->needs.syscalls);
     return overhead;
 }
 
-void overhead_before_attaching(void *state)
+/* Times a bare system call once more, as a busy sibling of the core may have slowed it the first time. */
+static void loaded(void *state)
 {
     struct overhead *overhead = state;
     double again = slows_syscalls(overhead->config) ? calibrate_syscall() : 0;
@@ -296,4 +280,13 @@ static void describe(void *state, struct journal_stream *session)
 }
 
 const struct source overhead_source = {
-    .destroy = destroy, .start = start, .describe = describe, .set_journal = set_journal, .tidy = tidy};
+    .traits = SOURCE_CAN_WAIT | SOURCE_ONLY_POLLS,
+    .is_wanted = is_wanted,
+    .create = create,
+    .destroy = destroy,
+    .loaded = loaded,
+    .start = start,
+    .describe = describe,
+    .set_journal = set_journal,
+    .tidy = tidy,
+};

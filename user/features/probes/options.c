@@ -1,16 +1,16 @@
-/* The options for probes and floating-point exceptions. */
+/* The options for probes. */
 #include <stdlib.h>
 
 #include "base/message.h"
-#include "cli/option_groups.h"
+#include "features/probes/config.h"
+#include "record/option_group.h"
 #include "record/probes/listing.h"
 #include "record/probes/pattern.h"
 
 enum {
-    OPTION_UPROBE = PROBE_OPTIONS,
+    OPTION_UPROBE = GROUP_OPTION_FIRST,
     OPTION_KPROBE,
     OPTION_USDT,
-    OPTION_FPE,
     OPTION_LIST_PROBES,
 };
 
@@ -22,8 +22,6 @@ static const struct option_spec options[] = {
     {OPTION_KPROBE, "kprobe", "GLOB",
      "every call of these kernel functions, or of MODULE:GLOB; at most 1000"},
     {OPTION_USDT, "usdt", "BINARY:PROVIDER:NAME", "these static markers, with their arguments"},
-    {OPTION_FPE, "fpe", NULL,
-     "floating-point exceptions: exact where they trap, and approximate where they are masked"},
     {OPTION_LIST_PROBES, "list-probes", "PATTERN",
      "print what these options would probe, or all that a binary has, and exit"},
     {0},
@@ -44,23 +42,33 @@ static bool take(struct record_config *config, int id, const char *value, GError
 {
     switch (id) {
     case OPTION_UPROBE:
-        return add_pattern(&config->probes.user, PATTERN_FUNCTION, value, error);
+        return add_pattern(&probe_config(config)->user, PATTERN_FUNCTION, value, error);
     case OPTION_USDT:
-        return add_pattern(&config->probes.user, PATTERN_MARKER, value, error);
+        return add_pattern(&probe_config(config)->user, PATTERN_MARKER, value, error);
     case OPTION_KPROBE:
-        return add_pattern(&config->probes.kernel, PATTERN_KERNEL, value, error);
-    case OPTION_FPE:
-        config->probes.fpe = true;
-        return true;
+        return add_pattern(&probe_config(config)->kernel, PATTERN_KERNEL, value, error);
     default:
-        exit(probes_list(value, stdout, error) ? EXIT_SUCCESS : command_failed(*error, EXIT_FAILED));
+        if (probes_list(value, stdout, error))
+            exit(EXIT_SUCCESS);
+        message_error(*error);
+        exit(EXIT_FAILED);
     }
+}
+
+static bool complete(struct record_config *config, G_GNUC_UNUSED GError **error)
+{
+    const struct probe_config *probes = probe_config(config);
+    config->needs.probed_calls |= probes->user || probes->kernel;
+    config->needs.user_probes |= probes->user != NULL;
+    config->needs.kernel_frames |= probes->kernel != NULL;
+    config_need_bpf(config, probes->user ? "--uprobe or --usdt" : probes->kernel ? "--kprobe" : NULL);
+    return true;
 }
 
 static void clear(struct record_config *config)
 {
-    g_clear_pointer(&config->probes.user, g_ptr_array_unref);
-    g_clear_pointer(&config->probes.kernel, g_ptr_array_unref);
+    g_clear_pointer(&probe_config(config)->user, g_ptr_array_unref);
+    g_clear_pointer(&probe_config(config)->kernel, g_ptr_array_unref);
 }
 
-const struct option_group probe_options = {.options = options, .take = take, .clear = clear};
+const struct option_group probe_options = {options, sizeof(struct probe_config), take, complete, clear};

@@ -5,6 +5,7 @@
 #include <errno.h>
 
 #include "base/message.h"
+#include "features/probes/config.h"
 #include "record/calibration.h"
 #include "record/probes/kernel_probes.h"
 #include "record/probes/user_probes.h"
@@ -14,8 +15,8 @@ enum {
     READINGS_PER_KERNEL_CALL = 12
 };
 
-#define FOR_USER_PROBES(index, probes)                             \
-    for (unsigned(index) = 0; (index) < PROBE_FAMILIES; (index)++) \
+#define FOR_USER_PROBES(index, probes)                                  \
+    for (unsigned(index) = 0; (index) < PROBE_FAMILIES_MOST; (index)++) \
         if ((probes)->user[index])
 
 struct probes {
@@ -24,9 +25,9 @@ struct probes {
     struct ledger *ledger;
     struct closer *closer;
     enum dwarf_mode dwarf;
-    struct user_probes *user[PROBE_FAMILIES]; /* any may be NULL */
-    struct kernel_probes *kernel;             /* likewise */
-    struct probe_events *events;              /* NULL where user probes are links */
+    struct user_probes *user[PROBE_FAMILIES_MOST]; /* any may be NULL */
+    struct kernel_probes *kernel;                  /* likewise */
+    struct probe_events *events;                   /* NULL where user probes are links */
     uint64_t stray_traps_seen;
     struct journal_stream *session;
     bool has_ended;
@@ -39,28 +40,28 @@ struct probes {
 
 static bool wants_family(const struct record_config *config, unsigned index)
 {
-    return probe_families[index] ? probe_families[index]->is_wanted(config)
-                                 : index == 0 && config->probes.user;
+    return probe_family_at(index) ? probe_family_at(index)->is_wanted(config)
+                                  : index == 0 && probe_config(config)->user;
 }
 
 static bool wants_user_probes(const struct record_config *config)
 {
     bool wanted = false;
-    for (unsigned i = 0; i < PROBE_FAMILIES; i++)
+    for (unsigned i = 0; i < PROBE_FAMILIES_MOST; i++)
         wanted |= wants_family(config, i);
     return wanted;
 }
 
 static bool is_wanted(const struct record_config *config)
 {
-    return wants_user_probes(config) || config->probes.kernel;
+    return wants_user_probes(config) || probe_config(config)->kernel;
 }
 
 static void destroy(void *state)
 {
     struct probes *probes = state;
-    FOR_USER_PROBES(i, probes)
-    user_probes_free(probes->user[i]);
+    FOR_USER_PROBES (i, probes)
+        user_probes_free(probes->user[i]);
     if (probes->kernel)
         kernel_probes_free(probes->kernel, probes->closer);
     g_clear_pointer(&probes->events, probe_events_free);
@@ -99,15 +100,14 @@ static void choose_pattern_programs(const struct probes *probes, const GPtrArray
 static void choose_user_programs(struct probes *probes, const GPtrArray *patterns)
 {
     bool wants_events = false;
-    FOR_USER_PROBES(i, probes)
-    wants_events |= user_probes_want_events(probes->user[i]);
+    FOR_USER_PROBES (i, probes)
+        wants_events |= user_probes_want_events(probes->user[i]);
     probes->events = wants_events ? probe_events_new(probes->bpf) : NULL;
-    FOR_USER_PROBES(i, probes)
-    {
+    FOR_USER_PROBES (i, probes) {
         if (probes->events)
             user_probes_use_events(probes->user[i], probes->events);
-        if (probe_families[i])
-            choose_program(probes, probe_families[i]->program(probes->bpf));
+        if (probe_family_at(i))
+            choose_program(probes, probe_family_at(i)->program(probes->bpf));
         else
             choose_pattern_programs(probes, patterns);
         probes->bpf->rodata->settings.urgent_forks = user_probes_follow_forks(probes->user[i]);
@@ -118,7 +118,7 @@ static void choose_user_programs(struct probes *probes, const GPtrArray *pattern
 
 static void *create(const struct source_setup *setup, GError **error)
 {
-    const struct probe_config *config = &setup->config->probes;
+    const struct probe_config *config = probe_config(setup->config);
     if (wants_user_probes(setup->config) && !links_have_uprobes()) {
         fail(error, "cannot probe programs: this kernel has no uprobes (CONFIG_UPROBE_EVENTS).\nSample them "
                     "instead.");
@@ -135,9 +135,9 @@ static void *create(const struct source_setup *setup, GError **error)
         destroy(probes);
         return NULL;
     }
-    for (unsigned i = 0; i < PROBE_FAMILIES; i++)
+    for (unsigned i = 0; i < PROBE_FAMILIES_MOST; i++)
         if (wants_family(setup->config, i))
-            probes->user[i] = user_probes_new(setup->config, i, setup->processes);
+            probes->user[i] = user_probes_new(setup->config, i, config->user, setup->processes);
     if (wants_user_probes(setup->config))
         choose_user_programs(probes, config->user);
     return probes;
@@ -160,11 +160,10 @@ static bool start(void *state, GError **error)
         .closer = probes->closer,
         .dwarf = probes->dwarf,
     };
-    FOR_USER_PROBES(i, probes)
-    {
-        kit.family = probe_families[i];
+    FOR_USER_PROBES (i, probes) {
+        kit.family = probe_family_at(i);
         kit.at_site =
-            probe_families[i] ? probe_families[i]->program(probes->bpf) : probes->bpf->progs.site_reached;
+            probe_family_at(i) ? probe_family_at(i)->program(probes->bpf) : probes->bpf->progs.site_reached;
         if (!user_probes_start(probes->user[i], &kit, error))
             return false;
     }
@@ -179,24 +178,24 @@ static void set_enabled(void *state, bool enabled)
 static void task_changed(void *state, const struct task_record *record)
 {
     struct probes *probes = state;
-    FOR_USER_PROBES(i, probes)
-    user_probes_task_changed(probes->user[i], record);
+    FOR_USER_PROBES (i, probes)
+        user_probes_task_changed(probes->user[i], record);
 }
 
 static bool is_attaching(void *state)
 {
     struct probes *probes = state;
-    FOR_USER_PROBES(i, probes)
-    if (user_probes_are_attaching(probes->user[i]))
-        return true;
+    FOR_USER_PROBES (i, probes)
+        if (user_probes_are_attaching(probes->user[i]))
+            return true;
     return false;
 }
 
 static void mapped(void *state, uint32_t visible_pid, const struct mapping_report *report, uint64_t time)
 {
     struct probes *probes = state;
-    FOR_USER_PROBES(i, probes)
-    user_probes_mapped(probes->user[i], visible_pid, report, time);
+    FOR_USER_PROBES (i, probes)
+        user_probes_mapped(probes->user[i], visible_pid, report, time);
 }
 
 static void measure_costs(struct probes *probes)
@@ -218,9 +217,9 @@ static uint32_t resolve(const struct probes *probes, uint32_t function, struct t
     if (ledger_find_traps(probes->ledger, function, traps))
         return function;
     uint32_t planned = 0;
-    FOR_USER_PROBES(i, probes)
-    if (!planned && probe_families[i] && probe_families[i]->resolve)
-        planned = probe_families[i]->resolve(probes->bpf, function, traps);
+    FOR_USER_PROBES (i, probes)
+        if (!planned && probe_family_at(i) && probe_family_at(i)->resolve)
+            planned = probe_family_at(i)->resolve(probes->bpf, function, traps);
     return planned;
 }
 
@@ -241,9 +240,8 @@ static uint64_t call_cost(void *state, uint32_t function)
 static bool is_essential(void *state, uint32_t function)
 {
     struct probes *probes = state;
-    FOR_USER_PROBES(i, probes)
-    {
-        const struct probe_family *family = probe_families[i];
+    FOR_USER_PROBES (i, probes) {
+        const struct probe_family *family = probe_family_at(i);
         const char *name =
             family && family->is_essential ? ledger_find_name(probes->ledger, function, family->kind) : NULL;
         if (name)
@@ -281,8 +279,8 @@ static const char *detach_function(void *state, uint32_t hot)
     }
     /* At once, so that functions which go together do. */
     probes->bpf->bss->link_generations[function] = DETACHED_GENERATION;
-    FOR_USER_PROBES(i, probes)
-    user_probes_drop_function(probes->user[i], function);
+    FOR_USER_PROBES (i, probes)
+        user_probes_drop_function(probes->user[i], function);
     return ledger_name_of(probes->ledger, function);
 }
 
@@ -298,8 +296,8 @@ static void explain_stray_traps(struct probes *probes)
     for (struct stray_trap trap;
          probes->stray_traps_seen < count && bpf_map_lookup_and_delete_elem(queue, NULL, &trap) == 0;
          probes->stray_traps_seen++)
-        FOR_USER_PROBES(i, probes)
-    user_probes_explain_trap(probes->user[i], &trap);
+        FOR_USER_PROBES (i, probes)
+            user_probes_explain_trap(probes->user[i], &trap);
     probes->stray_traps_seen = count;
 }
 
@@ -308,9 +306,9 @@ static void set_journal(void *state, struct journal *journal)
     struct probes *probes = state;
     if (journal)
         return;
-    FOR_USER_PROBES(i, probes)
-    if (probes->has_ended)
-        user_probes_finish(probes->user[i]);
+    FOR_USER_PROBES (i, probes)
+        if (probes->has_ended)
+            user_probes_finish(probes->user[i]);
     ledger_end_journal(probes->ledger, probes->session);
 }
 
@@ -322,8 +320,8 @@ static void tidy(void *state, G_GNUC_UNUSED uint64_t now, struct journal_stream 
     if (probes->bpf->bss->unknown_probe_hits)
         ledger_add_notice(probes->ledger,
                           "calls are missing: this kernel does not show which probe was hit.");
-    FOR_USER_PROBES(i, probes)
-    user_probes_tidy(probes->user[i]);
+    FOR_USER_PROBES (i, probes)
+        user_probes_tidy(probes->user[i]);
     if (session)
         ledger_update_journal(probes->ledger, session);
 }

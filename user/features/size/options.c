@@ -3,7 +3,7 @@
 
 #include "base/message.h"
 #include "base/units.h"
-#include "cli/option_groups.h"
+#include "record/option_group.h"
 
 #define IN_MEMORY_DEFAULT (32 * MIB)
 /* Folders, fixed definitions and stand-ins; and a CPU's place in the system tree, with a location. */
@@ -13,7 +13,7 @@
 #define WINDOW_LEAST (10 * NS_PER_MS)
 
 enum {
-    OPTION_MAX_SIZE = SIZE_OPTIONS,
+    OPTION_MAX_SIZE = GROUP_OPTION_FIRST,
     OPTION_IN_MEMORY,
     OPTION_FLIGHT_RECORDER,
 };

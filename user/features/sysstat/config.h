@@ -1,7 +1,8 @@
 /* Which system statistics to record. */
 #pragma once
 
-#include <stdbool.h>
+#include "features/sysstat/feature.h"
+#include "record/option_group.h"
 
 enum sysstat_group {
     SYSSTAT_CPU,
@@ -31,4 +32,9 @@ struct sysstat_config {
 static inline bool sysstat_wants(const struct sysstat_config *config, enum sysstat_group group)
 {
     return config->wanted >> group & 1;
+}
+
+static inline struct sysstat_config *sysstat_config(const struct record_config *config)
+{
+    return config_of_group(config, &sysstat_options);
 }

@@ -2,12 +2,12 @@
  * Why a thread may have had no CPU, recorded with all scheduling: which CPUs its cpuset has, how long these
  * were idle in all, and how long a cgroup's quota held it back. See tools/advice/cpu_queues.c.
  */
-#include "features/sysstat/cpu_limits.h"
-
 #include "base/clock.h"
 #include "base/kernel_files.h"
+#include "features/sysstat/config.h"
 #include "features/sysstat/tables.h"
 #include "features/sysstat/thread_cgroups.h"
+#include "format/cpu_limit_names.h"
 #include "record/cpus.h"
 #include "record/polling/polled.h"
 
@@ -60,7 +60,7 @@ struct cpu_limits {
 /* A reading would wake a CPU whose sleep --idle measures. */
 static bool is_wanted(const struct record_config *config)
 {
-    return config->scheduling && !config->kernel.idle;
+    return config->scheduling && !config->needs.quiet_cpus;
 }
 
 static void *create(struct poller_setup *setup, G_GNUC_UNUSED GError **error)
@@ -77,9 +77,9 @@ static void *create(struct poller_setup *setup, G_GNUC_UNUSED GError **error)
         .cpu = cgroup_hierarchy_find(mountinfo, "cpu"),
         .cpuset = cgroup_hierarchy_find(mountinfo, "cpuset"),
         .for_user = config->cluster.for_user,
-        .job_folder = g_strdup(config->sysstat.cgroup_folder),
+        .job_folder = g_strdup(sysstat_config(config)->cgroup_folder),
         .sysstat_folder =
-            sysstat_wants(&config->sysstat, SYSSTAT_CGROUP) ? sysstat_target_cgroup(config) : NULL,
+            sysstat_wants(sysstat_config(config), SYSSTAT_CGROUP) ? sysstat_target_cgroup(config) : NULL,
         .cpusets = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .quotas = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
         .idle_totals = g_array_new(FALSE, TRUE, sizeof(uint64_t)),
@@ -261,6 +261,7 @@ static void task_changed(void *state, const struct task_record *record)
 
 const struct poller cpu_limits_poller = {
     .name = "CPU limits",
+    .is_default = true,
     .is_wanted = is_wanted,
     .create = create,
     .read = read_limits,

@@ -5,9 +5,10 @@
 #include "base/kernel_files.h"
 #include "base/message.h"
 #include "base/units.h"
-#include "cli/option_groups.h"
+#include "features/sysstat/config.h"
 #include "features/sysstat/tables.h"
 #include "record/containers.h"
+#include "record/option_group.h"
 #include "record/visibility.h"
 
 enum {
@@ -16,7 +17,7 @@ enum {
 
 static const struct option_spec options[] = {
     {.help = "System statistics"},
-    {SYSSTAT_OPTIONS, "sysstat",
+    {GROUP_OPTION_FIRST, "sysstat",
      "[=cpu|load|pressure|memory|paging|swap|disk|net|processes|cgroup|nfs|cifs|ib|lustre|all]",
      "what sar, iostat and pidstat show, every -i; groups are joined by commas (default: all that exist)"},
     {0},
@@ -51,9 +52,9 @@ static bool take(struct record_config *config, G_GNUC_UNUSED int id, const char 
         if (!parse_group(*word, &group, error))
             return false;
         wanted |= 1U << group;
-        config->sysstat.named |= 1U << group;
+        sysstat_config(config)->named |= 1U << group;
     }
-    config->sysstat.wanted |= wanted;
+    sysstat_config(config)->wanted |= wanted;
     return wanted || fail(error, "no group is named.\nLeave out the '=' for all of them.");
 }
 
@@ -84,7 +85,10 @@ static char *find_cgroup(const char *mount, const char *name)
 
 static bool complete(struct record_config *config, G_GNUC_UNUSED GError **error)
 {
-    struct sysstat_config *sysstat = &config->sysstat;
+    struct sysstat_config *sysstat = sysstat_config(config);
+    config_need_bpf(config, sysstat->named >> SYSSTAT_PROCESSES & 1 ? "--sysstat=processes" : NULL);
+    if (sysstat_wants(sysstat, SYSSTAT_PROCESSES))
+        config->needs.lost_without_bpf = "process statistics";
     bool needs_folder = sysstat_wants(sysstat, SYSSTAT_CGROUP) || config->cluster.for_user;
     if (!needs_folder || !(sysstat->cgroup_mount = find_cgroup_mount()))
         return true;
@@ -97,8 +101,8 @@ static bool complete(struct record_config *config, G_GNUC_UNUSED GError **error)
 
 static void clear(struct record_config *config)
 {
-    g_free(config->sysstat.cgroup_mount);
-    g_free(config->sysstat.cgroup_folder);
+    g_free(sysstat_config(config)->cgroup_mount);
+    g_free(sysstat_config(config)->cgroup_folder);
 }
 
-const struct option_group sysstat_options = {options, take, complete, clear};
+const struct option_group sysstat_options = {options, sizeof(struct sysstat_config), take, complete, clear};

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/message.h"
 #include "base/proc.h"
+#include "features/sysstat/config.h"
 #include "features/sysstat/roster.h"
 #include "record/polling/polled.h"
 
@@ -36,13 +37,13 @@ struct sysstat {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return config->sysstat.wanted & ~(1U << SYSSTAT_PROCESSES);
+    return sysstat_config(config)->wanted & ~(1U << SYSSTAT_PROCESSES);
 }
 
 char *sysstat_target_cgroup(const struct record_config *config)
 {
-    if (!config->sysstat.cgroup_mount || config_scope(config) == SCOPE_CGROUP)
-        return g_strdup(config->sysstat.cgroup_folder);
+    if (!sysstat_config(config)->cgroup_mount || config_scope(config) == SCOPE_CGROUP)
+        return g_strdup(sysstat_config(config)->cgroup_folder);
     if (!config->pids->len && !config->command)
         return NULL;
     /* A command starts in ours. */
@@ -53,7 +54,7 @@ char *sysstat_target_cgroup(const struct record_config *config)
             continue;
         const char *path = line + strlen("0::/");
         g_autofree char *below_mount = g_strndup(path, strcspn(path, "\n"));
-        return g_build_filename(config->sysstat.cgroup_mount, below_mount, NULL);
+        return g_build_filename(sysstat_config(config)->cgroup_mount, below_mount, NULL);
     }
     return NULL;
 }
@@ -114,7 +115,7 @@ static void destroy(void *state)
 
 static void *create(struct poller_setup *setup, GError **error)
 {
-    const struct sysstat_config *config = &setup->config->sysstat;
+    const struct sysstat_config *config = sysstat_config(setup->config);
     struct sysstat *sysstat = g_new0(struct sysstat, 1);
     stat_reading_init(&sysstat->reading, "");
     sysstat->reading.cgroup_mount = config->cgroup_mount;

@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "record/skeleton.h"
-
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/kernel_files.h"
+#include "features/sysstat/config.h"
 #include "features/sysstat/process_ledger.h"
+#include "record/skeleton.h"
 #include "record/source.h"
 
 #define FLUSH_INTERVAL (400 * NS_PER_MS)
@@ -51,7 +51,7 @@ struct process_source {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return sysstat_wants(&config->sysstat, SYSSTAT_PROCESSES);
+    return sysstat_wants(sysstat_config(config), SYSSTAT_PROCESSES) && !config->without_bpf;
 }
 
 static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **error)
@@ -61,7 +61,7 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     bpf_program__set_autoload(setup->bpf->progs.usage_at_exit, true);
     struct process_source *source = g_new0(struct process_source, 1);
     source->bpf = setup->bpf;
-    source->interval_ns = polled_interval(&setup->config->polled);
+    source->interval_ns = config_poll_interval(setup->config);
     source->log = series_log_new(STREAM_NUMBER);
     g_autofree char *delay_accounting = kernel_file_read("/proc/sys/kernel/task_delayacct");
     source->ledger = process_ledger_new(source->log, g_strcmp0(delay_accounting, "1") == 0);
@@ -262,6 +262,7 @@ const struct source process_totals_source = {
     .ring = RING_PROCESSES,
     .stream = STREAM_PROCESSES,
     .overflow = GAP_PROCESS_RING,
+    .traits = SOURCE_ONLY_POLLS,
     .is_wanted = is_wanted,
     .create = create,
     .destroy = destroy,

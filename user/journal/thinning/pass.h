@@ -141,6 +141,8 @@ static inline unsigned binary_digits(uint64_t value)
 }
 
 /* rules.c */
+/* Gathers the rules of all features; before the other three. */
+void rules_prepare(void);
 void rules_apply(struct thinning *thinning, const struct journal_entry *entry);
 enum detail rules_detail(const struct journal_entry *entry);
 uint64_t rules_cost(const struct journal_entry *entry);
@@ -193,38 +195,11 @@ thinning_rule thin_switch, thin_offline, thin_wake, thin_state, thin_wait_stack,
 void waits_count_thread(struct thinning *thinning, struct thin_thread *thread);
 void waits_end_thread(struct thinning *thinning, struct thin_thread *thread, bool exited);
 
-/* calls.c */
-thinning_rule thin_call, thin_call_tally, thin_function;
-void calls_end_thread(struct thinning *thinning, struct thin_thread *thread);
-
-/* mpi.c */
-thinning_rule thin_mpi, thin_mpi_process, thin_mpi_event;
-
-/* files.c */
-thinning_rule thin_handle;
-struct thin_files *files_new(void);
-void files_free(struct thin_files *files);
-void files_note(struct thinning *thinning, uint64_t number, uint64_t bytes, bool closes);
-/* Sees to it that the handle is defined. */
-void files_keep(struct thinning *thinning, uint64_t number);
-/* The handle that all tallies of its file have. */
-uint64_t files_tally_handle(struct thinning *thinning, uint64_t number);
-void files_finish(struct thinning *thinning);
-
 /* measures.c */
-thinning_rule thin_sample, thin_counts, thin_hit, thin_gap;
-
-/* series.c */
-thinning_rule thin_series, thin_series_member, thin_series_values;
-void series_finish(struct thinning *thinning);
-
-/* activity.c */
-thinning_rule thin_block_issue, thin_block_complete, thin_irq, thin_idle, thin_frequency, thin_activity_tally;
-void activity_enter_window(struct thinning *thinning);
-void activity_finish(struct thinning *thinning);
+thinning_rule thin_sample, thin_gap;
 
 /* session.c */
-thinning_rule survey_session, thin_session, thin_overhead, thin_activity_definition;
+thinning_rule survey_session, thin_session, thin_overhead;
 /* What the survey found in a definition: a text, or a count. */
 void *session_definition(const struct thinning *thinning, enum entry_kind kind, uint64_t first,
                          uint64_t second);

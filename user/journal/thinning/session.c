@@ -119,13 +119,6 @@ void thin_overhead(struct thinning *thinning, const struct journal_entry *entry)
         pass_emit_once(thinning, entry);
 }
 
-/* With it, a view would take the lack of events for a quiet machine. */
-void thin_activity_definition(struct thinning *thinning, const struct journal_entry *entry)
-{
-    if (!thinning->is_last || !thinning->levels[rules_detail(entry)])
-        pass_emit_once(thinning, entry);
-}
-
 void session_write_marks(struct thinning *thinning)
 {
     uint64_t fields[THINNED_LEVELS + DETAILS] = {

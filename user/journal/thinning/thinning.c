@@ -1,7 +1,7 @@
 /* The passes, and the choice of levels. */
 #include <math.h>
 
-#include "journal/thinning/pass.h"
+#include "journal/thinning/reducer.h"
 
 #define DEFINITIONS (STREAMS_OF(STREAM_SESSION) | STREAMS_OF(STREAM_SYMBOLS))
 
@@ -24,7 +24,7 @@ static void enter_window(struct thinning *thinning)
 {
     thinning->pass.in_window = true;
     threads_enter_window(thinning);
-    activity_enter_window(thinning);
+    REDUCERS_CALL(enter_window, thinning);
 }
 
 static bool visit_event(void *context, const struct journal_entry *entry)
@@ -54,9 +54,7 @@ static void run_events(struct thinning *thinning)
         enter_window(thinning);
     thinning->pass.now = MAX(thinning->pass.now, thinning->end);
     threads_finish(thinning);
-    activity_finish(thinning);
-    series_finish(thinning);
-    files_finish(thinning);
+    REDUCERS_CALL(finish, thinning);
 }
 
 struct thinning *thinning_new(struct journal_reader *reader, bool is_last, const atomic_bool *stop)
@@ -70,7 +68,8 @@ struct thinning *thinning_new(struct journal_reader *reader, bool is_last, const
     thinning->spans = g_byte_array_new();
     thinning->threads = g_ptr_array_new_with_free_func(g_free);
     thinning->processes = g_ptr_array_new_with_free_func(g_free);
-    thinning->files = files_new();
+    rules_prepare();
+    REDUCERS_CALL(create, thinning);
     journal_reader_merge(reader, STREAMS_OF(STREAM_SESSION), visit_definition, thinning);
     thinning->end = MAX(thinning->end, thinning->start);
     uint64_t window = thinning->budget.window_ns;
@@ -93,7 +92,7 @@ struct thinning *thinning_new(struct journal_reader *reader, bool is_last, const
 
 void thinning_free(struct thinning *thinning)
 {
-    files_free(thinning->files);
+    REDUCERS_CALL(destroy, thinning);
     g_ptr_array_unref(thinning->processes);
     g_ptr_array_unref(thinning->threads);
     g_byte_array_unref(thinning->spans);

@@ -1,5 +1,5 @@
 /* Threads and their names. Those that hardly ran give their entries to a stand-in. */
-#include "journal/thinning/pass.h"
+#include "journal/thinning/reducer.h"
 
 /* Tids that the kernel does not have: one for each process, and then one for each name. */
 #define STAND_IN_OF_PID (2 * TID_LIMIT)
@@ -182,7 +182,7 @@ static void end_thread(struct thinning *thinning, struct thin_thread *thread, bo
     if (is_over)
         thread->end = thinning->pass.now;
     if (is_over || thinning->is_last) {
-        calls_end_thread(thinning, thread);
+        REDUCERS_CALL(end_thread, thinning, thread);
         waits_end_thread(thinning, thread, exited);
     }
     g_clear_pointer(&thread->life.open_calls, g_array_unref);

@@ -105,12 +105,11 @@ static int stay_out(struct rank *rank, struct note note, int *killed_by)
 static char *make_key(const struct task *task, const char *options)
 {
     const struct record_config *config = task->config;
-    bool has_probes = config->probes.user || config->mpi.enabled || config->openmp.enabled;
     g_autofree char *path = g_canonicalize_filename(task->job_path, NULL);
     return g_strjoin("\n", task->job.name, task->job.node, path, options,
-                     !config->command ? ""
-                     : has_probes     ? config->command[0]
-                                      : "a command",
+                     !config->command            ? ""
+                     : config->needs.user_probes ? config->command[0]
+                                                 : "a command",
                      g_getenv("SUDO_UID"), NULL);
 }
 

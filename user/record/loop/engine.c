@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/message.h"
-#include "features/cpu_activity/record_idle.h"
 #include "record/cpus.h"
 #include "record/feed.h"
 #include "record/loop/confinement.h"
@@ -91,7 +90,7 @@ static unsigned claim_descriptors(const struct record_config *config, unsigned c
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
     uint64_t needed =
-        DESCRIPTORS_RESERVED + (uint64_t)(DESCRIPTORS_PER_CPU + config->kernel.idle) * cpu_count;
+        DESCRIPTORS_RESERVED + (uint64_t)(DESCRIPTORS_PER_CPU + config->needs.quiet_cpus) * cpu_count;
     uint64_t spare = limit.rlim_cur > needed ? limit.rlim_cur - needed : 0;
     return (unsigned)CLAMP(spare / 2, BUDGET_LEAST, BUDGET_MOST);
 }
@@ -136,7 +135,7 @@ static void advance(struct engine *engine, uint64_t limit)
 
 static void let_cpus_sleep(struct engine *engine)
 {
-    engine->confinement = confinement_begin(idle_home_cpu());
+    engine->confinement = confinement_begin(pace_home_cpu());
     /* Without stacks to unwind, an exec is not urgent. */
     epoll_ctl(engine->poller, EPOLL_CTL_DEL, bpf_map__fd(engine->tracer.bpf->maps.task_ring), NULL);
 }
@@ -159,7 +158,7 @@ static bool start(struct engine *engine, const struct tracer_scope *scope, unsig
     if (!open_tracer(engine, scope, cpu_count, error) ||
         !(engine->tasks = tasks_new(tracer, engine->processes, &engine->gaps, engine->poller, error)))
         return false;
-    engine->pace = pace_of(engine->config, tracer);
+    engine->pace = pace_of(engine->config);
     if (engine->pace == PACE_POLLING)
         processes_ignore_mappings(engine->processes);
     if (tracer->control)
@@ -363,7 +362,7 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
     }
     engine->keeper = keeper;
     engine->journal = journal;
-    tracer_reset_least_call(&engine->tracer, engine->config->calls.min_duration_ns);
+    tracer_reset_least_call(&engine->tracer, engine->config->limits.min_duration_ns);
     engine->saver = saver;
     engine->gaps.stream = session;
     engine->checkpoint_time = start_time;

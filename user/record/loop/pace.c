@@ -1,6 +1,6 @@
 #include "record/loop/pace.h"
 
-#include "features/cpu_activity/record_idle.h"
+#include <sched.h>
 
 #define ROUND_INTERVAL (25 * NS_PER_MS)
 /* By then the dynamic linker has mapped the first libraries, and a short process still lives. */
@@ -10,14 +10,21 @@
 /* Longer than the period of the kernel's watchdog, whose timer BPF can wake us on. */
 #define ROUND_WHILE_CPUS_SLEEP (5 * NS_PER_S)
 
-enum pace pace_of(const struct record_config *config, const struct tracer *tracer)
+enum pace pace_of(const struct record_config *config)
 {
-    if (idle_lets_cpus_sleep(config))
+    if (config->needs.quiet_cpus && sources_all_have(config, SOURCE_CAN_WAIT))
         return PACE_ASLEEP;
-    FOR_SOURCES_WITH (create, active, tracer)
-        if (active->source != &polled_source && active->source != &process_totals_source)
-            return PACE_BRISK;
-    return PACE_POLLING;
+    return sources_all_have(config, SOURCE_ONLY_POLLS) ? PACE_POLLING : PACE_BRISK;
+}
+
+unsigned pace_home_cpu(void)
+{
+    cpu_set_t allowed[(1 << STREAM_CPU_BITS) / CPU_SETSIZE] = {0};
+    sched_getaffinity(0, sizeof allowed, allowed);
+    for (unsigned cpu = 0; cpu < 1U << STREAM_CPU_BITS; cpu++)
+        if (CPU_ISSET_S(cpu, sizeof allowed, allowed))
+            return cpu;
+    return 0;
 }
 
 uint64_t pace_round_interval(enum pace pace, const struct record_config *config, bool executed)
@@ -25,7 +32,7 @@ uint64_t pace_round_interval(enum pace pace, const struct record_config *config,
     if (pace == PACE_ASLEEP)
         return ROUND_WHILE_CPUS_SLEEP;
     if (pace == PACE_POLLING)
-        return CLAMP(polled_interval(&config->polled), CHECKPOINT_INTERVAL, ROUND_WHILE_POLLING_MOST);
+        return CLAMP(config_poll_interval(config), CHECKPOINT_INTERVAL, ROUND_WHILE_POLLING_MOST);
     return executed ? ROUND_AFTER_EXEC : ROUND_INTERVAL;
 }
 

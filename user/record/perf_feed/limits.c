@@ -19,34 +19,9 @@ static const char *named_target(const struct record_config *config)
 
 static const char *named_source(const struct record_config *config)
 {
-    const struct {
-        bool is_named;
-        const char *name;
-    } options[] = {
-        {config->mpi.enabled, "--mpi"},
-        {config->openmp.enabled, "--openmp"},
-        {config->calls.posix_io, "--posix-io"},
-        {config->calls.syscalls, "--syscall"},
-        {config->calls.off_cpu, "--off-cpu"},
-        {config->probes.fpe, "--fpe"},
-        {config->probes.user, "--uprobe or --usdt"},
-        {config->probes.kernel, "--kprobe"},
-        {config->kernel.block_io, "--block-io"},
-        {config->kernel.interrupts, "--irq"},
-        {config->kernel.idle, "--idle"},
-        {config->counters.of_threads, config->counters.standard ? "--standard-metrics" : "-E"},
-        {tracepoints_source.is_wanted(config), "-t"},
-        {config->sysstat.named >> SYSSTAT_PROCESSES & 1, "--sysstat=processes"},
-        {config->calls.max_overhead_given && config->calls.max_overhead < 100, "--max-overhead"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(options); i++)
-        if (options[i].is_named)
-            return options[i].name;
-    for (size_t i = 0; i < source_kinds; i++)
-        if (sources[i]->is_wanted(config) && sources[i] != &stacks_source && sources[i] != &samples_source &&
-            sources[i] != &sched_source && sources[i] != &polled_source)
-            return "one of these sources";
-    return NULL;
+    if (config->needs.bpf_for)
+        return config->needs.bpf_for;
+    return sources_all_have(config, SOURCE_WITHOUT_BPF) ? NULL : "one of these sources";
 }
 
 bool plain_sees_kernel(void)
@@ -80,7 +55,7 @@ static bool leave_kernel_out(struct event *event, GError **error)
 
 bool plain_limit_config(struct record_config *config, GError **error)
 {
-    config->sysstat.wanted &= config->sysstat.named | ~(1U << SYSSTAT_PROCESSES);
+    config->without_bpf = true;
     const char *target = named_target(config);
     const char *name = target ? target : named_source(config);
     if (name) {
@@ -96,9 +71,9 @@ char *plain_describe_limits(const struct record_config *config)
 {
     g_autofree char *obstacle = preflight_bpf_obstacle();
     bool lacks_kernel = config->sampling.enabled && !plain_sees_kernel();
-    return g_strdup_printf(
-        NOTICE_WITHOUT_BPF " (%.*s), there are no %s%s%sexit codes.", (int)strcspn(obstacle, ",.\n"),
-        obstacle, lacks_kernel ? "samples in the kernel, " : "",
-        config->scheduling ? "wake-ups (a wait is [sleeping] until it runs), " : "",
-        config->sysstat.wanted & ~config->sysstat.named ? "process statistics or " : "CPU totals or ");
+    return g_strdup_printf(NOTICE_WITHOUT_BPF " (%.*s), there are no %s%s%s or exit codes.",
+                           (int)strcspn(obstacle, ",.\n"), obstacle,
+                           lacks_kernel ? "samples in the kernel, " : "",
+                           config->scheduling ? "wake-ups (a wait is [sleeping] until it runs), " : "",
+                           config->needs.lost_without_bpf ? config->needs.lost_without_bpf : "CPU totals");
 }

@@ -1,7 +1,9 @@
 #include "record/polling/polled.h"
 
 #include "base/clock.h"
+#include "base/feature.h"
 #include "base/message.h"
+#include "call_records.h"
 
 #define FLUSH_INTERVAL (400 * NS_PER_MS)
 #define SLOW_READ (2 * NS_PER_S)
@@ -10,10 +12,6 @@
 /* How long the recording stands still for a read. The last is awaited again once the end is fixed. */
 static const uint64_t pause_ns[] = {
     [POLL_FIRST] = 200 * NS_PER_MS, [POLL_ROTATION] = 50 * NS_PER_MS, [POLL_LAST] = 100 * NS_PER_MS};
-
-static const struct poller *const pollers[] = {&sysstat_poller, &uncore_poller,    &msr_poller,
-                                               &energy_poller,  &sensors_poller,   &frequency_poller,
-                                               &plugin_poller,  &cpu_limits_poller};
 
 struct worker {
     const struct poller *poller;
@@ -133,15 +131,18 @@ static unsigned wanted_count(const struct poller *poller, const struct record_co
 
 bool polled_is_asked_for(const struct record_config *config)
 {
-    for (size_t i = 0; i < G_N_ELEMENTS(pollers); i++)
-        if (pollers[i] != &cpu_limits_poller && wanted_count(pollers[i], config))
+    FOR_FEATURE_PARTS (poller, poller, pollers)
+        if (!poller->is_default && wanted_count(poller, config))
             return true;
     return false;
 }
 
 static bool is_wanted(const struct record_config *config)
 {
-    return polled_is_asked_for(config) || wanted_count(&cpu_limits_poller, config);
+    FOR_FEATURE_PARTS (poller, poller, pollers)
+        if (wanted_count(poller, config))
+            return true;
+    return false;
 }
 
 enum {
@@ -156,10 +157,10 @@ static void add_worker(struct polled *polled, const struct poller *poller, unsig
     g_cond_init(&worker->changed);
     worker->poller = poller;
     worker->log = series_log_new(polled->workers->len);
-    if (source->config->calls.filters & FILTER_VALUES)
+    if (source->config->limits.filters & FILTER_VALUES)
         series_log_skip_repeats(worker->log, FIRST_READINGS_KEPT);
     struct poller_setup setup = {
-        source, source->config, worker->log, index, polled_interval(&source->config->polled), LAST_PATIENCE};
+        source, source->config, worker->log, index, config_poll_interval(source->config), LAST_PATIENCE};
     worker->state = poller->create(&setup, error);
     worker->interval_ns = setup.interval_ns;
     worker->patience_ns = setup.patience_ns;
@@ -190,9 +191,9 @@ static void *create(const struct source_setup *setup, GError **error)
 {
     struct polled *polled = g_new0(struct polled, 1);
     polled->workers = g_ptr_array_new_with_free_func(free_worker);
-    for (size_t i = 0; i < G_N_ELEMENTS(pollers); i++)
-        for (unsigned index = 0; !*error && index < wanted_count(pollers[i], setup->config); index++)
-            add_worker(polled, pollers[i], index, setup, error);
+    FOR_FEATURE_PARTS (poller, poller, pollers)
+        for (unsigned index = 0; !*error && index < wanted_count(poller, setup->config); index++)
+            add_worker(polled, poller, index, setup, error);
     if (*error)
         g_clear_pointer(&polled, destroy);
     return polled;
@@ -260,6 +261,7 @@ static void tidy(void *state, uint64_t now, struct journal_stream *session)
 }
 
 const struct source polled_source = {
+    .traits = SOURCE_WITHOUT_BPF | SOURCE_ONLY_POLLS,
     .is_wanted = is_wanted,
     .create = create,
     .destroy = destroy,

@@ -26,6 +26,7 @@ enum poll_reason {
 /* All but `read` run on the recording's main thread. */
 struct poller {
     const char *name; /* in messages: "cannot read NAME" */
+    bool is_default;  /* it runs without an option */
     bool (*is_wanted)(const struct record_config *config);
     /* Optional: several of its kind, each with its own state and thread, where one might hold up the rest. */
     unsigned (*count)(const struct record_config *config);
@@ -41,8 +42,7 @@ struct poller {
     void (*task_changed)(void *state, const struct task_record *record);
 };
 
-extern const struct poller sysstat_poller, uncore_poller, msr_poller, energy_poller, sensors_poller,
-    frequency_poller, plugin_poller, cpu_limits_poller;
+extern const struct source polled_source;
 
-/* Whether an option asks for polled values. CPU limits are polled without one. */
+/* Whether an option asks for polled values. */
 bool polled_is_asked_for(const struct record_config *config);

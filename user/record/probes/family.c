@@ -1,6 +1,20 @@
 #include "record/probes/family.h"
 
-#include "features/mpi/probes.h"
+#include "base/feature.h"
 
-const struct probe_family *const probe_families[PROBE_FAMILIES] = {
-    [MPI_FAMILY] = &mpi_family, [OPENMP_FAMILY] = &openmp_family};
+const struct probe_family *probe_family_at(unsigned index)
+{
+    unsigned count = 0;
+    FOR_FEATURES_WITH (probe_family, feature)
+        if (++count == index)
+            return (*feature)->probe_family;
+    return NULL;
+}
+
+unsigned probe_family_index(const struct probe_family *family)
+{
+    unsigned index = 1;
+    while (index < PROBE_FAMILIES_MOST && probe_family_at(index) != family)
+        index++;
+    return index;
+}

@@ -49,12 +49,10 @@ struct probe_family {
 };
 
 enum {
-    MPI_FAMILY = 1,
-    OPENMP_FAMILY,
-    PROBE_FAMILIES,
+    PROBE_FAMILIES_MOST = 8
 };
 
-extern const struct probe_family openmp_family;
-
-/* The first is NULL, and stands for --uprobe and --usdt. */
-extern const struct probe_family *const probe_families[PROBE_FAMILIES];
+/* The features' families count from 1. NULL past the last, and for 0, which stands for --uprobe and --usdt.
+ */
+const struct probe_family *probe_family_at(unsigned index);
+unsigned probe_family_index(const struct probe_family *family);

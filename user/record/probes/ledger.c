@@ -1,6 +1,7 @@
 #include "record/probes/ledger.h"
 
 #include "base/clock.h"
+#include "journal/functions.h"
 
 #define HOLD_LOCK(ledger) G_GNUC_UNUSED g_autoptr(GMutexLocker) held = g_mutex_locker_new(&(ledger)->lock)
 

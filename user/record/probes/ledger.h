@@ -4,6 +4,7 @@
 #include <glib.h>
 
 #include "format/calls.h"
+#include "journal/writer.h"
 #include "record/probes/trap_costs.h"
 
 /* The numbers after these are for floating-point exceptions. */

@@ -83,8 +83,7 @@ void pattern_free(void *pointer)
 
 const struct probe_family *pattern_family(const struct probe_pattern *pattern)
 {
-    unsigned index = pattern->kind - PATTERN_OF_FAMILY;
-    return index < PROBE_FAMILIES ? probe_families[index] : NULL;
+    return pattern->kind > PATTERN_OF_FAMILY ? probe_family_at(pattern->kind - PATTERN_OF_FAMILY) : NULL;
 }
 
 const char *pattern_option(const struct probe_pattern *pattern)

@@ -33,7 +33,7 @@ enum plan_task plan_request_unpack(GBytes *bytes, struct plan_request *request, 
     request->patterns = patterns;
     for (uint32_t count = unpack_number(&unpacker, UINT32_MAX); count; count--) {
         struct probe_pattern *pattern = g_new(struct probe_pattern, 1);
-        pattern->kind = unpack_number(&unpacker, PATTERN_OF_FAMILY + PROBE_FAMILIES - 1);
+        pattern->kind = unpack_number(&unpacker, PATTERN_OF_FAMILY + PROBE_FAMILIES_MOST - 1);
         pattern->text = g_strdup(unpack_text(&unpacker));
         pattern->binary = g_strdup(unpack_text(&unpacker));
         pattern->glob = g_strdup(unpack_text(&unpacker));

@@ -85,14 +85,14 @@ static bool records_every_process(const struct record_config *config)
            stat("/proc/self/ns/pid", &space) == 0 && space.st_ino == FIRST_PID_NAMESPACE;
 }
 
-struct user_probes *user_probes_new(const struct record_config *config, unsigned family,
+struct user_probes *user_probes_new(const struct record_config *config, unsigned family, GPtrArray *patterns,
                                     const struct processes *processes)
 {
     struct user_probes *probes = g_new0(struct user_probes, 1);
     probes->config = config;
     probes->processes = processes;
     probes->family_pattern = (struct probe_pattern){PATTERN_OF_FAMILY + family, "", "", ""};
-    probes->patterns = family ? g_ptr_array_new() : g_ptr_array_ref(config->probes.user);
+    probes->patterns = family ? g_ptr_array_new() : g_ptr_array_ref(patterns);
     if (family)
         g_ptr_array_add(probes->patterns, &probes->family_pattern);
     probes->wish_count = probes->patterns->len;

@@ -8,8 +8,8 @@
 
 struct user_probes;
 
-/* For a family, by its index. */
-struct user_probes *user_probes_new(const struct record_config *config, unsigned family,
+/* For a family, by its index; or for 0, the user's `patterns`. */
+struct user_probes *user_probes_new(const struct record_config *config, unsigned family, GPtrArray *patterns,
                                     const struct processes *processes);
 /* Hands its links to the kit's closer. */
 void user_probes_free(struct user_probes *probes);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "features/sysstat/cpu_limits.h"
+#include "format/cpu_limit_names.h"
 #include "record/cpus.h"
 #include "report/interval_sums.h"
 

@@ -1,4 +1,5 @@
 /* Imbalance and lock waits by parallel region, where --openmp has recorded them. */
+#include "features/openmp/feature.h"
 #include "format/calls.h"
 #include "tools/advice/survey.h"
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/message.h"
+#include "tools/advice/feature.h"
 #include "tools/html/assets.h"
 #include "tools/html/collect.h"
 #include "tools/html/encode.h"

@@ -1,10 +1,12 @@
-#include "base/hints.h"
 #include "cli/experiments.h"
 
+#include "base/hints.h"
 #include "base/message.h"
 #include "base/units.h"
-#include "cli/option_groups.h"
 #include "cli/record.h"
+#include "features/counters/config.h"
+#include "features/mpi/config.h"
+#include "record/option_group.h"
 
 #define NAMES "pcsamp|usertime|hwc|hwctime|hwcsamp|io|iot|mpi|mpit|mpiotf|fpe"
 
@@ -55,7 +57,7 @@ static const struct {
 
 static const struct option_spec options[] = {
     {.help = "Presets"},
-    {EXPERIMENT_OPTIONS, "experiment", NAMES,
+    {GROUP_OPTION_FIRST, "experiment", NAMES,
      "record as Open|SpeedShop's experiment does, and make its view the report's default; other options win"},
     {0},
 };
@@ -81,7 +83,9 @@ static bool take(struct record_config *config, G_GNUC_UNUSED int id, const char 
     return true;
 }
 
-const struct option_group experiment_options = {.options = options, .take = take};
+static const struct option_group experiment_options = {.options = options, .take = take};
+
+const struct feature experiment_feature = {.options = &experiment_options};
 
 static int find_option(const char *name)
 {
@@ -103,12 +107,12 @@ static bool add_option(struct record_arguments *arguments, const char *name, con
 static unsigned overruled(const struct record_arguments *arguments)
 {
     const struct record_config *config = &arguments->config;
-    const struct counter_config *counters = &config->counters;
+    const struct counter_config *counters = counter_config(config);
     return (arguments->call_graph_given ? LEAVES_ONLY : 0) |
            (arguments->event || !config->sampling.enabled ? SAMPLED_CYCLES : 0) |
            (counters->of_threads || counters->uncore || counters->standard ? COUNTED_HARDWARE : 0) |
-           (config->mpi.enabled ? MPI : 0) |
-           (config->calls.filters || config->calls.no_filter ? EVERY_CALL : 0);
+           (mpi_config(config)->enabled ? MPI : 0) |
+           (config->limits.filters || config->limits.no_filter ? EVERY_CALL : 0);
 }
 
 static bool check_hardware(const char *name, unsigned ingredients, GError **error)

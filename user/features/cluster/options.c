@@ -1,9 +1,9 @@
 /* The options for parallel jobs. */
 #include "base/message.h"
-#include "cli/option_groups.h"
+#include "record/option_group.h"
 
 enum {
-    OPTION_ALONE = CLUSTER_OPTIONS,
+    OPTION_ALONE = GROUP_OPTION_FIRST,
     OPTION_FOR_USER,
 };
 

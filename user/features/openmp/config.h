@@ -1,7 +1,0 @@
-#pragma once
-
-#include <stdbool.h>
-
-struct openmp_config {
-    bool enabled;
-};
