@@ -215,7 +215,8 @@ static __always_inline enum mark scope_of(struct task_struct *task)
     if (mark == MARK_RECORDED || mark == MARK_BYSTANDER)
         return mark;
     mark = deserved_mark(task);
-    if (mark == MARK_NONE || task->exit_state)
+    /* An iterator can meet a new task before task_born does, while its id still has the last owner's mark. */
+    if (mark == MARK_NONE || task->exit_state || (task->__state & TASK_NEW))
         return MARK_NONE;
     return announce(task, mark, RECORD_TASK_FOUND, 0);
 }

@@ -8,6 +8,7 @@
 #define TASK_DEAD 0x0080
 #define TASK_WAKING 0x0200
 #define TASK_NOLOAD 0x0400
+#define TASK_NEW 0x0800
 
 #define PF_KTHREAD 0x00200000
 

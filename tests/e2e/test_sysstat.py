@@ -200,6 +200,12 @@ def test_processes_between_two_polls_match_getrusage(tracer):
         assert row["usr_s"] + row["system_s"] == approx(row["cpu_s"], rel=0.02)
 
 
+def test_a_poll_that_meets_a_thread_being_born_does_not_count_it_twice(tracer):
+    command = [WORKLOADS / "repeat", "threads", 10000]
+    trace = tracer.record("--sysstat=processes", "-i", "1ms", *ONLY_STATISTICS, *command).trace
+    assert [row["threads"] for row in view(trace.directory, "processes")] == [1 + 10000]
+
+
 def test_rotated_archives_add_up_to_the_whole(tracer):
     script = "for i in $(seq 22); do head -c 1000 /dev/zero; sleep 0.1; done >/dev/null"
     running = tracer.start("--sysstat", "--rotate", 1, "-i", 200, *ONLY_STATISTICS, "sh", "-c", script)
