@@ -84,6 +84,8 @@ def check_probed(trace, facts):
     assert column(trace, "unfinished") == {"descend": 2 * (101 - 64)}
 
 
+# All stacks of one run of `probed` fit, so none is left out however late the recorder gets a CPU.
+ROOMY_RINGS = ("-m", "32M")
 PROBED_FUNCTIONS = ("leaf", "branch", "descend", "nap", "spin*")
 NEVER_RETURNING = ("h_jumps_away", "h_is_jumped_over", "h_exits", "h_is_cancelled")
 

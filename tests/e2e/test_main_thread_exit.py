@@ -10,6 +10,7 @@ from mpi_runs import OPEN_MPI
 from probing import (
     FIXTURES,
     PROBED_FUNCTIONS,
+    ROOMY_RINGS,
     await_notice,
     check_markers,
     check_probed,
@@ -54,7 +55,7 @@ def test_functions_are_probed_and_no_other_process_pays(tracer, when):
     other = tracer.workload(program)
     workload = outliving(tracer, program, 1)
     options = [f"--uprobe={program}:{glob}" for glob in PROBED_FUNCTIONS]
-    recording = attach(tracer, when, [workload.pid], *options, "-p", workload.pid)
+    recording = attach(tracer, when, [workload.pid], *ROOMY_RINGS, *options, "-p", workload.pid)
     assert patched_kib(workload.pid, program) > 0
     assert patched_kib(other.pid, program) == 0
     workload.go()

@@ -10,6 +10,7 @@ import pytest
 from probing import (
     FIXTURES,
     PROBED_FUNCTIONS,
+    ROOMY_RINGS,
     await_notice,
     calls,
     check_hazards,
@@ -35,7 +36,7 @@ def probed(request, module_tracer):
     program = private_copy(module_tracer, WORKLOADS / "probed")
     # Nothing is known of a program that a shell starts.
     shell = [] if request.param == "return probes" else ["sh", "-c", 'exec "$0"']
-    options = ["-v", "--no-filter", *uprobes(program, PROBED_FUNCTIONS)]
+    options = ["-v", "--no-filter", *ROOMY_RINGS, *uprobes(program, PROBED_FUNCTIONS)]
     result = module_tracer.record(*options, "--", *shell, program)
     assert ("with return probes" in result.stderr) == (not shell)
     return result
@@ -141,7 +142,9 @@ def test_go_survives_and_growing_a_stack_is_no_second_call(tracer):
 def test_a_running_process_is_probed_alone_and_its_child_follows(tracer):
     other = tracer.workload("probed")
     workload = tracer.workload("probed", 1)
-    recording = tracer.attach("-v", "--no-filter", *uprobes("probed", PROBED_FUNCTIONS), "-p", workload.pid)
+    recording = tracer.attach(
+        "-v", "--no-filter", *ROOMY_RINGS, *uprobes("probed", PROBED_FUNCTIONS), "-p", workload.pid
+    )
     other.go()
     workload.go()
     facts = workload.facts()
