@@ -21,7 +21,15 @@ from tools import (
 )
 from turns import TURN_S, race
 
-BUILT_MODULES = ("base", "journal", "report/output", "symbols", "symbols/dwarf", "symbols/elf", "symbols/unwind")
+BUILT_MODULES = (
+    "base",
+    "journal",
+    "report/output",
+    "symbols",
+    "symbols/dwarf",
+    "symbols/elf",
+    "symbols/unwind",
+)
 
 
 def compare(page: Page, rounds: int, run: Callable[[Tool], Run]) -> float:

@@ -47,9 +47,23 @@ def unpack(journal, folder):
     return views
 
 
-def assert_same_figures(archive, views):
+def without_order(rows, columns):
+    """Conversion's threads number the calling contexts as they meet them, which orders rows that tie."""
+    paths = {}
+    for row in rows:
+        if "id" in columns and "parent_id" in columns:
+            row["parent_id"] = paths.get(row["parent_id"], "")
+            row["id"] = paths.setdefault(row["id"], f"{row['parent_id']};{row['function']}")
+    return sorted(rows, key=lambda row: [row[column] for column in columns])
+
+
+def assert_same_figures(archive, views, is_converted_anew=False):
     for view, expected in views.items():
         found = report(archive, view)
+        if is_converted_anew and expected:
+            unpinned = NOT_PINNED.get(view, set()) | FILLED_SINCE.get(view, set())
+            stable = [column for column in expected[0] if column not in unpinned]
+            found, expected = without_order(found, stable), without_order(expected, stable)
         assert len(found) == len(expected), view
         for now, then in zip(found, expected, strict=True):
             filled = {column for column in FILLED_SINCE.get(view, ()) if then.get(column) == ""}
@@ -90,4 +104,4 @@ def test_a_journal_becomes_an_archive_with_those_figures(journal, tmp_path):
             view: [{column: row[column] for column in columns} for row in views[view]]
             for view, columns in KEPT_BY_THINNING.items()
         }
-    assert_same_figures(folder, views)
+    assert_same_figures(folder, views, is_converted_anew=True)
