@@ -9,7 +9,7 @@ SLURMDIR ?= $(PREFIX)/libexec/bpftrace-otf2/slurm
 
 MANUAL := $(BUILD)/bpftrace-otf2.1
 COMPLETION := $(BUILD)/bpftrace-otf2.bash
-DOCUMENTS := $(wildcard README.md docs/*.md deploy/*.yaml)
+DOCUMENTS := $(wildcard README.md CHANGELOG.md docs/*.md docs/*.png deploy/*.yaml examples/*)
 
 .PHONY: install uninstall deb image-root
 
