@@ -153,7 +153,7 @@ static struct table *tabulate(const struct profile *profile, const struct view_o
     }
     if (found->len) {
         add_hottest(&listing, found, options->row_limit);
-        listing.table->caption = g_strdup_printf("The source at hand covers %.1f%%.",
+        listing.table->caption = g_strdup_printf("The lines of the source at hand have %.1f%% as their self cost.",
                                                  cost_share(profile, &shown, &profile->all).real);
     } else if (profile->all.samples) {
         message_warning(
