@@ -10,13 +10,12 @@
 
 #include "base/message.h"
 #include "base/tree.h"
-#include "base/varint.h"
 #include "base/workers.h"
+#include "format/archive_writer.h"
 #include "format/folder_files.h"
 
 enum {
-    ARCHIVE_FORMAT = 1,
-    RECORD_OVERHEAD_BYTES = 65536
+    ARCHIVE_FORMAT = 1
 };
 
 /* What the threads that write one archive share. */
@@ -47,29 +46,6 @@ static OTF2_ErrorCode escape_on_error(void *job, G_GNUC_UNUSED const char *file,
     return code;
 }
 
-static OTF2_FlushType always_flush(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
-                                   G_GNUC_UNUSED OTF2_LocationRef location, G_GNUC_UNUSED void *caller,
-                                   G_GNUC_UNUSED bool final)
-{
-    return OTF2_FLUSH;
-}
-
-/* Refusing a second chunk makes OTF2 write the first; left to itself it would buffer 128 MiB. */
-static void *allocate_one_chunk(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
-                                G_GNUC_UNUSED OTF2_LocationRef location, void **chunk, uint64_t size)
-{
-    if (*chunk)
-        return NULL;
-    *chunk = g_malloc(size);
-    return *chunk;
-}
-
-static void free_chunk(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
-                       G_GNUC_UNUSED OTF2_LocationRef location, void **chunk, G_GNUC_UNUSED bool final)
-{
-    g_clear_pointer(chunk, g_free);
-}
-
 static void set_number(OTF2_Archive *archive, const char *name, uint64_t value)
 {
     g_autofree char *text = g_strdup_printf("%" PRIu64, value);
@@ -79,19 +55,9 @@ static void set_number(OTF2_Archive *archive, const char *name, uint64_t value)
 static OTF2_Archive *open_archive(const char *folder, const struct timeline *timeline,
                                   const struct layout *layout)
 {
-    static const OTF2_FlushCallbacks flush = {.otf2_pre_flush = always_flush};
-    static const OTF2_MemoryCallbacks memory = {allocate_one_chunk, free_chunk};
-    /* A group must fit one chunk, and readers take a chunk for each location. */
-    uint64_t largest_group = MAX(timeline->catalog->regions->len, layout->locations->len);
-    uint64_t definition_chunk =
-        CLAMP(largest_group * VARINT_MAX + RECORD_OVERHEAD_BYTES, OTF2_CHUNK_SIZE_MIN, OTF2_CHUNK_SIZE_MAX);
-    OTF2_Archive *archive = OTF2_Archive_Open(folder, "traces", OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
-                                              definition_chunk, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
+    OTF2_Archive *archive =
+        archive_writer_open(folder, MAX(timeline->catalog->regions->len, layout->locations->len));
     const struct session *session = timeline->session;
-    OTF2_Archive_SetFlushCallbacks(archive, &flush, NULL);
-    OTF2_Archive_SetMemoryCallbacks(archive, &memory, NULL);
-    OTF2_Archive_SetSerialCollectiveCallbacks(archive);
-    OTF2_Archive_SetCreator(archive, PROGRAM_NAME " " VERSION);
     OTF2_Archive_SetMachineName(archive, session->host);
     OTF2_Archive_SetDescription(archive, session->command_line);
     /* First, so that a journal cannot replace those that follow. */
@@ -118,10 +84,7 @@ static void write_location(OTF2_Archive *archive, const struct job *job, guint n
     struct layout_location *location = &g_array_index(job->layout.locations, struct layout_location, number);
     OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, number);
     write_location_events(writer, job->timeline, &job->ancestry, location);
-    OTF2_EvtWriter_GetNumberOfEvents(writer, &location->event_count);
-    OTF2_Archive_CloseEvtWriter(archive, writer);
-    /* Readers expect the file, though all our definitions are global. */
-    OTF2_Archive_CloseDefWriter(archive, OTF2_Archive_GetDefWriter(archive, number));
+    location->event_count = archive_writer_close_location(archive, writer);
 }
 
 static void move_file(struct job *job, const char *part, guint location, const char *suffix)

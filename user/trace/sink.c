@@ -6,15 +6,9 @@
 
 #include "base/message.h"
 #include "base/tree.h"
-#include "base/varint.h"
-#include "format/folder_files.h"
-
-enum {
-    RECORD_OVERHEAD_BYTES = 65536
-};
+#include "format/archive_writer.h"
 
 static const char *open_folder;
-static bool is_flushing;
 
 static _Noreturn void give_up(const char *reason)
 {
@@ -39,51 +33,16 @@ static OTF2_ErrorCode watch_all(G_GNUC_UNUSED void *data, G_GNUC_UNUSED const ch
 OTF2_ErrorCode sink_watch_writes(void *data, const char *file, uint64_t line, const char *function,
                                  OTF2_ErrorCode code, const char *format, va_list arguments)
 {
-    return is_flushing ? watch_all(data, file, line, function, code, format, arguments) : code;
-}
-
-static OTF2_FlushType begin_flush(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
-                                  G_GNUC_UNUSED OTF2_LocationRef location, G_GNUC_UNUSED void *caller,
-                                  G_GNUC_UNUSED bool final)
-{
-    is_flushing = true;
-    return OTF2_FLUSH;
-}
-
-/* Refusing a second chunk makes OTF2 write the first; left to itself it would buffer 128 MiB. */
-static void *allocate_one_chunk(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
-                                G_GNUC_UNUSED OTF2_LocationRef location, void **chunk, uint64_t size)
-{
-    if (*chunk)
-        return NULL;
-    *chunk = g_malloc(size);
-    return *chunk;
-}
-
-/* Every flush ends here. */
-static void free_chunk(G_GNUC_UNUSED void *context, G_GNUC_UNUSED OTF2_FileType type,
-                       G_GNUC_UNUSED OTF2_LocationRef location, void **chunk, G_GNUC_UNUSED bool final)
-{
-    is_flushing = false;
-    g_clear_pointer(chunk, g_free);
+    return archive_writer_is_flushing() ? watch_all(data, file, line, function, code, format, arguments)
+                                        : code;
 }
 
 void sink_open(struct sink *sink, const char *folder, uint64_t largest_group)
 {
-    static const OTF2_FlushCallbacks flush = {.otf2_pre_flush = begin_flush};
-    static const OTF2_MemoryCallbacks memory = {allocate_one_chunk, free_chunk};
     open_folder = folder;
     signal(SIGXFSZ, SIG_IGN);
     OTF2_Error_RegisterCallback(watch_all, NULL);
-    /* A group must fit one chunk, and readers take a chunk for each location. */
-    uint64_t definition_chunk =
-        CLAMP(largest_group * VARINT_MAX + RECORD_OVERHEAD_BYTES, OTF2_CHUNK_SIZE_MIN, OTF2_CHUNK_SIZE_MAX);
-    sink->archive = OTF2_Archive_Open(folder, ARCHIVE_EVENTS, OTF2_FILEMODE_WRITE, OTF2_CHUNK_SIZE_MIN,
-                                      definition_chunk, OTF2_SUBSTRATE_POSIX, OTF2_COMPRESSION_NONE);
-    OTF2_Archive_SetFlushCallbacks(sink->archive, &flush, NULL);
-    OTF2_Archive_SetMemoryCallbacks(sink->archive, &memory, NULL);
-    OTF2_Archive_SetSerialCollectiveCallbacks(sink->archive);
-    OTF2_Archive_SetCreator(sink->archive, PROGRAM_NAME " " VERSION);
+    sink->archive = archive_writer_open(folder, largest_group);
     OTF2_Archive_OpenEvtFiles(sink->archive);
     OTF2_Archive_OpenDefFiles(sink->archive);
     sink->definitions = OTF2_Archive_GetGlobalDefWriter(sink->archive);
@@ -91,15 +50,9 @@ void sink_open(struct sink *sink, const char *folder, uint64_t largest_group)
 
 uint64_t sink_close_location(struct sink *sink, OTF2_EvtWriter *writer)
 {
-    uint64_t count = 0;
-    OTF2_LocationRef location = 0;
     /* It may be called from within the reader's guard. */
     OTF2_ErrorCallback earlier = OTF2_Error_RegisterCallback(watch_all, NULL);
-    OTF2_EvtWriter_GetNumberOfEvents(writer, &count);
-    OTF2_EvtWriter_GetLocationID(writer, &location);
-    OTF2_Archive_CloseEvtWriter(sink->archive, writer);
-    /* Readers expect the file, though all our definitions are global. */
-    OTF2_Archive_CloseDefWriter(sink->archive, OTF2_Archive_GetDefWriter(sink->archive, location));
+    uint64_t count = archive_writer_close_location(sink->archive, writer);
     OTF2_Error_RegisterCallback(earlier, NULL);
     return count;
 }
