@@ -4,6 +4,7 @@
 #include "base/hints.h"
 #include "base/units.h"
 #include "report/rows.h"
+#include "report/view.h"
 #include "trace/message_matching.h"
 
 enum {

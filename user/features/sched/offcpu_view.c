@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "report/callers.h"
 #include "report/rows.h"
+#include "report/view.h"
 #include "trace/state_clock.h"
 
 enum grouping {
