@@ -5,6 +5,7 @@
 #include "report/occupants.h"
 #include "report/rows.h"
 #include "report/sweep.h"
+#include "trace/walker.h"
 
 const char *const activity_kind_names[ACTIVITY_KIND_COUNT] = {
     [ACTIVITY_COMPUTING] = "computing",
@@ -26,12 +27,6 @@ struct account {
     double occupied_ns;
 };
 
-/* An open call. Its file may be known only at its end, so its time is booked then. */
-struct frame {
-    const struct trace_region *region;
-    const char *file;
-};
-
 struct walk {
     const struct trace *trace;
     const GArray *stretches;
@@ -40,12 +35,11 @@ struct walk {
     struct rows activities;
     struct occupants *occupants;
 
-    const struct trace_location *location;
+    const struct walker *walker;
     struct sweep sweep;
-    GArray *frames;
-    GArray *held;                      /* of struct activity, since the innermost call's last boundary */
-    const struct trace_context *state; /* NULL while it runs */
-    int32_t cpu;
+    /* A call's file may be known only at its end, so its time is booked then. */
+    GPtrArray *files; /* of the open calls; NULL for none */
+    GArray *held;     /* of struct activity, since the innermost call's last boundary */
     bool is_alive;
     uint64_t since;
 };
@@ -57,27 +51,25 @@ static void book(struct walk *walk, uint32_t account, enum activity_kind kind, c
     *sum = (struct activity){account, kind, what, sum->ns + ns};
 }
 
-static struct frame *innermost_call(const struct walk *walk)
+static const struct trace_region *innermost_call(const struct walk *walk)
 {
-    return walk->frames->len ? &g_array_index(walk->frames, struct frame, walk->frames->len - 1) : NULL;
+    return walker_innermost_call(walk->walker)->context->region;
 }
 
 static const struct trace_region *outermost_mpi_call(const struct walk *walk)
 {
-    for (guint i = 0; i < walk->frames->len; i++)
-        if (g_array_index(walk->frames, struct frame, i).region->paradigm == TRACE_PARADIGM_MPI)
-            return g_array_index(walk->frames, struct frame, i).region;
-    return NULL;
+    const struct walker_call *call = walker_outermost_call(walk->walker, TRACE_PARADIGM_MPI);
+    return call ? call->context->region : NULL;
 }
 
 static bool is_in_system_call(const struct walk *walk)
 {
-    return walk->frames->len && g_str_equal(innermost_call(walk)->region->binary, "[syscalls]");
+    return walk->walker->call_count && g_str_equal(innermost_call(walk)->binary, "[syscalls]");
 }
 
 static bool is_computing(const struct walk *walk)
 {
-    return !walk->state && !is_in_system_call(walk) && !outermost_mpi_call(walk);
+    return !walk->walker->wait && !is_in_system_call(walk) && !outermost_mpi_call(walk);
 }
 
 /* What the OpenMP runtime does, and a sleep without a stack, go to the construct that they are in. */
@@ -99,12 +91,12 @@ static struct activity present_activity(const struct walk *walk)
     if (mpi)
         return (struct activity){
             .kind = g_str_has_prefix(mpi->name, "MPI_File_") ? ACTIVITY_IO : ACTIVITY_MPI, .what = mpi->name};
-    if (!walk->state)
-        return (struct activity){.kind = ACTIVITY_COMPUTING, .what = innermost_call(walk)->region->name};
-    const struct trace_context *own = culprit_of(walk->state->parent);
-    return (struct activity){.kind = walk->state->region->state == THREAD_BLOCKED ? ACTIVITY_BLOCKED
-                                                                                  : ACTIVITY_SLEEPING,
-                             .what = is_in_system_call(walk) ? innermost_call(walk)->region->name
+    if (!walk->walker->wait)
+        return (struct activity){.kind = ACTIVITY_COMPUTING, .what = innermost_call(walk)->name};
+    const struct trace_context *own = culprit_of(walk->walker->wait->parent);
+    return (struct activity){.kind =
+                                 walk->walker->state == THREAD_BLOCKED ? ACTIVITY_BLOCKED : ACTIVITY_SLEEPING,
+                             .what = is_in_system_call(walk) ? innermost_call(walk)->name
                                      : own                   ? own->region->name
                                                              : NULL};
 }
@@ -113,10 +105,11 @@ static void release_held(struct walk *walk)
 {
     if (walk->held->len == 0)
         return;
-    const struct frame *call = innermost_call(walk);
+    uint32_t depth = walk->walker->call_count;
+    const char *file = depth ? walk->files->pdata[depth - 1] : NULL;
     const char *io = NULL;
-    if (call && call->file) {
-        g_autofree char *text = g_strdup_printf("%s %s", call->region->name, call->file);
+    if (file) {
+        g_autofree char *text = g_strdup_printf("%s %s", innermost_call(walk)->name, file);
         io = g_string_chunk_insert_const(walk->texts, text);
     }
     for (guint i = 0; i < walk->held->len; i++) {
@@ -133,10 +126,10 @@ static void pass_within(struct walk *walk, const struct stretch *stretch, uint64
     account->seen_ns += ns;
     if (is_computing(walk)) {
         account->computing_ns += ns;
-    } else if (walk->state && walk->state->region->state == THREAD_RUNNABLE) {
+    } else if (walk->walker->state == THREAD_RUNNABLE) {
         account->preempted_ns += ns;
-        if (walk->cpu != TRACE_ABSENT)
-            occupants_ask(walk->occupants, walk->location->host, (uint32_t)walk->cpu,
+        if (walk->walker->cpu != TRACE_ABSENT)
+            occupants_ask(walk->occupants, walk->walker->location->host, (uint32_t)walk->walker->cpu,
                           (struct stretch){MAX(from, stretch->from), MIN(to, stretch->to),
                                            .account = stretch->account});
     } else {
@@ -150,10 +143,10 @@ static void pass_within(struct walk *walk, const struct stretch *stretch, uint64
     }
 }
 
-static void pass_time(struct walk *walk, uint64_t time)
+static void pass_time(struct walk *walk)
 {
     uint64_t from = walk->since;
-    walk->since = time;
+    uint64_t time = walk->since = walk->walker->time;
     if (!walk->is_alive || time == from || sweep_is_over(&walk->sweep))
         return;
     sweep_to(&walk->sweep, from, time);
@@ -161,91 +154,84 @@ static void pass_time(struct walk *walk, uint64_t time)
         pass_within(walk, walk->sweep.open->pdata[i], from, time);
 }
 
-static void start_thread(struct walk *walk, uint64_t time)
-{
-    release_held(walk);
-    g_array_set_size(walk->frames, 0);
-    walk->state = NULL;
-    walk->cpu = TRACE_ABSENT;
-    walk->is_alive = true;
-    walk->since = time;
-}
-
-static void on_location(void *self, const struct trace_location *location)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct walk *walk = self;
-    start_thread(walk, 0);
-    walk->location = location;
-    sweep_start(&walk->sweep, walk->stretches, location->index);
+    walk->is_alive = true;
+    walk->since = walker->time;
 }
 
-static void on_thread_begin(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_thread *thread)
+/* Some tools' archives begin no threads. */
+static void on_location_begin(void *self, const struct walker *walker)
 {
-    start_thread(self, time);
+    struct walk *walk = self;
+    walk->walker = walker;
+    on_thread_begin(walk, walker);
+    sweep_start(&walk->sweep, walk->stretches, walker->location->index);
 }
 
-static void on_thread_end(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_thread_end *end)
+static void on_location_end(void *self, G_GNUC_UNUSED const struct walker *walker)
 {
-    pass_time(self, time);
+    release_held(self);
+}
+
+static void on_thread_end(void *self, G_GNUC_UNUSED const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
+{
+    pass_time(self);
+    release_held(self);
     ((struct walk *)self)->is_alive = false;
 }
 
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+static void on_state_change(void *self, G_GNUC_UNUSED const struct walker *walker,
+                            G_GNUC_UNUSED const struct trace_context *wait)
 {
-    struct walk *walk = self;
-    pass_time(walk, time);
-    if (context->region->state != THREAD_RUNNING) {
-        walk->state = context;
-        return;
-    }
-    release_held(walk);
-    g_array_append_val(walk->frames, ((struct frame){.region = context->region}));
+    pass_time(self);
 }
 
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_cpu_change(void *self, G_GNUC_UNUSED const struct walker *walker, G_GNUC_UNUSED int32_t cpu)
 {
-    struct walk *walk = self;
-    pass_time(walk, time);
-    if (context->region->state != THREAD_RUNNING) {
-        walk->state = NULL;
-        return;
-    }
-    release_held(walk);
-    walk->frames->len -= walk->frames->len > 0;
+    pass_time(self);
 }
 
-static void on_io(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_io *io)
+static void on_call_enter(void *self, const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_context *context)
 {
-    struct frame *call = innermost_call(self);
-    if (call && io->handle->is_posix)
-        call->file = io->handle->file;
+    struct walk *walk = self;
+    pass_time(walk);
+    release_held(walk);
+    walk->files->len = walker->call_count;
+    g_ptr_array_add(walk->files, NULL);
+}
+
+static void on_call_leave(void *self, G_GNUC_UNUSED const struct walker *walker,
+                          G_GNUC_UNUSED const struct walker_call *call)
+{
+    pass_time(self);
+    release_held(self);
+}
+
+static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
+{
+    if (walker->call_count && io->handle->is_posix)
+        ((struct walk *)self)->files->pdata[walker->call_count - 1] = (char *)io->handle->file;
 }
 
 /* Until the end, a sampled function's `ns` is its samples' weight, under a kind that nothing else has. */
-static void on_sample(void *self, uint64_t time, const struct trace_context *context,
+static void on_sample(void *self, const struct walker *walker, const struct trace_context *context,
                       G_GNUC_UNUSED const struct trace_generator *generator, double weight)
 {
     struct walk *walk = self;
-    pass_time(walk, time);
+    pass_time(walk);
     if (walk->sweep.open->len == 0 || !is_computing(walk) || !(weight > 0))
         return;
     const struct trace_context *own = culprit_of(context);
     for (guint i = 0; i < walk->sweep.open->len; i++) {
         const struct stretch *stretch = walk->sweep.open->pdata[i];
-        if (time > stretch->to)
+        if (walker->time > stretch->to)
             continue;
         walk->accounts[stretch->account].sample_weight += weight;
         book(walk, stretch->account, ACTIVITY_UNKNOWN, (own ? own : context)->region->name, weight);
-    }
-}
-
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
-{
-    struct walk *walk = self;
-    int32_t cpu = 0;
-    if (!sweep_is_over(&walk->sweep) && metric_gives_cpu(metric, values, &cpu)) {
-        pass_time(walk, time);
-        walk->cpu = cpu;
     }
 }
 
@@ -302,29 +288,30 @@ static uint32_t open_accounts(struct walk *walk)
 
 GArray *meanwhile_find(struct reader *reader, GArray *stretches, GStringChunk *texts, GError **error)
 {
-    static const struct trace_visitor visitor = {.location_begin = on_location,
-                                                 .thread_begin = on_thread_begin,
-                                                 .thread_end = on_thread_end,
-                                                 .enter = on_enter,
-                                                 .leave = on_leave,
-                                                 .sample = on_sample,
-                                                 .metric = on_metric,
-                                                 .io = on_io};
+    static const struct walker_visitor visitor = {.location_begin = on_location_begin,
+                                                  .location_end = on_location_end,
+                                                  .thread_begin = on_thread_begin,
+                                                  .thread_end = on_thread_end,
+                                                  .state_change = on_state_change,
+                                                  .cpu_change = on_cpu_change,
+                                                  .call_enter = on_call_enter,
+                                                  .call_leave = on_call_leave,
+                                                  .sample = on_sample,
+                                                  .io = on_io};
     stretches_sort(stretches);
-    g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(struct frame));
+    g_autoptr(GPtrArray) files = g_ptr_array_new();
     g_autoptr(GArray) held = g_array_new(FALSE, FALSE, sizeof(struct activity));
     struct walk walk = {.trace = reader_trace(reader),
                         .stretches = stretches,
                         .texts = texts,
                         .activities = rows_new(sizeof(struct activity)),
                         .occupants = occupants_new(reader_trace(reader)),
-                        .frames = frames,
+                        .files = files,
                         .held = held};
     uint32_t account_count = open_accounts(&walk);
     const struct trace_selection *selection = reader_selection(reader);
     reader_select(reader, NULL);
-    bool is_read = stretches->len == 0 || reader_visit(reader, &visitor, &walk, error);
-    release_held(&walk);
+    bool is_read = stretches->len == 0 || walker_run(reader, WHOLE_ARCHIVE, &visitor, &walk, error);
     is_read = is_read && occupants_find(walk.occupants, reader, texts, on_occupant, &walk, error);
     reader_select(reader, selection);
     GArray *activities = is_read ? close_accounts(&walk, account_count) : NULL;

@@ -5,6 +5,7 @@
 #include "base/pair_map.h"
 #include "format/kernel_names.h"
 #include "report/sweep.h"
+#include "trace/walker.h"
 
 struct occupants {
     struct pair_map places;      /* by host and CPU, from 1 */
@@ -24,11 +25,7 @@ struct walk {
     occupant_observer observe;
     void *observer;
     struct visit *visits; /* by place */
-    const struct trace_location *location;
-    bool follows_threads;
-    const char *task;
-    int32_t cpu;
-    bool is_running;
+    const char *task;     /* the thread, or the one on the CPU, that is being followed; or NULL */
     uint64_t since;
 };
 
@@ -62,21 +59,22 @@ void occupants_ask(struct occupants *occupants, const char *host, uint32_t cpu, 
     g_array_append_val(occupants->stretches, stretch);
 }
 
-static void run_until(struct walk *walk, uint64_t time)
+static void run_until(struct walk *walk, const struct walker *walker)
 {
     uint64_t from = walk->since;
-    walk->since = time;
-    if (!walk->is_running || walk->cpu == TRACE_ABSENT || time == from)
+    uint64_t time = walk->since = walker->time;
+    int32_t cpu = walker->location->cpu != TRACE_ABSENT ? walker->location->cpu : walker->cpu;
+    if (!walk->task || walker->wait || cpu == TRACE_ABSENT || time == from)
         return;
     uint32_t *place =
-        pair_map_claim(&walk->occupants->places, (uintptr_t)walk->location->host, (uint32_t)walk->cpu);
+        pair_map_claim(&walk->occupants->places, (uintptr_t)walker->location->host, (uint32_t)cpu);
     *place = *place ? *place : UINT32_MAX;
     if (*place == UINT32_MAX)
         return;
     struct visit *visit = &walk->visits[*place];
-    if (visit->location != walk->location->index + 1)
+    if (visit->location != walker->location->index + 1)
         sweep_start(&visit->sweep, walk->occupants->stretches, *place);
-    visit->location = walk->location->index + 1;
+    visit->location = walker->location->index + 1;
     sweep_to(&visit->sweep, from, time);
     for (guint i = 0; i < visit->sweep.open->len; i++) {
         const struct stretch *stretch = visit->sweep.open->pdata[i];
@@ -84,73 +82,68 @@ static void run_until(struct walk *walk, uint64_t time)
     }
 }
 
-static void on_location(void *self, const struct trace_location *location)
+static void on_location_begin(void *self, G_GNUC_UNUSED const struct walker *walker)
 {
-    struct walk *walk = self;
-    walk->location = location;
-    walk->follows_threads = !g_hash_table_contains(walk->occupants->hosts_with_cpus, location->host);
-    walk->cpu = location->cpu;
-    walk->is_running = false;
+    ((struct walk *)self)->task = NULL;
 }
 
-static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct walk *walk = self;
-    if (!walk->follows_threads)
+    if (g_hash_table_contains(walk->occupants->hosts_with_cpus, walker->location->host))
         return;
-    g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", thread->comm, thread->tid);
+    g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", walker->thread.comm, walker->thread.tid);
     walk->task = g_string_chunk_insert_const(walk->texts, name);
-    walk->cpu = TRACE_ABSENT;
-    walk->is_running = true;
-    walk->since = time;
+    walk->since = walker->time;
 }
 
-static void on_thread_end(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_thread_end *end)
+static void on_thread_end(void *self, const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    run_until(self, time);
-    ((struct walk *)self)->is_running = false;
+    run_until(self, walker);
+    ((struct walk *)self)->task = NULL;
 }
 
-static void pass_region(struct walk *walk, uint64_t time, const struct trace_region *region, bool enters)
+static void on_state_change(void *self, const struct walker *walker,
+                            G_GNUC_UNUSED const struct trace_context *wait)
 {
-    bool is_task = walk->location->cpu != TRACE_ABSENT && g_str_equal(region->binary, TASKS_GROUP);
-    if (!is_task && !(walk->follows_threads && walk->task && region->state != THREAD_RUNNING))
+    run_until(self, walker);
+}
+
+static void on_cpu_change(void *self, const struct walker *walker, G_GNUC_UNUSED int32_t cpu)
+{
+    run_until(self, walker);
+}
+
+static void pass_task(struct walk *walk, const struct walker *walker, const struct trace_region *region,
+                      bool enters)
+{
+    if (walker->location->cpu == TRACE_ABSENT || !g_str_equal(region->binary, TASKS_GROUP))
         return;
-    run_until(walk, time);
-    walk->is_running = is_task == enters;
-    if (is_task && enters)
-        walk->task = g_string_chunk_insert_const(walk->texts, region->name);
+    run_until(walk, walker);
+    walk->task = enters ? g_string_chunk_insert_const(walk->texts, region->name) : NULL;
 }
 
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+static void on_call_enter(void *self, const struct walker *walker, const struct trace_context *context)
 {
-    pass_region(self, time, context->region, true);
+    pass_task(self, walker, context->region, true);
 }
 
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_call_leave(void *self, const struct walker *walker, const struct walker_call *call)
 {
-    pass_region(self, time, context->region, false);
-}
-
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
-{
-    struct walk *walk = self;
-    int32_t cpu = 0;
-    if (walk->follows_threads && metric_gives_cpu(metric, values, &cpu)) {
-        run_until(walk, time);
-        walk->cpu = cpu;
-    }
+    pass_task(self, walker, call->context->region, false);
 }
 
 bool occupants_find(struct occupants *occupants, struct reader *reader, GStringChunk *texts,
                     occupant_observer observe, void *observer, GError **error)
 {
-    static const struct trace_visitor visitor = {.location_begin = on_location,
-                                                 .thread_begin = on_thread_begin,
-                                                 .thread_end = on_thread_end,
-                                                 .enter = on_enter,
-                                                 .leave = on_leave,
-                                                 .metric = on_metric};
+    static const struct walker_visitor visitor = {.location_begin = on_location_begin,
+                                                  .thread_begin = on_thread_begin,
+                                                  .thread_end = on_thread_end,
+                                                  .state_change = on_state_change,
+                                                  .cpu_change = on_cpu_change,
+                                                  .call_enter = on_call_enter,
+                                                  .call_leave = on_call_leave};
     if (occupants->stretches->len == 0)
         return true;
     stretches_sort(occupants->stretches);
@@ -160,7 +153,7 @@ bool occupants_find(struct occupants *occupants, struct reader *reader, GStringC
                         .observe = observe,
                         .observer = observer,
                         .visits = g_new0(struct visit, visit_count)};
-    bool is_read = reader_visit(reader, &visitor, &walk, error);
+    bool is_read = walker_run(reader, WHOLE_ARCHIVE, &visitor, &walk, error);
     for (size_t i = 0; i < visit_count; i++)
         sweep_clear(&walk.visits[i].sweep);
     g_free(walk.visits);

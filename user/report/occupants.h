@@ -17,13 +17,3 @@ void occupants_ask(struct occupants *occupants, const char *host, uint32_t cpu, 
 /* Says nothing of time in which the archive names no task on that CPU. */
 bool occupants_find(struct occupants *occupants, struct reader *reader, GStringChunk *texts,
                     occupant_observer observe, void *observer, GError **error);
-
-/* From a visitor's `metric`: whether it says where its thread now runs. */
-static inline bool metric_gives_cpu(const struct trace_metric *metric, const double *values, int32_t *cpu)
-{
-    bool does = metric->member_count == 1 && !metric->scope && g_str_equal(metric->members[0]->name, "CPU") &&
-                values[0] >= 0 && values[0] <= UINT16_MAX;
-    if (does)
-        *cpu = (int32_t)values[0];
-    return does;
-}

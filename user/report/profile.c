@@ -5,7 +5,6 @@
 #include "base/prefetch.h"
 #include "base/units.h"
 #include "report/profile_weight.h"
-#include "trace/state_clock.h"
 
 enum {
     SAMPLES_AT_ONCE = 64
@@ -20,9 +19,7 @@ struct sample {
 
 struct collector {
     struct profile *profile;
-    struct time_range range;
-    struct profile_observer observer;
-    struct state_clock clock;
+    const struct profile_observer *observer; /* may be NULL */
     bool in_thread;
     struct counter_follower counter;
     /* The current thread's samples, which wait until its running time is known. */
@@ -63,36 +60,25 @@ static void add_fresh_samples(struct collector *collector)
     collector->fresh_count = 0;
 }
 
-static void on_location(void *self, const struct trace_location *location)
-{
-    const struct profile_observer *observer = &((struct collector *)self)->observer;
-    if (observer->visitor->location_begin)
-        observer->visitor->location_begin(observer->self, location);
-}
-
-static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, G_GNUC_UNUSED const struct walker *walker)
 {
     struct collector *collector = self;
     add_fresh_samples(collector);
-    state_clock_start(&collector->clock, collector->range, time, thread);
     collector->in_thread = true;
-    if (collector->observer.visitor->thread_begin)
-        collector->observer.visitor->thread_begin(collector->observer.self, time, thread);
 }
 
-static void release_samples(struct collector *collector)
+static void release_samples(struct collector *collector, double running_s)
 {
     const uint32_t *contexts = (const void *)collector->thread_contexts->data;
     guint count = collector->thread_contexts->len;
-    double running_s = (double)collector->clock.spent_ns[THREAD_RUNNING] / NS_PER_S;
     for (guint i = 0; collector->thread_total > 0 && i < count; i++) {
         collector->thread_costs[contexts[i]].seconds +=
             running_s * collector->thread_periods[contexts[i]] / collector->thread_total;
         collector->thread_periods[contexts[i]] = 0;
     }
-    if (collector->observer.thread_sampled)
-        collector->observer.thread_sampled(collector->observer.self, contexts, count,
-                                           collector->thread_costs);
+    if (collector->observer)
+        collector->observer->thread_sampled(collector->observer->client.self, contexts, count,
+                                            collector->thread_costs);
     for (guint i = 0; i < count; i++) {
         cost_add(&collector->profile->costs[contexts[i]], &collector->thread_costs[contexts[i]]);
         collector->thread_costs[contexts[i]] = (struct cost){0};
@@ -101,52 +87,31 @@ static void release_samples(struct collector *collector)
     collector->thread_total = 0;
 }
 
-static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end)
+static void on_thread_end(void *self, const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
 {
     struct collector *collector = self;
-    state_clock_stop(&collector->clock, time);
     add_fresh_samples(collector);
-    release_samples(collector);
+    release_samples(collector, (double)walker->spent_ns[THREAD_RUNNING] / NS_PER_S);
     collector->profile->unsampled_events += counter_follower_end_thread(&collector->counter);
     collector->in_thread = false;
-    if (collector->observer.visitor->thread_end)
-        collector->observer.visitor->thread_end(collector->observer.self, time, end);
 }
 
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct collector *collector = self;
-    state_clock_enter(&collector->clock, time, context);
-    if (collector->observer.visitor->enter)
-        collector->observer.visitor->enter(collector->observer.self, time, context);
-}
-
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
-{
-    struct collector *collector = self;
-    state_clock_leave(&collector->clock, time, context);
-    if (collector->observer.visitor->leave)
-        collector->observer.visitor->leave(collector->observer.self, time, context);
-}
-
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
-{
-    struct collector *collector = self;
-    state_clock_add_totals(&collector->clock, time, metric, values);
-    if (collector->in_thread && collector->profile->weighs_counter)
+    if (collector->in_thread)
         counter_follower_read(&collector->counter, metric, values,
-                              time_range_contains(collector->range, time));
-    if (collector->observer.visitor->metric)
-        collector->observer.visitor->metric(collector->observer.self, time, metric, values);
+                              time_range_contains(walker->range, walker->time));
 }
 
-static void on_sample(void *self, uint64_t time, const struct trace_context *context,
-                      const struct trace_generator *generator, double weight)
+static void on_sample(void *self, G_GNUC_UNUSED const struct walker *walker,
+                      const struct trace_context *context, const struct trace_generator *generator,
+                      double weight)
 {
     struct collector *collector = self;
     struct profile *profile = collector->profile;
-    if (!time_range_contains(collector->range, time))
-        return;
     uint32_t index = trace_context_index(profile->trace, context);
     bool is_counted = !generator->counts_time && g_strcmp0(generator->event, profile->event) == 0;
     double events = profile->weighs_counter ? counter_follower_take(&collector->counter)
@@ -234,28 +199,26 @@ bool profile_init(struct profile *profile, const struct trace *trace, const stru
 bool profile_read(struct profile *profile, struct reader *reader, struct time_range range,
                   const struct profile_observer *observer, GError **error)
 {
-    static const struct trace_visitor nobody;
-    const struct trace_visitor visitor = {
-        .location_begin = on_location,
+    const struct walker_visitor visitor = {
         .thread_begin = on_thread_begin,
         .thread_end = on_thread_end,
-        .enter = on_enter,
-        .leave = on_leave,
         .sample = profile->skips_samples ? NULL : on_sample,
-        .metric = on_metric,
+        .metric = profile->weighs_counter ? on_metric : NULL,
     };
     const struct trace *trace = profile->trace;
     struct collector collector = {
         .profile = profile,
-        .range = range,
-        .observer = observer ? *observer : (struct profile_observer){.visitor = &nobody},
+        .observer = observer,
         .thread_costs = g_new0(struct cost, trace->context_count + 1),
         .thread_periods = g_new0(double, trace->context_count + 1),
         .thread_contexts = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
         .holds_samples = observer || find_generator(trace, false),
     };
     counter_follower_init(&collector.counter, trace, profile->weighs_counter ? profile->event : NULL);
-    bool is_read = reader_visit(reader, &visitor, &collector, error);
+    struct walker_client clients[2] = {{visitor, &collector}};
+    if (observer)
+        clients[1] = observer->client;
+    bool is_read = walker_run_all(reader, range, clients, observer ? 2 : 1, error);
     add_fresh_samples(&collector);
     for (uint32_t i = 0; i < trace->context_count; i++)
         cost_add(&profile->all, &profile->costs[i]);

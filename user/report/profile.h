@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/view.h"
+#include "trace/walker.h"
 
 struct cost {
     double seconds;       /* on a CPU */
@@ -36,9 +37,8 @@ struct profile {
 /* Told of each selected thread with the contexts of its samples, whose costs are in `costs` during the call.
  */
 struct profile_observer {
-    const struct trace_visitor *visitor; /* gets the same visit */
+    struct walker_client client; /* gets the same visit, and gives its `self` to the next */
     void (*thread_sampled)(void *self, const uint32_t *contexts, size_t count, const struct cost *costs);
-    void *self;
 };
 
 /* Checks --weight and --function against the archive. Clear it even after a failure. */

@@ -5,8 +5,6 @@
 
 #include "base/pair_map.h"
 #include "base/prefetch.h"
-#include "trace/state_clock.h"
-#include "trace/thread_runs.h"
 
 enum {
     LOOK_AHEAD = 16,
@@ -15,7 +13,6 @@ enum {
 
 struct census {
     const struct profile *profile;
-    struct time_range range;
     enum census_unit unit;
     const uint32_t *labels;
     bool keeps_functions;
@@ -24,22 +21,14 @@ struct census {
     struct cost *by_region; /* all zeros between two threads */
     GArray *regions;        /* where it is not */
 
-    const struct trace_location *location;
     struct worker *worker; /* NULL outside a thread that counts */
-    uint64_t thread_start;
     double thread_sampled_s;
-    struct state_clock clock;
-    struct thread_run run;
 };
 
-static void on_location(void *self, const struct trace_location *location)
+static struct worker *find_worker(struct census *census, const struct walker *walker)
 {
-    ((struct census *)self)->location = location;
-}
-
-static struct worker *find_worker(struct census *census, const struct trace_thread *thread)
-{
-    const struct trace_location *location = census->location;
+    const struct trace_thread *thread = &walker->thread;
+    const struct trace_location *location = walker->location;
     uint32_t *slot = census->unit == CENSUS_RANKS
                          ? pair_map_claim(&census->by_key, 0, (uint32_t)location->rank)
                          : pair_map_claim(&census->by_key, thread->process,
@@ -54,23 +43,20 @@ static struct worker *find_worker(struct census *census, const struct trace_thre
     return census->workers->pdata[*slot - 1];
 }
 
-static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct census *census = self;
-    if (thread->is_aside || (census->unit == CENSUS_RANKS && census->location->rank == TRACE_ABSENT))
+    if (walker->thread.is_aside || (census->unit == CENSUS_RANKS && walker->location->rank == TRACE_ABSENT))
         return;
-    census->worker = find_worker(census, thread);
-    census->worker->is_scattered |= census->location->cpu != TRACE_ABSENT;
-    census->thread_start = time;
-    census->run = thread_run_begin(time);
-    state_clock_start(&census->clock, census->range, time, thread);
+    census->worker = find_worker(census, walker);
+    census->worker->is_scattered |= walker->location->cpu != TRACE_ABSENT;
 }
 
-static void end_delay(struct census *census, uint64_t time)
+static void end_delay(struct worker *worker, const struct walker *walker)
 {
-    struct worker *worker = census->worker;
-    struct time_range delay = {MAX(census->run.since, census->range.from), MIN(time, census->range.to)};
-    if (census->run.state != THREAD_RUNNABLE || delay.from >= delay.to)
+    struct time_range delay = {MAX(walker->state_since, walker->range.from),
+                               MIN(walker->time, walker->range.to)};
+    if (walker->state != THREAD_RUNNABLE || delay.from >= delay.to)
         return;
     worker->delays++;
     worker->delayed_ns += delay.to - delay.from;
@@ -78,41 +64,27 @@ static void end_delay(struct census *census, uint64_t time)
         worker->longest_delay = delay;
 }
 
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
 {
-    struct census *census = self;
-    struct worker *worker = census->worker;
-    enum thread_state state = context->region->state;
-    if (!worker || state == THREAD_RUNNING)
+    struct worker *worker = ((struct census *)self)->worker;
+    if (worker && !wait)
+        end_delay(worker, walker);
+    if (!worker || !wait || !time_range_contains(walker->range, walker->time))
         return;
-    state_clock_enter(&census->clock, time, context);
-    if (time_range_contains(census->range, time) && thread_run_has_run(&census->run, time)) {
+    if (walker_has_run(walker)) {
         worker->switches++;
-        worker->preemptions += state == THREAD_RUNNABLE;
-    } else if (time_range_contains(census->range, time) && state == THREAD_RUNNABLE) {
-        worker->wakeups += census->run.previous == THREAD_SLEEPING || census->run.previous == THREAD_BLOCKED;
+        worker->preemptions += wait_state(wait) == THREAD_RUNNABLE;
+    } else if (wait_state(wait) == THREAD_RUNNABLE) {
+        worker->wakeups +=
+            walker->previous_state == THREAD_SLEEPING || walker->previous_state == THREAD_BLOCKED;
     }
-    thread_run_change(&census->run, time, state);
 }
 
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_cpu_change(void *self, const struct walker *walker, int32_t cpu)
 {
-    struct census *census = self;
-    if (!census->worker || context->region->state == THREAD_RUNNING)
-        return;
-    state_clock_leave(&census->clock, time, context);
-    end_delay(census, time);
-    thread_run_change(&census->run, time, THREAD_RUNNING);
-}
-
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
-{
-    struct census *census = self;
-    if (!census->worker)
-        return;
-    state_clock_add_totals(&census->clock, time, metric, values);
-    if (thread_run_read_cpu(&census->run, metric, values))
-        census->worker->migrations += time_range_contains(census->range, time);
+    struct worker *worker = ((struct census *)self)->worker;
+    if (worker && walker->cpu != TRACE_ABSENT && walker->cpu != cpu)
+        worker->migrations += time_range_contains(walker->range, walker->time);
 }
 
 static void add_to_region(struct census *census, uint32_t region, const struct cost *cost)
@@ -200,25 +172,24 @@ static void on_sampled(void *self, const uint32_t *contexts, size_t count, const
     keep_functions(census, census->worker);
 }
 
-static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end)
+static void on_thread_end(void *self, const struct walker *walker, const struct trace_thread_end *end)
 {
     struct census *census = self;
     struct worker *worker = g_steal_pointer(&census->worker);
-    struct time_range range = census->range;
-    if (!worker || !time_range_touches(range, census->thread_start, time))
+    struct time_range range = walker->range;
+    if (!worker || !time_range_touches(range, walker->thread_since, walker->time))
         return;
-    state_clock_stop(&census->clock, time);
-    worker->life = (struct time_range){MIN(worker->life.from, MAX(census->thread_start, range.from)),
-                                       MAX(worker->life.to, MIN(time, range.to))};
+    worker->life = (struct time_range){MIN(worker->life.from, MAX(walker->thread_since, range.from)),
+                                       MAX(worker->life.to, MIN(walker->time, range.to))};
     for (int state = 0; state < THREAD_STATE_COUNT; state++)
-        worker->spent_ns[state] += census->clock.spent_ns[state];
-    if (end->cpu_ns != TRACE_ABSENT && census->thread_start >= range.from && time <= range.to) {
+        worker->spent_ns[state] += walker->spent_ns[state];
+    if (walker_cpu_time_applies(walker, end)) {
         worker->cpu_s.real += (double)end->cpu_ns / 1e9;
     } else if (census->profile->trace->lacks_scheduling) {
         worker->cpu_s.real += census->thread_sampled_s;
         worker->cpu_s.filled &= census->profile->knows_time;
     } else {
-        worker->cpu_s.real += (double)census->clock.spent_ns[THREAD_RUNNING] / 1e9;
+        worker->cpu_s.real += (double)walker->spent_ns[THREAD_RUNNING] / 1e9;
     }
 }
 
@@ -239,17 +210,14 @@ static uint32_t *label_by_function(const struct profile *profile)
 GPtrArray *thread_census_take(struct reader *reader, struct profile *profile, struct time_range range,
                               enum census_unit unit, const uint32_t *labels, GError **error)
 {
-    static const struct trace_visitor visitor = {.location_begin = on_location,
-                                                 .thread_begin = on_thread_begin,
-                                                 .thread_end = on_thread_end,
-                                                 .enter = on_enter,
-                                                 .leave = on_leave,
-                                                 .metric = on_metric};
+    static const struct walker_visitor visitor = {.thread_begin = on_thread_begin,
+                                                  .thread_end = on_thread_end,
+                                                  .state_change = on_state_change,
+                                                  .cpu_change = on_cpu_change};
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(free_worker);
     g_autoptr(GArray) regions = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autofree uint32_t *own_labels = labels ? NULL : label_by_function(profile);
     struct census census = {profile,
-                            range,
                             unit,
                             labels ? labels : own_labels,
                             labels != NULL,
@@ -257,7 +225,7 @@ GPtrArray *thread_census_take(struct reader *reader, struct profile *profile, st
                             .regions = regions,
                             .by_region = g_new0(struct cost, profile->trace->regions->len + 1)};
     bool is_read = profile_read(profile, reader, range,
-                                &(struct profile_observer){&visitor, on_sampled, &census}, error);
+                                &(struct profile_observer){{visitor, &census}, on_sampled}, error);
     pair_map_clear(&census.by_key);
     g_free(census.by_region);
     if (!is_read)

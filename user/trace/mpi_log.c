@@ -314,13 +314,13 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
         g_hash_table_add(log->seen_from_init, GUINT_TO_POINTER((guint)log->walk->location->rank + 1));
 }
 
-const struct trace_visitor mpi_log_visitor = {.location_begin = on_location,
-                                              .thread_begin = on_thread,
-                                              .enter = on_enter,
-                                              .leave = on_leave,
-                                              .mpi = on_mpi};
+static const struct trace_visitor visitor = {.location_begin = on_location,
+                                             .thread_begin = on_thread,
+                                             .enter = on_enter,
+                                             .leave = on_leave,
+                                             .mpi = on_mpi};
 
-struct mpi_log *mpi_log_new(const struct reader *reader)
+static struct mpi_log *mpi_log_new(const struct reader *reader)
 {
     struct mpi_log *log = g_new(struct mpi_log, 1);
     *log = (struct mpi_log){
@@ -344,7 +344,7 @@ struct mpi_log *mpi_log_read(struct reader *reader, GError **error)
 {
     struct mpi_log *log = mpi_log_new(reader);
     reader_select(reader, NULL);
-    bool is_read = reader_visit(reader, &mpi_log_visitor, log, error);
+    bool is_read = reader_visit(reader, &visitor, log, error);
     reader_select(reader, log->walk->selection);
     if (is_read)
         return log;

@@ -38,10 +38,6 @@ struct mpi_log {
  */
 struct mpi_log *mpi_log_read(struct reader *reader, GError **error);
 
-/* To share a visit instead: pass each event on to this visitor, with the log as `self`. */
-struct mpi_log *mpi_log_new(const struct reader *reader);
-extern const struct trace_visitor mpi_log_visitor;
-
 void mpi_log_free(struct mpi_log *log);
 
 static inline const struct mpi_call *mpi_log_call(const struct mpi_log *log, uint32_t index)

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "report/filtered.h"
 #include "report/rows.h"
+#include "trace/walker.h"
 
 static const char *const groupings[] = {"file", "process", NULL};
 
@@ -71,7 +72,6 @@ struct census {
     GStringChunk *names;
     GArray *in_flight;
     GPtrArray *cancelled; /* the traffic that the current call's cancelled operations were counted in */
-    GArray *entered_at;   /* of the open regions */
 };
 
 /* The reader has each path once, so its address identifies it. */
@@ -90,11 +90,11 @@ static void add_traffic(struct traffic *sum, struct traffic part)
     sum->time_ns += part.time_ns;
 }
 
-static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct census *census = self;
+    const struct trace_thread *thread = &walker->thread;
     g_array_set_size(census->in_flight, 0);
-    g_array_set_size(census->entered_at, 0);
     if (!census->by_process)
         return;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", thread->process_comm, thread->pid);
@@ -122,16 +122,10 @@ static void end_operation(struct census *census, uint64_t time, const struct tra
     }
 }
 
-static void on_enter(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_context *context)
-{
-    g_array_append_val(((struct census *)self)->entered_at, time);
-}
-
-static void on_leave(void *self, G_GNUC_UNUSED uint64_t time,
-                     G_GNUC_UNUSED const struct trace_context *context)
+static void on_call_leave(void *self, G_GNUC_UNUSED const struct walker *walker,
+                          G_GNUC_UNUSED const struct walker_call *call)
 {
     struct census *census = self;
-    census->entered_at->len -= census->entered_at->len > 0;
     /* An operation that spans a rotation counts where it ends. */
     for (guint i = 0; i < census->cancelled->len; i++)
         ((struct traffic *)census->cancelled->pdata[i])->count -=
@@ -140,32 +134,32 @@ static void on_leave(void *self, G_GNUC_UNUSED uint64_t time,
 }
 
 /* For a call that began before the recording, the file is known only at its end. */
-static uint64_t start_of_call(const struct census *census, uint64_t time)
+static uint64_t start_of_call(const struct walker *walker)
 {
-    GArray *entered_at = census->entered_at;
-    return entered_at->len ? g_array_index(entered_at, uint64_t, entered_at->len - 1) : time;
+    return walker->call_count ? walker_innermost_call(walker)->since : walker->time;
 }
 
-static void on_io(void *self, uint64_t time, const struct trace_io *io)
+static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
     struct census *census = self;
     if (!io->handle->is_posix)
         return;
     if (io->kind == TRACE_IO_BEGIN)
-        g_array_append_val(census->in_flight, ((struct operation){*io, start_of_call(census, time)}));
+        g_array_append_val(census->in_flight, ((struct operation){*io, start_of_call(walker)}));
     else if (io->kind == TRACE_IO_COMPLETE || io->kind == TRACE_IO_CANCELLED)
-        end_operation(census, time, io);
-    else if (io->kind == TRACE_IO_CREATE && time_range_contains(census->range, time))
+        end_operation(census, walker->time, io);
+    else if (io->kind == TRACE_IO_CREATE && time_range_contains(census->range, walker->time))
         row_of(census, io->handle)->opens++;
-    else if (io->kind == TRACE_IO_SEEK && time_range_contains(census->range, time))
+    else if (io->kind == TRACE_IO_SEEK && time_range_contains(census->range, walker->time))
         row_of(census, io->handle)->seeks++;
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct census *census = self;
     struct filtered_calls calls;
-    if (!filtered_read(&census->filtered, time, metric, values, &calls) || !calls.operation)
+    if (!filtered_read(&census->filtered, walker->time, metric, values, &calls) || !calls.operation)
         return;
     struct traffic traffic = {calls.count, calls.bytes, calls.total_ns};
     if (calls.source && g_str_equal(calls.operation, "seek"))
@@ -233,13 +227,9 @@ static struct table *tabulate(const struct census *census)
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    static const struct trace_visitor visitor = {.thread_begin = on_thread_begin,
-                                                 .enter = on_enter,
-                                                 .leave = on_leave,
-                                                 .io = on_io,
-                                                 .metric = on_metric};
+    static const struct walker_visitor visitor = {
+        .thread_begin = on_thread_begin, .call_leave = on_call_leave, .io = on_io, .metric = on_metric};
     g_autoptr(GArray) in_flight = g_array_new(FALSE, FALSE, sizeof(struct operation));
-    g_autoptr(GArray) entered_at = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
     g_autoptr(GPtrArray) cancelled = g_ptr_array_new();
     struct census census = {.reader = reader,
@@ -249,10 +239,10 @@ static struct table *compute(struct reader *reader, const struct view_options *o
                             .by_process = g_str_equal(options->by, "process"),
                             .rows = rows_new(sizeof(struct row)),
                             .names = names,
-                            .in_flight = in_flight,
-                            .entered_at = entered_at};
+                            .in_flight = in_flight};
     filtered_reader_init(&census.filtered, reader, options->range);
-    struct table *table = reader_visit(reader, &visitor, &census, error) ? tabulate(&census) : NULL;
+    struct table *table =
+        walker_run(reader, options->range, &visitor, &census, error) ? tabulate(&census) : NULL;
     rows_clear(&census.rows);
     return table;
 }

@@ -6,6 +6,7 @@
 #include "report/callers.h"
 #include "report/filtered_durations.h"
 #include "report/rows.h"
+#include "trace/walker.h"
 
 enum grouping {
     BY_FUNCTION,
@@ -74,11 +75,6 @@ struct row {
     struct distribution durations;
 };
 
-struct open_call {
-    uint64_t since;
-    uint32_t region;
-};
-
 struct census {
     const struct reader *reader;
     struct time_range range;
@@ -91,11 +87,8 @@ struct census {
     uint32_t continues;
     uint32_t lasted;
     struct rows rows;
-    GStringChunk *names; /* each once, so that a name's address identifies it */
-    const char *thread;  /* its process's or its own name; NULL outside a thread */
-    uint64_t thread_begin;
-    GArray *entered_at;
-    uint32_t *open_calls;  /* of this thread, by region */
+    GStringChunk *names;   /* each once, so that a name's address identifies it */
+    const char *thread;    /* its process's or its own name; NULL outside a thread */
     uint64_t *detached_at; /* by region, plus one */
     bool has_detached;
 };
@@ -118,39 +111,20 @@ static void add_times(struct row *row, uint64_t count, uint64_t least_ns, uint64
     row->timed += count;
 }
 
-static uint64_t close_call(struct census *census)
-{
-    const struct open_call *call =
-        &g_array_index(census->entered_at, struct open_call, --census->entered_at->len);
-    census->open_calls[call->region]--;
-    return call->since;
-}
-
-static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct census *census = self;
-    census->thread_begin = time;
+    const struct trace_thread *thread = &walker->thread;
     bool own = census->by == BY_THREAD;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", own ? thread->comm : thread->process_comm,
                                             own ? thread->tid : thread->pid);
     census->thread = g_string_chunk_insert_const(census->names, name);
-    while (census->entered_at->len)
-        close_call(census);
 }
 
-static void on_thread_end(void *self, G_GNUC_UNUSED uint64_t time,
+static void on_thread_end(void *self, G_GNUC_UNUSED const struct walker *walker,
                           G_GNUC_UNUSED const struct trace_thread_end *end)
 {
     ((struct census *)self)->thread = NULL;
-}
-
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
-{
-    struct census *census = self;
-    if (!census->thread || context->region->state != THREAD_RUNNING)
-        return;
-    g_array_append_val(census->entered_at, ((struct open_call){time, context->region->index}));
-    census->open_calls[context->region->index]++;
 }
 
 static const char *group_of_call(struct census *census, const struct trace_context *context, int64_t error)
@@ -167,27 +141,26 @@ static const char *group_of_call(struct census *census, const struct trace_conte
     return caller ? caller->region->name : NULL;
 }
 
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_call_leave(void *self, const struct walker *walker, const struct walker_call *call)
 {
     struct census *census = self;
-    GArray *entered_at = census->entered_at;
-    if (!census->thread || context->region->state != THREAD_RUNNING || entered_at->len == 0)
+    const struct trace_context *context = call->context;
+    if (!walker->in_thread)
         return;
-    uint64_t begin = close_call(census);
     /* A call from before the archive is entered late if its thread woke before the recorder had found it. */
     uint64_t lasted = (uint64_t)MAX(reader_number(census->reader, census->lasted, 0), 0);
-    begin = MIN(begin, MAX(time - MIN(lasted, time), census->thread_begin));
-    if (!time_range_touches(census->range, begin, time))
+    uint64_t begin = MIN(call->since, MAX(walker->time - MIN(lasted, walker->time), walker->thread_since));
+    if (!time_range_touches(census->range, begin, walker->time))
         return;
     int64_t error = reader_number(census->reader, census->error, 0);
     struct row *row = row_of(census, context->region, group_of_call(census, context, error));
     /* A recursive call lies within the time of the outermost one. */
-    if (census->open_calls[context->region->index] == 0)
-        row->total_ns += time_range_overlap(census->range, begin, time);
+    if (!call->is_recursive)
+        row->total_ns += time_range_overlap(census->range, begin, walker->time);
     /* A call that spans a rotation counts where it ends. */
-    if (reader_number(census->reader, census->continues, 0) > 0 && time < census->range.to)
+    if (reader_number(census->reader, census->continues, 0) > 0 && walker->time < census->range.to)
         return;
-    uint64_t duration = MAX(time - begin, lasted);
+    uint64_t duration = MAX(walker->time - begin, lasted);
     row->calls++;
     row->whole_ns += duration;
     row->errors += error > 0;
@@ -208,16 +181,17 @@ static void note_detached(struct census *census, const struct trace_region *regi
         row_of(census, region, NULL);
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct census *census = self;
     struct filtered_calls calls;
     if (metric->member_count == 1 && g_str_equal(metric->members[0]->name, DETACHED_METRIC)) {
         const struct trace_region *region = reader_region(census->reader, census->filtered.region);
-        if (region && time < census->range.to)
-            note_detached(census, region, time, values[0]);
+        if (region && walker->time < census->range.to)
+            note_detached(census, region, walker->time, values[0]);
     }
-    if (!filtered_read(&census->filtered, time, metric, values, &calls))
+    if (!filtered_read(&census->filtered, walker->time, metric, values, &calls))
         return;
     bool unknown = census->by == BY_CALLER || (census->by == BY_ERROR && calls.errors);
     struct row *row = row_of(census, calls.region, unknown ? "[filtered]" : NULL);
@@ -324,12 +298,10 @@ static struct table *tabulate(const struct census *census)
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    static const struct trace_visitor visitor = {.thread_begin = on_thread_begin,
-                                                 .thread_end = on_thread_end,
-                                                 .enter = on_enter,
-                                                 .leave = on_leave,
-                                                 .metric = on_metric};
-    g_autoptr(GArray) entered_at = g_array_new(FALSE, FALSE, sizeof(struct open_call));
+    static const struct walker_visitor visitor = {.thread_begin = on_thread_begin,
+                                                  .thread_end = on_thread_end,
+                                                  .call_leave = on_call_leave,
+                                                  .metric = on_metric};
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
     struct census census = {
         .reader = reader,
@@ -342,20 +314,17 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         .percentiles = percentiles_new(),
         .rows = rows_new(sizeof(struct row)),
         .names = names,
-        .entered_at = entered_at,
-        .open_calls = g_new0(uint32_t, reader_trace(reader)->regions->len + 1),
         .detached_at = g_new0(uint64_t, reader_trace(reader)->regions->len + 1),
     };
     filtered_reader_init(&census.filtered, reader, options->range);
     histogram_reader_init(&census.histograms, reader);
-    struct table *table =
-        reader_visit(reader, &visitor, &census, error) && percentiles_finish(census.percentiles, error)
-            ? tabulate(&census)
-            : NULL;
+    struct table *table = walker_run(reader, options->range, &visitor, &census, error) &&
+                                  percentiles_finish(census.percentiles, error)
+                              ? tabulate(&census)
+                              : NULL;
     histogram_reader_clear(&census.histograms);
     percentiles_free(census.percentiles);
     rows_clear(&census.rows);
-    g_free(census.open_calls);
     g_free(census.detached_at);
     return table;
 }

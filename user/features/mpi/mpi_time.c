@@ -1,57 +1,59 @@
 #include "features/mpi/mpi_time.h"
 
-static void choose_process(struct mpi_time *self, uint64_t key, bool is_group, int64_t pid,
-                           const char *command)
+static struct mpi_process *find_process(struct mpi_time *self, const struct walker *walker)
 {
-    struct mpi_process *process = rows_find(&self->processes, key, is_group);
+    const struct trace_location *location = walker->location;
+    /* Other tools' archives have no beginnings of threads. */
+    bool is_group = !walker->in_thread;
+    struct mpi_process *process =
+        rows_find(&self->processes, is_group ? location->group_id : walker->thread.process, is_group);
     if (!process->command)
-        *process = (struct mpi_process){.index = self->processes.all->len - 1,
-                                        .rank = self->location->rank,
-                                        .pid = pid,
-                                        .command = command,
-                                        .host = self->location->host,
-                                        .begin = UINT64_MAX};
-    self->process = process;
+        *process =
+            (struct mpi_process){.index = self->processes.all->len - 1,
+                                 .rank = location->rank,
+                                 .pid = is_group ? TRACE_ABSENT : walker->thread.pid,
+                                 .command = is_group ? location->group_name : walker->thread.process_comm,
+                                 .host = location->host,
+                                 .begin = UINT64_MAX};
+    return process;
 }
 
-/* Other tools' archives have no beginnings of threads. */
-static struct mpi_process *process_at(struct mpi_time *self, uint64_t time)
+/* Extends its life to the present event. */
+static struct mpi_process *present_process(struct mpi_time *self, const struct walker *walker)
 {
     if (!self->process)
-        choose_process(self, self->location->group_id, true, TRACE_ABSENT, self->location->group_name);
-    self->process->begin = MIN(self->process->begin, time);
-    self->process->end = MAX(self->process->end, time);
+        self->process = find_process(self, walker);
+    self->process->begin = MIN(self->process->begin, walker->time);
+    self->process->end = MAX(self->process->end, walker->time);
     return self->process;
 }
 
-static void on_location(void *data, const struct trace_location *location)
+static void on_location_begin(void *data, G_GNUC_UNUSED const struct walker *walker)
 {
     struct mpi_time *self = data;
-    self->location = location;
     self->process = NULL;
     self->thread_has_calls = false;
     g_hash_table_remove_all(self->posters);
-    self->depth = 0;
 }
 
-static void on_thread_begin(void *data, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *data, const struct walker *walker)
 {
     struct mpi_time *self = data;
-    choose_process(self, thread->process, false, thread->pid, thread->process_comm);
-    process_at(self, time);
+    self->process = NULL;
     self->thread_has_calls = false;
-    self->depth = 0;
+    present_process(self, walker);
 }
 
-static void on_thread_end(void *data, uint64_t time, G_GNUC_UNUSED const struct trace_thread_end *end)
+static void on_thread_end(void *data, const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    process_at(data, time);
+    present_process(data, walker);
 }
 
-static struct mpi_usage *usage_of(struct mpi_time *self, uint64_t time, const struct trace_region *region,
-                                  const struct trace_context *context)
+static struct mpi_usage *usage_of(struct mpi_time *self, const struct walker *walker,
+                                  const struct trace_region *region, const struct trace_context *context)
 {
-    struct mpi_process *process = process_at(self, time);
+    struct mpi_process *process = present_process(self, walker);
     process->calling_threads += !self->thread_has_calls;
     self->thread_has_calls = true;
     struct mpi_usage *usage =
@@ -62,25 +64,24 @@ static struct mpi_usage *usage_of(struct mpi_time *self, uint64_t time, const st
     return usage;
 }
 
-static void on_enter(void *data, uint64_t time, const struct trace_context *context)
+static void on_call_enter(void *data, const struct walker *walker, const struct trace_context *context)
 {
     struct mpi_time *self = data;
-    if (context->region->paradigm != TRACE_PARADIGM_MPI || self->depth++ > 0)
-        return;
-    self->call = usage_of(self, time, context->region, context);
-    self->entered_at = time;
+    if (context->region->paradigm == TRACE_PARADIGM_MPI && !walker_outermost_call(walker, TRACE_PARADIGM_MPI))
+        self->call = usage_of(self, walker, context->region, context);
 }
 
-static void on_leave(void *data, uint64_t time, const struct trace_context *context)
+static void on_call_leave(void *data, const struct walker *walker, const struct walker_call *call)
 {
     struct mpi_time *self = data;
-    if (context->region->paradigm != TRACE_PARADIGM_MPI || self->depth == 0 || --self->depth > 0)
+    if (call->context->region->paradigm != TRACE_PARADIGM_MPI ||
+        call != walker_outermost_call(walker, TRACE_PARADIGM_MPI))
         return;
-    process_at(self, time);
+    present_process(self, walker);
     /* A call counts where it begins, so that adjoining ranges add up. */
-    uint64_t duration = time_range_overlap(self->range, self->entered_at, time);
+    uint64_t duration = time_range_overlap(self->range, call->since, walker->time);
     mpi_totals_add(&self->call->totals,
-                   &(struct mpi_totals){.calls = time_range_contains(self->range, self->entered_at),
+                   &(struct mpi_totals){.calls = time_range_contains(self->range, call->since),
                                         .total_ns = duration,
                                         .most_ns = duration});
 }
@@ -93,9 +94,10 @@ static void count_size(struct mpi_time *self, const struct trace_region *region,
 }
 
 /* NULL outside the range. A non-blocking collective tells its bytes only when it completes. */
-static struct mpi_usage *sender_of(struct mpi_time *self, const struct trace_mpi *mpi)
+static struct mpi_usage *sender_of(struct mpi_time *self, const struct walker_call *call,
+                                   const struct trace_mpi *mpi)
 {
-    void *usage = time_range_contains(self->range, self->entered_at) ? self->call : NULL;
+    void *usage = time_range_contains(self->range, call->since) ? self->call : NULL;
     void *request = GSIZE_TO_POINTER(mpi->request);
     void *poster = NULL;
     if (mpi->kind == TRACE_MPI_COLLECTIVE_REQUEST)
@@ -105,31 +107,33 @@ static struct mpi_usage *sender_of(struct mpi_time *self, const struct trace_mpi
     return was_posted ? poster : usage;
 }
 
-static void on_mpi(void *data, G_GNUC_UNUSED uint64_t time, const struct trace_mpi *mpi)
+static void on_mpi(void *data, const struct walker *walker, const struct trace_mpi *mpi)
 {
     struct mpi_time *self = data;
-    if (self->depth == 0 || !self->call)
+    const struct walker_call *call = walker_outermost_call(walker, TRACE_PARADIGM_MPI);
+    if (!call)
         return;
-    struct mpi_usage *sender = sender_of(self, mpi);
+    struct mpi_usage *sender = sender_of(self, call, mpi);
     if (sender && (mpi->sent_bytes || mpi->kind == TRACE_MPI_SEND || mpi->kind == TRACE_MPI_ISEND)) {
         sender->totals.sent_bytes += mpi->sent_bytes;
         count_size(self, sender->region, mpi->sent_bytes ? g_bit_storage(mpi->sent_bytes) : 0, 1,
                    mpi->sent_bytes);
     }
-    if (!time_range_contains(self->range, self->entered_at))
+    if (!time_range_contains(self->range, call->since))
         return;
     self->call->totals.received_bytes += mpi->received_bytes;
     self->call->totals.has_unknown_size |= reader_number(self->reader, self->as_posted_attribute, 0) != 0;
 }
 
-static void on_metric(void *data, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *data, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct mpi_time *self = data;
     struct filtered_calls calls;
-    if (!filtered_read(&self->filtered, time, metric, values, &calls) ||
+    if (!filtered_read(&self->filtered, walker->time, metric, values, &calls) ||
         calls.region->paradigm != TRACE_PARADIGM_MPI)
         return;
-    mpi_totals_add(&usage_of(self, time, calls.region, NULL)->totals,
+    mpi_totals_add(&usage_of(self, walker, calls.region, NULL)->totals,
                    &(struct mpi_totals){.calls = calls.count,
                                         .filtered = calls.count,
                                         .total_ns = calls.total_ns,
@@ -139,13 +143,13 @@ static void on_metric(void *data, uint64_t time, const struct trace_metric *metr
         count_size(self, calls.region, MPI_SIZE_UNKNOWN, calls.count, calls.bytes);
 }
 
-const struct trace_visitor mpi_time_visitor = {.location_begin = on_location,
-                                               .thread_begin = on_thread_begin,
-                                               .thread_end = on_thread_end,
-                                               .enter = on_enter,
-                                               .leave = on_leave,
-                                               .metric = on_metric,
-                                               .mpi = on_mpi};
+const struct walker_visitor mpi_time_visitor = {.location_begin = on_location_begin,
+                                                .thread_begin = on_thread_begin,
+                                                .thread_end = on_thread_end,
+                                                .call_enter = on_call_enter,
+                                                .call_leave = on_call_leave,
+                                                .metric = on_metric,
+                                                .mpi = on_mpi};
 
 void mpi_time_init(struct mpi_time *time, const struct reader *reader, struct time_range range)
 {

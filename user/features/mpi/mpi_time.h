@@ -3,6 +3,7 @@
 
 #include "report/filtered.h"
 #include "report/rows.h"
+#include "trace/walker.h"
 
 struct mpi_totals {
     uint64_t calls;
@@ -56,18 +57,15 @@ struct mpi_time {
     const struct reader *reader;
     uint32_t as_posted_attribute;
     struct filtered_reader filtered;
-    const struct trace_location *location;
     struct mpi_process *process;
     struct mpi_usage *call; /* the outermost open one */
     GHashTable *posters;    /* the usage that began each open collective, by request */
     bool thread_has_calls;
-    unsigned depth;
-    uint64_t entered_at;
 };
 
-/* Visit with the `struct mpi_time` as `self`, then finish. */
+/* Walk with the `struct mpi_time` as `self`, then finish. */
 void mpi_time_init(struct mpi_time *time, const struct reader *reader, struct time_range range);
-extern const struct trace_visitor mpi_time_visitor;
+extern const struct walker_visitor mpi_time_visitor;
 void mpi_time_finish(struct mpi_time *time);
 void mpi_time_clear(struct mpi_time *time);
 

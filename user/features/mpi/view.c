@@ -264,7 +264,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     struct mpi_time time;
     mpi_time_init(&time, reader, options->range);
     struct table *table = NULL;
-    if (reader_visit(reader, &mpi_time_visitor, &time, error)) {
+    if (walker_run(reader, options->range, &mpi_time_visitor, &time, error)) {
         mpi_time_finish(&time);
         struct job job = sum_job(&time);
         bool by_site = g_strcmp0(options->by, "site") == 0;

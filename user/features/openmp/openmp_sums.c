@@ -6,6 +6,7 @@
 #include "report/filtered.h"
 #include "report/rows.h"
 #include "symbols/elf/qualifiers.h"
+#include "trace/walker.h"
 
 /* What one of the archive's regions is. */
 struct meaning {
@@ -22,11 +23,10 @@ struct census {
     struct meaning *meanings;
     struct rows rows;
 
-    const struct trace_location *location;
+    int32_t rank; /* this and the next two: of the thread */
     const char *process;
-    const char *thread; /* NULL outside one */
+    const char *thread;
     uint32_t threads;
-    GArray *entered_at;
     GArray *cut_barriers;
 };
 
@@ -58,43 +58,27 @@ static struct thread_share *share_of(struct census *census, const char *region)
     share->region = region;
     share->process = census->process;
     share->thread = census->thread;
-    share->rank = census->location->rank;
+    share->rank = census->rank;
     return share;
 }
 
-static void on_location(void *self, const struct trace_location *location)
+static const char *name_with_id(const struct census *census, const struct walker *walker, const char *comm,
+                                int64_t id)
 {
-    ((struct census *)self)->location = location;
-}
-
-static const char *name_with_id(const struct census *census, const char *comm, int64_t id)
-{
-    bool has_hosts = reader_trace(census->reader)->hosts->len > 1;
+    bool has_hosts = walker->trace->hosts->len > 1;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")%s%s", comm, id, has_hosts ? " on " : "",
-                                            has_hosts ? census->location->host : "");
+                                            has_hosts ? walker->location->host : "");
     return g_string_chunk_insert_const(census->sums->names, name);
 }
 
-static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct census *census = self;
-    census->process = name_with_id(census, thread->process_comm, thread->pid);
-    census->thread = name_with_id(census, thread->comm, thread->tid);
+    const struct trace_thread *thread = &walker->thread;
+    census->rank = walker->location->rank;
+    census->process = name_with_id(census, walker, thread->process_comm, thread->pid);
+    census->thread = name_with_id(census, walker, thread->comm, thread->tid);
     census->threads++;
-    g_array_set_size(census->entered_at, 0);
-}
-
-static void on_thread_end(void *self, G_GNUC_UNUSED uint64_t time,
-                          G_GNUC_UNUSED const struct trace_thread_end *end)
-{
-    ((struct census *)self)->thread = NULL;
-}
-
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
-{
-    struct census *census = self;
-    if (census->thread && census->meanings[context->region->index].region)
-        g_array_append_val(census->entered_at, time);
 }
 
 static void note_least(struct construct_sum *sum, uint64_t duration)
@@ -115,13 +99,14 @@ static const struct trace_source *source_of_fork(const struct trace_context *for
     return NULL;
 }
 
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_call_leave(void *self, const struct walker *walker, const struct walker_call *call)
 {
     struct census *census = self;
-    struct meaning meaning = census->meanings[context->region->index];
-    if (!census->thread || !meaning.region || !census->entered_at->len)
+    struct meaning meaning = census->meanings[call->context->region->index];
+    if (!walker->in_thread || !meaning.region)
         return;
-    uint64_t begin = g_array_index(census->entered_at, uint64_t, --census->entered_at->len);
+    uint64_t begin = call->since;
+    uint64_t time = walker->time;
     /* How long a worker's barrier had been over. */
     int64_t late = reader_number(census->reader, census->result, 0);
     if (meaning.construct == CONSTRUCT_IMPLICIT_BARRIER && late > 0)
@@ -139,7 +124,7 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     if (!is_unfinished && !reader_number(census->reader, census->unstarted, 0))
         note_least(sum, time - begin);
     if (meaning.construct == CONSTRUCT_FORK && !share->source)
-        share->source = source_of_fork(context, meaning.region);
+        share->source = source_of_fork(call->context, meaning.region);
 }
 
 static void note_detached(struct census *census, uint64_t time)
@@ -151,13 +136,14 @@ static void note_detached(struct census *census, uint64_t time)
     *at = *at ? *at : time + 1;
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct census *census = self;
     struct filtered_calls calls;
     if (metric->member_count == 1 && g_str_equal(metric->members[0]->name, DETACHED_METRIC))
-        note_detached(census, time);
-    if (!census->thread || !filtered_read(&census->filtered, time, metric, values, &calls))
+        note_detached(census, walker->time);
+    if (!walker->in_thread || !filtered_read(&census->filtered, walker->time, metric, values, &calls))
         return;
     struct meaning meaning = census->meanings[calls.region->index];
     if (!meaning.region)
@@ -183,14 +169,9 @@ static void add_cut_barriers(const struct census *census)
 bool openmp_sums_read(struct openmp_sums *sums, struct reader *reader, struct time_range range,
                       GError **error)
 {
-    static const struct trace_visitor visitor = {.location_begin = on_location,
-                                                 .thread_begin = on_thread_begin,
-                                                 .thread_end = on_thread_end,
-                                                 .enter = on_enter,
-                                                 .leave = on_leave,
-                                                 .metric = on_metric};
+    static const struct walker_visitor visitor = {
+        .thread_begin = on_thread_begin, .call_leave = on_call_leave, .metric = on_metric};
     const GPtrArray *regions = reader_trace(reader)->regions;
-    g_autoptr(GArray) entered_at = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     g_autoptr(GArray) cut_barriers = g_array_new(FALSE, FALSE, sizeof(struct cut_barrier));
     struct census census = {
         .sums = sums,
@@ -201,7 +182,6 @@ bool openmp_sums_read(struct openmp_sums *sums, struct reader *reader, struct ti
         .result = reader_attribute(reader, "result"),
         .meanings = g_new0(struct meaning, regions->len + 1),
         .rows = rows_new(sizeof(struct thread_share)),
-        .entered_at = entered_at,
         .cut_barriers = cut_barriers,
     };
     *sums =
@@ -212,7 +192,7 @@ bool openmp_sums_read(struct openmp_sums *sums, struct reader *reader, struct ti
         has_constructs |= census.meanings[i].region != NULL;
     }
     filtered_reader_init(&census.filtered, reader, range);
-    bool is_read = !has_constructs || reader_visit(reader, &visitor, &census, error);
+    bool is_read = !has_constructs || walker_run(reader, range, &visitor, &census, error);
     add_cut_barriers(&census);
     rows_clear(&census.rows);
     g_free(census.meanings);

@@ -6,7 +6,7 @@
 #include "report/callers.h"
 #include "report/rows.h"
 #include "report/view.h"
-#include "trace/state_clock.h"
+#include "trace/walker.h"
 
 enum grouping {
     BY_FUNCTION,
@@ -50,7 +50,6 @@ struct waits {
 
 struct census {
     const struct reader *reader;
-    struct time_range range;
     enum grouping by;
     uint32_t woken_by;
     struct rows waits;
@@ -58,13 +57,13 @@ struct census {
     GStringChunk *names;
     const char *thread;
     uint32_t thread_number;
-    uint64_t entered_at;
-    struct state_clock thinned; /* the waits that --max-size left only as totals */
+    uint64_t thinned_ns[THREAD_STATE_COUNT]; /* the waits that --max-size left only as totals */
 };
 
-static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct census *census = self;
+    const struct trace_thread *thread = &walker->thread;
     if (census->by != BY_THREAD)
         return;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", thread->comm, thread->tid);
@@ -72,22 +71,17 @@ static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struc
     census->thread_number++;
 }
 
-static void on_enter(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_context *context)
-{
-    ((struct census *)self)->entered_at = time;
-}
-
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
 {
     struct census *census = self;
-    if (context->region->state == THREAD_RUNNING ||
-        !time_range_touches(census->range, census->entered_at, time))
+    const struct trace_context *context = walker->wait;
+    if (wait || !time_range_touches(walker->range, walker->state_since, walker->time))
         return;
     const char *woken_by = reader_text(census->reader, census->woken_by);
     void *kind = rows_find(&census->kinds, (uintptr_t)woken_by, census->thread_number);
-    struct waits *waits = rows_find(&census->waits, (uintptr_t)kind,
-                                    trace_context_index(reader_trace(census->reader), context));
-    uint64_t duration = time_range_overlap(census->range, census->entered_at, time);
+    struct waits *waits =
+        rows_find(&census->waits, (uintptr_t)kind, trace_context_index(walker->trace, context));
+    uint64_t duration = time_range_overlap(walker->range, walker->state_since, walker->time);
     *waits = (struct waits){context,
                             census->thread,
                             woken_by,
@@ -96,9 +90,10 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
                             MAX(waits->most_ns, duration)};
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
-    state_clock_add_totals(&((struct census *)self)->thinned, time, metric, values);
+    if (stay->is_total && stay->state != THREAD_RUNNING)
+        ((struct census *)self)->thinned_ns[stay->state] += (uint64_t)(stay->seconds * NS_PER_S);
 }
 
 /* The innermost frame that says why: those that do the switching are the same for every wait. */
@@ -165,7 +160,7 @@ static struct table *tabulate(const struct census *census)
         has_stacks |= waits->context->parent || waits->woken_by;
     }
     for (int state = 0; state < THREAD_STATE_COUNT; state++) {
-        uint64_t total_ns = state == THREAD_RUNNING ? 0 : census->thinned.spent_ns[state];
+        uint64_t total_ns = census->thinned_ns[state];
         struct cell cells[COLUMN_COUNT];
         for (int i = 0; i < COLUMN_COUNT; i++)
             cells[i] = text_or_empty(i == FUNCTION ? "[thinned]" : i == STATE ? state_names[state] : NULL);
@@ -183,18 +178,17 @@ static struct table *tabulate(const struct census *census)
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    static const struct trace_visitor visitor = {
-        .thread_begin = on_thread_begin, .enter = on_enter, .leave = on_leave, .metric = on_metric};
+    static const struct walker_visitor visitor = {
+        .thread_begin = on_thread_begin, .state_change = on_state_change, .stay = on_stay};
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
     struct census census = {.reader = reader,
-                            .range = options->range,
                             .by = options->grouping,
-                            .thinned.range = options->range,
                             .woken_by = reader_attribute(reader, "woken_by"),
                             .waits = rows_new(sizeof(struct waits)),
                             .kinds = rows_new(1),
                             .names = names};
-    struct table *table = reader_visit(reader, &visitor, &census, error) ? tabulate(&census) : NULL;
+    struct table *table =
+        walker_run(reader, options->range, &visitor, &census, error) ? tabulate(&census) : NULL;
     rows_clear(&census.waits);
     rows_clear(&census.kinds);
     return table;

@@ -9,7 +9,7 @@
 #include "format/kernel_names.h"
 #include "report/rows.h"
 #include "report/thread_census.h"
-#include "trace/thread_runs.h"
+#include "trace/walker.h"
 
 #define UNRECORDED "[other]"
 
@@ -52,48 +52,27 @@ struct survey {
     struct rows tasks;
     struct rows pairs;
 
-    const struct trace_location *location;
-    const struct task *task;
-    struct thread_run run;
-    struct moment waiting; /* a preemption whose delay lasts */
+    const struct task *task; /* of the thread */
+    struct moment waiting;   /* a preemption whose delay lasts */
 };
 
-static void on_location(void *self, const struct trace_location *location)
-{
-    struct survey *survey = self;
-    survey->location = location;
-    survey->task = NULL;
-}
-
-static const struct task *find_task(struct survey *survey, uint64_t key, const struct trace_thread *thread)
+static const struct task *find_task(struct survey *survey, const struct walker *walker, uint64_t key,
+                                    const struct trace_thread *thread)
 {
     struct task *task = rows_find(&survey->tasks, key, (uint32_t)thread->tid);
-    *task = (struct task){task->number ? task->number : survey->tasks.all->len, *thread, survey->location};
+    *task = (struct task){task->number ? task->number : survey->tasks.all->len, *thread, walker->location};
     return task;
 }
 
-static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct survey *survey = self;
-    survey->task = find_task(survey, thread->process, thread);
-    survey->run = thread_run_begin(time);
+    survey->task = find_task(survey, walker, walker->thread.process, &walker->thread);
 }
 
-static void on_metric(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_metric *metric,
-                      const double *values)
+static uint64_t place_of(const struct walker *walker, int32_t cpu)
 {
-    thread_run_read_cpu(&((struct survey *)self)->run, metric, values);
-}
-
-static uint64_t place_of(const struct survey *survey, int32_t cpu)
-{
-    return (uint64_t)survey->location->host_index << 32 | (uint32_t)cpu;
-}
-
-static struct moment moment_at(const struct survey *survey, uint64_t time, enum moment_kind kind)
-{
-    return (struct moment){time, place_of(survey, survey->run.cpu), .task = survey->task->number,
-                           .kind = kind};
+    return (uint64_t)walker->location->host_index << 32 | (uint32_t)cpu;
 }
 
 static void end_delay(struct survey *survey, uint64_t time)
@@ -106,78 +85,67 @@ static void end_delay(struct survey *survey, uint64_t time)
 }
 
 /* Only at the end of a turn is it certain that it was one, and on which CPU. */
-static void end_turn(struct survey *survey, uint64_t time)
+static void end_turn(struct survey *survey, const struct walker *walker)
 {
-    if (!survey->notes_turns || !thread_run_has_run(&survey->run, time) ||
-        !time_range_contains(survey->range, survey->run.since))
-        return;
-    struct moment turn = moment_at(survey, survey->run.since, TURN_BEGAN);
-    sorter_add(survey->moments, &turn);
+    if (survey->notes_turns && walker_has_run(walker) &&
+        time_range_contains(survey->range, walker->state_since))
+        sorter_add(survey->moments, &(struct moment){walker->state_since, place_of(walker, walker->cpu),
+                                                     .task = survey->task->number, .kind = TURN_BEGAN});
 }
 
 /* A CPU's own timeline also names kernel threads that were not recorded. */
-static void note_timeline(struct survey *survey, uint64_t time, const struct trace_region *region)
+static void on_call_enter(void *self, const struct walker *walker, const struct trace_context *context)
 {
-    if (!survey->notes_turns || survey->location->cpu == TRACE_ABSENT ||
+    struct survey *survey = self;
+    const struct trace_region *region = context->region;
+    if (!survey->notes_turns || walker->location->cpu == TRACE_ABSENT ||
         !g_str_equal(region->binary, TASKS_GROUP) || g_str_equal(region->name, UNRECORDED) ||
-        !time_range_contains(survey->range, time))
+        !time_range_contains(survey->range, walker->time))
         return;
     const struct task *task =
-        find_task(survey, region->index,
+        find_task(survey, walker, region->index,
                   &(struct trace_thread){.pid = TRACE_ABSENT, .tid = TRACE_ABSENT, .comm = region->name});
-    sorter_add(survey->moments, &(struct moment){time, place_of(survey, survey->location->cpu),
+    sorter_add(survey->moments, &(struct moment){walker->time, place_of(walker, walker->location->cpu),
                                                  .task = task->number, .kind = TURN_ON_TIMELINE});
 }
 
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
 {
     struct survey *survey = self;
-    enum thread_state state = context->region->state;
-    if (state == THREAD_RUNNING) {
-        note_timeline(survey, time, context->region);
-    } else if (survey->task) {
-        end_turn(survey, time);
-        if (survey->notes_victims && state == THREAD_RUNNABLE && thread_run_has_run(&survey->run, time) &&
-            time_range_contains(survey->range, time))
-            survey->waiting = moment_at(survey, time, PREEMPTED);
-        thread_run_change(&survey->run, time, state);
-    }
-}
-
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
-{
-    struct survey *survey = self;
-    if (context->region->state == THREAD_RUNNING)
+    if (!walker->in_thread)
         return;
-    end_delay(survey, time);
-    thread_run_change(&survey->run, time, THREAD_RUNNING);
+    end_delay(survey, walker->time);
+    end_turn(survey, walker);
+    if (survey->notes_victims && wait_state(wait) == THREAD_RUNNABLE && walker_has_run(walker) &&
+        time_range_contains(survey->range, walker->time))
+        survey->waiting = (struct moment){walker->time, place_of(walker, walker->cpu),
+                                          .task = survey->task->number, .kind = PREEMPTED};
 }
 
-static void on_thread_end(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_thread_end *end)
+static void on_thread_end(void *self, const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    end_delay(self, time);
-    end_turn(self, time);
+    end_delay(self, walker->time);
+    end_turn(self, walker);
 }
 
 static bool collect_moments(struct survey *survey, struct reader *reader, GError **error)
 {
-    static const struct trace_visitor visitor = {.location_begin = on_location,
-                                                 .thread_begin = on_thread_begin,
-                                                 .thread_end = on_thread_end,
-                                                 .enter = on_enter,
-                                                 .leave = on_leave,
-                                                 .metric = on_metric};
+    static const struct walker_visitor visitor = {.thread_begin = on_thread_begin,
+                                                  .thread_end = on_thread_end,
+                                                  .state_change = on_state_change,
+                                                  .call_enter = on_call_enter};
     /* A selection of threads chooses the victims only, so then their preemptors take a visit of their own. */
     const struct trace_selection *selection = reader_selection(reader);
     survey->notes_victims = true;
     survey->notes_turns = !trace_selection_picks_threads(selection);
-    bool is_read = reader_visit(reader, &visitor, survey, error);
+    bool is_read = walker_run(reader, survey->range, &visitor, survey, error);
     if (!is_read || survey->notes_turns)
         return is_read;
     survey->notes_victims = false;
     survey->notes_turns = true;
     reader_select(reader, NULL);
-    is_read = reader_visit(reader, &visitor, survey, error);
+    is_read = walker_run(reader, survey->range, &visitor, survey, error);
     reader_select(reader, selection);
     return is_read;
 }

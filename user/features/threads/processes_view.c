@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "features/sysstat/process_usage.h"
 #include "report/profile.h"
-#include "trace/state_clock.h"
+#include "trace/walker.h"
 
 enum {
     PID,
@@ -68,11 +68,7 @@ struct census {
     struct time_range range;
     GPtrArray *processes;
     GHashTable *by_number;
-    const struct trace_location *location;
     struct process *current;
-    bool thread_resumes;
-    uint64_t thread_start;
-    struct state_clock clock;
     double thread_sampled_s;
     bool some_estimated;
 
@@ -83,21 +79,18 @@ struct census {
     struct interval_sums sums;
 };
 
-static void on_stretch(void *self, enum thread_state state, struct time_range stretch, double amount)
+static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
     struct census *census = self;
-    if (state != THREAD_SLEEPING)
-        interval_sums_add_amount(&census->sums, census->current->row, IN_STATE + state, stretch, amount);
+    if (census->current && stay->state != THREAD_SLEEPING)
+        interval_sums_add_amount(&census->sums, census->current->row, IN_STATE + stay->state, stay->span,
+                                 stay->seconds);
 }
 
-static void on_location(void *self, const struct trace_location *location)
-{
-    ((struct census *)self)->location = location;
-}
-
-static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct census *census = self;
+    const struct trace_thread *thread = &walker->thread;
     if (thread->is_aside)
         return;
     struct process *process = g_hash_table_lookup(census->by_number, &thread->process);
@@ -107,22 +100,15 @@ static void on_thread_begin(void *self, uint64_t time, const struct trace_thread
                                     .row = census->processes->len,
                                     .pid = thread->pid,
                                     .command = thread->process_comm,
-                                    .location = census->location,
-                                    .start = time};
+                                    .location = walker->location,
+                                    .start = walker->time};
         g_ptr_array_add(census->processes, process);
         g_hash_table_insert(census->by_number, &process->number, process);
     }
     process->container = thread->container;
-    process->start = MIN(process->start, time);
+    process->start = MIN(process->start, walker->time);
     census->current = process;
-    census->thread_resumes = thread->resumes;
-    census->thread_start = time;
     census->thread_sampled_s = 0;
-    state_clock_start(&census->clock, census->range, time, thread);
-    if (census->has_intervals && !census->trace->lacks_scheduling) {
-        census->clock.observe = on_stretch;
-        census->clock.observer = census;
-    }
 }
 
 /* A thread that merely returns has status 0, whatever its process ends with; so the last other one counts. */
@@ -137,60 +123,49 @@ static void note_exit(struct process *process, uint64_t time, int exit_status)
     }
 }
 
-static void on_thread_end(void *self, uint64_t time, const struct trace_thread_end *end)
+static void on_thread_end(void *self, const struct walker *walker, const struct trace_thread_end *end)
 {
     struct census *census = self;
     struct process *process = census->current;
     if (!process)
         return;
-    note_exit(process, time, end->exit_status);
-    state_clock_stop(&census->clock, time);
-    bool in_range = time >= census->range.from && census->thread_start < census->range.to;
-    if (end->cpu_ns != TRACE_ABSENT && census->thread_start >= census->range.from &&
-        time <= census->range.to) {
-        census->clock.spent_ns[THREAD_RUNNING] = (uint64_t)end->cpu_ns;
+    note_exit(process, walker->time, end->exit_status);
+    bool in_range = time_range_touches(census->range, walker->thread_since, walker->time);
+    uint64_t running_ns = walker->spent_ns[THREAD_RUNNING];
+    if (walker_cpu_time_applies(walker, end)) {
+        running_ns = (uint64_t)end->cpu_ns;
     } else if (census->trace->lacks_scheduling && in_range) {
-        census->clock.spent_ns[THREAD_RUNNING] = (uint64_t)MIN(census->thread_sampled_s * NS_PER_S, 0x1p62);
+        running_ns = (uint64_t)MIN(census->thread_sampled_s * NS_PER_S, 0x1p62);
         process->estimated = true;
     }
     for (int state = 0; state < THREAD_STATE_COUNT; state++)
-        process->spent_ns[state] += census->clock.spent_ns[state];
-    process->threads_in_range +=
-        census->clock.stands_in ? MAX(census->clock.folded_threads, in_range && !process->threads_in_range)
-                                : in_range && !(census->thread_resumes && process->threads_in_range);
-    census->clock.observe = NULL;
+        process->spent_ns[state] += state == THREAD_RUNNING ? running_ns : walker->spent_ns[state];
+    process->threads_in_range += walker->stands_in
+                                     ? MAX(walker->folded_threads, in_range && !process->threads_in_range)
+                                     : in_range && !(walker->thread.resumes && process->threads_in_range);
     census->current = NULL;
 }
 
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
-{
-    state_clock_enter(&((struct census *)self)->clock, time, context);
-}
-
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
-{
-    state_clock_leave(&((struct census *)self)->clock, time, context);
-}
-
-static void on_sample(void *self, uint64_t time, const struct trace_context *context G_GNUC_UNUSED,
+static void on_sample(void *self, const struct walker *walker,
+                      const struct trace_context *context G_GNUC_UNUSED,
                       const struct trace_generator *generator, double weight)
 {
     struct census *census = self;
-    if (!generator->counts_time || !time_range_contains(census->range, time))
+    if (!generator->counts_time)
         return;
     census->thread_sampled_s += weight;
     if (census->has_intervals && census->trace->lacks_scheduling && census->current)
         interval_sums_add_amount(&census->sums, census->current->row, SAMPLED,
-                                 (struct time_range){time, time + 1}, weight);
+                                 (struct time_range){walker->time, walker->time + 1}, weight);
 }
 
 /* Their locations follow those of the threads. */
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct census *census = self;
     struct stat_step step;
-    state_clock_add_totals(&census->clock, time, metric, values);
-    if (!process_usage_step(&census->usage, time, metric, values, &step))
+    if (!process_usage_step(&census->usage, walker->time, metric, values, &step))
         return;
     int64_t number = reader_number(census->reader, census->process_attribute, TRACE_ABSENT);
     const struct process *process = g_hash_table_lookup(census->by_number, &number);
@@ -356,15 +331,12 @@ static struct table *list_intervals(struct census *census)
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    static const struct trace_visitor visitor = {
-        .location_begin = on_location,
+    const struct walker_visitor visitor = {
         .thread_begin = on_thread_begin,
         .thread_end = on_thread_end,
-        .enter = on_enter,
-        .leave = on_leave,
+        .stay = options->interval_ns && !reader_trace(reader)->lacks_scheduling ? on_stay : NULL,
         .sample = on_sample,
-        .metric = on_metric,
-    };
+        .metric = on_metric};
     g_autoptr(GPtrArray) processes = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GHashTable) by_number = g_hash_table_new(g_int64_hash, g_int64_equal);
     struct census census = {.trace = reader_trace(reader),
@@ -377,7 +349,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     process_usage_init(&census.usage, census.trace);
     interval_sums_init(&census.sums, census.trace, options, MEMBER_COUNT);
     struct table *table = NULL;
-    if (interval_sums_check(&census.sums, error) && reader_visit(reader, &visitor, &census, error) &&
+    if (interval_sums_check(&census.sums, error) &&
+        walker_run(reader, options->range, &visitor, &census, error) &&
         interval_sums_check(&census.sums, error)) {
         process_usage_complete(&census.usage, &census.sums);
         table = census.has_intervals ? list_intervals(&census) : list_totals(&census);

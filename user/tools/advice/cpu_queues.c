@@ -75,7 +75,6 @@ struct queues {
     struct cpu *cpu;
     struct process *process;
     enum thread_state previous;
-    uint64_t task_since;
 };
 
 static struct cpu *find_cpu(struct queues *queues, struct host *host, uint32_t number)
@@ -99,23 +98,25 @@ static struct host *find_host(struct queues *queues, const char *name)
     return host;
 }
 
-static void on_location(void *self, const struct trace_location *location)
+static void on_location_begin(void *self, const struct walker *walker)
 {
     struct queues *queues = self;
+    const struct trace_location *location = walker->location;
     queues->host = find_host(queues, location->host);
     queues->host->cpu_count = MAX(queues->host->cpu_count, location->host_cpu_count);
     queues->host->knows_others |= location->cpu != TRACE_ABSENT;
 }
 
-static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct queues *queues = self;
+    const struct trace_thread *thread = &walker->thread;
     struct process *process = queues->process = rows_find(&queues->processes, thread->process, 0);
     *process = (struct process){queues->host->name, thread->process_comm, thread->pid, process->queued_s};
     queues->previous = THREAD_SLEEPING;
 }
 
-static void on_stay(void *self, const struct stay *stay)
+static void on_stay(void *self, const struct walker *walker, const struct stay *stay)
 {
     struct queues *queues = self;
     bool is_queued = stay->state == THREAD_RUNNABLE;
@@ -126,37 +127,28 @@ static void on_stay(void *self, const struct stay *stay)
     double queued_s = is_queued ? stay->seconds : 0;
     queues->host->queued_s += queued_s;
     queues->process->queued_s += queued_s;
-    if (queues->survey->cpu == TRACE_ABSENT)
+    if (walker->cpu == TRACE_ABSENT)
         return;
-    struct cpu *cpu = find_cpu(queues, queues->host, (uint32_t)queues->survey->cpu);
+    struct cpu *cpu = find_cpu(queues, queues->host, (uint32_t)walker->cpu);
     cpu->queued_s += queued_s;
     time_bins_add(&cpu->wanted, &queues->survey->scale, stay->span, stay->seconds);
 }
 
-static bool is_task_on_cpu(const struct queues *queues, const struct trace_context *context)
-{
-    return queues->survey->location->cpu != TRACE_ABSENT && g_str_equal(context->region->binary, TASKS_GROUP);
-}
-
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
-{
-    if (is_task_on_cpu(self, context))
-        ((struct queues *)self)->task_since = time;
-}
-
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_call_leave(void *self, const struct walker *walker, const struct walker_call *call)
 {
     struct queues *queues = self;
-    if (is_task_on_cpu(queues, context) && time > queues->task_since)
-        time_bins_add(&find_cpu(queues, queues->host, (uint32_t)queues->survey->location->cpu)->taken,
-                      &queues->survey->scale, (struct time_range){queues->task_since, time},
-                      (double)(time - queues->task_since) / NS_PER_S);
+    if (walker->location->cpu != TRACE_ABSENT && g_str_equal(call->context->region->binary, TASKS_GROUP) &&
+        walker->time > call->since)
+        time_bins_add(&find_cpu(queues, queues->host, (uint32_t)walker->location->cpu)->taken,
+                      &queues->survey->scale, (struct time_range){call->since, walker->time},
+                      (double)(walker->time - call->since) / NS_PER_S);
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct queues *queues = self;
-    cpusets_read(&queues->cpusets, queues->host->name, time, metric, values);
+    cpusets_read(&queues->cpusets, queues->host->name, walker->time, metric, values);
 }
 
 static void take_idle_time(struct queues *queues, const struct counter *idle)
@@ -475,10 +467,10 @@ static void free_queues(void *self)
     g_free(queues);
 }
 
-static const struct trace_visitor visitor = {.location_begin = on_location,
-                                             .thread_begin = on_thread_begin,
-                                             .enter = on_enter,
-                                             .leave = on_leave,
-                                             .metric = on_metric};
+static const struct walker_visitor visitor = {.location_begin = on_location_begin,
+                                              .thread_begin = on_thread_begin,
+                                              .stay = on_stay,
+                                              .call_leave = on_call_leave,
+                                              .metric = on_metric};
 
-const struct check cpu_queues_check = {begin, &visitor, on_stay, conclude, free_queues};
+const struct check cpu_queues_check = {begin, &visitor, conclude, free_queues};

@@ -44,11 +44,11 @@ struct census {
     double waiting_weight;
 };
 
-static void on_sample(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_context *context,
+static void on_sample(void *self, const struct walker *walker, const struct trace_context *context,
                       G_GNUC_UNUSED const struct trace_generator *generator, double weight)
 {
     struct census *census = self;
-    if (!census->survey->thread.comm || !(weight > 0))
+    if (!walker->in_thread || !(weight > 0))
         return;
     struct context_traits traits = survey_traits(census->survey, context);
     census->all_weight += weight;
@@ -81,27 +81,28 @@ static void take_top_functions(struct census *census, struct worker *worker)
     g_array_set_size(census->sampled, 0);
 }
 
-static void on_thread_end(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_thread_end *end)
+static void on_thread_end(void *self, const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
 {
     struct census *census = self;
     const struct survey *survey = census->survey;
-    const uint64_t *spent_ns = survey->clock.spent_ns;
+    const uint64_t *spent_ns = walker->spent_ns;
     double working_share = census->all_weight > 0 ? 1 - census->waiting_weight / census->all_weight : 0;
     struct worker worker = {
-        .process = survey->thread.process,
-        .command = survey->thread.process_comm,
-        .host = survey->location->host,
-        .pid = survey->thread.pid,
-        .tid = survey->thread.tid,
-        .begin_s = (double)MAX(survey->thread_began, survey->range.from) / NS_PER_S,
-        .end_s = (double)MIN(time, survey->range.to) / NS_PER_S,
+        .process = walker->thread.process,
+        .command = walker->thread.process_comm,
+        .host = walker->location->host,
+        .pid = walker->thread.pid,
+        .tid = walker->thread.tid,
+        .begin_s = (double)MAX(walker->thread_since, survey->range.from) / NS_PER_S,
+        .end_s = (double)MIN(walker->time, survey->range.to) / NS_PER_S,
         .work_s = working_share * (double)spent_ns[THREAD_RUNNING] / NS_PER_S,
         .hindered_s =
             (working_share * (double)spent_ns[THREAD_RUNNABLE] + (double)spent_ns[THREAD_BLOCKED]) / NS_PER_S,
     };
     take_top_functions(census, &worker);
     census->all_weight = census->waiting_weight = 0;
-    if (worker.work_s >= LEAST_WORK_S && !survey->clock.stands_in && !survey->trace->lacks_scheduling)
+    if (worker.work_s >= LEAST_WORK_S && !walker->stands_in && !survey->trace->lacks_scheduling)
         g_array_append_val(census->workers, worker);
 }
 
@@ -213,6 +214,6 @@ static void free_census(void *self)
     g_free(census);
 }
 
-static const struct trace_visitor visitor = {.thread_end = on_thread_end, .sample = on_sample};
+static const struct walker_visitor visitor = {.thread_end = on_thread_end, .sample = on_sample};
 
-const struct check imbalance_check = {begin, &visitor, NULL, conclude, free_census};
+const struct check imbalance_check = {begin, &visitor, conclude, free_census};

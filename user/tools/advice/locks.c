@@ -24,7 +24,7 @@ static struct contention *contention_at(struct census *census, const struct trac
     return contention;
 }
 
-static void on_stay(void *self, const struct stay *stay)
+static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
     struct census *census = self;
     if (!stay->context || stay->state == THREAD_RUNNABLE)
@@ -37,8 +37,9 @@ static void on_stay(void *self, const struct stay *stay)
     contention->waits++;
 }
 
-static void on_sample(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_context *context,
-                      const struct trace_generator *generator, double weight)
+static void on_sample(void *self, G_GNUC_UNUSED const struct walker *walker,
+                      const struct trace_context *context, const struct trace_generator *generator,
+                      double weight)
 {
     struct census *census = self;
     if (generator->counts_time && (survey_traits(census->survey, context).traits & TRAIT_CONTENDS))
@@ -119,6 +120,6 @@ static void free_census(void *self)
     g_free(self);
 }
 
-static const struct trace_visitor visitor = {.sample = on_sample};
+static const struct walker_visitor visitor = {.stay = on_stay, .sample = on_sample};
 
-const struct check locks_check = {begin, &visitor, on_stay, conclude, free_census};
+const struct check locks_check = {begin, &visitor, conclude, free_census};

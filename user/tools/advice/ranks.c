@@ -177,4 +177,4 @@ static void free_census(void *self)
     g_free(self);
 }
 
-const struct check mpi_check = {begin, &mpi_time_visitor, NULL, conclude, free_census};
+const struct check mpi_check = {begin, &mpi_time_visitor, conclude, free_census};

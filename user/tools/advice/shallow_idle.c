@@ -10,7 +10,6 @@ struct census {
     uint32_t deeper_attribute;
     uint32_t disabled_attribute;
     unsigned cpus;
-    uint64_t since;
     bool has_states;
 
     uint64_t periods;
@@ -24,32 +23,21 @@ struct census {
     } longest;
 };
 
-static bool is_idle_state(const struct census *census, const struct trace_context *context)
+static void on_location_begin(void *self, const struct walker *walker)
 {
-    return census->survey->location->cpu != TRACE_ABSENT &&
-           g_str_equal(context->region->binary, IDLE_STATES_GROUP);
+    ((struct census *)self)->cpus += walker->location->cpu != TRACE_ABSENT;
 }
 
-static void on_location(void *self, const struct trace_location *location)
-{
-    ((struct census *)self)->cpus += location->cpu != TRACE_ABSENT;
-}
-
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
-{
-    if (is_idle_state(self, context))
-        ((struct census *)self)->since = time;
-}
-
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_call_leave(void *self, const struct walker *walker, const struct walker_call *call)
 {
     struct census *census = self;
     const struct survey *survey = census->survey;
-    if (!is_idle_state(census, context))
+    if (walker->location->cpu == TRACE_ABSENT ||
+        !g_str_equal(call->context->region->binary, IDLE_STATES_GROUP))
         return;
     census->has_states = true;
     const char *deeper = reader_text(survey->reader, census->deeper_attribute);
-    uint64_t duration = time_range_overlap(survey->range, census->since, time);
+    uint64_t duration = time_range_overlap(survey->range, call->since, walker->time);
     if (!deeper || duration == 0)
         return;
     census->periods++;
@@ -57,8 +45,8 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     census->disabled_ns += reader_number(survey->reader, census->disabled_attribute, 0) ? duration : 0;
     if (duration > census->longest.duration_ns) {
         census->longest.duration_ns = duration;
-        census->longest.cpu = survey->location;
-        census->longest.state = context->region->name;
+        census->longest.cpu = walker->location;
+        census->longest.state = call->context->region->name;
         census->longest.deeper = deeper;
     }
 }
@@ -103,7 +91,7 @@ static void *begin(struct survey *survey)
     return census;
 }
 
-static const struct trace_visitor visitor = {
-    .location_begin = on_location, .enter = on_enter, .leave = on_leave};
+static const struct walker_visitor visitor = {.location_begin = on_location_begin,
+                                              .call_leave = on_call_leave};
 
-const struct check idle_check = {begin, &visitor, NULL, conclude, g_free};
+const struct check idle_check = {begin, &visitor, conclude, g_free};

@@ -40,12 +40,12 @@ static struct host *find_host(struct census *census, const char *name)
     return host;
 }
 
-static void on_location(void *self, const struct trace_location *location)
+static void on_location_begin(void *self, const struct walker *walker)
 {
-    ((struct census *)self)->host = find_host(self, location->host);
+    ((struct census *)self)->host = find_host(self, walker->location->host);
 }
 
-static void on_stay(void *self, const struct stay *stay)
+static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
     struct census *census = self;
     if (stay->state != THREAD_BLOCKED)
@@ -57,20 +57,20 @@ static void on_stay(void *self, const struct stay *stay)
         census->host->swap_blocked_s += stay->seconds;
 }
 
-static void on_sample(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_context *context,
-                      const struct trace_generator *generator, double weight)
+static void on_sample(void *self, G_GNUC_UNUSED const struct walker *walker,
+                      const struct trace_context *context, const struct trace_generator *generator,
+                      double weight)
 {
     struct census *census = self;
     if (generator->counts_time && (survey_traits(census->survey, context).traits & TRAIT_SWAPS))
         census->host->swap_running_s += weight;
 }
 
-static void on_io(void *self, uint64_t time, const struct trace_io *io)
+static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
     struct census *census = self;
     bool ends = io->kind == TRACE_IO_COMPLETE || io->kind == TRACE_IO_CANCELLED;
-    if (io->handle->is_posix || census->survey->location->holds_threads ||
-        (!ends && io->kind != TRACE_IO_BEGIN))
+    if (io->handle->is_posix || walker->location->holds_threads || (!ends && io->kind != TRACE_IO_BEGIN))
         return;
     struct disk *disk = rows_find(&census->disks, (uintptr_t)io->handle, 0);
     disk->name = io->handle->name;
@@ -78,13 +78,14 @@ static void on_io(void *self, uint64_t time, const struct trace_io *io)
     if (!ends)
         disk->serves_recorded |=
             g_strcmp0(reader_text(census->survey->reader, census->issuer_attribute), "[other]") != 0;
-    if (disk->under_way && time > disk->since)
-        disk->request_s += (double)disk->under_way * time_bins_add(&disk->busy, &census->survey->scale,
-                                                                   (struct time_range){disk->since, time},
-                                                                   (double)(time - disk->since) / NS_PER_S);
-    disk->since = time;
+    if (disk->under_way && walker->time > disk->since)
+        disk->request_s +=
+            (double)disk->under_way * time_bins_add(&disk->busy, &census->survey->scale,
+                                                    (struct time_range){disk->since, walker->time},
+                                                    (double)(walker->time - disk->since) / NS_PER_S);
+    disk->since = walker->time;
     disk->under_way = ends ? disk->under_way - (disk->under_way > 0) : disk->under_way + 1;
-    disk->bytes += ends && time_range_contains(census->survey->range, time) ? (double)io->bytes : 0;
+    disk->bytes += ends && time_range_contains(census->survey->range, walker->time) ? (double)io->bytes : 0;
 }
 
 /* Without scheduling events, the kernel's count of stalls stands in. */
@@ -239,6 +240,7 @@ static void free_census(void *self)
     g_free(census);
 }
 
-static const struct trace_visitor visitor = {.location_begin = on_location, .sample = on_sample, .io = on_io};
+static const struct walker_visitor visitor = {
+    .location_begin = on_location_begin, .stay = on_stay, .sample = on_sample, .io = on_io};
 
-const struct check storage_check = {begin, &visitor, on_stay, conclude, free_census};
+const struct check storage_check = {begin, &visitor, conclude, free_census};

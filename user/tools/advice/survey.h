@@ -4,7 +4,7 @@
 #include "tools/advice/context_traits.h"
 #include "tools/advice/counters.h"
 #include "tools/advice/verdict.h"
-#include "trace/state_clock.h"
+#include "trace/walker.h"
 
 struct survey {
     struct reader *reader;
@@ -14,31 +14,15 @@ struct survey {
     struct context_traits *traits;
     struct counters counters;
 
-    /* Of the event that is being visited. `thread` is all zeros outside any. */
-    const struct trace_location *location;
-    struct trace_thread thread;
-    uint64_t thread_began;
-    int32_t cpu;
-    struct state_clock clock; /* complete in a check's `thread_end` */
-
     /* Over all threads, once the visit is over. */
     double state_s[THREAD_STATE_COUNT];
     double sampled_s;
     bool has_samples;
 };
 
-/* A thread's time in one state, within the range. */
-struct stay {
-    enum thread_state state;
-    struct time_range span;
-    double seconds;                      /* the span's length, except for totals that --max-size left */
-    const struct trace_context *context; /* of a wait that is on the timeline; otherwise NULL */
-};
-
 struct check {
     void *(*begin)(struct survey *survey);
-    const struct trace_visitor *visitor; /* may be NULL, as may the next */
-    void (*stay)(void *self, const struct stay *stay);
+    const struct walker_visitor *visitor; /* may be NULL; gets no stays where scheduling was not recorded */
     /* It may visit the archive again. */
     bool (*conclude)(void *self, struct verdict *verdict, GError **error);
     void (*free)(void *self);

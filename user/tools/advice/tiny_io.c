@@ -45,35 +45,37 @@ static void add_traffic(struct census *census, const struct trace_handle *handle
                             sum->seconds + part.seconds};
 }
 
-static void on_stay(void *self, const struct stay *stay)
+static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
     if (stay->state == THREAD_RUNNABLE || stay->state == THREAD_SLEEPING)
         ((struct census *)self)->waited_s += stay->seconds;
 }
 
-static void on_io(void *self, uint64_t time, const struct trace_io *io)
+static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
     struct census *census = self;
     if (io->kind == TRACE_IO_BEGIN) {
         census->begun = *io;
-        census->begun_at = time;
+        census->begun_at = walker->time;
         census->waited_s = 0;
     }
     if (io->kind != TRACE_IO_COMPLETE || io->handle != census->begun.handle ||
         census->begun.operation == TRACE_IO_FLUSH || MAX(io->bytes, census->begun.bytes) >= TINY_BYTES ||
-        !time_range_contains(census->survey->range, time))
+        !time_range_contains(census->survey->range, walker->time))
         return;
-    double seconds = (double)time_range_overlap(census->survey->range, census->begun_at, time) / NS_PER_S;
+    double seconds =
+        (double)time_range_overlap(census->survey->range, census->begun_at, walker->time) / NS_PER_S;
     add_traffic(census, io->handle,
                 (struct traffic){NULL, census->begun.operation == TRACE_IO_WRITE, 1, io->bytes,
                                  MAX(seconds - census->waited_s, 0)});
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct census *census = self;
     struct filtered_calls calls;
-    if (!filtered_read(&census->filtered, time, metric, values, &calls) || !calls.operation ||
+    if (!filtered_read(&census->filtered, walker->time, metric, values, &calls) || !calls.operation ||
         calls.bytes == 0 || calls.bytes / MAX(calls.count, 1) >= TINY_BYTES)
         return;
     const struct trace_handle *handle = calls.destination ? calls.destination : calls.source;
@@ -132,6 +134,6 @@ static void free_census(void *self)
     g_free(self);
 }
 
-static const struct trace_visitor visitor = {.io = on_io, .metric = on_metric};
+static const struct walker_visitor visitor = {.stay = on_stay, .io = on_io, .metric = on_metric};
 
-const struct check tiny_io_check = {begin, &visitor, on_stay, conclude, free_census};
+const struct check tiny_io_check = {begin, &visitor, conclude, free_census};

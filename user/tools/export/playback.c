@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "trace/reader_guard.h"
 
+/* A call or a wait, among the frames. */
 struct open_call {
     const struct trace_context *context;
     guint depth; /* the number of frames up to and with its own */
@@ -25,8 +26,7 @@ struct playback {
 
     /* Of the track: */
     const struct trace_location *location;
-    struct trace_thread thread;
-    bool in_thread;
+    const struct trace_thread *thread; /* NULL for what the location holds besides threads */
     enum {
         BEFORE_RANGE,
         WITHIN_RANGE,
@@ -35,7 +35,6 @@ struct playback {
     bool has_begun; /* for the listener */
     bool in_gap;
     uint64_t start;
-    struct last_turn turn;
     uint64_t changed; /* the time of the last event that had a context */
     uint64_t latest;
     GArray *frames;
@@ -54,7 +53,7 @@ static void show_track(struct playback *playback, uint64_t time)
 {
     playback->phase = WITHIN_RANGE;
     playback->has_begun = true;
-    TELL(playback, track_begin, time, playback->location, playback->in_thread ? &playback->thread : NULL);
+    TELL(playback, track_begin, time, playback->location, playback->thread);
     for (guint i = 0; i < playback->frames->len; i++)
         TELL(playback, push, time, frame_at(playback, i));
     if (playback->in_gap)
@@ -116,7 +115,7 @@ static struct open_call innermost_call(const struct playback *playback)
 
 static bool is_known_to_run(const struct playback *playback)
 {
-    return playback->in_thread && track_shows_waits(playback->trace, &playback->thread) && !playback->in_gap;
+    return playback->thread && track_shows_waits(playback->trace, playback->thread) && !playback->in_gap;
 }
 
 /* Before any event: what the time since the last has shown. True if the event is within the range. */
@@ -162,72 +161,74 @@ static bool is_left_out(const struct playback *playback)
 
 static void begin_track(struct playback *playback, uint64_t time, const struct trace_thread *thread)
 {
-    playback->in_thread = thread != NULL;
-    if (thread)
-        playback->thread = *thread;
+    playback->thread = thread;
     playback->phase = is_left_out(playback) ? PAST_RANGE : BEFORE_RANGE;
     playback->has_begun = false;
     playback->start = playback->changed = playback->latest = time;
-    playback->turn = last_turn_begin(time);
 }
 
 static void end_track(struct playback *playback, uint64_t time)
 {
-    if ((playback->in_thread || playback->has_begun || playback->frames->len) && advance(playback, time))
+    if ((playback->thread || playback->has_begun || playback->frames->len) && advance(playback, time))
         hide_track(playback, time);
     readings_end_track(playback->readings, time);
     playback->frames->len = 0;
     playback->calls->len = 0;
 }
 
-static void on_location_begin(void *self, const struct trace_location *location)
+static void on_location_begin(void *self, const struct walker *walker)
 {
     struct playback *playback = self;
-    playback->location = location;
+    playback->location = walker->location;
     playback->in_gap = false;
-    messages_rewind(playback->messages, location);
+    messages_rewind(playback->messages, walker->location);
     begin_track(playback, 0, NULL);
 }
 
-static void on_location_end(void *self, const struct trace_location *location)
+static void on_location_end(void *self, const struct walker *walker)
 {
     struct playback *playback = self;
-    end_track(playback, location->holds_threads ? playback->latest : playback->trace->length_ns);
+    end_track(playback, walker->location->holds_threads ? playback->latest : playback->trace->length_ns);
 }
 
-static void on_thread_begin(void *self, uint64_t time, const struct trace_thread *thread)
+static void on_thread_begin(void *self, const struct walker *walker)
 {
-    end_track(self, time);
-    begin_track(self, time, thread);
+    end_track(self, walker->time);
+    begin_track(self, walker->time, &walker->thread);
 }
 
-static void on_thread_end(void *self, uint64_t time, G_GNUC_UNUSED const struct trace_thread_end *end)
+static void on_thread_end(void *self, const struct walker *walker,
+                          G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    end_track(self, time);
-    begin_track(self, time, NULL);
+    end_track(self, walker->time);
+    begin_track(self, walker->time, NULL);
 }
 
-static void on_enter(void *self, uint64_t time, const struct trace_context *context)
+static void on_enter(void *self, const struct walker *walker, const struct trace_context *context)
 {
     struct playback *playback = self;
-    advance(playback, time);
-    last_turn_enter(&playback->turn, time, context);
-    infer(playback, time, context->parent);
-    push(playback, time, context->region, FRAME_ENTERED);
+    advance(playback, walker->time);
+    infer(playback, walker->time, context->parent);
+    push(playback, walker->time, context->region, FRAME_ENTERED);
     g_array_append_val(playback->calls, ((struct open_call){context, playback->frames->len}));
 }
 
-static void on_leave(void *self, uint64_t time, const struct trace_context *context)
+static void on_leave(void *self, const struct walker *walker, G_GNUC_UNUSED const struct walker_call *call)
 {
     struct playback *playback = self;
-    last_turn_leave(&playback->turn, time, context);
-    if (playback->calls->len == 0)
-        return;
-    advance(playback, time);
-    pop_to(playback, time, innermost_call(playback).depth);
-    pop(playback, time, true);
+    advance(playback, walker->time);
+    pop_to(playback, walker->time, innermost_call(playback).depth);
+    pop(playback, walker->time, true);
     playback->calls->len--;
-    playback->changed = time;
+    playback->changed = walker->time;
+}
+
+static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
+{
+    if (walker->wait)
+        on_leave(self, walker, NULL);
+    if (wait)
+        on_enter(self, walker, wait);
 }
 
 static uint64_t period_of(const struct trace_generator *generator, double weight)
@@ -235,32 +236,33 @@ static uint64_t period_of(const struct trace_generator *generator, double weight
     return generator->counts_time && weight > 0 ? (uint64_t)MIN(weight * NS_PER_S + 0.5, 0x1p60) : 0;
 }
 
-static void on_sample(void *self, uint64_t time, const struct trace_context *context,
+static void on_sample(void *self, const struct walker *walker, const struct trace_context *context,
                       const struct trace_generator *generator, double weight)
 {
     struct playback *playback = self;
-    if (advance(playback, time))
-        TELL(playback, sample, time, context);
-    infer(playback, time, context);
+    if (advance(playback, walker->time))
+        TELL(playback, sample, walker->time, context);
+    infer(playback, walker->time, context);
     playback->period_ns = period_of(generator, weight);
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct playback *playback = self;
     if (metric->member_count == 0)
         return;
     const struct trace_member *first = metric->members[0];
-    bool is_within = advance(playback, time);
+    bool is_within = advance(playback, walker->time);
     struct filtered_calls calls;
     if (g_str_equal(first->name, FILTERED_CALLS)) {
-        if (is_within && filtered_read(&playback->filtered, time, metric, values, &calls))
-            TELL(playback, filtered, time, &calls);
+        if (is_within && filtered_read(&playback->filtered, walker->time, metric, values, &calls))
+            TELL(playback, filtered, walker->time, &calls);
     } else if (!metric->scope && !first->accumulates && strstr(first->name, "::")) {
         if (is_within)
-            TELL(playback, hit, time, metric, values);
+            TELL(playback, hit, walker->time, metric, values);
     } else if (playback->listener->stretch) {
-        readings_add(playback->readings, playback->start, &playback->turn, time, metric, values);
+        readings_add(playback->readings, playback->start, walker, metric, values);
     }
 }
 
@@ -271,36 +273,35 @@ static void on_stretch(void *self, const struct stretch *stretch)
         TELL(playback, stretch, stretch);
 }
 
-static void on_io(void *self, uint64_t time, const struct trace_io *io)
+static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
     struct playback *playback = self;
-    if (advance(playback, time))
-        TELL(playback, io, time, io);
+    if (advance(playback, walker->time))
+        TELL(playback, io, walker->time, io);
 }
 
-static void on_mpi(void *self, uint64_t time, const struct trace_mpi *mpi)
+static void on_mpi(void *self, const struct walker *walker, const struct trace_mpi *mpi)
 {
     struct playback *playback = self;
-    if (!advance(playback, time))
+    if (!advance(playback, walker->time))
         return;
-    TELL(playback, mpi, time, mpi);
+    TELL(playback, mpi, walker->time, mpi);
     uint32_t index = 0;
     for (enum message_side side = 0; side < SIDE_COUNT; side++)
-        while (messages_take(playback->messages, side, playback->location, time, &index))
+        while (messages_take(playback->messages, side, playback->location, walker->time, &index))
             TELL(playback, message, index, side);
 }
 
-static void on_gap(void *self, uint64_t time, bool begins)
+static void on_gap(void *self, const struct walker *walker, bool begins)
 {
     struct playback *playback = self;
     if (begins == playback->in_gap)
         return;
     /* Between threads, a gap must not make a track of its own. */
-    bool is_between_threads =
-        playback->location->holds_threads && !playback->in_thread && !playback->has_begun;
-    if (!is_between_threads && advance(playback, time)) {
-        pop_to(playback, time, innermost_call(playback).depth);
-        TELL(playback, gap, time, begins);
+    bool is_between_threads = playback->location->holds_threads && !playback->thread && !playback->has_begun;
+    if (!is_between_threads && advance(playback, walker->time)) {
+        pop_to(playback, walker->time, innermost_call(playback).depth);
+        TELL(playback, gap, walker->time, begins);
     }
     playback->in_gap = begins;
 }
@@ -308,19 +309,18 @@ static void on_gap(void *self, uint64_t time, bool begins)
 bool playback_run(const struct export_request *request, struct messages *messages,
                   const struct listener *listener, void *self, GError **error)
 {
-    static const struct trace_visitor visitor = {
-        .location_begin = on_location_begin,
-        .location_end = on_location_end,
-        .thread_begin = on_thread_begin,
-        .thread_end = on_thread_end,
-        .enter = on_enter,
-        .leave = on_leave,
-        .sample = on_sample,
-        .metric = on_metric,
-        .io = on_io,
-        .mpi = on_mpi,
-        .gap = on_gap,
-    };
+    static const struct walker_visitor visitor = {.location_begin = on_location_begin,
+                                                  .location_end = on_location_end,
+                                                  .thread_begin = on_thread_begin,
+                                                  .thread_end = on_thread_end,
+                                                  .state_change = on_state_change,
+                                                  .call_enter = on_enter,
+                                                  .call_leave = on_leave,
+                                                  .sample = on_sample,
+                                                  .metric = on_metric,
+                                                  .io = on_io,
+                                                  .mpi = on_mpi,
+                                                  .gap = on_gap};
     const struct trace *trace = reader_trace(request->reader);
     struct playback playback = {
         .request = request,
@@ -335,7 +335,7 @@ bool playback_run(const struct export_request *request, struct messages *message
     };
     playback.readings = readings_new(request->reader, request->range, on_stretch, &playback);
     filtered_reader_init(&playback.filtered, request->reader, WHOLE_ARCHIVE);
-    bool is_read = reader_visit(request->reader, &visitor, &playback, error);
+    bool is_read = walker_run(request->reader, WHOLE_ARCHIVE, &visitor, &playback, error);
     readings_free(playback.readings);
     g_ptr_array_unref(playback.path);
     g_array_unref(playback.frames);

@@ -68,9 +68,10 @@ static bool looks_back(const struct trace_member *member)
            (member->is_relative && !member->holds_until_next);
 }
 
-void readings_add(struct readings *readings, uint64_t track_start, const struct last_turn *turn,
-                  uint64_t time, const struct trace_metric *metric, const double *values)
+void readings_add(struct readings *readings, uint64_t track_start, const struct walker *walker,
+                  const struct trace_metric *metric, const double *values)
 {
+    uint64_t time = walker->time;
     void **known = &readings->by_metric->pdata[metric->index];
     if (!*known)
         *known = g_new0(struct last_reading, metric->member_count + 1);
@@ -87,9 +88,8 @@ void readings_add(struct readings *readings, uint64_t track_start, const struct 
                 starts_at_zero ? track_start : time, starts_at_zero ? 0 : values[i]};
             g_ptr_array_add(readings->of_track, last);
         }
-        uint64_t start = member->accumulates && !metric->scope
-                             ? last_turn_growth_start(turn, last->time, time)
-                             : last->time;
+        uint64_t start =
+            member->accumulates && !metric->scope ? walker_growth_start(walker, last->time) : last->time;
         if (start > last->time)
             emit_within(readings, last, last->time, start, 0);
         last->time = start;

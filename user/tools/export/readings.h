@@ -1,7 +1,7 @@
 /* The readings of metrics on one track, as stretches of time with one value each. */
 #pragma once
 
-#include "trace/last_turn.h"
+#include "trace/walker.h"
 
 struct stretch {
     const struct trace_metric *metric;
@@ -19,8 +19,8 @@ struct readings *readings_new(const struct reader *reader, struct time_range ran
 void readings_free(struct readings *readings);
 
 /* A counter of a thread starts from zero at `track_start`, and grows only during its turns. */
-void readings_add(struct readings *readings, uint64_t track_start, const struct last_turn *turn,
-                  uint64_t time, const struct trace_metric *metric, const double *values);
+void readings_add(struct readings *readings, uint64_t track_start, const struct walker *walker,
+                  const struct trace_metric *metric, const double *values);
 void readings_end_track(struct readings *readings, uint64_t time);
 
 /* "SCOPE: NAME", or the name alone. */

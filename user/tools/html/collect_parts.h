@@ -3,6 +3,7 @@
 
 #include "report/filtered.h"
 #include "tools/html/model.h"
+#include "trace/walker.h"
 
 struct series_collector;
 
@@ -10,13 +11,8 @@ struct series_collector *series_collector_new(struct model *model);
 void series_collector_free(struct series_collector *collector);
 
 /* At each location and each thread, since metrics without a scope start over there. */
-void series_restart(struct series_collector *collector, const struct trace_location *location, uint64_t time);
-void series_read(struct series_collector *collector, uint64_t time, const struct trace_metric *metric,
-                 const double *values);
-
-/* From a visitor's `enter` and `leave`. */
-void series_enter(struct series_collector *collector, uint64_t time, const struct trace_context *context);
-void series_leave(struct series_collector *collector, uint64_t time, const struct trace_context *context);
+void series_restart(struct series_collector *collector, const struct walker *walker);
+void series_read(struct series_collector *collector, const struct trace_metric *metric, const double *values);
 
 /* A new series of changes, for what is no metric in the archive. */
 struct series *series_new_counter(struct model *model, const struct trace_location *location,

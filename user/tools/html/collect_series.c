@@ -3,7 +3,6 @@
 
 #include "report/metric_spans.h"
 #include "tools/html/collect_parts.h"
-#include "trace/last_turn.h"
 #include "trace/metric_readings.h"
 
 struct follower {
@@ -17,10 +16,9 @@ struct follower {
 struct series_collector {
     struct model *model;
     struct follower **followers; /* by metric, then by member */
-    const struct trace_location *location;
+    const struct walker *walker;
     uint64_t era;
     uint64_t era_start;
-    struct last_turn turn;
 };
 
 struct series_collector *series_collector_new(struct model *model)
@@ -39,22 +37,11 @@ void series_collector_free(struct series_collector *collector)
     g_free(collector);
 }
 
-void series_restart(struct series_collector *collector, const struct trace_location *location, uint64_t time)
+void series_restart(struct series_collector *collector, const struct walker *walker)
 {
-    collector->location = location;
+    collector->walker = walker;
     collector->era++;
-    collector->era_start = time;
-    collector->turn = last_turn_begin(time);
-}
-
-void series_enter(struct series_collector *collector, uint64_t time, const struct trace_context *context)
-{
-    last_turn_enter(&collector->turn, time, context);
-}
-
-void series_leave(struct series_collector *collector, uint64_t time, const struct trace_context *context)
-{
-    last_turn_leave(&collector->turn, time, context);
+    collector->era_start = walker->time;
 }
 
 struct series *series_new_counter(struct model *model, const struct trace_location *location,
@@ -125,7 +112,7 @@ static void follow(struct series_collector *collector, struct follower *follower
     struct metric_reading before =
         continues ? follower->last : (struct metric_reading){collector->era_start, 0};
     if (is_of_thread)
-        before.time = last_turn_growth_start(&collector->turn, before.time, reading.time);
+        before.time = walker_growth_start(collector->walker, before.time);
     if (!series->counts && continues)
         add_level(model, series, member, before, reading);
     else if (continues || is_of_thread)
@@ -145,9 +132,10 @@ static const char *keep_scope(struct model *model, const struct trace_metric *me
     return g_string_chunk_insert_const(model->scopes, name);
 }
 
-void series_read(struct series_collector *collector, uint64_t time, const struct trace_metric *metric,
-                 const double *values)
+void series_read(struct series_collector *collector, const struct trace_metric *metric, const double *values)
 {
+    const struct trace_location *location = collector->walker->location;
+    uint64_t time = collector->walker->time;
     struct follower **followers = &collector->followers[metric->index];
     if (!*followers)
         *followers = g_new0(struct follower, metric->member_count + 1);
@@ -156,9 +144,8 @@ void series_read(struct series_collector *collector, uint64_t time, const struct
         struct follower *follower = &(*followers)[i];
         if (!isfinite(values[i]))
             continue;
-        if (!follower->series || (!metric->scope && follower->series->location != collector->location)) {
-            follower->series =
-                series_new_counter(collector->model, collector->location, member->name, member->unit);
+        if (!follower->series || (!metric->scope && follower->series->location != location)) {
+            follower->series = series_new_counter(collector->model, location, member->name, member->unit);
             follower->series->description = member->description;
             follower->series->scope = metric->scope ? keep_scope(collector->model, metric) : NULL;
             follower->series->counts = member_counts(member);
