@@ -1,6 +1,6 @@
 #include "report/meanwhile.h"
 
-#include "features/openmp/family.h"
+#include "format/openmp_names.h"
 #include "report/callers.h"
 #include "report/occupants.h"
 #include "report/rows.h"

@@ -2,13 +2,11 @@
 #include "record/skeleton.h"
 
 #include "features/openmp/constructs.h"
-#include "features/openmp/family.h"
 #include "features/openmp/planner.h"
+#include "format/openmp_names.h"
 #include "record/probes/libraries.h"
 #include "record/probes/probed_file.h"
 #include "symbols/unwind/registers.h"
-
-static const char *const runtimes[] = {"libgomp", "libomp", "libiomp5"};
 
 static bool is_wanted(const struct record_config *config)
 {
@@ -18,22 +16,6 @@ static bool is_wanted(const struct record_config *config)
 static struct bpf_program *program(struct tracer_bpf *bpf)
 {
     return bpf->progs.openmp_site_reached;
-}
-
-/* Also as Python's wheels rename them, such as libgomp-a34b3233.so.1; but not libgomp's plugins. */
-bool openmp_is_runtime(const char *path)
-{
-    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-        if (!g_str_has_prefix(name, runtimes[i]))
-            continue;
-        const char *rest = name + strlen(runtimes[i]);
-        if (rest[0] == '-')
-            rest += strspn(rest, "-0123456789abcdef");
-        if (g_str_has_prefix(rest, ".so"))
-            return true;
-    }
-    return false;
 }
 
 static void add_runtimes(GPtrArray *paths, const GPtrArray *candidates)
@@ -55,9 +37,9 @@ static GPtrArray *find_files(const struct record_config *config)
     }
     if (paths->len)
         return paths;
-    for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
+    for (size_t i = 0; openmp_runtimes[i]; i++) {
         g_autoptr(GPtrArray) found =
-            libraries_find(&(struct probe_pattern){.binary = (char *)runtimes[i]}, NULL);
+            libraries_find(&(struct probe_pattern){.binary = (char *)openmp_runtimes[i]}, NULL);
         add_runtimes(paths, found);
     }
     return paths;
