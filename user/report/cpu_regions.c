@@ -27,10 +27,3 @@ int64_t cpu_of_location(const struct trace_location *location)
                ? (int64_t)number
                : TRACE_ABSENT;
 }
-
-uint64_t cpu_time_within(struct time_range range, uint64_t from, uint64_t to)
-{
-    from = MAX(from, range.from);
-    to = MIN(to, range.to);
-    return to > from ? to - from : 0;
-}

@@ -16,6 +16,3 @@ uint8_t *cpu_regions_classify(const struct trace *trace);
 
 /* TRACE_ABSENT unless it is a CPU's. */
 int64_t cpu_of_location(const struct trace_location *location);
-
-/* How much of a stretch of time lies in the range. */
-uint64_t cpu_time_within(struct time_range range, uint64_t from, uint64_t to);

@@ -64,7 +64,7 @@ static bool is_offline(const struct cpu_walk *cpu)
 static void count_to(struct walk *walk, uint64_t time)
 {
     struct cpu_walk *cpu = &walk->cpu;
-    uint64_t elapsed = cpu_time_within(walk->range, cpu->counted_to, time);
+    uint64_t elapsed = time_range_overlap(walk->range, cpu->counted_to, time);
     cpu->counted_to = time;
     if (elapsed == 0 || cpu->number == TRACE_ABSENT)
         return;
@@ -122,7 +122,7 @@ static void on_enter(void *self, uint64_t time, const struct trace_context *cont
 static void count_period(struct walk *walk, uint64_t time)
 {
     struct cpu_walk *cpu = &walk->cpu;
-    uint64_t inside = cpu_time_within(walk->range, cpu->state_since, time);
+    uint64_t inside = time_range_overlap(walk->range, cpu->state_since, time);
     const char *ended_by = reader_text(walk->reader, walk->attributes.ended_by);
     const char *deeper = reader_text(walk->reader, walk->attributes.deeper);
     struct idle_residency *residency = present_residency(walk);
@@ -157,8 +157,8 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     if (context->region != walk->cpu.state)
         return;
     count_to(walk, time);
-    if (!is_offline(&walk->cpu) &&
-        (cpu_time_within(walk->range, walk->cpu.state_since, time) || time_range_contains(walk->range, time)))
+    if (!is_offline(&walk->cpu) && (time_range_overlap(walk->range, walk->cpu.state_since, time) ||
+                                    time_range_contains(walk->range, time)))
         count_period(walk, time);
     walk->cpu.state = NULL;
 }
@@ -179,7 +179,7 @@ bool idle_survey_read(struct idle_survey *survey, struct reader *reader, struct 
     static const struct trace_visitor visitor = {
         .location_begin = on_location, .enter = on_enter, .leave = on_leave, .metric = on_metric};
     *survey = (struct idle_survey){
-        .span_ns = cpu_time_within(range, 0, reader_trace(reader)->length_ns),
+        .span_ns = time_range_overlap(range, 0, reader_trace(reader)->length_ns),
         .residencies = g_array_new(FALSE, FALSE, sizeof(struct idle_residency)),
         .frequencies = g_array_new(FALSE, FALSE, sizeof(struct idle_frequency)),
         .causes = g_array_new(FALSE, FALSE, sizeof(struct idle_cause)),
