@@ -4,10 +4,10 @@
 #include "features/openmp/constructs.h"
 #include "features/openmp/feature.h"
 #include "features/openmp/planner.h"
+#include "format/openmp_names.h"
 #include "record/option_group.h"
 #include "record/probes/libraries.h"
 #include "record/probes/probed_file.h"
-#include "symbols/openmp_runtimes.h"
 #include "symbols/unwind/registers.h"
 
 static bool is_wanted(const struct record_config *config)

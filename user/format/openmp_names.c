@@ -1,4 +1,4 @@
-#include "symbols/openmp_runtimes.h"
+#include "format/openmp_names.h"
 
 #include <glib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
-/* The libraries that implement OpenMP. */
+/* How the files of OpenMP runtimes are named. */
 #pragma once
 
 #include <stdbool.h>
 
-/* The starts of their files' names. Ends with NULL. */
+/* Without ".so". Ends with NULL. */
 extern const char *const openmp_runtimes[];
 
 /* By the file's name alone. */
