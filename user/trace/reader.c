@@ -38,14 +38,6 @@ const char *reader_check_file(const char *path, uint64_t *size)
     return access(path, R_OK) == 0 ? NULL : "is not readable by this user";
 }
 
-uint64_t reader_ticks_to_ns(const struct reader *reader, uint64_t ticks)
-{
-    if (reader->ticks_per_second == NS_PER_S)
-        return ticks;
-    unsigned __int128 nanoseconds = (unsigned __int128)ticks * NS_PER_S / reader->ticks_per_second;
-    return (uint64_t)MIN(nanoseconds, UINT64_MAX);
-}
-
 static bool has_journal(const char *folder)
 {
     g_autofree char *journal = g_build_filename(folder, JOURNAL_FILE, NULL);

@@ -34,20 +34,6 @@ static bool read_attributes(const struct reader *reader, const OTF2_AttributeLis
     return true;
 }
 
-/* Other tools' events may lie a little outside the length that they declare; ours never do. */
-bool stream_advance(struct stream *stream, uint64_t tick, const OTF2_AttributeList *list)
-{
-    struct reader *reader = stream->reader;
-    reader->current = list;
-    uint64_t elapsed = tick - MIN(tick, reader->first_tick);
-    bool outside = tick < reader->first_tick || elapsed > reader->length_ticks;
-    if (tick < stream->last_tick || (outside && reader->is_ours))
-        return false;
-    stream->last_tick = tick;
-    stream->time = reader_ticks_to_ns(reader, MIN(elapsed, reader->length_ticks));
-    return true;
-}
-
 static void end_thread(struct stream *stream, int exit_status, int64_t cpu_ns)
 {
     if (stream->reader->lo2s)

@@ -27,8 +27,22 @@ OTF2_EvtReaderCallbacks *stream_new_callbacks(void);
 
 void stream_add_mpi_callbacks(OTF2_EvtReaderCallbacks *callbacks);
 
-/* Sets `time`. False for a tick that cannot be true. */
-bool stream_advance(struct stream *stream, uint64_t tick, const OTF2_AttributeList *list);
+/*
+ * Sets `time`. False for a tick that cannot be true. Other tools' events may lie a little outside the length
+ * that they declare; ours never do.
+ */
+static inline bool stream_advance(struct stream *stream, uint64_t tick, const OTF2_AttributeList *list)
+{
+    struct reader *reader = stream->reader;
+    reader->current = list;
+    uint64_t elapsed = tick - MIN(tick, reader->first_tick);
+    bool outside = tick < reader->first_tick || elapsed > reader->length_ticks;
+    if (tick < stream->last_tick || (outside && reader->is_ours))
+        return false;
+    stream->last_tick = tick;
+    stream->time = reader_ticks_to_ns(reader, MIN(elapsed, reader->length_ticks));
+    return true;
+}
 
 /* Ends any other, and lets its events through if it is selected. */
 void stream_begin_thread(struct stream *stream, const struct trace_thread *thread);

@@ -3,6 +3,7 @@
 
 #include <otf2/otf2.h>
 
+#include "base/units.h"
 #include "trace/reader.h"
 
 /* Definitions by id. Ids that count up from zero cost an array look-up; others go through a hash table. */
@@ -81,7 +82,13 @@ void reader_free_definitions(struct reader *reader);
 /* Prints it, and keeps it in the trace's `warnings`. */
 void reader_warn(struct reader *reader, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-uint64_t reader_ticks_to_ns(const struct reader *reader, uint64_t ticks);
+static inline uint64_t reader_ticks_to_ns(const struct reader *reader, uint64_t ticks)
+{
+    if (reader->ticks_per_second == NS_PER_S)
+        return ticks;
+    unsigned __int128 nanoseconds = (unsigned __int128)ticks * NS_PER_S / reader->ticks_per_second;
+    return (uint64_t)MIN(nanoseconds, UINT64_MAX);
+}
 
 /* NULL and the size for a regular file that we may read; otherwise a phrase such as "is missing". */
 const char *reader_check_file(const char *path, uint64_t *size);
