@@ -34,7 +34,7 @@ enum call_filter {
 #define FILTER_NOISE_NS 5000U /* a call must be slower than usual by this much to be an outlier */
 
 /* What one CPU has seen of a function. Times are in sixteenths of a nanosecond. */
-struct lesson {
+struct function_stat {
     __u64 window_start;
     __u32 mean;
     __u32 deviation;
@@ -47,7 +47,7 @@ struct lesson {
 
 struct call_settings {
     __u32 filters;
-    __u32 lessons; /* a power of two */
+    __u32 function_stats; /* a power of two */
     __u32 enabled;
     __u32 stacks;
     __u32 off_cpu;

@@ -10,7 +10,7 @@
 
 #include "trace/reader.h"
 
-struct census {
+struct sums {
     const struct trace *trace;
     uint64_t *samples; /* by context */
     uint64_t events;
@@ -21,53 +21,53 @@ struct census {
 
 static void begin_location(void *self, const struct trace_location *location)
 {
-    ((struct census *)self)->events += location->event_count;
+    ((struct sums *)self)->events += location->event_count;
 }
 
 static void begin_thread(void *self, uint64_t time, const struct trace_thread *thread)
 {
-    struct census *census = self;
-    census->comm = thread->comm;
-    census->switches = 0;
-    census->running_since = time;
+    struct sums *sums = self;
+    sums->comm = thread->comm;
+    sums->switches = 0;
+    sums->running_since = time;
 }
 
 static void end_thread(void *self, G_GNUC_UNUSED uint64_t time,
                        G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    const struct census *census = self;
-    printf("switches\t%" PRIu64 "\t%s\n", census->switches, census->comm);
+    const struct sums *sums = self;
+    printf("switches\t%" PRIu64 "\t%s\n", sums->switches, sums->comm);
 }
 
 /* A wait that starts as another ends is a wake-up, not a switch. */
 static void enter(void *self, uint64_t time, const struct trace_context *context)
 {
-    struct census *census = self;
-    census->switches += context->region->state != THREAD_RUNNING && time > census->running_since;
+    struct sums *sums = self;
+    sums->switches += context->region->state != THREAD_RUNNING && time > sums->running_since;
 }
 
 static void leave(void *self, uint64_t time, const struct trace_context *context)
 {
     if (context->region->state != THREAD_RUNNING)
-        ((struct census *)self)->running_since = time;
+        ((struct sums *)self)->running_since = time;
 }
 
 static void count_sample(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_context *context,
                          G_GNUC_UNUSED const struct trace_generator *generator, G_GNUC_UNUSED double weight)
 {
-    struct census *census = self;
+    struct sums *sums = self;
     while (context->parent && context->parent->parent)
         context = context->parent;
-    census->samples[trace_context_index(census->trace, context)]++;
+    sums->samples[trace_context_index(sums->trace, context)]++;
 }
 
-static void print_stacks(const struct census *census)
+static void print_stacks(const struct sums *sums)
 {
-    for (uint32_t i = 0; i < census->trace->context_count; i++) {
-        const struct trace_context *next = &census->trace->contexts[i];
+    for (uint32_t i = 0; i < sums->trace->context_count; i++) {
+        const struct trace_context *next = &sums->trace->contexts[i];
         const struct trace_region *outermost = (next->parent ? next->parent : next)->region;
-        if (census->samples[i])
-            printf("stack\t%" PRIu64 "\t%s\t%s\t%s\n", census->samples[i], outermost->binary, outermost->name,
+        if (sums->samples[i])
+            printf("stack\t%" PRIu64 "\t%s\t%s\t%s\n", sums->samples[i], outermost->binary, outermost->name,
                    next->region->name);
     }
 }
@@ -80,19 +80,19 @@ int main(int argc, char **argv)
     struct reader *reader = reader_open(argv[1], &error);
     if (!reader)
         errx(1, "%s", error->message);
-    struct census census = {.trace = reader_trace(reader)};
-    census.samples = g_new0(uint64_t, census.trace->context_count);
+    struct sums sums = {.trace = reader_trace(reader)};
+    sums.samples = g_new0(uint64_t, sums.trace->context_count);
     const struct trace_visitor visitor = {.location_begin = begin_location,
                                           .thread_begin = begin_thread,
                                           .thread_end = end_thread,
                                           .enter = enter,
                                           .leave = leave,
                                           .sample = count_sample};
-    if (!reader_visit(reader, &visitor, &census, &error))
+    if (!reader_visit(reader, &visitor, &sums, &error))
         errx(1, "%s", error->message);
-    print_stacks(&census);
-    printf("events\t%" PRIu64 "\n", census.events);
-    g_free(census.samples);
+    print_stacks(&sums);
+    printf("events\t%" PRIu64 "\n", sums.events);
+    g_free(sums.samples);
     reader_close(reader);
     return 0;
 }

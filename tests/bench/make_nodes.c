@@ -6,8 +6,8 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "trace/sink.h"
 #include "base/units.h"
+#include "trace/sink.h"
 
 enum {
     RANKS_PER_NODE = 4,
@@ -36,7 +36,7 @@ enum {
 };
 
 enum {
-    SEATS_GROUP,
+    GLOBAL_RANKS_GROUP,
     WORLD_GROUP
 };
 
@@ -153,8 +153,8 @@ static void define_ranks(struct node *node)
         members[rank] = rank;
     }
     OTF2_StringRef job = string(node, "job");
-    OTF2_GlobalDefWriter_WriteGroup(out, SEATS_GROUP, job, OTF2_GROUP_TYPE_COMM_LOCATIONS, OTF2_PARADIGM_MPI,
-                                    0, node->world_size, members);
+    OTF2_GlobalDefWriter_WriteGroup(out, GLOBAL_RANKS_GROUP, job, OTF2_GROUP_TYPE_COMM_LOCATIONS,
+                                    OTF2_PARADIGM_MPI, 0, node->world_size, members);
     OTF2_GlobalDefWriter_WriteGroup(out, WORLD_GROUP, job, OTF2_GROUP_TYPE_COMM_GROUP, OTF2_PARADIGM_MPI, 0,
                                     node->world_size, members);
     g_free(members);

@@ -55,7 +55,7 @@ static void any_list_is_expanded_or_refused(G_GNUC_UNUSED void **state)
     }
 }
 
-static bool detect(const char *variables, struct job *job)
+static bool detect(const char *variables, struct launcher_job *job)
 {
     clearenv();
     g_auto(GStrv) pairs = g_strsplit_set(variables, " =", -1);
@@ -66,7 +66,7 @@ static bool detect(const char *variables, struct job *job)
 
 static void only_one_of_several_tasks_is_in_a_job(G_GNUC_UNUSED void **state)
 {
-    struct job job;
+    struct launcher_job job;
     assert_true(detect(SLURM_STEP, &job));
     assert_string_equal(job.name, "slurm-47.2");
     assert_string_equal(job.node, "n2");
@@ -83,7 +83,7 @@ static void only_one_of_several_tasks_is_in_a_job(G_GNUC_UNUSED void **state)
 
 static void mpirun_counts_over_the_step_that_it_runs_in(G_GNUC_UNUSED void **state)
 {
-    struct job job;
+    struct launcher_job job;
     assert_true(detect(SLURM_STEP "OMPI_COMM_WORLD_RANK=30 OMPI_COMM_WORLD_SIZE=32", &job));
     assert_true(job.rank == 30 && job.size == 32 && !job.node_list);
     assert_false(detect(SLURM_STEP "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=1", &job));
@@ -99,7 +99,7 @@ static void add_part(const char *folder, const char *node, const char *ranks)
     g_autofree char *path = g_build_filename(folder, node, MANIFEST_FILE, NULL);
     g_autofree char *part = g_path_get_dirname(path);
     g_autofree char *heading =
-        manifest_heading(&(struct job){.name = "j", .size = 8, .node = node, .node_list = "n[1-3]"});
+        manifest_heading(&(struct launcher_job){.name = "j", .size = 8, .node = node, .node_list = "n[1-3]"});
     g_autofree char *text = g_strconcat(heading, ranks, NULL);
     g_mkdir_with_parents(part, 0700);
     assert_true(g_file_set_contents(path, text, -1, NULL));

@@ -23,7 +23,7 @@ static struct recursion_level level_of(uint32_t function)
     return (struct recursion_level){function, function, function == 1, &inlined};
 }
 
-static struct recursions *survey_branching(GRand *random)
+static struct recursions *scan_branching(GRand *random)
 {
     struct recursions *recursions = recursions_new();
     recursions_reserve(recursions, FUNCTIONS);
@@ -32,16 +32,16 @@ static struct recursions *survey_branching(GRand *random)
         for (int level = 0; level < DEEP; level++)
             levels[level] =
                 level_of(stack % 2 ? RECURSIVE : (uint32_t)g_rand_int_range(random, 0, RECURSIVE));
-        recursions_survey(recursions, levels, DEEP);
+        recursions_scan(recursions, levels, DEEP);
     }
-    recursions_end_survey(recursions);
+    recursions_end_scan(recursions);
     return recursions;
 }
 
 static void only_branching_recursion_is_chosen(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
-    struct recursions *recursions = survey_branching(random);
+    struct recursions *recursions = scan_branching(random);
     for (uint32_t function = 0; function < FUNCTIONS; function++)
         assert_int_equal(recursions_is_chosen(recursions, function), function < RECURSIVE);
     recursions_free(recursions);
@@ -80,7 +80,7 @@ static void assert_folded(const GArray *folded, const struct recursion_level *le
 static void a_folded_stack_keeps_its_functions_and_leaf_and_gains_no_call(G_GNUC_UNUSED void **state)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
-    struct recursions *recursions = survey_branching(random);
+    struct recursions *recursions = scan_branching(random);
     int folded_count = 0;
     for (int stack = 0; stack < STACKS; stack++) {
         struct recursion_level levels[FUNCTIONS];

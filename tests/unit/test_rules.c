@@ -157,7 +157,7 @@ static void test_damaged_tables_give_no_row_or_one_around_the_address(G_GNUC_UNU
     struct elf_section text = {0};
     assert_true(elf_sections_open(&sections, file) && elf_sections_find(&sections, ".text", &text));
     Elf_Data frames;
-    struct plain_rules rules = {.frames = copy_section(&sections, ".eh_frame", &frames)};
+    struct common_rules rules = {.frames = copy_section(&sections, ".eh_frame", &frames)};
     rules.index = frame_index_build(&rules.frames);
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     unsigned found = 0;
@@ -174,7 +174,7 @@ static void test_damaged_tables_give_no_row_or_one_around_the_address(G_GNUC_UNU
                 text.header.sh_addr + (uint64_t)g_rand_int_range(random, 0, (int)text.header.sh_size);
             struct rule rule;
             struct frame_range row;
-            if (!plain_rules_find(&rules, address, &rule, &row))
+            if (!common_rules_find(&rules, address, &rule, &row))
                 continue;
             assert_in_range(address, row.start, row.end - 1);
             assert_in_range(rule.frame_register, 0, REGISTER_COUNT - 1);

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/units.h"
-#include "features/sysstat/process_ledger.h"
-#include "features/sysstat/roster.h"
+#include "features/sysstat/process_totals.h"
+#include "features/sysstat/table_series.h"
 #include "journal/reader.h"
 #include "report/interval_sums.h"
 
@@ -80,13 +80,13 @@ static void assert_follows(bool starts_at_zero, const char *expected, const int 
                                      STAT_MEMBERS(members), .read = read_device,
                                      .hides_unused = true,  .starts_at_zero = starts_at_zero};
     struct recording recording = begin();
-    struct roster *roster = roster_new(&table, recording.log);
+    struct table_series *instances = table_series_new(&table, recording.log);
     struct stat_reading reading = {0};
     for (size_t i = 0; i < count; i++) {
         next_reading = readings[i];
-        roster_read(roster, &reading, (i + 1) * NS_PER_S);
+        table_series_read(instances, &reading, (i + 1) * NS_PER_S);
     }
-    roster_free(roster);
+    table_series_free(instances);
     assert_story(&recording, 0, expected);
 }
 
@@ -117,55 +117,55 @@ static struct usage_record thread(uint32_t pid, uint64_t address, uint64_t born_
         .address = address, .pid = pid, .start_time = born_s * NS_PER_S, .cpu_time = cpu_time};
 }
 
-#define POLL(ledger, second, ...)                                                        \
-    process_ledger_poll(ledger, (second)*NS_PER_S, (struct usage_record[]){__VA_ARGS__}, \
+#define POLL(totals, second, ...)                                                        \
+    process_totals_poll(totals, (second)*NS_PER_S, (struct usage_record[]){__VA_ARGS__}, \
                         G_N_ELEMENTS(((struct usage_record[]){__VA_ARGS__})), false)
 
-static void end(struct process_ledger *ledger, uint64_t second, struct usage_record record, bool is_last)
+static void end(struct process_totals *totals, uint64_t second, struct usage_record record, bool is_last)
 {
     record.header =
         (struct record_header){.time = second * NS_PER_S, .kind = USAGE_EXITING, .detail = is_last};
-    process_ledger_note_exit(ledger, &record);
+    process_totals_note_exit(totals, &record);
     record.header.kind = USAGE_ENDED;
-    process_ledger_note_exit(ledger, &record);
+    process_totals_note_exit(totals, &record);
 }
 
 static void an_idle_process_is_written_only_around_its_activity(G_GNUC_UNUSED void **state)
 {
     struct recording recording = begin();
-    struct process_ledger *ledger = process_ledger_new(recording.log, true);
+    struct process_totals *totals = process_totals_new(recording.log, true);
     for (uint64_t second = 10; second <= 50; second += 10)
-        POLL(ledger, second, thread(7, 1, 0, second < 40 ? 500 : 503));
-    process_ledger_free(ledger);
+        POLL(totals, second, thread(7, 1, 0, second < 40 ? 500 : 503));
+    process_totals_free(totals);
     assert_story(&recording, USAGE_USER_TIME, "0a@10 0a@30 3a@40 ");
 }
 
 static void threads_and_processes_between_two_polls_are_counted(G_GNUC_UNUSED void **state)
 {
     struct recording recording = begin();
-    struct process_ledger *ledger = process_ledger_new(recording.log, true);
-    POLL(ledger, 10, thread(7, 1, 0, 500));
-    end(ledger, 12, thread(7, 2, 11, 20), false);
-    end(ledger, 14, thread(8, 2, 13, 9), true);
-    POLL(ledger, 20, thread(7, 1, 0, 501), thread(7, 2, 15, 100));
-    end(ledger, 21, thread(7, 1, 0, 502), true);
-    end(ledger, 22, thread(7, 2, 15, 101), true);
-    process_ledger_poll(ledger, 30 * NS_PER_S, NULL, 0, false);
-    process_ledger_free(ledger);
+    struct process_totals *totals = process_totals_new(recording.log, true);
+    POLL(totals, 10, thread(7, 1, 0, 500));
+    end(totals, 12, thread(7, 2, 11, 20), false);
+    end(totals, 14, thread(8, 2, 13, 9), true);
+    POLL(totals, 20, thread(7, 1, 0, 501), thread(7, 2, 15, 100));
+    end(totals, 21, thread(7, 1, 0, 502), true);
+    end(totals, 22, thread(7, 2, 15, 101), true);
+    process_totals_poll(totals, 30 * NS_PER_S, NULL, 0, false);
+    process_totals_free(totals);
     assert_story(&recording, USAGE_USER_TIME, "0a@10 9b@14 121a@20 123a@22 ");
 }
 
 static void what_was_used_out_of_scope_is_not_counted(G_GNUC_UNUSED void **state)
 {
     struct recording recording = begin();
-    struct process_ledger *ledger = process_ledger_new(recording.log, true);
+    struct process_totals *totals = process_totals_new(recording.log, true);
     for (uint64_t second = 10; second <= 30; second += 10)
-        process_ledger_poll(ledger, second * NS_PER_S, NULL, 0, false);
-    POLL(ledger, 40, thread(7, 1, 11, 900));
-    POLL(ledger, 50, thread(7, 1, 11, 904));
+        process_totals_poll(totals, second * NS_PER_S, NULL, 0, false);
+    POLL(totals, 40, thread(7, 1, 11, 900));
+    POLL(totals, 50, thread(7, 1, 11, 904));
     for (uint64_t second = 60; second <= 80; second += 10)
-        process_ledger_poll(ledger, second * NS_PER_S, NULL, 0, false);
-    process_ledger_free(ledger);
+        process_totals_poll(totals, second * NS_PER_S, NULL, 0, false);
+    process_totals_free(totals);
     assert_story(&recording, USAGE_USER_TIME, "0a@40 4a@50 4a@60 4a@60 ");
 }
 

@@ -19,7 +19,7 @@ static void time_adds_up_among_many_functions(void **state G_GNUC_UNUSED)
                                                       .texts = {"/bin/large", ""}});
     for (uint64_t round = 0; round < ROUNDS; round++) {
         for (uint64_t address = 1; address <= COUNT; address++) {
-            struct function *function =
+            struct top_function *function =
                 functions_find(functions, (struct frame){.address = address, .binary = BINARY_ID_FIRST});
             assert_int_equal(function->self_ever, round * address);
             function->self_ever += address;

@@ -9,6 +9,7 @@
 #include "drafts.h"
 #include "format/calls.h"
 #include "format/thinned.h"
+#include "journal/functions.h"
 #include "trace/walker.h"
 
 enum {
@@ -188,7 +189,7 @@ static void note_waiting_call(void *text, const struct walker *walker, const str
         NOTE(text, "blocks in %s; ", walker_innermost_call(walker)->context->region->name);
 }
 
-static void calls_nest_and_stay_open_during_waits(G_GNUC_UNUSED void **state)
+static void calls_pending_and_stay_open_during_waits(G_GNUC_UNUSED void **state)
 {
     struct draft draft;
     begin(&draft);
@@ -238,7 +239,7 @@ int main(void)
         cmocka_unit_test(totals_of_short_waits_come_out_of_the_running_time),
         cmocka_unit_test(a_wake_up_is_no_turn_on_a_cpu),
         cmocka_unit_test(a_counter_grows_with_the_latest_turn_if_little_ran_before),
-        cmocka_unit_test(calls_nest_and_stay_open_during_waits),
+        cmocka_unit_test(calls_pending_and_stay_open_during_waits),
         cmocka_unit_test(a_later_thread_starts_afresh),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -26,13 +26,13 @@ static const char *read_text(const char *variable)
     return text ? text : "";
 }
 
-static void name_by_digest(struct job *job, const char *identity)
+static void name_by_digest(struct launcher_job *job, const char *identity)
 {
     g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, identity, -1);
     g_snprintf(job->name, sizeof job->name, "mpirun-%.*s", DIGEST_DIGITS, digest);
 }
 
-static bool detect_open_mpi(struct job *job)
+static bool detect_open_mpi(struct launcher_job *job)
 {
     if (!read_number("OMPI_COMM_WORLD_RANK", &job->rank) || !read_number("OMPI_COMM_WORLD_SIZE", &job->size))
         return false;
@@ -75,7 +75,7 @@ static char *find_mpiexec_address(void)
     return address;
 }
 
-static bool detect_hydra(struct job *job)
+static bool detect_hydra(struct launcher_job *job)
 {
     if (!read_number("MPI_LOCALNRANKS", &job->local_size) || !read_number("PMI_RANK", &job->rank) ||
         !read_number("PMI_SIZE", &job->size))
@@ -101,7 +101,7 @@ static unsigned tasks_on_node(const char *counts, unsigned node)
 }
 
 /* A batch script has a rank too, but no step. What is typed under `srun --pty` runs in one task only. */
-static bool detect_slurm(struct job *job)
+static bool detect_slurm(struct launcher_job *job)
 {
     unsigned id = 0;
     unsigned step = 0;
@@ -121,9 +121,9 @@ static bool detect_slurm(struct job *job)
     return true;
 }
 
-bool job_detect(struct job *job)
+bool job_detect(struct launcher_job *job)
 {
-    *job = (struct job){.node = g_get_host_name()};
+    *job = (struct launcher_job){.node = g_get_host_name()};
     /* In an allocation mpirun starts its daemons with srun, whose variables then reach the ranks. */
     bool launched = detect_open_mpi(job) || detect_hydra(job) || detect_slurm(job);
     job->local_size = MAX(job->local_size, job->local_rank + 1);

@@ -9,7 +9,7 @@ enum {
     JOB_NAME_MAX = 64
 };
 
-struct job {
+struct launcher_job {
     char name[JOB_NAME_MAX]; /* the same for all its tasks, and fit for a file name: "slurm-4711.0" */
     unsigned rank;
     unsigned size;
@@ -20,7 +20,7 @@ struct job {
 };
 
 /* False unless we are one of several tasks of srun, Open MPI's mpirun or hydra. */
-bool job_detect(struct job *job);
+bool job_detect(struct launcher_job *job);
 
 /* It differs from task to task. */
 bool job_variable_names_rank(const char *variable);

@@ -5,12 +5,12 @@
 
 #include "base/message.h"
 
-struct unit {
+struct typed_unit {
     const char *spellings; /* each between spaces */
     double factor;
 };
 
-static const struct unit time_units[] = {
+static const struct typed_unit time_units[] = {
     {" ns nsec ", 1},
     {" us usec µs μs ", 1e3},
     {" ms msec ", 1e6},
@@ -21,16 +21,16 @@ static const struct unit time_units[] = {
     {NULL, 0},
 };
 
-static const struct unit size_units[] = {
+static const struct typed_unit size_units[] = {
     {" b byte bytes ", 1},  {" k kb kib ", 0x1p10}, {" m mb mib ", 0x1p20},
     {" g gb gib ", 0x1p30}, {" t tb tib ", 0x1p40}, {NULL, 0},
 };
 
-static const struct unit count_units[] = {
+static const struct typed_unit count_units[] = {
     {" hz ", 1}, {" k khz ", 1e3}, {" m mhz ", 1e6}, {" g ", 1e9}, {NULL, 0},
 };
 
-static double unit_factor(const char *name, const struct unit *units)
+static double unit_factor(const char *name, const struct typed_unit *units)
 {
     g_autofree char *padded = g_strdup_printf(" %s ", name);
     for (; units->spellings && !strchr(name, ' '); units++)
@@ -39,8 +39,8 @@ static double unit_factor(const char *name, const struct unit *units)
     return NAN;
 }
 
-static bool parse_scaled(const char *text, const struct unit *units, double bare_factor, const char *expected,
-                         double *value, GError **error)
+static bool parse_scaled(const char *text, const struct typed_unit *units, double bare_factor,
+                         const char *expected, double *value, GError **error)
 {
     g_autofree char *lower = g_strstrip(g_ascii_strdown(text, -1));
     if (strchr(lower, ','))

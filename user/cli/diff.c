@@ -66,7 +66,7 @@ struct growth_limit {
 struct diff_config {
     struct comparison_options comparison;
     struct growth_limit limit;
-    struct scope given[SIDE_COUNT + 1];
+    struct report_scope given[SIDE_COUNT + 1];
     unsigned given_options[SIDE_COUNT + 1]; /* a bit for each */
     struct table_options table;
 };
@@ -134,22 +134,22 @@ static bool handle_option(void *data, int id, const char *value, GError **error)
     }
 }
 
-static const struct scope *source_of(const struct diff_config *config, enum side side, int option)
+static const struct report_scope *source_of(const struct diff_config *config, enum side side, int option)
 {
     return &config->given[config->given_options[side] & 1U << option ? (int)side : BOTH_SIDES];
 }
 
 /* It borrows the lists of `config`. */
-static struct scope scope_of(const struct diff_config *config, enum side side)
+static struct report_scope scope_of(const struct diff_config *config, enum side side)
 {
-    struct scope scope = {.range = {source_of(config, side, SCOPE_FROM)->range.from,
-                                    source_of(config, side, SCOPE_TO)->range.to}};
+    struct report_scope scope = {.range = {source_of(config, side, SCOPE_FROM)->range.from,
+                                           source_of(config, side, SCOPE_TO)->range.to}};
     for (int by = 0; by < SELECT_BY_COUNT; by++)
         scope.selection.lists[by] = source_of(config, side, by)->selection.lists[by];
     return scope;
 }
 
-static bool check_usage(const struct diff_config *config, const struct scope *scopes, char **operands,
+static bool check_usage(const struct diff_config *config, const struct report_scope *scopes, char **operands,
                         GError **error)
 {
     if (!operands[0] || (!operands[1] && !config->given_options[SIDE_A] && !config->given_options[SIDE_B]))
@@ -204,7 +204,7 @@ static int compare(const struct diff_config *config, struct reader *const *reade
 static int open_and_compare(struct diff_config *config, char **operands)
 {
     g_autoptr(GError) error = NULL;
-    const struct scope scopes[SIDE_COUNT] = {scope_of(config, SIDE_A), scope_of(config, SIDE_B)};
+    const struct report_scope scopes[SIDE_COUNT] = {scope_of(config, SIDE_A), scope_of(config, SIDE_B)};
     if (!check_usage(config, scopes, operands, &error))
         return command_failed(error, EXIT_USAGE);
     struct reader *readers[SIDE_COUNT] = {0};

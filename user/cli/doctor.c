@@ -17,7 +17,7 @@ static const char *const verdict_words[] = {
     [VERDICT_BLOCKED] = "BLOCKED",
 };
 
-static void print_finding(const struct finding *finding)
+static void print_finding(const struct machine_finding *finding)
 {
     g_auto(GStrv) lines = g_strsplit(finding->text, "\n", -1);
     for (size_t i = 0; lines[i]; i++) {
@@ -49,9 +49,9 @@ static int run_doctor(int argc, char **argv)
 
     g_autoptr(GArray) findings = findings_new();
     preflight_examine(findings);
-    survey_machine(findings);
+    capabilities_examine(findings);
     for (guint i = 0; i < findings->len; i++)
-        print_finding(&g_array_index(findings, struct finding, i));
+        print_finding(&g_array_index(findings, struct machine_finding, i));
     bool possible = !findings_blocker(findings);
     puts(conclusion(possible));
     if (fflush(stdout) != 0) {

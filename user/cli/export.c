@@ -45,7 +45,7 @@ struct export_config {
     const struct format *format;
     const char *output;
     enum folded_root root;
-    struct scope scope;
+    struct report_scope scope;
 };
 
 static bool handle_option(void *data, int id, const char *value, GError **error)
@@ -97,7 +97,7 @@ static bool export_from(const struct export_config *config, const char *path, GE
     struct reader *reader = scope_open(&config->scope, path, error);
     if (!reader)
         return false;
-    struct rows rows;
+    struct export_rows rows;
     struct export_request request = {reader, &rows, config->scope.range, config->output, config->root};
     bool is_written =
         rows_list(&rows, reader, config->format->shows_devices, error) && scope_check_found(reader, error) &&

@@ -7,7 +7,7 @@
 #include "record/output/folder.h"
 #include "record/output/output_name.h"
 #include "report/output/destination.h"
-#include "tools/merge/teamwork.h"
+#include "tools/merge/parallel.h"
 
 enum {
     OPTION_LOCAL = OPTION_LONG_ONLY,
@@ -75,7 +75,7 @@ static int run(int argc, char **argv)
 {
     struct merge_config config = {0};
     char **operands = command_parse(&merge_command, argc, argv, handle_option, &config);
-    struct job job;
+    struct launcher_job job;
     bool is_team = job_detect(&job);
     g_autoptr(GError) error = NULL;
     g_autofree char *output = check_usage(&config, operands, is_team, &error);
@@ -85,7 +85,7 @@ static int run(int argc, char **argv)
     struct inputs inputs;
     inputs_list(&inputs, operands, output);
     bool merged =
-        is_team ? teamwork_merge(&job, &inputs, config.is_local, output) : merge_alone(&inputs, output);
+        is_team ? merge_in_parallel(&job, &inputs, config.is_local, output) : merge_alone(&inputs, output);
     inputs_clear(&inputs);
     return merged ? EXIT_SUCCESS : EXIT_FAILED;
 }

@@ -48,7 +48,7 @@ static struct option_spec options[] = {
 struct report_config {
     const struct view *view; /* NULL until one is chosen */
     struct view_options view_options;
-    struct scope scope;
+    struct report_scope scope;
     struct table_options table; /* without a format for HTML */
 };
 

@@ -5,14 +5,14 @@
 #include "base/units.h"
 #include "convert/live.h"
 
-bool scope_take_option(struct scope *scope, int option, const char *value, GError **error)
+bool scope_take_option(struct report_scope *scope, int option, const char *value, GError **error)
 {
     if (option == SCOPE_FROM || option == SCOPE_TO)
         return units_parse_time(value, option == SCOPE_FROM ? &scope->range.from : &scope->range.to, error);
     return trace_selection_add(&scope->selection, option, value, error);
 }
 
-bool scope_check(const struct scope *scope, GError **error)
+bool scope_check(const struct report_scope *scope, GError **error)
 {
     return scope->range.from < scope->range.to ||
            fail(error, "--from and --to leave no time between them.\nBoth count from the archive's "
@@ -31,7 +31,7 @@ static bool leaves_a_location(const struct reader *reader)
     return false;
 }
 
-static bool check_against(const struct scope *scope, const struct reader *reader, GError **error)
+static bool check_against(const struct report_scope *scope, const struct reader *reader, GError **error)
 {
     const struct trace *trace = reader_trace(reader);
     GArray *const *lists = scope->selection.lists;
@@ -55,7 +55,7 @@ static bool check_against(const struct scope *scope, const struct reader *reader
 }
 
 /* So that an entry of --rank or --host counts as matched whichever locations a view goes on to read. */
-static void try_locations(const struct scope *scope, const struct reader *reader)
+static void try_locations(const struct report_scope *scope, const struct reader *reader)
 {
     const GPtrArray *locations = reader_trace(reader)->locations;
     for (guint i = 0; i < locations->len; i++) {
@@ -65,7 +65,7 @@ static void try_locations(const struct scope *scope, const struct reader *reader
     }
 }
 
-struct reader *scope_open(const struct scope *scope, const char *path, GError **error)
+struct reader *scope_open(const struct report_scope *scope, const char *path, GError **error)
 {
     g_autofree char *source = live_snapshot(path, error);
     struct reader *reader = source ? reader_open(source, error) : NULL;

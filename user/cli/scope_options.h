@@ -23,7 +23,7 @@ enum {
     {(first) + SELECT_THREAD, "tid", "LIST", NULL}
 /* clang-format on */
 
-struct scope {
+struct report_scope {
     struct time_range range;
     struct trace_selection selection;
 };
@@ -33,11 +33,11 @@ struct scope {
         .range = { 0, UINT64_MAX } \
     }
 
-bool scope_take_option(struct scope *scope, int option, const char *value, GError **error);
-bool scope_check(const struct scope *scope, GError **error);
+bool scope_take_option(struct report_scope *scope, int option, const char *value, GError **error);
+bool scope_check(const struct report_scope *scope, GError **error);
 
 /* The archive, with the selection in force. Fails where the scope leaves nothing of it. */
-struct reader *scope_open(const struct scope *scope, const char *path, GError **error);
+struct reader *scope_open(const struct report_scope *scope, const char *path, GError **error);
 
 /* After the visits: fails if an entry of a list has matched nothing, in any archive that shares the list. */
 bool scope_check_found(const struct reader *reader, GError **error);

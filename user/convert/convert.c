@@ -17,7 +17,7 @@ static void show_progress(struct conversion *conversion, const char *step)
         message_status("converting: %s, %.0f%%", step, 100 * journal_reader_progress(conversion->reader));
 }
 
-static bool survey_entry(void *context, const struct journal_entry *entry)
+static bool scan_entry(void *context, const struct journal_entry *entry)
 {
     struct conversion *conversion = context;
     show_progress(conversion, "reading symbols");
@@ -92,7 +92,7 @@ static bool read_definitions(struct conversion *conversion, struct journal_reade
                   conversion->store);
     if (!conversion->reader)
         return false;
-    journal_reader_merge(conversion->reader, DEFINITIONS, survey_entry, conversion);
+    journal_reader_merge(conversion->reader, DEFINITIONS, scan_entry, conversion);
     conversion->is_snapshot = may_go_on && !session->finished;
     if (conversion->is_snapshot && !end_at_checkpoint(conversion, error))
         return false;
@@ -165,7 +165,7 @@ static bool read_journal(struct conversion *conversion, struct journal_reader *r
         return false;
     conversion->folding = stack_folding_new(reader, conversion->frames);
     name_frames(conversion);
-    if (stack_folding_survey(conversion->folding, reader, &conversion->catalog))
+    if (stack_folding_scan(conversion->folding, reader, &conversion->catalog))
         conversion->timeline.stacks.folding = conversion->folding;
     return replay(conversion);
 }

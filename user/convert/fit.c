@@ -102,7 +102,7 @@ enum fit_outcome fit_archive(struct conversion *conversion, int journal, const c
     struct journal_reader *reader = journal_reader_new(journal, error);
     if (!reader)
         return FIT_UNREADABLE;
-    struct budget budget = budget_read(reader);
+    struct size_budget budget = budget_read(reader);
     enum fit_outcome outcome = FIT_WRITTEN;
     uint64_t size = 0;
     if (!budget.is_pending) {

@@ -77,7 +77,7 @@ static void pool_short_processes(struct process_plan *plans, guint count, uint64
         struct process_plan *plan = by_lifetime->pdata[i];
         if (lifetime(plan) >= length / 2)
             break;
-        if (plan->process->seat != NO_REFERENCE)
+        if (plan->process->global_rank != NO_REFERENCE)
             continue;
         plan->pooled = true;
         locations -= plan->lanes_needed;
@@ -122,8 +122,9 @@ static void add_processes(struct layout *layout, const struct timeline *timeline
             add_group(layout, catalog_format(catalog, "%s (%u)", comm, process->pid),
                       process->parent ? plans[process->parent->number].group : NO_REFERENCE, NO_REFERENCE);
         g_array_index(layout->groups, struct layout_group, plan->group).container = process->container;
-        if (process->seat != NO_REFERENCE)
-            g_array_index(layout->seat_locations, uint64_t, process->seat) = layout->locations->len;
+        if (process->global_rank != NO_REFERENCE)
+            g_array_index(layout->global_rank_locations, uint64_t, process->global_rank) =
+                layout->locations->len;
         add_locations(layout, catalog, plan->threads, share, comm);
     }
     g_autoptr(GPtrArray) pooled = g_ptr_array_new();
@@ -189,15 +190,15 @@ static uint64_t add_placeholder(struct layout *layout, uint32_t name)
 
 static void add_absent_ranks(struct layout *layout, const struct timeline *timeline)
 {
-    for (guint i = 0; i < timeline->ranks.seats->len; i++) {
-        const struct mpi_seat *seat = mpi_seat_at(&timeline->ranks, i);
-        if (!seat->process)
-            g_array_index(layout->seat_locations, uint64_t, i) =
-                add_placeholder(layout, catalog_format(timeline->catalog, "rank %u", seat->rank));
+    for (guint i = 0; i < timeline->ranks.global_ranks->len; i++) {
+        const struct mpi_global_rank *global_rank = mpi_global_rank_at(&timeline->ranks, i);
+        if (!global_rank->process)
+            g_array_index(layout->global_rank_locations, uint64_t, i) =
+                add_placeholder(layout, catalog_format(timeline->catalog, "rank %u", global_rank->rank));
     }
     if (mpi_ranks_have_unknown_member(&timeline->ranks)) {
         uint64_t unknown = add_placeholder(layout, catalog_string(timeline->catalog, UNKNOWN_RANK));
-        g_array_append_val(layout->seat_locations, unknown);
+        g_array_append_val(layout->global_rank_locations, unknown);
     }
 }
 
@@ -205,8 +206,8 @@ void layout_init(struct layout *layout, const struct timeline *timeline)
 {
     layout->groups = g_array_new(FALSE, FALSE, sizeof(struct layout_group));
     layout->locations = g_array_new(FALSE, FALSE, sizeof(struct layout_location));
-    layout->seat_locations =
-        g_array_set_size(g_array_new(FALSE, FALSE, sizeof(uint64_t)), timeline->ranks.seats->len);
+    layout->global_rank_locations =
+        g_array_set_size(g_array_new(FALSE, FALSE, sizeof(uint64_t)), timeline->ranks.global_ranks->len);
     guint count = timeline->processes->len;
     struct process_plan *plans = g_new0(struct process_plan, count + 1);
     for (guint i = 0; i < count; i++)
@@ -245,5 +246,5 @@ void layout_clear(struct layout *layout)
     g_array_unref(layout->groups);
     g_free(layout->process_groups);
     g_free(layout->place_locations);
-    g_array_unref(layout->seat_locations);
+    g_array_unref(layout->global_rank_locations);
 }

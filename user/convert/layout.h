@@ -27,10 +27,11 @@ struct layout_location {
 
 struct layout {
     GArray *groups;
-    GArray *locations;         /* those of a group stand together */
-    uint32_t *process_groups;  /* by process */
-    uint32_t *place_locations; /* by place */
-    GArray *seat_locations;    /* uint64_t; one more than there are seats stands for any unknown rank */
+    GArray *locations;             /* those of a group stand together */
+    uint32_t *process_groups;      /* by process */
+    uint32_t *place_locations;     /* by place */
+    GArray *global_rank_locations; /* uint64_t; one more than there are global ranks stands for any unknown
+                                      rank */
 };
 
 void layout_init(struct layout *layout, const struct timeline *timeline);

@@ -4,7 +4,7 @@
 
 /* Each costs two files in the archive. */
 enum {
-    SEATS_MAX = 1 << 17
+    GLOBAL_RANKS_MAX = 1 << 17
 };
 
 static void clear_comm(void *comm)
@@ -15,7 +15,7 @@ static void clear_comm(void *comm)
 void mpi_ranks_init(struct mpi_ranks *ranks)
 {
     *ranks = (struct mpi_ranks){.jobs = g_array_new(FALSE, FALSE, sizeof(struct mpi_job)),
-                                .seats = g_array_new(FALSE, FALSE, sizeof(struct mpi_seat)),
+                                .global_ranks = g_array_new(FALSE, FALSE, sizeof(struct mpi_global_rank)),
                                 .comms = g_array_new(FALSE, FALSE, sizeof(struct mpi_comm))};
     g_array_set_clear_func(ranks->comms, clear_comm);
 }
@@ -23,7 +23,7 @@ void mpi_ranks_init(struct mpi_ranks *ranks)
 void mpi_ranks_clear(struct mpi_ranks *ranks)
 {
     g_array_unref(ranks->jobs);
-    g_array_unref(ranks->seats);
+    g_array_unref(ranks->global_ranks);
     g_array_unref(ranks->comms);
     pair_map_clear(&ranks->comm_index);
     pair_map_clear(&ranks->last_jobs);
@@ -51,30 +51,31 @@ static uint32_t claim_comm(struct mpi_ranks *ranks, struct mpi_comm comm)
 static uint32_t add_job(struct mpi_ranks *ranks, struct mpi_job job)
 {
     uint32_t number = ranks->jobs->len;
-    job.first_seat = ranks->seats->len;
+    job.first_global_rank = ranks->global_ranks->len;
     g_array_append_val(ranks->jobs, job);
     for (uint32_t rank = 0; rank < job.size; rank++)
-        g_array_append_val(ranks->seats, ((struct mpi_seat){NULL, number, rank, false}));
+        g_array_append_val(ranks->global_ranks, ((struct mpi_global_rank){NULL, number, rank, false}));
     claim_comm(ranks, (struct mpi_comm){COMM_WORLD, number, job.size, MAKER_NONE, NO_REFERENCE, NULL});
     return number;
 }
 
-uint32_t mpi_ranks_seat(struct mpi_ranks *ranks, struct timeline_process *process, struct mpi_job job,
-                        uint32_t rank)
+uint32_t mpi_ranks_add(struct mpi_ranks *ranks, struct timeline_process *process, struct mpi_job job,
+                       uint32_t rank)
 {
     if (rank >= job.size)
         return NO_REFERENCE;
     uint64_t origin = (uint64_t)job.name << 32 | job.launcher;
     uint32_t number = pair_map_find(&ranks->last_jobs, origin, job.size) - 1;
-    if (number == NO_REFERENCE || mpi_seat_at(ranks, mpi_job_at(ranks, number)->first_seat + rank)->process) {
-        if (job.size > SEATS_MAX - ranks->seats->len)
+    if (number == NO_REFERENCE ||
+        mpi_global_rank_at(ranks, mpi_job_at(ranks, number)->first_global_rank + rank)->process) {
+        if (job.size > GLOBAL_RANKS_MAX - ranks->global_ranks->len)
             return NO_REFERENCE;
         number = add_job(ranks, job);
         *pair_map_claim(&ranks->last_jobs, origin, job.size) = number + 1;
     }
-    uint32_t seat = mpi_job_at(ranks, number)->first_seat + rank;
-    mpi_seat_at(ranks, seat)->process = process;
-    return seat;
+    uint32_t global_rank = mpi_job_at(ranks, number)->first_global_rank + rank;
+    mpi_global_rank_at(ranks, global_rank)->process = process;
+    return global_rank;
 }
 
 static uint32_t joined_member(const struct mpi_comm *comm, uint32_t rank)
@@ -84,9 +85,9 @@ static uint32_t joined_member(const struct mpi_comm *comm, uint32_t rank)
            1;
 }
 
-uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t seat, struct mpi_comm comm, uint32_t rank)
+uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t global_rank, struct mpi_comm comm, uint32_t rank)
 {
-    comm.job = mpi_seat_at(ranks, seat)->job;
+    comm.job = mpi_global_rank_at(ranks, global_rank)->job;
     if (comm.identity == COMM_UNKNOWN || rank >= comm.size || comm.size > mpi_job_at(ranks, comm.job)->size ||
         (comm.identity == COMM_SELF && comm.size != 1))
         return NO_REFERENCE;
@@ -99,9 +100,9 @@ uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t seat, struct mpi_comm 
     if (joined_member(known, rank) == NO_REFERENCE) {
         if (!known->members)
             known->members = g_hash_table_new(NULL, NULL);
-        g_hash_table_insert(known->members, GUINT_TO_POINTER(rank), GUINT_TO_POINTER(seat + 1));
+        g_hash_table_insert(known->members, GUINT_TO_POINTER(rank), GUINT_TO_POINTER(global_rank + 1));
     }
-    return joined_member(known, rank) == seat ? number : NO_REFERENCE;
+    return joined_member(known, rank) == global_rank ? number : NO_REFERENCE;
 }
 
 /* A duplicate has its parent's members, so those on other nodes can be known too. */
@@ -110,10 +111,10 @@ uint32_t mpi_ranks_member(const struct mpi_ranks *ranks, uint32_t number, uint32
     for (const struct mpi_comm *comm = mpi_comm_at(ranks, number); rank < comm->size;
          comm = mpi_comm_at(ranks, comm->parent)) {
         if (comm->identity == COMM_WORLD)
-            return mpi_job_at(ranks, comm->job)->first_seat + rank;
-        uint32_t seat = joined_member(comm, rank);
-        if (seat != NO_REFERENCE || comm->maker != MAKER_DUP || comm->parent == NO_REFERENCE)
-            return seat;
+            return mpi_job_at(ranks, comm->job)->first_global_rank + rank;
+        uint32_t global_rank = joined_member(comm, rank);
+        if (global_rank != NO_REFERENCE || comm->maker != MAKER_DUP || comm->parent == NO_REFERENCE)
+            return global_rank;
     }
     return NO_REFERENCE;
 }

@@ -1,6 +1,6 @@
 /*
  * Who is which rank of which MPI job, and the communicators between them. One list holds the ranks of all
- * jobs, recorded or not; a position in it is a seat.
+ * jobs, recorded or not; a position in it is a global rank.
  */
 #pragma once
 
@@ -15,10 +15,10 @@ struct mpi_job {
     uint32_t name; /* a string */
     uint32_t launcher;
     uint32_t size;
-    uint32_t first_seat;
+    uint32_t first_global_rank;
 };
 
-struct mpi_seat {
+struct mpi_global_rank {
     struct timeline_process *process; /* NULL for a rank that was not recorded */
     uint32_t job;
     uint32_t rank;
@@ -31,12 +31,12 @@ struct mpi_comm {
     uint32_t size;
     uint32_t maker;
     uint32_t parent;     /* an earlier one, or NO_REFERENCE */
-    GHashTable *members; /* seats plus one, by rank; made when first needed */
+    GHashTable *members; /* global ranks plus one, by rank; made when first needed */
 };
 
 struct mpi_ranks {
     GArray *jobs;
-    GArray *seats;
+    GArray *global_ranks;
     GArray *comms;
     struct pair_map comm_index;
     struct pair_map last_jobs;
@@ -45,24 +45,26 @@ struct mpi_ranks {
 void mpi_ranks_init(struct mpi_ranks *ranks);
 void mpi_ranks_clear(struct mpi_ranks *ranks);
 
-/* In the latest such job, or in a new one if that has the rank already. NO_REFERENCE when seats run out. */
-uint32_t mpi_ranks_seat(struct mpi_ranks *ranks, struct timeline_process *process, struct mpi_job job,
-                        uint32_t rank);
+/* In the latest such job, or in a new one if that has the rank already. NO_REFERENCE when global ranks run
+ * out. */
+uint32_t mpi_ranks_add(struct mpi_ranks *ranks, struct timeline_process *process, struct mpi_job job,
+                       uint32_t rank);
 
-/* The communicator in which the seat has that rank. NO_REFERENCE when that contradicts what is known. */
-uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t seat, struct mpi_comm comm, uint32_t rank);
+/* The communicator in which the global rank has that rank. NO_REFERENCE when that contradicts what is known.
+ */
+uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t global_rank, struct mpi_comm comm, uint32_t rank);
 
 /* NO_REFERENCE unless a member has joined it. */
 uint32_t mpi_ranks_find_comm(const struct mpi_ranks *ranks, uint32_t job, uint64_t identity);
 
-/* The member's seat, or NO_REFERENCE when it is not known. Not for MPI_COMM_SELF. */
+/* The member's global rank, or NO_REFERENCE when it is not known. Not for MPI_COMM_SELF. */
 uint32_t mpi_ranks_member(const struct mpi_ranks *ranks, uint32_t number, uint32_t rank);
 
 bool mpi_ranks_have_unknown_member(const struct mpi_ranks *ranks);
 
-static inline struct mpi_seat *mpi_seat_at(const struct mpi_ranks *ranks, uint32_t seat)
+static inline struct mpi_global_rank *mpi_global_rank_at(const struct mpi_ranks *ranks, uint32_t global_rank)
 {
-    return &g_array_index(ranks->seats, struct mpi_seat, seat);
+    return &g_array_index(ranks->global_ranks, struct mpi_global_rank, global_rank);
 }
 
 static inline struct mpi_comm *mpi_comm_at(const struct mpi_ranks *ranks, uint32_t comm)

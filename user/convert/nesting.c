@@ -2,18 +2,18 @@
 
 #include "format/kernel_names.h"
 
-struct caller {
+struct caller_node {
     uint32_t parent;
     uint32_t frame;
     uint32_t outermost; /* the frame */
 };
 
-struct known_nest {
-    struct nest nest;
+struct known_pending {
+    struct pending_context pending;
     union {
-        uint64_t samples; /* of a NEST_SAMPLE, as far as they are counted */
-        uint32_t
-            witness; /* of a call that lacks callers: a nest inside with a complete stack, or NO_REFERENCE */
+        uint64_t samples;        /* of a PENDING_SAMPLE, as far as they are counted */
+        uint32_t complete_inner; /* of a call that lacks callers: a pending context inside with a complete
+                                    stack, or NO_REFERENCE */
     };
     uint8_t outcome;     /* of those samples */
     bool lacks_callers;  /* so it stands for a single call */
@@ -46,15 +46,15 @@ struct graft {
 void nesting_init(struct nesting *nesting)
 {
     *nesting = (struct nesting){
-        .nests = g_array_new(FALSE, FALSE, sizeof(struct known_nest)),
-        .callers = g_array_new(FALSE, FALSE, sizeof(struct caller)),
+        .pending_contexts = g_array_new(FALSE, FALSE, sizeof(struct known_pending)),
+        .callers = g_array_new(FALSE, FALSE, sizeof(struct caller_node)),
         .frames = g_array_new(FALSE, FALSE, sizeof(struct caller_frame)),
     };
 }
 
 static void stop_growing(struct nesting *nesting)
 {
-    pair_map_clear(&nesting->nest_index);
+    pair_map_clear(&nesting->pending_index);
     pair_map_clear(&nesting->frame_index);
     pair_map_clear(&nesting->caller_index);
 }
@@ -62,7 +62,7 @@ static void stop_growing(struct nesting *nesting)
 void nesting_clear(struct nesting *nesting)
 {
     stop_growing(nesting);
-    g_array_unref(nesting->nests);
+    g_array_unref(nesting->pending_contexts);
     g_array_unref(nesting->callers);
     g_array_unref(nesting->frames);
     g_free(nesting->contexts);
@@ -76,67 +76,69 @@ uint32_t nesting_caller(struct nesting *nesting, uint32_t caller, struct frame f
     uint32_t *slot = pair_map_claim(&nesting->caller_index, caller, *frame_slot);
     if (!*slot) {
         uint32_t outermost = caller < nesting->callers->len
-                                 ? g_array_index(nesting->callers, struct caller, caller).outermost
+                                 ? g_array_index(nesting->callers, struct caller_node, caller).outermost
                                  : *frame_slot - 1;
         *slot =
-            g_array_append_val(nesting->callers, ((struct caller){caller, *frame_slot - 1, outermost}))->len;
+            g_array_append_val(nesting->callers, ((struct caller_node){caller, *frame_slot - 1, outermost}))
+                ->len;
     }
     return *slot - 1;
 }
 
-static struct known_nest *nest_at(const struct nesting *nesting, uint32_t number)
+static struct known_pending *pending_at(const struct nesting *nesting, uint32_t number)
 {
-    return &g_array_index(nesting->nests, struct known_nest, number);
+    return &g_array_index(nesting->pending_contexts, struct known_pending, number);
 }
 
 static bool awaits_witness(const struct nesting *nesting, uint32_t number)
 {
-    return number < nesting->nests->len && nest_at(nesting, number)->awaits_witness;
+    return number < nesting->pending_contexts->len && pending_at(nesting, number)->awaits_witness;
 }
 
 static struct frame outermost_frame(const struct nesting *nesting, uint32_t caller)
 {
-    uint32_t frame = g_array_index(nesting->callers, struct caller, caller).outermost;
+    uint32_t frame = g_array_index(nesting->callers, struct caller_node, caller).outermost;
     return g_array_index(nesting->frames, struct caller_frame, frame).frame;
 }
 
-static bool has_complete_stack(const struct nesting *nesting, const struct known_nest *known)
+static bool has_complete_stack(const struct nesting *nesting, const struct known_pending *known)
 {
-    if (known->nest.kind == NEST_SAMPLE)
+    if (known->pending.kind == PENDING_SAMPLE)
         return known->outcome == STACK_COMPLETE;
-    if (known->nest.stack == NO_REFERENCE)
+    if (known->pending.stack == NO_REFERENCE)
         return false;
-    uint32_t binary = outermost_frame(nesting, known->nest.stack).binary;
+    uint32_t binary = outermost_frame(nesting, known->pending.stack).binary;
     return binary != BINARY_ID_TRUNCATED && binary != BINARY_ID_KERNEL;
 }
 
-static uint32_t append_nest(struct nesting *nesting, struct known_nest known)
+static uint32_t append_pending(struct nesting *nesting, struct known_pending known)
 {
-    uint32_t number = nesting->nests->len;
-    if (awaits_witness(nesting, known.nest.outer) && has_complete_stack(nesting, &known)) {
-        for (uint32_t at = known.nest.outer; awaits_witness(nesting, at);
-             at = nest_at(nesting, at)->nest.outer) {
-            nest_at(nesting, at)->awaits_witness = false;
-            nest_at(nesting, at)->witness = number;
+    uint32_t number = nesting->pending_contexts->len;
+    if (awaits_witness(nesting, known.pending.outer) && has_complete_stack(nesting, &known)) {
+        for (uint32_t at = known.pending.outer; awaits_witness(nesting, at);
+             at = pending_at(nesting, at)->pending.outer) {
+            pending_at(nesting, at)->awaits_witness = false;
+            pending_at(nesting, at)->complete_inner = number;
         }
     }
-    known.awaits_witness = known.lacks_callers || awaits_witness(nesting, known.nest.outer);
-    g_array_append_val(nesting->nests, known);
+    known.awaits_witness = known.lacks_callers || awaits_witness(nesting, known.pending.outer);
+    g_array_append_val(nesting->pending_contexts, known);
     return number;
 }
 
-static uint32_t intern_nest(struct nesting *nesting, struct nest nest, enum stack_outcome outcome)
+static uint32_t intern_pending(struct nesting *nesting, struct pending_context pending,
+                               enum stack_outcome outcome)
 {
-    uint32_t *slot = pair_map_claim(&nesting->nest_index, (uint64_t)nest.outer << 32 | nest.stack,
-                                    (uint64_t)outcome << 32 | nest.site);
+    uint32_t *slot = pair_map_claim(&nesting->pending_index, (uint64_t)pending.outer << 32 | pending.stack,
+                                    (uint64_t)outcome << 32 | pending.site);
     if (!*slot)
-        *slot = 1 + append_nest(nesting, (struct known_nest){nest, .outcome = (uint8_t)outcome});
+        *slot = 1 + append_pending(nesting, (struct known_pending){pending, .outcome = (uint8_t)outcome});
     return *slot - 1;
 }
 
-uint32_t nesting_add(struct nesting *nesting, struct nest nest)
+uint32_t nesting_add(struct nesting *nesting, struct pending_context pending)
 {
-    return intern_nest(nesting, nest, STACK_KERNEL_ONLY);
+    return intern_pending(nesting, pending, STACK_KERNEL_ONLY);
 }
 
 /* Such a stack is [truncated] alone, without a reason. */
@@ -144,27 +146,28 @@ static bool is_lost(const struct nesting *nesting, uint32_t caller)
 {
     struct frame outermost = outermost_frame(nesting, caller);
     return outermost.binary == BINARY_ID_TRUNCATED && outermost.address == 0 &&
-           g_array_index(nesting->callers, struct caller, caller).parent == NO_REFERENCE;
+           g_array_index(nesting->callers, struct caller_node, caller).parent == NO_REFERENCE;
 }
 
-uint32_t nesting_open(struct nesting *nesting, struct nest nest)
+uint32_t nesting_open(struct nesting *nesting, struct pending_context pending)
 {
-    if (nest.stack == NO_REFERENCE)
-        return nesting_add(nesting, nest);
-    struct frame outermost = outermost_frame(nesting, nest.stack);
+    if (pending.stack == NO_REFERENCE)
+        return nesting_add(nesting, pending);
+    struct frame outermost = outermost_frame(nesting, pending.stack);
     /* Any other obstacle stops the stacks inside too. */
     if ((outermost.binary == BINARY_ID_TRUNCATED && outermost.address == STACK_BEYOND_SNAPSHOT) ||
-        (nest.kind == NEST_FUNCTION && is_lost(nesting, nest.stack)))
-        return append_nest(nesting,
-                           (struct known_nest){nest, .witness = NO_REFERENCE, .lacks_callers = true});
-    return nesting_add(nesting, nest);
+        (pending.kind == PENDING_FUNCTION && is_lost(nesting, pending.stack)))
+        return append_pending(
+            nesting, (struct known_pending){pending, .complete_inner = NO_REFERENCE, .lacks_callers = true});
+    return nesting_add(nesting, pending);
 }
 
 uint32_t nesting_count_sample(struct nesting *nesting, uint32_t outer, uint32_t node,
                               enum stack_outcome outcome)
 {
-    uint32_t number = intern_nest(nesting, (struct nest){outer, node, NO_REFERENCE, NEST_SAMPLE}, outcome);
-    nest_at(nesting, number)->samples++;
+    uint32_t number =
+        intern_pending(nesting, (struct pending_context){outer, node, NO_REFERENCE, PENDING_SAMPLE}, outcome);
+    pending_at(nesting, number)->samples++;
     return number;
 }
 
@@ -181,7 +184,7 @@ uint64_t nesting_count_contexts(const struct nesting *nesting, const struct fram
 {
     uint64_t count = 0;
     for (guint i = 0; i < nesting->callers->len; i++) {
-        uint32_t frame = g_array_index(nesting->callers, struct caller, i).frame;
+        uint32_t frame = g_array_index(nesting->callers, struct caller_node, i).frame;
         count +=
             frames_sites(frames, g_array_index(nesting->frames, struct caller_frame, frame).number).count;
     }
@@ -248,7 +251,7 @@ static uint32_t level_below_function(const struct graft *graft)
 }
 
 /* Where the frames begin that are deeper than the entered region. */
-static uint32_t first_deeper_level(const struct graft *graft, enum nest_kind kind)
+static uint32_t first_deeper_level(const struct graft *graft, enum pending_kind kind)
 {
     const struct catalog *catalog = graft->catalog;
     uint32_t common = 0;
@@ -265,13 +268,13 @@ static uint32_t first_deeper_level(const struct graft *graft, enum nest_kind kin
     if (passed == graft->entered.depth)
         return common;
     uint32_t entered = region_at(catalog, &graft->entered, graft->entered.depth - 1);
-    uint32_t below = kind == NEST_FUNCTION ? level_below_function(graft) : 0;
+    uint32_t below = kind == PENDING_FUNCTION ? level_below_function(graft) : 0;
     if (below)
         return below;
     /* A call that was recorded without its callers must not cost others theirs. */
-    if (kind == NEST_KERNEL && graft->entered.depth == 1)
+    if (kind == PENDING_KERNEL && graft->entered.depth == 1)
         return 0;
-    if (kind == NEST_KERNEL || is_in_kernel(catalog, entered)) {
+    if (kind == PENDING_KERNEL || is_in_kernel(catalog, entered)) {
         for (uint32_t level = 0; level < graft->stack.depth; level++)
             if (is_in_kernel(catalog, region_at(catalog, &graft->stack, level)))
                 return MAX(level, common);
@@ -327,7 +330,7 @@ static uint32_t graft_skipped(struct graft *graft, uint32_t entered, uint32_t fi
 }
 
 /* Changes `reach` from that of `entered` to that of the result. */
-static uint32_t graft_below(struct graft *graft, uint32_t entered, enum nest_kind kind, uint32_t stack,
+static uint32_t graft_below(struct graft *graft, uint32_t entered, enum pending_kind kind, uint32_t stack,
                             enum reach *reach)
 {
     if (stack == NO_REFERENCE)
@@ -337,7 +340,7 @@ static uint32_t graft_below(struct graft *graft, uint32_t entered, enum nest_kin
     graft->is_folded =
         has_mark(graft, &graft->entered, 0, UINT32_MAX) || has_mark(graft, &graft->stack, 0, UINT32_MAX);
     uint32_t first = first_deeper_level(graft, kind);
-    if (graft->is_folded && kind == NEST_FUNCTION)
+    if (graft->is_folded && kind == PENDING_FUNCTION)
         entered = graft_skipped(graft, entered, first);
     if (first == 0 && *reach != REACH_TRUNCATED)
         *reach = reach_of(graft, stack);
@@ -382,21 +385,22 @@ static unsigned find_callers(const struct graft *graft, uint32_t region, uint32_
 }
 
 /* The frames outside a call do not change while it runs. They are taken only where they fit in one way. */
-static uint32_t complete_callers(struct graft *graft, uint32_t callers, uint32_t site, uint32_t witness)
+static uint32_t complete_callers(struct graft *graft, uint32_t callers, uint32_t site,
+                                 uint32_t complete_inner)
 {
-    if (callers == NO_REFERENCE || witness == NO_REFERENCE)
+    if (callers == NO_REFERENCE || complete_inner == NO_REFERENCE)
         return callers;
     catalog_move(graft->catalog, &graft->entered, callers);
-    catalog_move(graft->catalog, &graft->stack, witness);
+    catalog_move(graft->catalog, &graft->stack, complete_inner);
     uint32_t end = 0;
     unsigned found = find_callers(graft, catalog_site_at(graft->catalog, site)->region, &end);
     /* A system call is no frame, nor is a function that has jumped to another. */
     if (found == 0 && graft->entered.depth > 1)
         found = find_callers(graft, NO_REFERENCE, &end);
-    /* Next to a mark, a function is part of a recursion, at a depth that the witness does not tell. */
+    /* Next to a mark, a function is part of a recursion, at a depth that the complete stack does not tell. */
     if (found != 1 || has_mark(graft, &graft->stack, end - 1, end + 2))
         return callers;
-    /* The witness's last frame may be a leaf, with an offset that a caller does not have. */
+    /* The complete stack's last frame may be a leaf, with an offset that a caller does not have. */
     if (graft->entered.depth > 1)
         return catalog_context(graft->catalog, graft->stack.contexts[end - 2],
                                catalog_context_at(graft->catalog, callers)->site);
@@ -419,7 +423,7 @@ static uint32_t *resolve_callers(const struct nesting *nesting, const struct cat
     uint32_t *contexts = g_new(uint32_t, nesting->callers->len + 1);
     bool *hidden = g_new0(bool, nesting->callers->len + 1);
     for (guint i = 0; i < nesting->callers->len; i++) {
-        const struct caller *caller = &g_array_index(nesting->callers, struct caller, i);
+        const struct caller_node *caller = &g_array_index(nesting->callers, struct caller_node, i);
         uint32_t parent = caller->parent < i ? contexts[caller->parent] : NO_REFERENCE;
         hidden[i] = caller->parent < i && hidden[caller->parent];
         if (!hidden[i]) {
@@ -435,14 +439,15 @@ static uint32_t *resolve_callers(const struct nesting *nesting, const struct cat
     return contexts;
 }
 
-static uint32_t own_stack(const struct nest *nest, const struct stack_tree *samples, const uint32_t *callers)
+static uint32_t own_stack(const struct pending_context *pending, const struct stack_tree *samples,
+                          const uint32_t *callers)
 {
-    if (nest->stack == NO_REFERENCE)
+    if (pending->stack == NO_REFERENCE)
         return NO_REFERENCE;
-    return nest->kind == NEST_SAMPLE ? samples->contexts[nest->stack] : callers[nest->stack];
+    return pending->kind == PENDING_SAMPLE ? samples->contexts[pending->stack] : callers[pending->stack];
 }
 
-static void recount(const struct known_nest *known, enum reach reach, uint64_t *outcomes)
+static void recount(const struct known_pending *known, enum reach reach, uint64_t *outcomes)
 {
     enum stack_outcome outcome = known->outcome;
     if (outcome == STACK_COMPLETE && reach != REACH_ENTRY_POINT)
@@ -460,27 +465,28 @@ void nesting_resolve(struct nesting *nesting, struct catalog *catalog, const str
     struct graft graft = {.catalog = catalog,
                           .folding = samples->folding,
                           .seen_in = samples->folding ? g_new0(uint64_t, catalog->regions->len) : NULL};
-    uint8_t *reaches = g_new(uint8_t, nesting->nests->len + 1);
-    nesting->contexts = g_new(uint32_t, nesting->nests->len + 1);
-    for (guint i = 0; i < nesting->nests->len; i++) {
-        const struct known_nest *known = nest_at(nesting, i);
-        const struct nest *nest = &known->nest;
-        uint32_t context = own_stack(nest, samples, callers);
-        if (known->lacks_callers && known->witness != NO_REFERENCE) {
-            uint32_t witness = own_stack(&nest_at(nesting, known->witness)->nest, samples, callers);
-            uint32_t completed = complete_callers(&graft, context, nest->site, witness);
-            nesting->lost_stacks_found += completed != context && is_lost(nesting, nest->stack);
+    uint8_t *reaches = g_new(uint8_t, nesting->pending_contexts->len + 1);
+    nesting->contexts = g_new(uint32_t, nesting->pending_contexts->len + 1);
+    for (guint i = 0; i < nesting->pending_contexts->len; i++) {
+        const struct known_pending *known = pending_at(nesting, i);
+        const struct pending_context *pending = &known->pending;
+        uint32_t context = own_stack(pending, samples, callers);
+        if (known->lacks_callers && known->complete_inner != NO_REFERENCE) {
+            uint32_t complete_inner =
+                own_stack(&pending_at(nesting, known->complete_inner)->pending, samples, callers);
+            uint32_t completed = complete_callers(&graft, context, pending->site, complete_inner);
+            nesting->lost_stacks_found += completed != context && is_lost(nesting, pending->stack);
             context = completed;
         }
-        enum reach reach = nest->outer < i ? reaches[nest->outer] : reach_of(&graft, context);
-        if (nest->outer < i)
-            context = graft_below(&graft, nesting->contexts[nest->outer],
-                                  nest_at(nesting, nest->outer)->nest.kind, context, &reach);
+        enum reach reach = pending->outer < i ? reaches[pending->outer] : reach_of(&graft, context);
+        if (pending->outer < i)
+            context = graft_below(&graft, nesting->contexts[pending->outer],
+                                  pending_at(nesting, pending->outer)->pending.kind, context, &reach);
         reaches[i] = (uint8_t)reach;
-        if (nest->kind == NEST_SAMPLE)
+        if (pending->kind == PENDING_SAMPLE)
             recount(known, reach, outcomes);
         nesting->contexts[i] =
-            nest->kind == NEST_SAMPLE ? context : catalog_context(catalog, context, nest->site);
+            pending->kind == PENDING_SAMPLE ? context : catalog_context(catalog, context, pending->site);
     }
     g_free(graft.entered.contexts);
     g_free(graft.stack.contexts);
@@ -507,11 +513,11 @@ struct folded_counts nesting_count_folded(const struct nesting *nesting, const s
             folded_counts_add(&counts, folded[samples->contexts[node]],
                               stack_tree_node(samples, node)->samples);
     /* A sample inside a call has that call's outer frames in place of its own. */
-    for (guint i = 0; i < nesting->nests->len; i++) {
-        const struct known_nest *known = nest_at(nesting, i);
-        if (known->nest.kind != NEST_SAMPLE || !known->samples)
+    for (guint i = 0; i < nesting->pending_contexts->len; i++) {
+        const struct known_pending *known = pending_at(nesting, i);
+        if (known->pending.kind != PENDING_SAMPLE || !known->samples)
             continue;
-        folded_counts_add(&counts, folded[samples->contexts[known->nest.stack]], -known->samples);
+        folded_counts_add(&counts, folded[samples->contexts[known->pending.stack]], -known->samples);
         folded_counts_add(&counts, folded[nesting->contexts[i]], known->samples);
     }
     g_free(folded);

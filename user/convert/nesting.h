@@ -1,32 +1,32 @@
 /*
  * Contexts inside entered regions. Whatever happens inside one must descend from it, and which frames are the
- * same can be told only once they have names. Until then, a nest stands for the context.
+ * same can be told only once they have names. Until then, each is a pending context.
  */
 #pragma once
 
 #include "convert/stack_tree.h"
 
-enum nest_kind {
-    NEST_SAMPLE,
-    NEST_FUNCTION, /* a region that is also a frame in the stacks below it */
-    NEST_KERNEL,   /* one that is not, such as a system call: only kernel frames lie below it */
+enum pending_kind {
+    PENDING_SAMPLE,
+    PENDING_FUNCTION, /* a region that is also a frame in the stacks below it */
+    PENDING_KERNEL,   /* one that is not, such as a system call: only kernel frames lie below it */
 };
 
-struct nest {
-    uint32_t outer; /* the nest that is entered, or NO_REFERENCE */
+struct pending_context {
+    uint32_t outer; /* the pending context that is entered, or NO_REFERENCE */
     uint32_t stack; /* a sample's node; a caller from nesting_caller(); or NO_REFERENCE */
     uint32_t site;  /* of the region to enter; NO_REFERENCE for a sample */
-    enum nest_kind kind;
+    enum pending_kind kind;
 };
 
 struct nesting {
-    GArray *nests;
+    GArray *pending_contexts;
     uint64_t lost_stacks_found; /* once resolved: calls that had no frame at all, and got their callers */
     GArray *callers;
     uint64_t stack_count;  /* of the calls and waits that `callers` are from */
     uint64_t folded_count; /* of those */
-    uint32_t *contexts;    /* by nest; NULL until it is resolved */
-    struct pair_map nest_index;
+    uint32_t *contexts;    /* by pending context; NULL until it is resolved */
+    struct pair_map pending_index;
     struct pair_map frame_index;
     struct pair_map caller_index;
     GArray *frames;
@@ -38,12 +38,12 @@ void nesting_clear(struct nesting *nesting);
 /* The stack of `frame` called by `caller`, which is NO_REFERENCE for the outermost. */
 uint32_t nesting_caller(struct nesting *nesting, uint32_t caller, struct frame frame);
 
-/* Equal nests have one number. */
-uint32_t nesting_add(struct nesting *nesting, struct nest nest);
+/* Equal pending contexts have one number. */
+uint32_t nesting_add(struct nesting *nesting, struct pending_context pending);
 
 /* For a call with events inside. Where its stack was lost or outgrew the copy, one of theirs may complete it.
  */
-uint32_t nesting_open(struct nesting *nesting, struct nest nest);
+uint32_t nesting_open(struct nesting *nesting, struct pending_context pending);
 
 /* A thread's sample, which the summary counts. */
 uint32_t nesting_count_sample(struct nesting *nesting, uint32_t outer, uint32_t node,
@@ -51,7 +51,7 @@ uint32_t nesting_count_sample(struct nesting *nesting, uint32_t outer, uint32_t 
 
 static inline uint32_t nesting_add_sample(struct nesting *nesting, uint32_t outer, uint32_t node)
 {
-    return nesting_add(nesting, (struct nest){outer, node, NO_REFERENCE, NEST_SAMPLE});
+    return nesting_add(nesting, (struct pending_context){outer, node, NO_REFERENCE, PENDING_SAMPLE});
 }
 
 /* Before the frames are named. */

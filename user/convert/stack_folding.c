@@ -123,7 +123,7 @@ static bool find_level(const struct stack_folding *folding, struct frame frame, 
     return found;
 }
 
-static bool survey_stack(void *context, const struct journal_entry *entry)
+static bool scan_stack(void *context, const struct journal_entry *entry)
 {
     struct stack_folding *folding = context;
     struct stack_change change;
@@ -140,7 +140,7 @@ static bool survey_stack(void *context, const struct journal_entry *entry)
     for (uint32_t i = 0; i < change.added; i++)
         if (!find_level(folding, stack_change_frame(&change, i), &levels[change.shared + i]))
             levels[change.shared + i] = (struct recursion_level){.function = NO_FUNCTION};
-    recursions_survey(folding->recursions, levels, path->len);
+    recursions_scan(folding->recursions, levels, path->len);
     return true;
 }
 
@@ -150,14 +150,13 @@ static uint32_t add_frame_at(struct stack_folding *folding, uint32_t site)
     return site;
 }
 
-bool stack_folding_survey(struct stack_folding *folding, struct journal_reader *reader,
-                          struct catalog *catalog)
+bool stack_folding_scan(struct stack_folding *folding, struct journal_reader *reader, struct catalog *catalog)
 {
     describe_frames(folding, catalog);
     folding->paths = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref);
-    visit_stacks(folding, reader, survey_stack);
+    visit_stacks(folding, reader, scan_stack);
     g_clear_pointer(&folding->paths, g_hash_table_unref);
-    recursions_end_survey(folding->recursions);
+    recursions_end_scan(folding->recursions);
     bool has_chosen = false;
     for (uint32_t function = 0; function < folding->function_count; function++)
         has_chosen |= recursions_is_chosen(folding->recursions, function);

@@ -18,8 +18,8 @@ struct stack_folding *stack_folding_new(struct journal_reader *reader, struct fr
 void stack_folding_free(struct stack_folding *folding);
 
 /* After the frames have been named. False when there is no recursion to fold. */
-bool stack_folding_survey(struct stack_folding *folding, struct journal_reader *reader,
-                          struct catalog *catalog);
+bool stack_folding_scan(struct stack_folding *folding, struct journal_reader *reader,
+                        struct catalog *catalog);
 
 /* For any thread. Both stacks have the outermost frame first. False, with `folded` untouched, where there is
  * nothing to fold. */

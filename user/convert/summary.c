@@ -133,14 +133,14 @@ void summary_print(const struct timeline *timeline, const char *quoted_path, uin
     for (int outcome = 0; outcome < STACK_OUTCOMES; outcome++)
         samples += timeline->outcomes[outcome];
     guint processes = timeline->processes->len;
-    bool has_stand_ins = false;
+    bool has_aggregates = false;
     for (guint i = 0; i < processes; i++)
-        has_stand_ins |= ((const struct timeline_process *)timeline->processes->pdata[i])->pid == 0;
+        has_aggregates |= ((const struct timeline_process *)timeline->processes->pdata[i])->pid == 0;
     g_autofree char *size = g_format_size_full(archive_bytes, G_FORMAT_SIZE_IEC_UNITS);
     g_autoptr(GString) text = g_string_new(NULL);
     g_string_printf(text,
                     "recorded %.3f s of %s%u process%s: %" PRIu64 " samples, %" PRIu64 " lost records, %s",
-                    (double)(session->end - session->start) / 1e9, has_stand_ins ? "at least " : "",
+                    (double)(session->end - session->start) / 1e9, has_aggregates ? "at least " : "",
                     processes, processes == 1 ? "" : "es", samples, session_lost_records(session), size);
     append_stacks(text, timeline->outcomes);
     append_top_functions(text, timeline, samples);

@@ -129,7 +129,7 @@ static struct timeline_process *join_process(struct timeline *timeline, const st
             .parent = timeline_find_process(timeline, entry_field(entry, THREAD_PARENT_PID)),
             .begin = timeline->now,
             .kernel_pid = kernel_pid,
-            .seat = NO_REFERENCE,
+            .global_rank = NO_REFERENCE,
         };
         g_ptr_array_add(timeline->processes, process);
         g_hash_table_insert(timeline->live_processes, GUINT_TO_POINTER(kernel_pid), process);
@@ -169,8 +169,8 @@ static void begin_thread(struct timeline *timeline, const struct journal_entry *
                              : STATE_SLEEPING,
         .state_known = is_new || !scheduling,
         .since = timeline->now,
-        .nest = NO_REFERENCE,
-        .wait_nest = NO_REFERENCE,
+        .pending = NO_REFERENCE,
+        .wait_pending = NO_REFERENCE,
         .wait_stack = NO_REFERENCE,
         .left_cpu_at = timeline->now,
     };

@@ -21,7 +21,7 @@ struct timeline_process {
     uint64_t end;
     uint32_t kernel_pid;
     uint32_t live_threads;
-    uint32_t seat; /* NO_REFERENCE unless it is a rank of MPI */
+    uint32_t global_rank; /* NO_REFERENCE unless it is a rank of MPI */
 };
 
 struct timeline_thread {
@@ -44,9 +44,9 @@ struct timeline_thread {
     bool state_known; /* a thread that was already there shows it by its first event */
     bool entered;     /* the wait that began at `since` is on the track */
     uint64_t since;
-    uint32_t nest;       /* of its innermost open call, or NO_REFERENCE */
-    uint32_t wait_nest;  /* of the wait that is entered, or NO_REFERENCE for a plain one */
-    uint32_t wait_stack; /* the callers where it left the CPU, or NO_REFERENCE */
+    uint32_t pending;      /* of its innermost open call, or NO_REFERENCE */
+    uint32_t wait_pending; /* of the wait that is entered, or NO_REFERENCE for a plain one */
+    uint32_t wait_stack;   /* the callers where it left the CPU, or NO_REFERENCE */
     uint64_t left_cpu_at;
     GArray *open_calls;
     bool has_called;

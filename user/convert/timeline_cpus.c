@@ -1,5 +1,4 @@
 #include "convert/timeline.h"
-
 #include "format/kernel_names.h"
 
 struct timeline_cpu *timeline_find_cpu(struct timeline *timeline, uint32_t number)
@@ -79,30 +78,32 @@ void cpus_add_attribute(struct timeline *timeline, struct timeline_cpu *cpu, uin
     add(timeline, cpu, (struct track_event){time, TRACK_ATTRIBUTE, attribute, value});
 }
 
-static uint32_t innermost_nest(struct timeline *timeline, const struct timeline_cpu *cpu)
+static uint32_t innermost_pending(struct timeline *timeline, const struct timeline_cpu *cpu)
 {
     if (cpu->depth)
-        return cpu->activities[cpu->depth - 1].nest;
+        return cpu->activities[cpu->depth - 1].pending;
     if (cpu->context == NO_REFERENCE)
         return NO_REFERENCE;
     uint32_t site = catalog_context_at(timeline->catalog, cpu->context)->site;
-    return nesting_add(&timeline->nesting, (struct nest){NO_REFERENCE, NO_REFERENCE, site, NEST_KERNEL});
+    return nesting_add(&timeline->nesting,
+                       (struct pending_context){NO_REFERENCE, NO_REFERENCE, site, PENDING_KERNEL});
 }
 
 void cpus_enter(struct timeline *timeline, struct timeline_cpu *cpu, uint64_t time, uint64_t key,
                 uint32_t site)
 {
-    uint32_t nest = nesting_add(
-        &timeline->nesting, (struct nest){innermost_nest(timeline, cpu), NO_REFERENCE, site, NEST_KERNEL});
-    cpu->activities[cpu->depth++] = (struct cpu_activity){key, nest};
-    add(timeline, cpu, (struct track_event){time, TRACK_NEST_ENTER, nest, 0});
+    uint32_t pending =
+        nesting_add(&timeline->nesting, (struct pending_context){innermost_pending(timeline, cpu),
+                                                                 NO_REFERENCE, site, PENDING_KERNEL});
+    cpu->activities[cpu->depth++] = (struct cpu_activity){key, pending};
+    add(timeline, cpu, (struct track_event){time, TRACK_PENDING_ENTER, pending, 0});
 }
 
 void cpus_leave(struct timeline *timeline, struct timeline_cpu *cpu, uint64_t time, uint32_t depth)
 {
     while (cpu->depth > depth)
         add(timeline, cpu,
-            (struct track_event){time, TRACK_NEST_LEAVE, cpu->activities[--cpu->depth].nest, 0});
+            (struct track_event){time, TRACK_PENDING_LEAVE, cpu->activities[--cpu->depth].pending, 0});
 }
 
 /* `first` has been there since the start, if nothing is known of the CPU yet. */
@@ -175,9 +176,9 @@ bool cpus_add_sample(struct timeline *timeline, struct timeline_cpu *cpu, struct
         return false;
     catch_up(cpu, false);
     if (cpu->depth) {
-        sample.kind = TRACK_NEST_SAMPLE;
+        sample.kind = TRACK_PENDING_SAMPLE;
         sample.subject =
-            nesting_add_sample(&timeline->nesting, innermost_nest(timeline, cpu), sample.subject);
+            nesting_add_sample(&timeline->nesting, innermost_pending(timeline, cpu), sample.subject);
     }
     add(timeline, cpu, sample);
     return true;

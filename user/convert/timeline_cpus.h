@@ -12,7 +12,7 @@ enum {
 /* An idle state or an interrupt that is entered. */
 struct cpu_activity {
     uint64_t key; /* its replayer's name for it */
-    uint32_t nest;
+    uint32_t pending;
 };
 
 struct timeline_cpu {

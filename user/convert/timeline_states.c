@@ -79,15 +79,15 @@ static void enter_wait(struct timeline *timeline, struct timeline_thread *thread
     uint32_t context = state_context(timeline, thread->state);
     uint32_t stack =
         timeline->now - thread->left_cpu_at >= timeline->wait_threshold ? thread->wait_stack : NO_REFERENCE;
-    thread->wait_nest = NO_REFERENCE;
-    if (thread->nest == NO_REFERENCE && stack == NO_REFERENCE) {
+    thread->wait_pending = NO_REFERENCE;
+    if (thread->pending == NO_REFERENCE && stack == NO_REFERENCE) {
         add(timeline, thread, (struct track_event){thread->since, TRACK_ENTER, context, 0});
         return;
     }
     uint32_t site = catalog_context_at(timeline->catalog, context)->site;
-    thread->wait_nest =
-        nesting_add(&timeline->nesting, (struct nest){thread->nest, stack, site, NEST_KERNEL});
-    add(timeline, thread, (struct track_event){thread->since, TRACK_NEST_ENTER, thread->wait_nest, 0});
+    thread->wait_pending = nesting_add(
+        &timeline->nesting, (struct pending_context){thread->pending, stack, site, PENDING_KERNEL});
+    add(timeline, thread, (struct track_event){thread->since, TRACK_PENDING_ENTER, thread->wait_pending, 0});
 }
 
 static void change_state(struct timeline *timeline, struct timeline_thread *thread, enum task_state state,
@@ -96,12 +96,12 @@ static void change_state(struct timeline *timeline, struct timeline_thread *thre
     enter_wait(timeline, thread);
     if (thread->state == STATE_RUNNING)
         thread->left_cpu_at = timeline->now;
-    else if (thread->wait_nest == NO_REFERENCE)
+    else if (thread->wait_pending == NO_REFERENCE)
         add(timeline, thread,
             (struct track_event){timeline->now, TRACK_LEAVE, state_context(timeline, thread->state), waker});
     else
         add(timeline, thread,
-            (struct track_event){timeline->now, TRACK_NEST_LEAVE, thread->wait_nest, waker});
+            (struct track_event){timeline->now, TRACK_PENDING_LEAVE, thread->wait_pending, waker});
     if (thread->state != STATE_RUNNING && state == STATE_RUNNING)
         thread->wait_stack = NO_REFERENCE;
     if (state == STATE_RUNNING)
@@ -232,9 +232,9 @@ void states_add_sample(struct timeline *timeline, struct timeline_thread *thread
                        enum stack_outcome outcome)
 {
     sample.detail = bursts_add_sample(&thread->bursts, timeline, sample.detail);
-    if (thread->nest != NO_REFERENCE) {
-        sample.kind = TRACK_NEST_SAMPLE;
-        sample.subject = nesting_count_sample(&timeline->nesting, thread->nest, sample.subject, outcome);
+    if (thread->pending != NO_REFERENCE) {
+        sample.kind = TRACK_PENDING_SAMPLE;
+        sample.subject = nesting_count_sample(&timeline->nesting, thread->pending, sample.subject, outcome);
     }
     add(timeline, thread, sample);
 }

@@ -17,10 +17,10 @@ enum track_event_kind {
     TRACK_RENAME, /* a string */
     TRACK_EXEC,   /* a string */
 
-    /* As the first three, with a nest as the subject. */
-    TRACK_NEST_SAMPLE,
-    TRACK_NEST_ENTER,
-    TRACK_NEST_LEAVE,
+    /* As the first three, with a pending context as the subject. */
+    TRACK_PENDING_SAMPLE,
+    TRACK_PENDING_ENTER,
+    TRACK_PENDING_LEAVE,
 
     /* These two are no events, but belong to the next one, which has the same time. */
     TRACK_ATTRIBUTE, /* an attribute; its value */

@@ -19,7 +19,7 @@ enum {
 };
 
 /* What the threads that write one archive share. */
-struct job {
+struct write_job {
     const char *folder;
     const struct timeline *timeline;
     struct layout layout;
@@ -40,7 +40,7 @@ static OTF2_ErrorCode escape_on_error(void *job, G_GNUC_UNUSED const char *file,
                                       G_GNUC_UNUSED const char *format, G_GNUC_UNUSED va_list arguments)
 {
     if (code > OTF2_SUCCESS) {
-        ((struct job *)job)->failure = OTF2_Error_GetDescription(code);
+        ((struct write_job *)job)->failure = OTF2_Error_GetDescription(code);
         longjmp(escape, 1);
     }
     return code;
@@ -79,7 +79,7 @@ static OTF2_Archive *open_archive(const char *folder, const struct timeline *tim
     return archive;
 }
 
-static void write_location(OTF2_Archive *archive, const struct job *job, guint number)
+static void write_location(OTF2_Archive *archive, const struct write_job *job, guint number)
 {
     struct layout_location *location = &g_array_index(job->layout.locations, struct layout_location, number);
     OTF2_EvtWriter *writer = OTF2_Archive_GetEvtWriter(archive, number);
@@ -87,7 +87,7 @@ static void write_location(OTF2_Archive *archive, const struct job *job, guint n
     location->event_count = archive_writer_close_location(archive, writer);
 }
 
-static void move_file(struct job *job, const char *part, guint location, const char *suffix)
+static void move_file(struct write_job *job, const char *part, guint location, const char *suffix)
 {
     g_autofree char *from = g_strdup_printf("%s/" ARCHIVE_EVENTS "/%u.%s", part, location, suffix);
     g_autofree char *to = g_strdup_printf("%s/" ARCHIVE_EVENTS "/%u.%s", job->folder, location, suffix);
@@ -96,13 +96,13 @@ static void move_file(struct job *job, const char *part, guint location, const c
     file_start_sync(to);
 }
 
-static bool is_placeholder(const struct job *job, guint location)
+static bool is_placeholder(const struct write_job *job, guint location)
 {
     uint32_t group = g_array_index(job->layout.locations, struct layout_location, location).group;
     return g_array_index(job->layout.groups, struct layout_group, group).is_placeholder;
 }
 
-static bool link_file(const struct job *job, guint model, guint location, const char *suffix)
+static bool link_file(const struct write_job *job, guint model, guint location, const char *suffix)
 {
     g_autofree char *from = g_strdup_printf("%s/" ARCHIVE_EVENTS "/%u.%s", job->folder, model, suffix);
     g_autofree char *to = g_strdup_printf("%s/" ARCHIVE_EVENTS "/%u.%s", job->folder, location, suffix);
@@ -111,7 +111,7 @@ static bool link_file(const struct job *job, guint model, guint location, const 
 
 /* Readers want files for the ranks of all other nodes. They are all alike, so they need no inodes of their
  * own. */
-static void write_locations(OTF2_Archive *archive, struct job *job, const char *folder)
+static void write_locations(OTF2_Archive *archive, struct write_job *job, const char *folder)
 {
     guint empty = NO_REFERENCE;
     for (guint number; !job->failure && (number = job->next_location++) < job->layout.locations->len;) {
@@ -129,7 +129,7 @@ static void write_locations(OTF2_Archive *archive, struct job *job, const char *
  * stand alone. */
 static void *write_part(void *context)
 {
-    struct job *job = context;
+    struct write_job *job = context;
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/part-%u", job->folder, job->next_part++);
     if (setjmp(escape) != 0)
@@ -145,7 +145,7 @@ static void *write_part(void *context)
     return NULL;
 }
 
-static void write_all_parts(struct job *job)
+static void write_all_parts(struct write_job *job)
 {
     pthread_t threads[WORKERS_MAX];
     unsigned count = 0;
@@ -162,7 +162,7 @@ static void write_all_parts(struct job *job)
     }
 }
 
-static void write_until_failure(struct job *job)
+static void write_until_failure(struct write_job *job)
 {
     if (setjmp(escape) != 0)
         return;
@@ -175,7 +175,7 @@ static void write_until_failure(struct job *job)
 
 bool write_archive(const char *folder, const struct timeline *timeline, GError **error)
 {
-    struct job job = {.folder = folder, .timeline = timeline};
+    struct write_job job = {.folder = folder, .timeline = timeline};
     OTF2_Error_RegisterCallback(escape_on_error, &job);
     layout_init(&job.layout, timeline);
     ancestry_init(&job.ancestry, timeline->catalog);

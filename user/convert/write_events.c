@@ -98,23 +98,24 @@ static void write_metric(struct location_writer *out, uint64_t time, uint32_t nu
 
 static void write_event(struct location_writer *out, const struct track_event *event)
 {
-    const uint32_t *nests = out->timeline->nesting.contexts;
+    const uint32_t *pending_contexts = out->timeline->nesting.contexts;
     uint64_t time = event->time + out->offset;
     mark_gaps(out, event->time);
     switch (event->kind) {
     case TRACK_SAMPLE:
         write_sample(out, time, out->timeline->stacks.contexts[event->subject], event->detail);
         break;
-    case TRACK_NEST_SAMPLE:
-        write_sample(out, time, nests[event->subject], event->detail);
+    case TRACK_PENDING_SAMPLE:
+        write_sample(out, time, pending_contexts[event->subject], event->detail);
         break;
     case TRACK_ENTER:
-    case TRACK_NEST_ENTER:
-        write_enter(out, time, event->kind == TRACK_ENTER ? event->subject : nests[event->subject]);
+    case TRACK_PENDING_ENTER:
+        write_enter(out, time,
+                    event->kind == TRACK_ENTER ? event->subject : pending_contexts[event->subject]);
         break;
     case TRACK_LEAVE:
-    case TRACK_NEST_LEAVE:
-        write_leave(out, time, event->kind == TRACK_LEAVE ? event->subject : nests[event->subject],
+    case TRACK_PENDING_LEAVE:
+        write_leave(out, time, event->kind == TRACK_LEAVE ? event->subject : pending_contexts[event->subject],
                     event->detail);
         break;
     case TRACK_ATTRIBUTE:

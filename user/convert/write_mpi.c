@@ -79,22 +79,23 @@ static void write_property(struct definitions_writer *out, uint32_t group, const
                                                     OTF2_TYPE_UINT32, (OTF2_AttributeValue){.uint32 = value});
 }
 
-static void write_seats(struct definitions_writer *out, const struct mpi_ranks *ranks,
-                        const struct layout *layout)
+static void write_global_ranks(struct definitions_writer *out, const struct mpi_ranks *ranks,
+                               const struct layout *layout)
 {
-    const uint64_t *locations = (const void *)layout->seat_locations->data;
-    for (uint32_t seat = 0; seat < layout->seat_locations->len; seat++) {
-        uint32_t group = g_array_index(layout->locations, struct layout_location, locations[seat]).group;
-        if (seat < ranks->seats->len) {
-            write_property(out, group, RANK_PROPERTY, mpi_seat_at(ranks, seat)->rank);
-            write_property(out, group, MPI_JOB_PROPERTY, mpi_seat_at(ranks, seat)->job);
+    const uint64_t *locations = (const void *)layout->global_rank_locations->data;
+    for (uint32_t global_rank = 0; global_rank < layout->global_rank_locations->len; global_rank++) {
+        uint32_t group =
+            g_array_index(layout->locations, struct layout_location, locations[global_rank]).group;
+        if (global_rank < ranks->global_ranks->len) {
+            write_property(out, group, RANK_PROPERTY, mpi_global_rank_at(ranks, global_rank)->rank);
+            write_property(out, group, MPI_JOB_PROPERTY, mpi_global_rank_at(ranks, global_rank)->job);
         }
         if (g_array_index(layout->groups, struct layout_group, group).is_placeholder)
             write_property(out, group, PLACEHOLDER_PROPERTY, true);
     }
     OTF2_GlobalDefWriter_WriteGroup(out->writer, out->groups_written++, write_string(out, "ranks"),
                                     OTF2_GROUP_TYPE_COMM_LOCATIONS, OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE,
-                                    layout->seat_locations->len, locations);
+                                    layout->global_rank_locations->len, locations);
 }
 
 /* The function that makes communicators in that way. */
@@ -118,14 +119,14 @@ static void write_comm(struct definitions_writer *out, const struct mpi_ranks *r
     g_autofree char *made = g_strdup_printf("%s %016" PRIx64, maker_name(comm->maker), comm->identity);
     uint32_t name = write_string(out, is_self ? "MPI_COMM_SELF" : is_world ? "MPI_COMM_WORLD" : made);
     uint32_t size = is_self ? 0 : comm->size;
-    uint64_t *seats = g_new(uint64_t, size + 1);
+    uint64_t *global_ranks = g_new(uint64_t, size + 1);
     for (uint32_t rank = 0; rank < size; rank++)
-        seats[rank] = MIN(mpi_ranks_member(ranks, number, rank), ranks->seats->len);
+        global_ranks[rank] = MIN(mpi_ranks_member(ranks, number, rank), ranks->global_ranks->len);
     OTF2_GlobalDefWriter_WriteGroup(out->writer, out->groups_written,
                                     is_world ? mpi_job_at(ranks, comm->job)->name : name,
                                     is_self ? OTF2_GROUP_TYPE_COMM_SELF : OTF2_GROUP_TYPE_COMM_GROUP,
-                                    OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE, size, seats);
-    g_free(seats);
+                                    OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE, size, global_ranks);
+    g_free(global_ranks);
     OTF2_GlobalDefWriter_WriteComm(out->writer, comm_reference(number), name, out->groups_written++,
                                    comm_reference(comm->parent), OTF2_COMM_FLAG_NONE);
 }
@@ -133,11 +134,11 @@ static void write_comm(struct definitions_writer *out, const struct mpi_ranks *r
 void write_mpi_definitions(struct definitions_writer *out, const struct mpi_ranks *ranks,
                            const struct layout *layout)
 {
-    if (ranks->seats->len == 0)
+    if (ranks->global_ranks->len == 0)
         return;
     OTF2_GlobalDefWriter_WriteParadigm(out->writer, OTF2_PARADIGM_MPI, write_string(out, "MPI"),
                                        OTF2_PARADIGM_CLASS_PROCESS);
-    write_seats(out, ranks, layout);
+    write_global_ranks(out, ranks, layout);
     for (uint32_t comm = 0; comm < ranks->comms->len; comm++)
         write_comm(out, ranks, comm);
 }

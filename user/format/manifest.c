@@ -11,14 +11,14 @@
 #define MANIFEST_BYTES_MAX MIB
 
 /* What the parts read so far say. */
-struct census {
+struct part_counts {
     unsigned size;
     char *node_list;
     GHashTable *nodes;
     GArray *ranks;
 };
 
-char *manifest_heading(const struct job *job)
+char *manifest_heading(const struct launcher_job *job)
 {
     g_autofree char *node = text_printable(job->node);
     g_autofree char *nodes = text_printable(job->node_list ? job->node_list : "");
@@ -78,27 +78,27 @@ GStrv job_list_parts(const char *folder)
     return g_strv_builder_end(parts);
 }
 
-static void count_part(struct census *census, const char *part)
+static void count_part(struct part_counts *sums, const char *part)
 {
     g_auto(GStrv) lines = read_lines(part);
     for (char **line = lines; line && *line; line++) {
         unsigned number = 0;
         if (number_of(*line, "ranks", &number))
-            census->size = MAX(census->size, number);
+            sums->size = MAX(sums->size, number);
         else if (number_of(*line, "rank", &number))
-            g_array_append_val(census->ranks, number);
+            g_array_append_val(sums->ranks, number);
         else if (value_of(*line, "node"))
-            g_hash_table_add(census->nodes, g_strdup(value_of(*line, "node")));
-        else if (!census->node_list)
-            census->node_list = g_strdup(value_of(*line, "nodes"));
+            g_hash_table_add(sums->nodes, g_strdup(value_of(*line, "node")));
+        else if (!sums->node_list)
+            sums->node_list = g_strdup(value_of(*line, "nodes"));
     }
 }
 
-static void add_missing_nodes(const struct census *census, GStrvBuilder *missing)
+static void add_missing_nodes(const struct part_counts *sums, GStrvBuilder *missing)
 {
-    g_auto(GStrv) expected = census->node_list ? node_list_expand(census->node_list) : NULL;
+    g_auto(GStrv) expected = sums->node_list ? node_list_expand(sums->node_list) : NULL;
     for (char **node = expected; node && *node; node++) {
-        if (g_hash_table_contains(census->nodes, *node))
+        if (g_hash_table_contains(sums->nodes, *node))
             continue;
         g_autofree char *text = g_strconcat("node ", *node, NULL);
         g_strv_builder_add(missing, text);
@@ -112,14 +112,14 @@ static int compare_ranks(const void *one, const void *other)
     return (first > second) - (first < second);
 }
 
-static void add_missing_ranks(const struct census *census, GStrvBuilder *missing)
+static void add_missing_ranks(const struct part_counts *sums, GStrvBuilder *missing)
 {
-    g_array_append_vals(census->ranks, &census->size, 1);
-    g_array_sort(census->ranks, compare_ranks);
+    g_array_append_vals(sums->ranks, &sums->size, 1);
+    g_array_sort(sums->ranks, compare_ranks);
     g_autoptr(GString) ranges = g_string_new(NULL);
     unsigned count = 0;
-    for (unsigned i = 0, next = 0; next < census->size; i++) {
-        unsigned present = g_array_index(census->ranks, unsigned, i);
+    for (unsigned i = 0, next = 0; next < sums->size; i++) {
+        unsigned present = g_array_index(sums->ranks, unsigned, i);
         if (present > next) {
             g_string_append_printf(ranges, "%s%u", count ? ", " : "", next);
             if (present - next > 1)
@@ -136,12 +136,12 @@ GStrv job_find_missing(char *const *parts)
 {
     g_autoptr(GHashTable) nodes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GArray) ranks = g_array_new(FALSE, FALSE, sizeof(unsigned));
-    struct census census = {.nodes = nodes, .ranks = ranks};
+    struct part_counts sums = {.nodes = nodes, .ranks = ranks};
     for (char *const *part = parts; *part; part++)
-        count_part(&census, *part);
+        count_part(&sums, *part);
     g_autoptr(GStrvBuilder) missing = g_strv_builder_new();
-    add_missing_nodes(&census, missing);
-    add_missing_ranks(&census, missing);
-    g_free(census.node_list);
+    add_missing_nodes(&sums, missing);
+    add_missing_ranks(&sums, missing);
+    g_free(sums.node_list);
     return g_strv_builder_end(missing);
 }

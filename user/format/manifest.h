@@ -9,7 +9,7 @@
 #define MANIFEST_FILE "job"
 
 /* The lines that a part begins with, and the one that is added for each of its ranks. */
-char *manifest_heading(const struct job *job);
+char *manifest_heading(const struct launcher_job *job);
 char *manifest_rank_line(unsigned rank);
 
 bool manifest_lists_rank(const char *part, unsigned rank);

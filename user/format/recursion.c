@@ -32,7 +32,7 @@ struct recursions {
     uint64_t serial;
     GArray *repeated; /* the functions that the stack at hand has twice */
 
-    struct pair_map surveyed; /* contexts inside recursion, by the hash of their stack */
+    struct pair_map scanned; /* contexts inside recursion, by the hash of their stack */
     GArray *hashes;
     uint64_t contexts;
     uint64_t stacks;
@@ -63,7 +63,7 @@ struct recursions *recursions_new(void)
 
 void recursions_free(struct recursions *recursions)
 {
-    recursions_end_survey(recursions);
+    recursions_end_scan(recursions);
     pair_map_clear(&recursions->kept_lists);
     pair_map_clear(&recursions->budget_index);
     pair_map_clear(&recursions->latest_index);
@@ -138,7 +138,7 @@ static uint64_t count_new_contexts(struct recursions *recursions, const struct r
         hashes[level] = hash_on(level ? hashes[level - 1] : 0, levels[level].frame);
     uint64_t count = 0;
     for (uint32_t level = depth; level-- > first;) {
-        uint32_t *known = pair_map_claim(&recursions->surveyed, hashes[level], 0);
+        uint32_t *known = pair_map_claim(&recursions->scanned, hashes[level], 0);
         if (*known)
             break;
         *known = true;
@@ -161,7 +161,7 @@ static bool overspends(struct recursions *recursions, uint64_t contexts)
     return is_over;
 }
 
-void recursions_survey(struct recursions *recursions, const struct recursion_level *levels, uint32_t depth)
+void recursions_scan(struct recursions *recursions, const struct recursion_level *levels, uint32_t depth)
 {
     recursions->stacks++;
     uint32_t first = find_repeated(recursions, levels, depth);
@@ -174,9 +174,9 @@ void recursions_survey(struct recursions *recursions, const struct recursion_lev
         choose_repeated(recursions);
 }
 
-void recursions_end_survey(struct recursions *recursions)
+void recursions_end_scan(struct recursions *recursions)
 {
-    pair_map_clear(&recursions->surveyed);
+    pair_map_clear(&recursions->scanned);
 }
 
 /* The last level of the recursion that begins at `first`: past it, none of its functions is called again. */

@@ -52,9 +52,9 @@ void recursions_free(struct recursions *recursions);
 void recursions_reserve(struct recursions *recursions, uint32_t count);
 
 /* Given every stack in turn, this chooses the functions whose recursion makes too many contexts. */
-void recursions_survey(struct recursions *recursions, const struct recursion_level *levels, uint32_t depth);
-/* Frees the memory that only serves the survey. */
-void recursions_end_survey(struct recursions *recursions);
+void recursions_scan(struct recursions *recursions, const struct recursion_level *levels, uint32_t depth);
+/* Frees the memory that only serves the scan. */
+void recursions_end_scan(struct recursions *recursions);
 bool recursions_is_chosen(const struct recursions *recursions, uint32_t function);
 
 /*

@@ -7,7 +7,7 @@
 enum detail {
     DETAIL_SAMPLES, /* a sample weighs 2^level periods */
     DETAIL_FILES,   /* those that moved less than 2^level bytes count as one */
-    DETAIL_THREADS, /* those that ran for less than 2^level ns are folded into stand-ins */
+    DETAIL_THREADS, /* those that ran for less than 2^level ns are folded into aggregate threads */
     /* The rest is summed over slots of 2^level ns. Of the first three, what lasts that long stays. */
     DETAIL_WAITS,
     DETAIL_CALLS,
@@ -22,8 +22,8 @@ enum detail {
 };
 
 enum {
-    LEVEL_GONE = 63,           /* not even totals had room */
-    THREAD_STANDS_IN = 1 << 8, /* among THREAD_FLAGS */
+    LEVEL_GONE = 63,              /* not even totals had room */
+    THREAD_IS_AGGREGATE = 1 << 8, /* among THREAD_FLAGS */
 };
 
 /* ENTRY_BUDGET; 0 for no limit */

@@ -18,7 +18,7 @@ enum {
 #define STORED_MAX_BYTES ZSTD_COMPRESSBOUND(BLOCK_MAX_BYTES)
 
 /* A block, or the damage between two. */
-struct stretch {
+struct block_stretch {
     uint64_t start;
     uint64_t end;
     struct block_header header;
@@ -30,7 +30,7 @@ struct batch {
     const struct journal_index *index;
     size_t count;
     atomic_size_t next_to_check;
-    struct stretch stretches[BATCH_MAX];
+    struct block_stretch stretches[BATCH_MAX];
 };
 
 static void free_decompressor(void *decompressor)
@@ -102,10 +102,10 @@ static void note_damage(struct journal_index *index, uint64_t start, uint64_t en
 }
 
 /* Finds the next stretches from `offset` on, by the headers alone. */
-static bool survey(struct batch *batch, uint64_t *offset, uint64_t size, GError **error)
+static bool scan(struct batch *batch, uint64_t *offset, uint64_t size, GError **error)
 {
     for (batch->count = 0; batch->count < BATCH_MAX && *offset + sizeof(struct block_header) <= size;) {
-        struct stretch stretch = {.start = *offset};
+        struct block_stretch stretch = {.start = *offset};
         stretch.is_block = read_header(batch->index, *offset, &stretch.header);
         if (stretch.is_block && stretch.header.version > JOURNAL_VERSION)
             return fail(error,
@@ -124,7 +124,7 @@ static void *check_payloads(void *context)
 {
     struct batch *batch = context;
     for (size_t i; (i = batch->next_to_check++) < batch->count;) {
-        struct stretch *stretch = &batch->stretches[i];
+        struct block_stretch *stretch = &batch->stretches[i];
         g_autofree uint8_t *stored =
             stretch->is_block ? read_payload(batch->index, stretch->start, &stretch->header) : NULL;
         stretch->is_block = stored;
@@ -135,12 +135,12 @@ static void *check_payloads(void *context)
 static bool index_blocks(struct journal_index *index, uint64_t size, struct batch *batch, GError **error)
 {
     for (uint64_t offset = 0; offset + sizeof(struct block_header) <= size;) {
-        if (!survey(batch, &offset, size, error))
+        if (!scan(batch, &offset, size, error))
             return false;
         batch->next_to_check = 0;
         workers_run(check_payloads, batch);
-        for (const struct stretch *stretch = batch->stretches; stretch < batch->stretches + batch->count;
-             stretch++)
+        for (const struct block_stretch *stretch = batch->stretches;
+             stretch < batch->stretches + batch->count; stretch++)
             if (!stretch->is_block || !index_block(index, stretch->header.stream, stretch->start))
                 note_damage(index, stretch->start, stretch->end);
     }

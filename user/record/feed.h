@@ -53,4 +53,4 @@ struct feed {
     struct feed_counts (*count)(const void *state);
 };
 
-extern const struct feed bpf_feed, plain_feed;
+extern const struct feed bpf_feed, perf_feed;

@@ -11,16 +11,16 @@ enum verdict {
     VERDICT_BLOCKED,
 };
 
-struct finding {
+struct machine_finding {
     const char *subject;
     enum verdict verdict;
     char *text; /* a clause, then for a fault its remedy on a second line */
 };
 
-/* An array of struct finding. */
+/* An array of struct machine_finding. */
 GArray *findings_new(void);
 void findings_add(GArray *findings, const char *subject, enum verdict verdict, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
 
 /* The first that prevents recording, or NULL. */
-const struct finding *findings_blocker(const GArray *findings);
+const struct machine_finding *findings_blocker(const GArray *findings);

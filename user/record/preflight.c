@@ -96,7 +96,7 @@ char *preflight_bpf_obstacle(void)
 {
     g_autoptr(GArray) findings = findings_new();
     check_permission(findings);
-    const struct finding *blocker = findings_blocker(findings);
+    const struct machine_finding *blocker = findings_blocker(findings);
     return blocker ? g_strdup(blocker->text) : NULL;
 }
 
@@ -161,8 +161,8 @@ void preflight_examine(GArray *findings)
         return;
     }
     for (guint i = 0; i < findings->len; i++)
-        if (g_array_index(findings, struct finding, i).verdict == VERDICT_BLOCKED)
-            g_array_index(findings, struct finding, i).verdict = VERDICT_LIMITED;
+        if (g_array_index(findings, struct machine_finding, i).verdict == VERDICT_BLOCKED)
+            g_array_index(findings, struct machine_finding, i).verdict = VERDICT_LIMITED;
     check_own_events(findings);
 }
 
@@ -173,7 +173,7 @@ bool preflight_check(GError **error)
         check_btf(findings);
     else
         check_own_events(findings);
-    const struct finding *blocker = findings_blocker(findings);
+    const struct machine_finding *blocker = findings_blocker(findings);
     if (!blocker)
         return true;
     g_autofree char *obstacle = preflight_bpf_obstacle();
@@ -204,7 +204,7 @@ bool preflight_explain_bpf_failure(const char *what, int error_number, GError **
     if (error_number != EMFILE && error_number != ENFILE && error_number != ENOMEM) {
         g_autoptr(GArray) findings = findings_new();
         preflight_examine(findings);
-        const struct finding *blocker = findings_blocker(findings);
+        const struct machine_finding *blocker = findings_blocker(findings);
         if (blocker)
             return fail(error, "cannot %s: %s", what, blocker->text);
     }

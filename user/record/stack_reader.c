@@ -12,15 +12,15 @@ enum {
 
 #define USER_ADDRESS_BITS (~(UINT64_C(1) << 55)) /* on arm64, that one marks the kernel's */
 
-struct chain {
+struct kernel_chain {
     size_t length;
     uint64_t words[];
 };
 
 /* What BPF keeps in one scratch. */
 struct mirror {
-    struct chain **kernel_chains;
-    struct chain **user_chains;
+    struct kernel_chain **kernel_chains;
+    struct kernel_chain **user_chains;
     uint8_t *last_snapshot; /* lined up at the end */
 };
 
@@ -66,7 +66,7 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     return reader;
 }
 
-static void free_chains(struct chain **slots)
+static void free_chains(struct kernel_chain **slots)
 {
     for (size_t i = 0; slots && i < CHAIN_SLOTS; i++)
         g_free(slots[i]);
@@ -94,13 +94,13 @@ static void tidy(void *state, uint64_t now, G_GNUC_UNUSED struct journal_stream 
 }
 
 /* Keeps the chain if it follows at *at, and moves past it. */
-static const struct chain *take_chain(struct chain ***slots, struct chain_reference reference,
-                                      const uint8_t **at)
+static const struct kernel_chain *take_chain(struct kernel_chain ***slots, struct chain_reference reference,
+                                             const uint8_t **at)
 {
-    static const struct chain empty;
+    static const struct kernel_chain empty;
     if (!*slots)
-        *slots = g_new0(struct chain *, CHAIN_SLOTS);
-    struct chain **slot = &(*slots)[reference.slot];
+        *slots = g_new0(struct kernel_chain *, CHAIN_SLOTS);
+    struct kernel_chain **slot = &(*slots)[reference.slot];
     if (reference.sent != CHAIN_KNOWN) {
         size_t bytes = reference.sent * sizeof(uint64_t);
         *slot = g_realloc(*slot, sizeof **slot + bytes);
@@ -118,7 +118,7 @@ static void push_kernel_frames(struct mirror *mirror, const struct sample_record
         stack_push(stack, BINARY_ID_KERNEL, kernel_address_substitute(record->ip));
     if (!(record->header.detail & SAMPLE_KERNEL_CHAIN))
         return;
-    const struct chain *chain = take_chain(&mirror->kernel_chains, record->kernel_chain, at);
+    const struct kernel_chain *chain = take_chain(&mirror->kernel_chains, record->kernel_chain, at);
     for (size_t i = 0; i < chain->length; i++)
         stack_push(stack, BINARY_ID_KERNEL, kernel_address_substitute(chain->words[i] - 1));
 }
@@ -178,7 +178,7 @@ static enum stack_outcome push_user_frames(struct stack_reader *reader, struct m
                     delivery->stack);
         return STACK_LEAF_ONLY;
     }
-    const struct chain *chain = take_chain(&mirror->user_chains, record->user_chain, at);
+    const struct kernel_chain *chain = take_chain(&mirror->user_chains, record->user_chain, at);
     return unwind_pointer_chain(delivery->locator, leaf, record->header.detail & CALL_STACK_FROM_ORIGIN,
                                 chain->words, chain->length, delivery->stack);
 }

@@ -7,8 +7,8 @@
 #include "base/message.h"
 #include "record/containers.h"
 #include "record/ring.h"
-#include "record/saver.h"
 #include "record/skeleton.h"
+#include "record/symbol_writer.h"
 
 #define UNKNOWN_CPU_TIME UINT64_MAX
 
@@ -26,7 +26,7 @@ struct mapping_change {
     char path[];
 };
 
-struct change {
+struct task_change {
     uint64_t time;
     enum change_kind kind;
     uint32_t visible_pid;
@@ -46,7 +46,7 @@ struct tasks {
     struct journal_stream *stream;
 };
 
-static void queue(struct tasks *tasks, struct change change)
+static void queue(struct tasks *tasks, struct task_change change)
 {
     g_array_append_val(tasks->changes, change);
 }
@@ -58,30 +58,30 @@ static void queue_mapping(void *context, uint32_t pid, const struct mapping_repo
     change->report = *report;
     change->report.build_id = memcpy(change->build_id, report->build_id, BUILD_ID_MAX);
     change->report.path = memcpy(change->path, report->path, path_bytes);
-    queue(context, (struct change){time, CHANGE_MAPPING, pid, change});
+    queue(context, (struct task_change){time, CHANGE_MAPPING, pid, change});
 }
 
 static void queue_exec(void *context, uint32_t pid, uint64_t time)
 {
-    queue(context, (struct change){time, CHANGE_EXEC, pid, NULL});
+    queue(context, (struct task_change){time, CHANGE_EXEC, pid, NULL});
 }
 
 static void queue_loss(void *context, uint64_t time)
 {
-    queue(context, (struct change){time, CHANGE_LOSS_BEGINS, 0, NULL});
-    queue(context, (struct change){clock_now(), CHANGE_LOSS_ENDS, 0, NULL});
+    queue(context, (struct task_change){time, CHANGE_LOSS_BEGINS, 0, NULL});
+    queue(context, (struct task_change){clock_now(), CHANGE_LOSS_ENDS, 0, NULL});
 }
 
 static void save_kernel_symbol(void *context, const struct symbol *symbol)
 {
     const struct tasks *tasks = context;
     if (tasks->listener.gaps->stream)
-        saver_append_bpf_program(tasks->listener.gaps->stream, symbol);
+        symbol_writer_append_bpf_program(tasks->listener.gaps->stream, symbol);
 }
 
 static void clear_change(void *change)
 {
-    g_free(((struct change *)change)->data);
+    g_free(((struct task_change *)change)->data);
 }
 
 struct tasks *tasks_new(struct tracer *tracer, struct processes *processes, struct gap_log *gaps, int poller,
@@ -93,7 +93,7 @@ struct tasks *tasks_new(struct tracer *tracer, struct processes *processes, stru
         .processes = processes,
         .losses = {.cause = GAP_TASK_RING},
         .listener = {queue_mapping, queue_exec, save_kernel_symbol, queue_loss, tasks, gaps},
-        .changes = g_array_new(FALSE, FALSE, sizeof(struct change)),
+        .changes = g_array_new(FALSE, FALSE, sizeof(struct task_change)),
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
         .containers = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
@@ -130,7 +130,7 @@ void tasks_report(struct tasks *tasks, const struct task_record *record, const c
     struct task_record *copy = g_malloc(sizeof *copy + EXEC_PATH_BYTES);
     *copy = *record;
     g_strlcpy(copy->path, path ? path : "", EXEC_PATH_BYTES);
-    queue(tasks, (struct change){record->header.time, CHANGE_TASK, 0, copy});
+    queue(tasks, (struct task_change){record->header.time, CHANGE_TASK, 0, copy});
 }
 
 unsigned tasks_count(const struct tasks *tasks)
@@ -312,7 +312,7 @@ static void apply_task_record(struct tasks *tasks, struct task_record *record)
     }
 }
 
-static void apply(struct tasks *tasks, const struct change *change)
+static void apply(struct tasks *tasks, const struct task_change *change)
 {
     switch (change->kind) {
     case CHANGE_TASK:
@@ -346,7 +346,7 @@ static void read_ring(struct tasks *tasks, uint64_t limit)
     for (const struct record_header *record;
          tasks->ring.position < end && (record = ring_peek(&tasks->ring, &size));) {
         loss_meter_observe(&tasks->losses, record->lost, record->time);
-        queue(tasks, (struct change){record->time, CHANGE_TASK, 0, g_memdup2(record, size)});
+        queue(tasks, (struct task_change){record->time, CHANGE_TASK, 0, g_memdup2(record, size)});
         ring_advance(&tasks->ring, size);
     }
     loss_meter_observe(&tasks->losses, lost_before, MAX(limit, tasks->losses.last_time));
@@ -355,8 +355,8 @@ static void read_ring(struct tasks *tasks, uint64_t limit)
 
 static int compare_changes(const void *one, const void *other)
 {
-    uint64_t first = ((const struct change *)one)->time;
-    uint64_t second = ((const struct change *)other)->time;
+    uint64_t first = ((const struct task_change *)one)->time;
+    uint64_t second = ((const struct task_change *)other)->time;
     return (first > second) - (first < second);
 }
 
@@ -368,7 +368,7 @@ bool tasks_advance(struct tasks *tasks, uint64_t limit)
     bool executed = false;
     guint count = 0;
     for (; count < tasks->changes->len; count++) {
-        const struct change *change = &g_array_index(tasks->changes, struct change, count);
+        const struct task_change *change = &g_array_index(tasks->changes, struct task_change, count);
         if (change->time > limit)
             break;
         apply(tasks, change);

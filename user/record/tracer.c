@@ -127,8 +127,8 @@ static bool create_sources(struct tracer *tracer, const struct record_config *co
     return true;
 }
 
-bool tracer_open_plain(struct tracer *tracer, const struct record_config *config,
-                       const struct processes *processes, unsigned cpu_count, GError **error)
+bool tracer_open_without_bpf(struct tracer *tracer, const struct record_config *config,
+                             const struct processes *processes, unsigned cpu_count, GError **error)
 {
     *tracer = (struct tracer){.cpu_count = cpu_count};
     return create_sources(tracer, config, processes, error);

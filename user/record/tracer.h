@@ -35,8 +35,8 @@ struct tracer_scope {
 bool tracer_open(struct tracer *tracer, const struct record_config *config, const struct tracer_scope *scope,
                  const struct processes *processes, unsigned cpu_count, GError **error);
 /* Only the sources, which must be of those that can do without BPF. */
-bool tracer_open_plain(struct tracer *tracer, const struct record_config *config,
-                       const struct processes *processes, unsigned cpu_count, GError **error);
+bool tracer_open_without_bpf(struct tracer *tracer, const struct record_config *config,
+                             const struct processes *processes, unsigned cpu_count, GError **error);
 void tracer_close(struct tracer *tracer);
 
 bool tracer_start_sources(struct tracer *tracer, GError **error);

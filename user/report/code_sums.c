@@ -8,32 +8,33 @@
 #include "report/profile_weight.h"
 
 /* One for each context. Indices are plus one, so that zero means none. */
-struct node {
+struct context_node {
     struct cost inclusive;
     uint32_t sum;
     uint32_t next_child;
     uint32_t next_sibling;
 };
 
-static struct code_sum *sum_of(GArray *sums, const struct node *node)
+static struct code_sum *sum_of(GArray *sums, const struct context_node *node)
 {
     return node->sum ? &g_array_index(sums, struct code_sum, node->sum - 1) : NULL;
 }
 
-static void open_frame(struct code_sum *sum, const struct node *node)
+static void open_frame(struct code_sum *sum, const struct context_node *node)
 {
     /* Only the outermost frame adds to the total, so that recursion counts once. */
     if (sum && sum->open_frames++ == 0)
         cost_add(&sum->total, &node->inclusive);
 }
 
-static void add_totals_below(const struct trace *trace, uint32_t root, struct node *nodes, GArray *sums)
+static void add_totals_below(const struct trace *trace, uint32_t root, struct context_node *nodes,
+                             GArray *sums)
 {
     open_frame(sum_of(sums, &nodes[root]), &nodes[root]);
     for (const struct trace_context *context = &trace->contexts[root]; context;) {
-        struct node *node = &nodes[trace_context_index(trace, context)];
+        struct context_node *node = &nodes[trace_context_index(trace, context)];
         if (node->next_child) {
-            const struct node *child = &nodes[node->next_child - 1];
+            const struct context_node *child = &nodes[node->next_child - 1];
             context = &trace->contexts[node->next_child - 1];
             node->next_child = child->next_sibling;
             open_frame(sum_of(sums, child), child);
@@ -50,12 +51,12 @@ GArray *code_sums_by(const struct profile *profile, code_key_finder find_key)
 {
     const struct trace *trace = profile->trace;
     GArray *sums = g_array_new(FALSE, FALSE, sizeof(struct code_sum));
-    struct node *nodes = g_new0(struct node, trace->context_count + 1);
+    struct context_node *nodes = g_new0(struct context_node, trace->context_count + 1);
     struct pair_map by_key = {0};
     /* Children come after their parents, so each node is complete when its turn comes. */
     for (uint32_t i = trace->context_count; i-- > 0;) {
         const struct trace_context *context = &trace->contexts[i];
-        struct node *node = &nodes[i];
+        struct context_node *node = &nodes[i];
         cost_add(&node->inclusive, &profile->costs[i]);
         if (node->inclusive.samples == 0)
             continue;
@@ -71,7 +72,7 @@ GArray *code_sums_by(const struct profile *profile, code_key_finder find_key)
             add_totals_below(trace, i, nodes, sums);
             continue;
         }
-        struct node *parent = &nodes[trace_context_index(trace, context->parent)];
+        struct context_node *parent = &nodes[trace_context_index(trace, context->parent)];
         cost_add(&parent->inclusive, &node->inclusive);
         node->next_sibling = parent->next_child;
         parent->next_child = i + 1;

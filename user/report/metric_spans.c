@@ -13,13 +13,13 @@ enum {
     SPANS_MAX = 5000000
 };
 
-struct follower {
+struct metric_follower {
     struct metric_history history; /* first, because the caller frees it as one */
     bool has_reading;
     struct metric_reading last;
 };
 
-struct survey {
+struct metric_scan {
     const struct reader *reader;
     const struct view_options *options;
     member_filter filter;
@@ -27,16 +27,16 @@ struct survey {
     size_t span_count;
 };
 
-static struct metric_span *span_at(struct survey *survey, struct follower *follower, uint64_t time)
+static struct metric_span *span_at(struct metric_scan *scan, struct metric_follower *follower, uint64_t time)
 {
-    const struct view_options *options = survey->options;
+    const struct view_options *options = scan->options;
     uint64_t start = options->range.from;
     if (options->interval_ns)
         start = time - (time - start) % options->interval_ns;
     GArray *spans = follower->history.spans;
     if (spans->len == 0 || g_array_index(spans, struct metric_span, spans->len - 1).start < start) {
         g_array_append_val(spans, ((struct metric_span){.start = start, .least = NAN, .most = NAN}));
-        survey->span_count++;
+        scan->span_count++;
     }
     return &g_array_index(spans, struct metric_span, spans->len - 1);
 }
@@ -47,16 +47,16 @@ static void note_extreme(struct metric_span *span, double value)
     span->most = fmax(span->most, value);
 }
 
-static void spread(struct survey *survey, struct follower *follower, struct metric_reading before,
+static void spread(struct metric_scan *scan, struct metric_follower *follower, struct metric_reading before,
                    struct metric_reading after)
 {
     const struct trace_member *member = follower->history.member;
-    const struct view_options *options = survey->options;
+    const struct view_options *options = scan->options;
     uint64_t length = after.time - before.time;
     uint64_t end = MIN(after.time, options->range.to);
     for (uint64_t from = MAX(before.time, options->range.from), to;
-         from < end && survey->span_count <= SPANS_MAX; from = to) {
-        struct metric_span *span = span_at(survey, follower, from);
+         from < end && scan->span_count <= SPANS_MAX; from = to) {
+        struct metric_span *span = span_at(scan, follower, from);
         to = options->interval_ns ? MIN(end, span->start + options->interval_ns) : end;
         span->covered_ns += to - from;
         if (member_counts(member)) {
@@ -74,16 +74,16 @@ static void spread(struct survey *survey, struct follower *follower, struct metr
     }
 }
 
-static void follow(struct survey *survey, struct follower *follower, struct metric_reading reading)
+static void follow(struct metric_scan *scan, struct metric_follower *follower, struct metric_reading reading)
 {
     const struct trace_member *member = follower->history.member;
     if (!isfinite(reading.value) || (follower->has_reading && reading.time < follower->last.time))
         return;
     bool is_apart = follower->has_reading && reading.time > follower->last.time;
     if (is_apart)
-        spread(survey, follower, follower->last, reading);
-    if (time_range_contains(survey->options->range, reading.time)) {
-        struct metric_span *span = span_at(survey, follower, reading.time);
+        spread(scan, follower, follower->last, reading);
+    if (time_range_contains(scan->options->range, reading.time)) {
+        struct metric_span *span = span_at(scan, follower, reading.time);
         span->readings++;
         if (!member_counts(member))
             note_extreme(span, reading.value);
@@ -104,15 +104,15 @@ static void free_history(void *pointer)
     g_free(history);
 }
 
-static GPtrArray *start_following(const struct survey *survey, const struct trace_metric *metric)
+static GPtrArray *start_following(const struct metric_scan *scan, const struct trace_metric *metric)
 {
     GPtrArray *followers = g_ptr_array_new();
     for (uint32_t i = 0; i < metric->member_count; i++) {
-        struct follower *follower = NULL;
-        if (!survey->filter || survey->filter(metric->members[i])) {
-            follower = g_new0(struct follower, 1);
+        struct metric_follower *follower = NULL;
+        if (!scan->filter || scan->filter(metric->members[i])) {
+            follower = g_new0(struct metric_follower, 1);
             follower->history =
-                (struct metric_history){metric->members[i], metric_scope_name(survey->reader, metric),
+                (struct metric_history){metric->members[i], metric_scope_name(scan->reader, metric),
                                         g_array_new(FALSE, FALSE, sizeof(struct metric_span))};
         }
         g_ptr_array_add(followers, follower);
@@ -122,30 +122,30 @@ static GPtrArray *start_following(const struct survey *survey, const struct trac
 
 static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
 {
-    struct survey *survey = self;
-    if (!metric->scope || survey->span_count > SPANS_MAX)
+    struct metric_scan *scan = self;
+    if (!metric->scope || scan->span_count > SPANS_MAX)
         return;
-    GPtrArray **followers = &survey->followers[metric->index];
+    GPtrArray **followers = &scan->followers[metric->index];
     if (!*followers)
-        *followers = start_following(survey, metric);
+        *followers = start_following(scan, metric);
     for (uint32_t i = 0; i < metric->member_count; i++)
         if ((*followers)->pdata[i])
-            follow(survey, (*followers)->pdata[i], (struct metric_reading){time, values[i]});
+            follow(scan, (*followers)->pdata[i], (struct metric_reading){time, values[i]});
 }
 
 GPtrArray *metric_histories(struct reader *reader, const struct view_options *options, member_filter filter,
                             GError **error)
 {
     guint count = reader_trace(reader)->metrics->len;
-    struct survey survey = {reader, options, filter, g_new0(GPtrArray *, count + 1), 0};
+    struct metric_scan scan = {reader, options, filter, g_new0(GPtrArray *, count + 1), 0};
     bool is_read =
-        reader_visit(reader, &(struct trace_visitor){.metric = on_metric}, &survey, error) &&
-        (survey.span_count <= SPANS_MAX ||
+        reader_visit(reader, &(struct trace_visitor){.metric = on_metric}, &scan, error) &&
+        (scan.span_count <= SPANS_MAX ||
          fail(error, "that would be more than %d rows.\nLengthen --interval, or use --from and --to.",
               SPANS_MAX));
     GPtrArray *histories = g_ptr_array_new_with_free_func(free_history);
     for (guint i = 0; i < count; i++) {
-        g_autoptr(GPtrArray) followers = survey.followers[i];
+        g_autoptr(GPtrArray) followers = scan.followers[i];
         for (guint k = 0; followers && k < followers->len; k++) {
             struct metric_history *history = followers->pdata[k];
             if (history && history->spans->len)
@@ -154,7 +154,7 @@ GPtrArray *metric_histories(struct reader *reader, const struct view_options *op
                 free_history(history);
         }
     }
-    g_free(survey.followers);
+    g_free(scan.followers);
     if (!is_read)
         g_clear_pointer(&histories, g_ptr_array_unref);
     return histories;

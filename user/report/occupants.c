@@ -14,18 +14,18 @@ struct occupants {
 };
 
 /* A thread comes back to a CPU again and again, and its sweep there goes on. */
-struct visit {
+struct occupant_visit {
     struct sweep sweep;
     uint32_t location; /* plus one */
 };
 
-struct walk {
+struct occupant_walk {
     struct occupants *occupants;
     GStringChunk *texts;
     occupant_observer observe;
     void *observer;
-    struct visit *visits; /* by place */
-    const char *task;     /* the thread, or the one on the CPU, that is being followed; or NULL */
+    struct occupant_visit *visits; /* by place */
+    const char *task;              /* the thread, or the one on the CPU, that is being followed; or NULL */
     uint64_t since;
 };
 
@@ -59,7 +59,7 @@ void occupants_ask(struct occupants *occupants, const char *host, uint32_t cpu, 
     g_array_append_val(occupants->stretches, stretch);
 }
 
-static void run_until(struct walk *walk, const struct walker *walker)
+static void run_until(struct occupant_walk *walk, const struct walker *walker)
 {
     uint64_t from = walk->since;
     uint64_t time = walk->since = walker->time;
@@ -71,7 +71,7 @@ static void run_until(struct walk *walk, const struct walker *walker)
     *place = *place ? *place : UINT32_MAX;
     if (*place == UINT32_MAX)
         return;
-    struct visit *visit = &walk->visits[*place];
+    struct occupant_visit *visit = &walk->visits[*place];
     if (visit->location != walker->location->index + 1)
         sweep_start(&visit->sweep, walk->occupants->stretches, *place);
     visit->location = walker->location->index + 1;
@@ -84,12 +84,12 @@ static void run_until(struct walk *walk, const struct walker *walker)
 
 static void on_location_begin(void *self, G_GNUC_UNUSED const struct walker *walker)
 {
-    ((struct walk *)self)->task = NULL;
+    ((struct occupant_walk *)self)->task = NULL;
 }
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct walk *walk = self;
+    struct occupant_walk *walk = self;
     if (g_hash_table_contains(walk->occupants->hosts_with_cpus, walker->location->host))
         return;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", walker->thread.comm, walker->thread.tid);
@@ -101,7 +101,7 @@ static void on_thread_end(void *self, const struct walker *walker,
                           G_GNUC_UNUSED const struct trace_thread_end *end)
 {
     run_until(self, walker);
-    ((struct walk *)self)->task = NULL;
+    ((struct occupant_walk *)self)->task = NULL;
 }
 
 static void on_state_change(void *self, const struct walker *walker,
@@ -115,8 +115,8 @@ static void on_cpu_change(void *self, const struct walker *walker, G_GNUC_UNUSED
     run_until(self, walker);
 }
 
-static void pass_task(struct walk *walk, const struct walker *walker, const struct trace_region *region,
-                      bool enters)
+static void pass_task(struct occupant_walk *walk, const struct walker *walker,
+                      const struct trace_region *region, bool enters)
 {
     if (walker->location->cpu == TRACE_ABSENT || !g_str_equal(region->binary, TASKS_GROUP))
         return;
@@ -148,11 +148,11 @@ bool occupants_find(struct occupants *occupants, struct reader *reader, GStringC
         return true;
     stretches_sort(occupants->stretches);
     size_t visit_count = occupants->places.used + 1;
-    struct walk walk = {.occupants = occupants,
-                        .texts = texts,
-                        .observe = observe,
-                        .observer = observer,
-                        .visits = g_new0(struct visit, visit_count)};
+    struct occupant_walk walk = {.occupants = occupants,
+                                 .texts = texts,
+                                 .observe = observe,
+                                 .observer = observer,
+                                 .visits = g_new0(struct occupant_visit, visit_count)};
     bool is_read = walker_run(reader, WHOLE_ARCHIVE, &visitor, &walk, error);
     for (size_t i = 0; i < visit_count; i++)
         sweep_clear(&walk.visits[i].sweep);

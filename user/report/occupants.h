@@ -1,7 +1,7 @@
 /* Who had a CPU while a thread queued for it. */
 #pragma once
 
-#include "report/meanwhile.h"
+#include "report/activities.h"
 
 struct occupants;
 

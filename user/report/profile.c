@@ -10,14 +10,14 @@ enum {
     SAMPLES_AT_ONCE = 64
 };
 
-struct sample {
+struct profile_sample {
     uint32_t context;
     bool counts_time;
     double weight;
     double events;
 };
 
-struct collector {
+struct profile_collector {
     struct profile *profile;
     const struct profile_observer *observer; /* may be NULL */
     bool in_thread;
@@ -29,22 +29,22 @@ struct collector {
     double thread_total;     /* of the periods */
     bool holds_samples;
     /* These wait while their costs are fetched into the cache. All are of one thread, or of none. */
-    struct sample fresh[SAMPLES_AT_ONCE];
+    struct profile_sample fresh[SAMPLES_AT_ONCE];
     unsigned fresh_count;
 };
 
-static struct cost *current_costs(const struct collector *collector)
+static struct cost *current_costs(const struct profile_collector *collector)
 {
     return collector->in_thread && collector->holds_samples ? collector->thread_costs
                                                             : collector->profile->costs;
 }
 
-static void add_fresh_samples(struct collector *collector)
+static void add_fresh_samples(struct profile_collector *collector)
 {
     struct cost *costs = current_costs(collector);
     bool is_held = costs == collector->thread_costs;
     for (unsigned i = 0; i < collector->fresh_count; i++) {
-        const struct sample *sample = &collector->fresh[i];
+        const struct profile_sample *sample = &collector->fresh[i];
         struct cost *cost = &costs[sample->context];
         if (is_held && cost->samples == 0)
             g_array_append_vals(collector->thread_contexts, &sample->context, 1);
@@ -62,12 +62,12 @@ static void add_fresh_samples(struct collector *collector)
 
 static void on_thread_begin(void *self, G_GNUC_UNUSED const struct walker *walker)
 {
-    struct collector *collector = self;
+    struct profile_collector *collector = self;
     add_fresh_samples(collector);
     collector->in_thread = true;
 }
 
-static void release_samples(struct collector *collector, double running_s)
+static void release_samples(struct profile_collector *collector, double running_s)
 {
     const uint32_t *contexts = (const void *)collector->thread_contexts->data;
     guint count = collector->thread_contexts->len;
@@ -90,7 +90,7 @@ static void release_samples(struct collector *collector, double running_s)
 static void on_thread_end(void *self, const struct walker *walker,
                           G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    struct collector *collector = self;
+    struct profile_collector *collector = self;
     add_fresh_samples(collector);
     release_samples(collector, (double)walker->spent_ns[THREAD_RUNNING] / NS_PER_S);
     collector->profile->unsampled_events += counter_follower_end_thread(&collector->counter);
@@ -100,7 +100,7 @@ static void on_thread_end(void *self, const struct walker *walker,
 static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
                       const double *values)
 {
-    struct collector *collector = self;
+    struct profile_collector *collector = self;
     if (collector->in_thread)
         counter_follower_read(&collector->counter, metric, values,
                               time_range_contains(walker->range, walker->time));
@@ -110,7 +110,7 @@ static void on_sample(void *self, G_GNUC_UNUSED const struct walker *walker,
                       const struct trace_context *context, const struct trace_generator *generator,
                       double weight)
 {
-    struct collector *collector = self;
+    struct profile_collector *collector = self;
     struct profile *profile = collector->profile;
     uint32_t index = trace_context_index(profile->trace, context);
     bool is_counted = !generator->counts_time && g_strcmp0(generator->event, profile->event) == 0;
@@ -119,7 +119,7 @@ static void on_sample(void *self, G_GNUC_UNUSED const struct walker *walker,
                                             : 0;
     prefetch(&current_costs(collector)[index]);
     collector->fresh[collector->fresh_count++] =
-        (struct sample){index, generator->counts_time, weight, events};
+        (struct profile_sample){index, generator->counts_time, weight, events};
     if (collector->fresh_count == SAMPLES_AT_ONCE)
         add_fresh_samples(collector);
 }
@@ -206,7 +206,7 @@ bool profile_read(struct profile *profile, struct reader *reader, struct time_ra
         .metric = profile->weighs_counter ? on_metric : NULL,
     };
     const struct trace *trace = profile->trace;
-    struct collector collector = {
+    struct profile_collector collector = {
         .profile = profile,
         .observer = observer,
         .thread_costs = g_new0(struct cost, trace->context_count + 1),

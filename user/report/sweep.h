@@ -1,7 +1,7 @@
 /* Follows which of one place's stretches are open, as time goes forward. */
 #pragma once
 
-#include "report/meanwhile.h"
+#include "report/activities.h"
 
 struct sweep {
     const struct stretch *next;

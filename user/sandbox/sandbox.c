@@ -12,7 +12,7 @@ enum {
     IDLE_MAX = 8
 };
 
-struct worker {
+struct sandbox_worker {
     struct sandbox_child child;
     uint64_t author;
     uint64_t cpu_time;
@@ -38,7 +38,8 @@ static void unlock_workers(void)
 /* Two processes must not talk to one worker, and a worker ends when the last copy of its socket is closed. */
 static void forget_workers_of_parent(void)
 {
-    for (struct worker *worker; (worker = g_queue_pop_head(idle.length ? &idle : &busy)); g_free(worker)) {
+    for (struct sandbox_worker *worker; (worker = g_queue_pop_head(idle.length ? &idle : &busy));
+         g_free(worker)) {
         io_close(&worker->child.socket);
         io_close(&worker->child.process);
     }
@@ -84,9 +85,9 @@ static void lend_priority(const struct sandbox_child *child)
     setpriority(PRIO_PROCESS, (id_t)child->pid, getpriority(PRIO_PROCESS, 0));
 }
 
-static struct worker *start_worker(GError **error)
+static struct sandbox_worker *start_worker(GError **error)
 {
-    struct worker worker = {0};
+    struct sandbox_worker worker = {0};
     g_mutex_lock(&spawner_lock);
     bool is_started = ensure_spawner(error) && sandbox_child_spawn(&spawner, &worker.child, error);
     if (!is_started)
@@ -95,7 +96,7 @@ static struct worker *start_worker(GError **error)
     return is_started ? g_memdup2(&worker, sizeof worker) : NULL;
 }
 
-static void end_worker(struct worker *worker)
+static void end_worker(struct sandbox_worker *worker)
 {
     sandbox_child_end(&worker->child);
     g_free(worker);
@@ -103,40 +104,40 @@ static void end_worker(struct worker *worker)
 
 static int compare_author(const void *candidate, const void *author)
 {
-    const struct worker *worker = candidate;
+    const struct sandbox_worker *worker = candidate;
     return worker->author != *(const uint64_t *)author;
 }
 
-static struct worker *take_idle(uint64_t author)
+static struct sandbox_worker *take_idle(uint64_t author)
 {
     lock_workers();
     GList *link = g_queue_find_custom(&idle, &author, compare_author);
-    struct worker *worker = link ? link->data : NULL;
+    struct sandbox_worker *worker = link ? link->data : NULL;
     if (link)
         g_queue_delete_link(&idle, link);
     unlock_workers();
     return worker;
 }
 
-static struct worker *take_worker(uint64_t author, GError **error)
+static struct sandbox_worker *take_worker(uint64_t author, GError **error)
 {
-    for (struct worker *worker; (worker = take_idle(author)); end_worker(worker))
+    for (struct sandbox_worker *worker; (worker = take_idle(author)); end_worker(worker))
         if (sandbox_child_is_ready(&worker->child))
             return worker;
     return start_worker(error);
 }
 
-static void keep_worker(struct worker *worker)
+static void keep_worker(struct sandbox_worker *worker)
 {
     lock_workers();
     g_queue_push_head(&idle, worker);
-    struct worker *surplus = idle.length > IDLE_MAX ? g_queue_pop_tail(&idle) : NULL;
+    struct sandbox_worker *surplus = idle.length > IDLE_MAX ? g_queue_pop_tail(&idle) : NULL;
     unlock_workers();
     if (surplus)
         end_worker(surplus);
 }
 
-static void count_cpu_time(struct worker *worker)
+static void count_cpu_time(struct sandbox_worker *worker)
 {
     uint64_t cpu_time = MAX(sandbox_child_cpu_time(&worker->child), worker->cpu_time);
     total_cpu_time += cpu_time - worker->cpu_time;
@@ -155,7 +156,7 @@ GBytes *sandbox_run(const struct sandbox_call *call, GError **error)
         GBytes *answer = call->job->run(request, call->access.files);
         return answer ? answer : g_bytes_new(NULL, 0);
     }
-    struct worker *worker = take_worker(call->author, error);
+    struct sandbox_worker *worker = take_worker(call->author, error);
     if (!worker)
         return NULL;
     worker->author = call->author;
@@ -187,7 +188,7 @@ void sandbox_end_workers(void)
 {
     lock_workers();
     for (const GList *link = busy.head; link; link = link->next)
-        sandbox_child_kill(&((const struct worker *)link->data)->child);
+        sandbox_child_kill(&((const struct sandbox_worker *)link->data)->child);
     GQueue ended = idle;
     g_queue_init(&idle);
     unlock_workers();

@@ -8,7 +8,7 @@
 #include "base/io.h"
 #include "symbols/elf/elf_layout.h"
 
-struct search {
+struct text_search {
     struct binaries *binaries;
     const struct binary_origin *process;
     const GArray *copies;
@@ -19,16 +19,17 @@ struct search {
 };
 
 /* A file and its program headers. */
-struct image {
+struct loaded_image {
     struct binary *binary;
     struct elf_layout layout;
 };
 
-static void read_image(const struct search *search, const struct mapping_report *report, struct image *image)
+static void read_image(const struct text_search *search, const struct mapping_report *report,
+                       struct loaded_image *image)
 {
     struct binary_origin origin = {search->process->pid, search->process->parent_pid, report->start,
                                    report->end};
-    *image = (struct image){.binary = binaries_get_found(search->binaries, report, &origin)};
+    *image = (struct loaded_image){.binary = binaries_get_found(search->binaries, report, &origin)};
     AUTO_CLOSE int file = binary_reopen(image->binary, &origin);
     elf_layout_read(file, &image->layout, NULL);
 }
@@ -38,7 +39,7 @@ static uint64_t page_of(uint64_t address)
     return address / PAGE_BYTES * PAGE_BYTES;
 }
 
-static void add_code(struct search *search, const struct image *image, uint64_t load_bias)
+static void add_code(struct text_search *search, const struct loaded_image *image, uint64_t load_bias)
 {
     for (uint64_t i = 0; i < image->layout.segment_count; i++) {
         const struct load_segment *segment = &image->layout.segments[i];
@@ -53,9 +54,9 @@ static void add_code(struct search *search, const struct image *image, uint64_t 
 }
 
 /* Two segments may share a page of the file, so what lies after the copy must also lie after the code. */
-static void add_neighbour(struct search *search, const struct mapping_report *report, bool follows_copy)
+static void add_neighbour(struct text_search *search, const struct mapping_report *report, bool follows_copy)
 {
-    struct image image;
+    struct loaded_image image;
     read_image(search, report, &image);
     bool is_placed = !follows_copy;
     for (uint64_t i = 0; i < image.layout.segment_count; i++) {
@@ -72,7 +73,7 @@ static void add_neighbour(struct search *search, const struct mapping_report *re
     binaries_release(search->binaries, image.binary);
 }
 
-static void forget_last_file(struct search *search)
+static void forget_last_file(struct text_search *search)
 {
     g_free((char *)search->last_file.path);
     search->last_file.path = NULL;
@@ -80,7 +81,7 @@ static void forget_last_file(struct search *search)
 
 static void visit_mapping(void *context, const struct mapping_report *report)
 {
-    struct search *search = context;
+    struct text_search *search = context;
     const struct mapping *copies = (const void *)search->copies->data;
     while (search->next_copy < search->copies->len && copies[search->next_copy].end <= report->start)
         search->next_copy++;
@@ -100,7 +101,7 @@ static void visit_mapping(void *context, const struct mapping_report *report)
 }
 
 /* libhugetlbfs moves the program's data too, which leaves no mapping of its file. */
-static void add_program(struct search *search)
+static void add_program(struct text_search *search)
 {
     AUTO_CLOSE int process = proc_open_process(search->process->pid);
     char path[PATH_MAX] = "";
@@ -112,7 +113,7 @@ static void add_program(struct search *search)
     struct mapping_report report = {.device = (uint64_t)major(status.st_dev) << 32 | minor(status.st_dev),
                                     .inode = status.st_ino,
                                     .path = path};
-    struct image image;
+    struct loaded_image image;
     read_image(search, &report, &image);
     add_code(search, &image, entry - image.layout.entry);
     binaries_release(search->binaries, image.binary);
@@ -120,8 +121,8 @@ static void add_program(struct search *search)
 
 GArray *former_text_find(struct binaries *binaries, const struct binary_origin *process, const GArray *copies)
 {
-    struct search search = {binaries, process, copies,
-                            .found = g_array_new(FALSE, FALSE, sizeof(struct mapping))};
+    struct text_search search = {binaries, process, copies,
+                                 .found = g_array_new(FALSE, FALSE, sizeof(struct mapping))};
     proc_read_all_mappings(process->pid, visit_mapping, &search);
     forget_last_file(&search);
     add_program(&search);

@@ -3,7 +3,7 @@
 #include "symbols/unwind/rule_cache.h"
 
 /* Addresses of a process that differ from those in one binary by one amount. */
-struct stretch {
+struct mapped_stretch {
     uint64_t start;
     uint64_t end;
     uint64_t bias;
@@ -16,7 +16,7 @@ struct locator {
     const struct process *process;
     uint64_t time;
     uint32_t generation;
-    struct stretch recent[2]; /* most stacks go back and forth between a program and one library */
+    struct mapped_stretch recent[2]; /* most stacks go back and forth between a program and one library */
     struct rule_cache *rules;
     bool may_wait;
     bool must_wait;
@@ -86,11 +86,11 @@ static bool find_mapping(struct locator *locator, uint64_t address, struct mappi
     return true;
 }
 
-static struct stretch stretch_around(const struct mapping *mapping, uint64_t address)
+static struct mapped_stretch stretch_around(const struct mapping *mapping, uint64_t address)
 {
     const struct binary *binary = mapping->binary;
-    struct stretch stretch = {mapping->start, mapping->end, mapping->file_offset - mapping->start, binary,
-                              NULL};
+    struct mapped_stretch stretch = {mapping->start, mapping->end, mapping->file_offset - mapping->start,
+                                     binary, NULL};
     if (!binary->rules)
         return stretch;
     uint64_t offset = address + stretch.bias;
@@ -102,7 +102,7 @@ static struct stretch stretch_around(const struct mapping *mapping, uint64_t add
     return stretch;
 }
 
-static bool contains(const struct stretch *stretch, uint64_t address)
+static bool contains(const struct mapped_stretch *stretch, uint64_t address)
 {
     return stretch->start <= address && address < stretch->end;
 }
@@ -110,7 +110,7 @@ static bool contains(const struct stretch *stretch, uint64_t address)
 /* Makes it the first of the recent ones. */
 static bool find_stretch(struct locator *locator, uint64_t address)
 {
-    struct stretch found = locator->recent[1];
+    struct mapped_stretch found = locator->recent[1];
     if (!contains(&found, address)) {
         struct mapping mapping;
         if (!find_mapping(locator, address, &mapping))
@@ -127,7 +127,7 @@ static bool find_stretch(struct locator *locator, uint64_t address)
 
 bool locator_find(struct locator *locator, uint64_t address, struct location *location)
 {
-    const struct stretch *stretch = &locator->recent[0];
+    const struct mapped_stretch *stretch = &locator->recent[0];
     if (!contains(stretch, address) && !find_stretch(locator, address)) {
         *location = (struct location){.frame.binary = BINARY_ID_UNKNOWN, .obstacle = STACK_NO_MAPPING};
         return false;

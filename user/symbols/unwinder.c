@@ -3,7 +3,7 @@
 #include "symbols/unwind/conventions.h"
 #include "symbols/unwind/stubs.h"
 
-struct walk {
+struct stack_walk {
     struct registers registers;
     struct snapshot *snapshot;
     bool interrupted;    /* the ip is the next instruction to run, and not a return address */
@@ -22,7 +22,7 @@ static bool is_outwards(uint64_t frame_address, uint64_t stack_pointer)
     return frame_address > stack_pointer || (HAS_LINK_REGISTER && frame_address == stack_pointer);
 }
 
-static bool step_simple(struct walk *walk, const struct rule *rule)
+static bool step_simple(struct stack_walk *walk, const struct rule *rule)
 {
     struct registers *registers = &walk->registers;
     uint64_t frame_address = 0;
@@ -45,7 +45,7 @@ static bool step_simple(struct walk *walk, const struct rule *rule)
     return registers_return(registers);
 }
 
-static bool step_general(struct walk *walk, const struct general_rule *rule)
+static bool step_general(struct stack_walk *walk, const struct general_rule *rule)
 {
     const struct registers callee = walk->registers;
     struct expression_context context = {&callee, walk->snapshot, 0};
@@ -70,7 +70,7 @@ static bool step_general(struct walk *walk, const struct general_rule *rule)
     return (caller->known & needed) == needed && moved;
 }
 
-static bool step_frame_pointer(struct walk *walk, const struct rule *rule)
+static bool step_frame_pointer(struct stack_walk *walk, const struct rule *rule)
 {
     struct registers *registers = &walk->registers;
     uint64_t pointer = 0;
@@ -96,7 +96,7 @@ static bool step_frame_pointer(struct walk *walk, const struct rule *rule)
     return true;
 }
 
-static bool is_bottom(const struct walk *walk, const struct location *location, uint64_t first_frame)
+static bool is_bottom(const struct stack_walk *walk, const struct location *location, uint64_t first_frame)
 {
     uint64_t value = 0;
     switch (location->rule.kind) {
@@ -117,7 +117,7 @@ static bool is_bottom(const struct walk *walk, const struct location *location, 
     }
 }
 
-static bool step(struct walk *walk, const struct rule *rule)
+static bool step(struct stack_walk *walk, const struct rule *rule)
 {
     walk->snapshot->lacked = 0;
     if (rule->kind == RULE_GENERAL)
@@ -149,14 +149,15 @@ static struct location locate_leaf(struct locator *locator, const struct pt_regs
 }
 
 /* makecontext has a coroutine "return" to the first instruction of a function. */
-static bool is_coroutine_bottom(struct locator *locator, const struct walk *walk, struct location *start)
+static bool is_coroutine_bottom(struct locator *locator, const struct stack_walk *walk,
+                                struct location *start)
 {
     return locator_find(locator, walk->registers.values[REGISTER_IP], start) &&
            starts_coroutine(&walk->registers, &start->rule);
 }
 
 /* For a return address in a binary whose tables leave it out. */
-static void explain_caller(struct locator *locator, struct walk *walk, bool called_generated_code,
+static void explain_caller(struct locator *locator, struct stack_walk *walk, bool called_generated_code,
                            struct location *caller)
 {
     struct location start;
@@ -172,7 +173,8 @@ static void explain_caller(struct locator *locator, struct walk *walk, bool call
 
 /* Until Go's runtime has switched, the frame sizes of the function and its caller lead to the frame pointer.
  */
-static bool has_switched_stack(struct locator *locator, const struct walk *walk, const struct rule *rule)
+static bool has_switched_stack(struct locator *locator, const struct stack_walk *walk,
+                               const struct rule *rule)
 {
     if (HAS_LINK_REGISTER || !switches_stack(rule) || !frame_is_missing(&walk->registers, rule))
         return false;
@@ -186,7 +188,7 @@ static bool has_switched_stack(struct locator *locator, const struct walk *walk,
 }
 
 /* The first frame of a call's stack, just as a sample inside the call finds it. */
-static struct location locate_caller(struct locator *locator, struct walk *walk)
+static struct location locate_caller(struct locator *locator, struct stack_walk *walk)
 {
     struct location caller;
     locator_find(locator, walk->registers.values[REGISTER_IP]++, &caller);
@@ -231,8 +233,8 @@ enum stack_outcome unwind_snapshot(struct locator *locator, const struct pt_regs
         return STACK_32_BIT;
     }
     snapshot_prefetch(snapshot);
-    struct walk walk = {registers_from_kernel(sampled), snapshot, !snapshot->is_outside_call, false,
-                        BINARY_ID_UNKNOWN};
+    struct stack_walk walk = {registers_from_kernel(sampled), snapshot, !snapshot->is_outside_call, false,
+                              BINARY_ID_UNKNOWN};
     struct location location =
         walk.interrupted ? locate_leaf(locator, sampled) : locate_caller(locator, &walk);
     if (walk.interrupted && starts_thread(sampled))

@@ -9,14 +9,14 @@ enum request_kind {
     REQUEST_KIND_COUNT,
 };
 
-struct open_call {
+struct open_mpi_call {
     struct mpi_call call;
     uint32_t index; /* MPI_NONE until a record needs it */
     bool has_received;
 };
 
 /* Either half may come first, since another thread can complete what one has posted. */
-struct request {
+struct pending_request {
     uint64_t time;
     uint32_t call;
     uint32_t item; /* in the array of its kind, where this half has made one */
@@ -81,7 +81,7 @@ static void on_enter(void *self, uint64_t time, const struct trace_context *cont
     struct mpi_log_walk *walk = ((struct mpi_log *)self)->walk;
     if (context->region->paradigm == TRACE_PARADIGM_MPI)
         g_array_append_val(walk->open_calls,
-                           ((struct open_call){call_at(walk, time, context), MPI_NONE, false}));
+                           ((struct open_mpi_call){call_at(walk, time, context), MPI_NONE, false}));
 }
 
 static uint32_t append(GArray *array, const void *item)
@@ -96,32 +96,32 @@ static uint32_t present_call(struct mpi_log *log, uint64_t time)
         struct mpi_call none = call_at(log->walk, time, NULL);
         return append(log->calls, &none);
     }
-    struct open_call *open = &g_array_index(open_calls, struct open_call, open_calls->len - 1);
+    struct open_mpi_call *open = &g_array_index(open_calls, struct open_mpi_call, open_calls->len - 1);
     if (open->index == MPI_NONE)
         open->index = append(log->calls, &open->call);
     return open->index;
 }
 
-static struct request *find_request(struct mpi_log *log, enum request_kind kind, uint64_t id)
+static struct pending_request *find_request(struct mpi_log *log, enum request_kind kind, uint64_t id)
 {
     struct mpi_log_walk *walk = log->walk;
     uint32_t *slot =
         pair_map_claim(&walk->request_index, id, (uint32_t)walk->location->rank * REQUEST_KIND_COUNT + kind);
     if (!*slot)
-        *slot = append(walk->requests, &(struct request){0}) + 1;
-    return &g_array_index(walk->requests, struct request, *slot - 1);
+        *slot = append(walk->requests, &(struct pending_request){0}) + 1;
+    return &g_array_index(walk->requests, struct pending_request, *slot - 1);
 }
 
 /* Notes one half of a request. Gives the other if that has been seen, and otherwise a free one. */
-static struct request join_request(struct mpi_log *log, enum request_kind kind, uint64_t id,
-                                   struct request half)
+static struct pending_request join_request(struct mpi_log *log, enum request_kind kind, uint64_t id,
+                                           struct pending_request half)
 {
-    struct request *known = find_request(log, kind, id);
-    struct request other = *known;
+    struct pending_request *known = find_request(log, kind, id);
+    struct pending_request other = *known;
     bool fits = half.state == REQUEST_POSTED ? other.state == REQUEST_COMPLETED && other.time >= half.time
                                              : other.state == REQUEST_POSTED && other.time <= half.time;
-    *known = fits ? (struct request){0} : half;
-    return fits ? other : (struct request){0};
+    *known = fits ? (struct pending_request){0} : half;
+    return fits ? other : (struct pending_request){0};
 }
 
 static struct message_end *end_at(GArray *ends, uint32_t index)
@@ -151,8 +151,9 @@ static void start_send(struct mpi_log *log, uint64_t time, uint32_t call, const 
     struct message_end send = new_end(time, call, mpi);
     send.sender = log->walk->location->rank;
     if (mpi->kind == TRACE_MPI_ISEND) {
-        struct request end = join_request(log, REQUEST_SEND, mpi->request,
-                                          (struct request){time, call, log->sends->len, REQUEST_POSTED});
+        struct pending_request end =
+            join_request(log, REQUEST_SEND, mpi->request,
+                         (struct pending_request){time, call, log->sends->len, REQUEST_POSTED});
         send.completed_in = end.state ? end.call : MPI_NONE;
     }
     append(log->sends, &send);
@@ -160,8 +161,8 @@ static void start_send(struct mpi_log *log, uint64_t time, uint32_t call, const 
 
 static void complete_send(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
 {
-    struct request start =
-        join_request(log, REQUEST_SEND, mpi->request, (struct request){time, call, 0, REQUEST_COMPLETED});
+    struct pending_request start = join_request(log, REQUEST_SEND, mpi->request,
+                                                (struct pending_request){time, call, 0, REQUEST_COMPLETED});
     if (start.state)
         end_at(log->sends, start.item)->completed_in = call;
 }
@@ -181,8 +182,9 @@ static struct message_end new_receive(struct mpi_log *log, uint64_t time, uint32
 
 static void post_receive(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
 {
-    struct request end = join_request(log, REQUEST_RECEIVE, mpi->request,
-                                      (struct request){time, call, log->receives->len, REQUEST_POSTED});
+    struct pending_request end =
+        join_request(log, REQUEST_RECEIVE, mpi->request,
+                     (struct pending_request){time, call, log->receives->len, REQUEST_POSTED});
     if (end.state) {
         end_at(log->receives, end.item)->posted_in = call;
         end_at(log->receives, end.item)->request_time = time;
@@ -198,11 +200,11 @@ static void complete_receive(struct mpi_log *log, uint64_t time, uint32_t call, 
     struct message_end receive = new_receive(log, time, call, mpi);
     GArray *open_calls = log->walk->open_calls;
     if (open_calls->len)
-        g_array_index(open_calls, struct open_call, open_calls->len - 1).has_received = true;
-    struct request start = {0};
+        g_array_index(open_calls, struct open_mpi_call, open_calls->len - 1).has_received = true;
+    struct pending_request start = {0};
     if (mpi->kind == TRACE_MPI_IRECV)
         start = join_request(log, REQUEST_RECEIVE, mpi->request,
-                             (struct request){time, call, log->receives->len, REQUEST_COMPLETED});
+                             (struct pending_request){time, call, log->receives->len, REQUEST_COMPLETED});
     if (!start.state) {
         receive.request_time = mpi_log_call(log, call)->enter;
         append(log->receives, &receive);
@@ -219,7 +221,7 @@ static void complete_receive(struct mpi_log *log, uint64_t time, uint32_t call, 
 static void cancel(struct mpi_log *log, const struct trace_mpi *mpi)
 {
     for (enum request_kind kind = REQUEST_SEND; kind <= REQUEST_RECEIVE; kind++) {
-        struct request *request = find_request(log, kind, mpi->request);
+        struct pending_request *request = find_request(log, kind, mpi->request);
         if (request->state != REQUEST_POSTED)
             continue;
         end_at(kind == REQUEST_SEND ? log->sends : log->receives, request->item)->is_cancelled = true;
@@ -229,8 +231,8 @@ static void cancel(struct mpi_log *log, const struct trace_mpi *mpi)
 
 static void post_collective(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
 {
-    struct request end =
-        join_request(log, REQUEST_COLLECTIVE, mpi->request, (struct request){time, call, 0, REQUEST_POSTED});
+    struct pending_request end = join_request(log, REQUEST_COLLECTIVE, mpi->request,
+                                              (struct pending_request){time, call, 0, REQUEST_POSTED});
     if (!end.state)
         return;
     struct collective_part *part = &g_array_index(log->collectives, struct collective_part, end.item);
@@ -241,10 +243,10 @@ static void post_collective(struct mpi_log *log, uint64_t time, uint32_t call, c
 static void complete_collective(struct mpi_log *log, uint64_t time, uint32_t call,
                                 const struct trace_mpi *mpi)
 {
-    struct request start = {0};
+    struct pending_request start = {0};
     if (mpi->kind == TRACE_MPI_COLLECTIVE_COMPLETE)
         start = join_request(log, REQUEST_COLLECTIVE, mpi->request,
-                             (struct request){time, call, log->collectives->len, REQUEST_COMPLETED});
+                             (struct pending_request){time, call, log->collectives->len, REQUEST_COMPLETED});
     uint32_t posted_in = start.state ? start.call : call;
     append(log->collectives, &(struct collective_part){
                                  .started = mpi_log_call(log, posted_in)->enter,
@@ -295,7 +297,7 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
     if (context->region->paradigm != TRACE_PARADIGM_MPI || open_calls->len == 0)
         return;
     const char *name = context->region->name;
-    struct open_call *open = &g_array_index(open_calls, struct open_call, open_calls->len - 1);
+    struct open_mpi_call *open = &g_array_index(open_calls, struct open_mpi_call, open_calls->len - 1);
     if (!open->has_received && (g_str_has_prefix(name, "MPI_Sendrecv") || g_str_equal(name, "MPI_Recv") ||
                                 g_str_equal(name, "MPI_Recv_c") || g_str_has_prefix(name, "MPI_Mrecv")))
         note_unseen_receive(log, time);
@@ -335,8 +337,8 @@ static struct mpi_log *mpi_log_new(const struct reader *reader)
     *log->walk = (struct mpi_log_walk){.reader = reader,
                                        .unfinished_attribute = reader_attribute(reader, "unfinished"),
                                        .selection = reader_selection(reader),
-                                       .open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_call)),
-                                       .requests = g_array_new(FALSE, FALSE, sizeof(struct request))};
+                                       .open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_mpi_call)),
+                                       .requests = g_array_new(FALSE, FALSE, sizeof(struct pending_request))};
     return log;
 }
 

@@ -6,7 +6,7 @@
 
 #define SYSCALLS_GROUP "<syscalls>"
 
-struct task {
+struct lo2s_task {
     int64_t tid; /* TRACE_ABSENT for a process, and for lo2s's own threads */
     int64_t pid;
     const char *comm;
@@ -58,13 +58,13 @@ static void *key_of(int64_t id)
 }
 
 /* NULL for a function or a system call. A task's region has its own name as its file. */
-static struct task *claim_task(struct reader *reader, const struct trace_region *region)
+static struct lo2s_task *claim_task(struct reader *reader, const struct trace_region *region)
 {
-    struct task *task = g_hash_table_lookup(reader->lo2s->tasks, region);
+    struct lo2s_task *task = g_hash_table_lookup(reader->lo2s->tasks, region);
     if (task || region->is_sampled || !g_str_equal(region->name, region->file) ||
         g_str_equal(region->binary, SYSCALLS_GROUP))
         return task;
-    task = g_new0(struct task, 1);
+    task = g_new0(struct lo2s_task, 1);
     g_autofree char *comm = lo2s_split_thread_name(region->name, &task->tid);
     task->comm = g_string_chunk_insert_const(reader->strings, comm);
     task->process_comm = task->comm;
@@ -87,7 +87,8 @@ void lo2s_add_region_group(struct reader *reader, const char *name, OTF2_Paradig
     g_autoptr(GPtrArray) threads = g_ptr_array_new();
     int64_t pid = TRACE_ABSENT;
     for (uint32_t i = 0; i < count; i++) {
-        struct task *task = claim_task(reader, id_table_find(&reader->ids[ID_REGION], (uint32_t)members[i]));
+        struct lo2s_task *task =
+            claim_task(reader, id_table_find(&reader->ids[ID_REGION], (uint32_t)members[i]));
         if (!task || task->tid <= 0)
             continue;
         g_ptr_array_add(threads, task);
@@ -97,7 +98,7 @@ void lo2s_add_region_group(struct reader *reader, const char *name, OTF2_Paradig
             pid = task->tid;
     }
     for (guint i = 0; pid != TRACE_ABSENT && i < threads->len; i++) {
-        struct task *task = threads->pdata[i];
+        struct lo2s_task *task = threads->pdata[i];
         task->pid = pid;
         task->process_comm = name;
     }
@@ -237,7 +238,7 @@ void lo2s_end_thread(struct stream *stream)
 }
 
 /* On a CPU's location, each turn of a thread is a thread that begins and ends. */
-static void begin_turn(struct stream *stream, const struct trace_context *context, struct task *task)
+static void begin_turn(struct stream *stream, const struct trace_context *context, struct lo2s_task *task)
 {
     struct lo2s *lo2s = stream->reader->lo2s;
     /* Before version 1.8 there are no processes, and a group holds all threads of one name. */
@@ -257,7 +258,7 @@ static void begin_turn(struct stream *stream, const struct trace_context *contex
 bool lo2s_take_context(struct stream *stream, const struct trace_context *context, bool enters)
 {
     struct lo2s *lo2s = stream->reader->lo2s;
-    struct task *task = g_hash_table_lookup(lo2s->tasks, context->region);
+    struct lo2s_task *task = g_hash_table_lookup(lo2s->tasks, context->region);
     if (!task)
         return false;
     if (!task->is_thread) {

@@ -6,7 +6,7 @@
 #include "trace/reader_guard.h"
 #include "trace/reader_lo2s.h"
 
-struct walk {
+struct location_walk {
     struct reader *reader;
     OTF2_EvtReaderCallbacks *callbacks;
     uint64_t events_read;
@@ -14,14 +14,14 @@ struct walk {
     char *first_damage;
 };
 
-static void note_damage(struct walk *walk, const char *path, const char *fault)
+static void note_damage(struct location_walk *walk, const char *path, const char *fault)
 {
     if (walk->damaged_count++ == 0)
         walk->first_damage = g_strdup_printf("%s %s", path, fault);
 }
 
 /* The file is optional. It can map the location's ids to global ones, which libotf2 then applies. */
-static bool read_local_definitions(struct walk *walk, const struct trace_location *location)
+static bool read_local_definitions(struct location_walk *walk, const struct trace_location *location)
 {
     OTF2_Reader *otf2 = walk->reader->otf2;
     bool *known = &walk->reader->knows_local_ids[location->index];
@@ -57,7 +57,7 @@ static OTF2_EvtReader *open_events(OTF2_Reader *otf2, OTF2_LocationRef id)
     return file;
 }
 
-static bool read_events(struct walk *walk, struct stream *stream, uint64_t file_size)
+static bool read_events(struct location_walk *walk, struct stream *stream, uint64_t file_size)
 {
     OTF2_Reader *otf2 = walk->reader->otf2;
     OTF2_EvtReader *file = open_events(otf2, stream->location->id);
@@ -83,7 +83,7 @@ static bool read_events(struct walk *walk, struct stream *stream, uint64_t file_
     return status == OTF2_SUCCESS && total == expected;
 }
 
-static void visit_location(struct walk *walk, struct stream *stream)
+static void visit_location(struct location_walk *walk, struct stream *stream)
 {
     const struct trace_location *location = stream->location;
     if (location->event_count == 0 || !read_local_definitions(walk, location))
@@ -187,7 +187,7 @@ static struct trace_visitor visitor_between_threads(const struct reader *reader,
 bool reader_visit(struct reader *reader, const struct trace_visitor *visitor, void *self, GError **error)
 {
     const GPtrArray *locations = reader->trace.locations;
-    struct walk walk = {.reader = reader, .callbacks = stream_new_callbacks()};
+    struct location_walk walk = {.reader = reader, .callbacks = stream_new_callbacks()};
     g_autoptr(GHashTable) selected_pids =
         trace_selection_picks_threads(reader->selection)
             ? g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)

@@ -9,7 +9,7 @@ enum {
 };
 
 /* Either the numbers from `first` to `last`, or the names that match. */
-struct entry {
+struct selection_entry {
     int64_t first;
     int64_t last;
     char *pattern;
@@ -20,8 +20,8 @@ struct entry {
 
 static void clear_entry(void *entry)
 {
-    g_free(((struct entry *)entry)->pattern);
-    g_free(((struct entry *)entry)->typed);
+    g_free(((struct selection_entry *)entry)->pattern);
+    g_free(((struct selection_entry *)entry)->typed);
 }
 
 static bool parse_number(char *text, int64_t *number)
@@ -29,7 +29,7 @@ static bool parse_number(char *text, int64_t *number)
     return g_ascii_string_to_signed(g_strstrip(text), 10, 0, INT64_MAX, number, NULL);
 }
 
-static bool parse_range(const char *text, struct entry *entry)
+static bool parse_range(const char *text, struct selection_entry *entry)
 {
     g_auto(GStrv) ends = g_strsplit(text, "-", 2);
     return parse_number(ends[0], &entry->first) && parse_number(ends[1] ? ends[1] : ends[0], &entry->last);
@@ -43,7 +43,7 @@ static char *fold_case(const char *name)
 
 static bool add_entry(GArray *list, enum select_by by, const char *text, GError **error)
 {
-    struct entry entry = {0};
+    struct selection_entry entry = {0};
     if (!*text)
         return fail(error, "the list has an empty entry.\nSeparate its entries with single commas.");
     if (by != SELECT_HOST && parse_range(text, &entry)) {
@@ -65,7 +65,7 @@ bool trace_selection_add(struct trace_selection *selection, enum select_by by, c
     if (!*list)
         return fail(error, "it is empty.\nGive a list with commas.");
     if (!selection->lists[by]) {
-        selection->lists[by] = g_array_new(FALSE, FALSE, sizeof(struct entry));
+        selection->lists[by] = g_array_new(FALSE, FALSE, sizeof(struct selection_entry));
         g_array_set_clear_func(selection->lists[by], clear_entry);
     }
     g_auto(GStrv) words = g_strsplit(list, ",", -1);
@@ -100,7 +100,7 @@ bool trace_selection_matches(const struct trace_selection *selection, enum selec
     const GArray *list = selection ? selection->lists[by] : NULL;
     bool any = !list;
     for (guint i = 0; list && i < list->len; i++) {
-        struct entry *entry = &g_array_index(list, struct entry, i);
+        struct selection_entry *entry = &g_array_index(list, struct selection_entry, i);
         if (any && entry->has_matched)
             continue;
         bool matches = entry->pattern ? name && name_matches(entry->pattern, by, name)
@@ -116,7 +116,7 @@ const char *trace_selection_find_unmatched(const struct trace_selection *selecti
 {
     const GArray *list = selection ? selection->lists[by] : NULL;
     for (guint i = 0; list && i < list->len; i++) {
-        const struct entry *entry = &g_array_index(list, struct entry, i);
+        const struct selection_entry *entry = &g_array_index(list, struct selection_entry, i);
         if (entry->was_tried && !entry->has_matched)
             return entry->typed;
     }

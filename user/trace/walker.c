@@ -53,7 +53,7 @@ static inline void end_stay(struct walker_private *walk)
     struct walker *walker = &walk->walker;
     struct time_range span = {MAX(walker->state_since, walker->range.from),
                               MIN(walker->time, walker->range.to)};
-    if (!walker->in_thread || walker->stands_in || span.from >= span.to)
+    if (!walker->in_thread || walker->is_aggregate || span.from >= span.to)
         return;
     walker->spent_ns[walker->state] += span.to - span.from;
     if (walk->wants_stays)
@@ -92,7 +92,7 @@ static void add_totals(struct walker_private *walk, const double *values)
             continue;
         walker->spent_ns[state] += (uint64_t)(seconds * NS_PER_S);
         TELL(walk, stay, &(struct stay){state, span, seconds, .is_total = true});
-        if (walker->stands_in)
+        if (walker->is_aggregate)
             continue;
         walk->unshown_ns += (uint64_t)(seconds * NS_PER_S);
         TELL(walk, stay, &(struct stay){THREAD_RUNNING, span, -seconds, .is_total = true});
@@ -128,7 +128,7 @@ static void on_thread_begin(void *self, uint64_t time, const struct trace_thread
     walker->in_thread = true;
     walker->thread = *thread;
     walker->thread_since = time;
-    walker->stands_in = thread->tid == 0 || thread->is_aside;
+    walker->is_aggregate = thread->tid == 0 || thread->is_aside;
     TELL(walk, thread_begin);
 }
 

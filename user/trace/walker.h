@@ -48,8 +48,9 @@ struct walker {
     bool in_thread;             /* false on a CPU or a device, and in archives that begin no threads */
     struct trace_thread thread; /* all zeros outside one */
     uint64_t thread_since;
-    bool stands_in; /* for threads that were folded into it, or recorded elsewhere; its timeline has no stays
-                     */
+    bool is_aggregate; /* for threads that were folded into it, or recorded elsewhere; its timeline has no
+                        * stays
+                        */
 
     enum thread_state state;
     enum thread_state previous_state;

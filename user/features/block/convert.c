@@ -14,7 +14,7 @@ struct device {
     uint32_t handle;
 };
 
-struct request {
+struct open_request {
     uint64_t number;
     const struct device *device;
     uint64_t matching;
@@ -112,22 +112,22 @@ static const struct device *find_device(struct block_replay *replay, const char 
     return device;
 }
 
-static void add(const struct block_replay *replay, const struct request *request, enum track_event_kind kind,
-                uint32_t subject, uint64_t detail)
+static void add(const struct block_replay *replay, const struct open_request *request,
+                enum track_event_kind kind, uint32_t subject, uint64_t detail)
 {
     track_add(replay->timeline->store, &request->device->place->track,
               (struct track_event){replay->timeline->now, kind, subject, detail});
 }
 
 /* The matching id is the last operand of each. */
-static void add_operation(const struct block_replay *replay, const struct request *request,
+static void add_operation(const struct block_replay *replay, const struct open_request *request,
                           enum track_event_kind kind)
 {
     add(replay, request, TRACK_OPERAND, 0, request->matching);
     add(replay, request, kind, request->device->handle, 0);
 }
 
-static void add_issuer(const struct block_replay *replay, const struct request *request,
+static void add_issuer(const struct block_replay *replay, const struct open_request *request,
                        const struct journal_entry *entry)
 {
     uint64_t issuer = entry_field(entry, ISSUE_ISSUER);
@@ -152,7 +152,7 @@ static void add_issuer(const struct block_replay *replay, const struct request *
 static void read_issue(struct block_replay *replay, const struct journal_entry *entry)
 {
     uint64_t number = entry_field(entry, ISSUE_REQUEST);
-    struct request *request = g_hash_table_lookup(replay->in_flight, &number);
+    struct open_request *request = g_hash_table_lookup(replay->in_flight, &number);
     if (request && request->continues) {
         request->continues = false;
         return;
@@ -160,8 +160,8 @@ static void read_issue(struct block_replay *replay, const struct journal_entry *
     /* Its completion was lost. */
     if (request)
         add_operation(replay, request, TRACK_IO_CANCELLED);
-    request = g_new(struct request, 1);
-    *request = (struct request){
+    request = g_new(struct open_request, 1);
+    *request = (struct open_request){
         .number = number, .device = find_device(replay, entry->texts[0]), .matching = replay->requests++};
     g_hash_table_replace(replay->in_flight, &request->number, request);
 
@@ -182,7 +182,7 @@ static void read_issue(struct block_replay *replay, const struct journal_entry *
 static void read_completion(struct block_replay *replay, const struct journal_entry *entry)
 {
     uint64_t number = entry_field(entry, COMPLETE_REQUEST);
-    struct request *request = g_hash_table_lookup(replay->in_flight, &number);
+    struct open_request *request = g_hash_table_lookup(replay->in_flight, &number);
     /* It was issued before the start, or never: the kernel also completes what only waited for a flush. */
     if (!request)
         return;

@@ -52,7 +52,7 @@ struct kind {
     int64_t pid;
 };
 
-struct request {
+struct block_request {
     uint64_t latency;
     uint64_t matching;
     struct kind kind;
@@ -75,7 +75,7 @@ struct group {
     struct distribution latencies;
 };
 
-struct survey {
+struct block_sums {
     const struct reader *reader;
     struct time_range range;
     bool by_process;
@@ -102,80 +102,81 @@ static gboolean same_kind(const void *one, const void *other)
     return memcmp(one, other, sizeof(struct kind)) == 0;
 }
 
-static struct group *find_group(const struct survey *survey, struct kind kind)
+static struct group *find_group(const struct block_sums *scan, struct kind kind)
 {
-    if (!survey->by_process)
+    if (!scan->by_process)
         kind = (struct kind){.device = kind.device, .operation = kind.operation};
-    struct group *group = g_hash_table_lookup(survey->groups, &kind);
+    struct group *group = g_hash_table_lookup(scan->groups, &kind);
     if (!group) {
         group = g_new(struct group, 1);
         *group = (struct group){.kind = kind};
-        g_hash_table_insert(survey->groups, &group->kind, group);
+        g_hash_table_insert(scan->groups, &group->kind, group);
     }
     return group;
 }
 
-static void begin_request(struct survey *survey, uint64_t time, const struct trace_io *io)
+static void begin_request(struct block_sums *scan, uint64_t time, const struct trace_io *io)
 {
     static const char *const modes[] = {
         [TRACE_IO_READ] = "read", [TRACE_IO_WRITE] = "write", [TRACE_IO_FLUSH] = "flush"};
-    const struct reader *reader = survey->reader;
-    const char *operation = reader_text(reader, survey->attributes.operation);
-    const char *issuer = reader_text(reader, survey->attributes.issuer);
-    struct request *request = g_new(struct request, 1);
-    *request = (struct request){
+    const struct reader *reader = scan->reader;
+    const char *operation = reader_text(reader, scan->attributes.operation);
+    const char *issuer = reader_text(reader, scan->attributes.issuer);
+    struct block_request *request = g_new(struct block_request, 1);
+    *request = (struct block_request){
         .matching = io->matching,
         .kind = {io->handle->name, operation ? operation : modes[io->operation],
-                 issuer ? issuer : "[unknown]", reader_number(reader, survey->attributes.pid, TRACE_ABSENT)},
+                 issuer ? issuer : "[unknown]", reader_number(reader, scan->attributes.pid, TRACE_ABSENT)},
         .start = time,
-        .sector = reader_number(reader, survey->attributes.sector, TRACE_ABSENT),
-        .queued = reader_number(reader, survey->attributes.queued, TRACE_ABSENT),
+        .sector = reader_number(reader, scan->attributes.sector, TRACE_ABSENT),
+        .queued = reader_number(reader, scan->attributes.queued, TRACE_ABSENT),
     };
-    g_hash_table_replace(survey->in_flight, &request->matching, request);
-    struct group *group = find_group(survey, request->kind);
-    survey->requests++;
+    g_hash_table_replace(scan->in_flight, &request->matching, request);
+    struct group *group = find_group(scan, request->kind);
+    scan->requests++;
     group->requests++;
     group->queued_ns += (uint64_t)MAX(request->queued, 0);
     group->queued_count += request->queued >= 0;
 }
 
-static void complete_request(struct survey *survey, struct request *request, uint64_t time, uint64_t bytes)
+static void complete_request(struct block_sums *scan, struct block_request *request, uint64_t time,
+                             uint64_t bytes)
 {
     request->latency = time - request->start;
     request->bytes = bytes;
-    request->failed = reader_number(survey->reader, survey->attributes.status, 0) != 0;
-    survey->completed++;
-    if (survey->slowest) {
-        longest_add(survey->slowest, request);
+    request->failed = reader_number(scan->reader, scan->attributes.status, 0) != 0;
+    scan->completed++;
+    if (scan->slowest) {
+        longest_add(scan->slowest, request);
         return;
     }
-    struct group *group = find_group(survey, request->kind);
+    struct group *group = find_group(scan, request->kind);
     group->bytes += bytes;
     group->errors += request->failed;
     group->total_ns += request->latency;
     group->most_ns = MAX(group->most_ns, request->latency);
-    percentiles_add(survey->percentiles, &group->latencies,
+    percentiles_add(scan->percentiles, &group->latencies,
                     (struct duration_bounds){request->latency, request->latency}, 1);
 }
 
 static void on_io(void *self, uint64_t time, const struct trace_io *io)
 {
-    struct survey *survey = self;
+    struct block_sums *scan = self;
     if (io->handle->is_posix)
         return;
-    if (io->kind == TRACE_IO_BEGIN && time_range_contains(survey->range, time))
-        begin_request(survey, time, io);
+    if (io->kind == TRACE_IO_BEGIN && time_range_contains(scan->range, time))
+        begin_request(scan, time, io);
     if (io->kind != TRACE_IO_COMPLETE && io->kind != TRACE_IO_CANCELLED)
         return;
-    struct request *request = g_hash_table_lookup(survey->in_flight, &io->matching);
+    struct block_request *request = g_hash_table_lookup(scan->in_flight, &io->matching);
     if (request && io->kind == TRACE_IO_COMPLETE)
-        complete_request(survey, request, time, io->bytes);
-    g_hash_table_remove(survey->in_flight, &io->matching);
+        complete_request(scan, request, time, io->bytes);
+    g_hash_table_remove(scan->in_flight, &io->matching);
 }
 
 static void on_location(void *self, G_GNUC_UNUSED const struct trace_location *location)
 {
-    g_hash_table_remove_all(((struct survey *)self)->in_flight);
+    g_hash_table_remove_all(((struct block_sums *)self)->in_flight);
 }
 
 static struct cell mean_us(uint64_t nanoseconds, uint64_t count)
@@ -188,12 +189,12 @@ static struct cell if_known(int64_t number)
     return number == TRACE_ABSENT ? CELL_EMPTY : CELL_INTEGER(number);
 }
 
-static struct table *tabulate_groups(const struct survey *survey)
+static struct table *tabulate_groups(const struct block_sums *scan)
 {
-    size_t first = survey->by_process ? PID : DEVICE;
+    size_t first = scan->by_process ? PID : DEVICE;
     struct table *table = table_new(columns + first, COLUMN_COUNT - first);
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, survey->groups);
+    g_hash_table_iter_init(&iterator, scan->groups);
     for (void *value; g_hash_table_iter_next(&iterator, NULL, &value);) {
         const struct group *group = value;
         const struct cell row[COLUMN_COUNT] = {
@@ -224,7 +225,7 @@ static struct table *tabulate_requests(GArray *slowest)
     struct table *table = table_new(request_columns, G_N_ELEMENTS(request_columns));
     longest_trim(slowest);
     for (guint i = 0; i < slowest->len; i++) {
-        const struct request *request = &g_array_index(slowest, struct request, i);
+        const struct block_request *request = &g_array_index(slowest, struct block_request, i);
         const struct cell row[G_N_ELEMENTS(request_columns)] = {
             CELL_REAL((double)request->start / NS_PER_S),
             CELL_TEXT(request->kind.device),
@@ -242,17 +243,16 @@ static struct table *tabulate_requests(GArray *slowest)
     return table;
 }
 
-static char *describe(const struct survey *survey)
+static char *describe(const struct block_sums *scan)
 {
-    if (survey->requests == 0)
+    if (scan->requests == 0)
         return g_strconcat("No block requests.", HINT_TO_RECORD(" Record them with ", "--block-io"), NULL);
     GString *caption = g_string_new(NULL);
-    g_string_printf(caption, "%" PRIu64 " block request%s", survey->requests,
-                    survey->requests == 1 ? "" : "s");
-    if (survey->completed < survey->requests)
+    g_string_printf(caption, "%" PRIu64 " block request%s", scan->requests, scan->requests == 1 ? "" : "s");
+    if (scan->completed < scan->requests)
         g_string_append_printf(caption, ", %" PRIu64 " not seen to complete",
-                               survey->requests - survey->completed);
-    if (survey->slowest && survey->completed > LONGEST_KEPT)
+                               scan->requests - scan->completed);
+    if (scan->slowest && scan->completed > LONGEST_KEPT)
         g_string_append_printf(caption, "; the slowest %d", LONGEST_KEPT);
     return g_string_free(caption, FALSE);
 }
@@ -262,8 +262,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     static const struct trace_visitor visitor = {.location_begin = on_location, .io = on_io};
     g_autoptr(GHashTable) groups = g_hash_table_new_full(hash_kind, same_kind, NULL, g_free);
     g_autoptr(GHashTable) in_flight = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
-    g_autoptr(GArray) slowest = g_array_new(FALSE, FALSE, sizeof(struct request));
-    struct survey survey = {
+    g_autoptr(GArray) slowest = g_array_new(FALSE, FALSE, sizeof(struct block_request));
+    struct block_sums scan = {
         .reader = reader,
         .range = options->range,
         .by_process = g_str_equal(options->by, "process"),
@@ -277,12 +277,12 @@ static struct table *compute(struct reader *reader, const struct view_options *o
                        reader_attribute(reader, BLOCK_STATUS_ATTRIBUTE)},
     };
     bool is_read =
-        reader_visit(reader, &visitor, &survey, error) && percentiles_finish(survey.percentiles, error);
-    percentiles_free(survey.percentiles);
+        reader_visit(reader, &visitor, &scan, error) && percentiles_finish(scan.percentiles, error);
+    percentiles_free(scan.percentiles);
     if (!is_read)
         return NULL;
-    struct table *table = survey.slowest ? tabulate_requests(slowest) : tabulate_groups(&survey);
-    table->caption = describe(&survey);
+    struct table *table = scan.slowest ? tabulate_requests(slowest) : tabulate_groups(&scan);
+    table->caption = describe(&scan);
     return table;
 }
 

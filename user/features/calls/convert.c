@@ -13,7 +13,7 @@ enum {
     DETACHED_NAMED_MAX = 8
 };
 
-struct function {
+struct called_function {
     uint32_t name; /* 0 until it is defined */
     uint32_t group;
     enum function_kind kind;
@@ -28,7 +28,7 @@ struct detached_function {
 };
 
 struct entered_call {
-    uint32_t nest;
+    uint32_t pending;
     uint32_t function;
     uint64_t level;
     uint64_t begin; /* as the kernel had it */
@@ -56,9 +56,9 @@ struct caller_path {
     uint32_t placed; /* outer frames whose caller is known */
 };
 
-struct calls {
+struct call_replay {
     struct timeline *timeline;
-    struct function functions[FUNCTIONS_MAX];
+    struct called_function functions[FUNCTIONS_MAX];
     GPtrArray *paths; /* by CPU */
     GArray *folded;
     struct io_replay io;
@@ -94,7 +94,7 @@ static void free_path(void *pointer)
 static void *create(struct timeline *timeline)
 {
     struct catalog *catalog = timeline->catalog;
-    struct calls *calls = g_new0(struct calls, 1);
+    struct call_replay *calls = g_new0(struct call_replay, 1);
     calls->timeline = calls->io.timeline = timeline;
     calls->paths = g_ptr_array_new_with_free_func(free_path);
     calls->folded = g_array_new(FALSE, FALSE, sizeof(struct frame));
@@ -115,7 +115,7 @@ static void *create(struct timeline *timeline)
 
 static void destroy(void *state)
 {
-    struct calls *calls = state;
+    struct call_replay *calls = state;
     g_ptr_array_unref(calls->paths);
     g_array_unref(calls->folded);
     io_replay_clear(&calls->io);
@@ -127,33 +127,33 @@ static void destroy(void *state)
 
 static void preview(void *state, struct journal_reader *reader)
 {
-    struct calls *calls = state;
+    struct call_replay *calls = state;
     if (calls->filters & (FILTER_LOOPS | FILTER_BLOCKS))
         calls->dropped = loop_filter_run(reader, calls->filters);
 }
 
-static void define_function(struct calls *calls, const struct journal_entry *entry)
+static void define_function(struct call_replay *calls, const struct journal_entry *entry)
 {
-    struct function *function = &calls->functions[entry_field(entry, FUNCTION_NUMBER) % FUNCTIONS_MAX];
+    struct called_function *function = &calls->functions[entry_field(entry, FUNCTION_NUMBER) % FUNCTIONS_MAX];
     if (!function->name)
-        *function = (struct function){catalog_string(calls->timeline->catalog, entry->texts[0]),
-                                      catalog_string(calls->timeline->catalog, entry->texts[1]),
-                                      MIN(entry_field(entry, FUNCTION_KIND), FUNCTION_OPENMP), 0,
-                                      function->is_detached};
+        *function = (struct called_function){catalog_string(calls->timeline->catalog, entry->texts[0]),
+                                             catalog_string(calls->timeline->catalog, entry->texts[1]),
+                                             MIN(entry_field(entry, FUNCTION_KIND), FUNCTION_OPENMP), 0,
+                                             function->is_detached};
 }
 
-static uint32_t site_of(struct calls *calls, uint32_t number)
+static uint32_t site_of(struct call_replay *calls, uint32_t number)
 {
     struct catalog *catalog = calls->timeline->catalog;
-    struct function *function = &calls->functions[number];
+    struct called_function *function = &calls->functions[number];
     if (!function->name && number < FIRST_PROBED_FUNCTION)
-        *function = (struct function){catalog_format(catalog, "syscall_%u", number % SYSCALL_NUMBERS),
-                                      catalog_string(catalog, SYSCALLS_GROUP), FUNCTION_SYSCALL, 0,
-                                      function->is_detached};
+        *function = (struct called_function){catalog_format(catalog, "syscall_%u", number % SYSCALL_NUMBERS),
+                                             catalog_string(catalog, SYSCALLS_GROUP), FUNCTION_SYSCALL, 0,
+                                             function->is_detached};
     else if (!function->name)
-        *function = (struct function){catalog_format(catalog, "[probe %u]", number),
-                                      catalog_string(catalog, "[unknown]"), FUNCTION_PROBED, 0,
-                                      function->is_detached};
+        *function = (struct called_function){catalog_format(catalog, "[probe %u]", number),
+                                             catalog_string(catalog, "[unknown]"), FUNCTION_PROBED, 0,
+                                             function->is_detached};
     if (!function->site) {
         struct catalog_region region = {
             function->name, function->name, function->group, NO_REFERENCE, false, 0, 0};
@@ -167,20 +167,20 @@ static uint32_t site_of(struct calls *calls, uint32_t number)
     return function->site - 1;
 }
 
-static uint32_t region_of(struct calls *calls, uint64_t function)
+static uint32_t region_of(struct call_replay *calls, uint64_t function)
 {
     uint32_t site = site_of(calls, function % FUNCTIONS_MAX);
     return catalog_site_at(calls->timeline->catalog, site)->region;
 }
 
-static struct tally_replay *tallies_of(struct calls *calls)
+static struct tally_replay *tallies_of(struct call_replay *calls)
 {
     if (!calls->tallies)
         calls->tallies = tally_replay_new(calls->timeline, &calls->io);
     return calls->tallies;
 }
 
-static struct caller_path *path_of(struct calls *calls, uint32_t cpu)
+static struct caller_path *path_of(struct call_replay *calls, uint32_t cpu)
 {
     if (cpu >= calls->paths->len)
         g_ptr_array_set_size(calls->paths, (int)cpu + 1);
@@ -192,7 +192,7 @@ static struct caller_path *path_of(struct calls *calls, uint32_t cpu)
     return calls->paths->pdata[cpu];
 }
 
-static uint32_t place_path(struct calls *calls, struct caller_path *path, bool *is_folded)
+static uint32_t place_path(struct call_replay *calls, struct caller_path *path, bool *is_folded)
 {
     struct nesting *nesting = &calls->timeline->nesting;
     struct stack_folding *folding = calls->timeline->stacks.folding;
@@ -214,7 +214,7 @@ static uint32_t place_path(struct calls *calls, struct caller_path *path, bool *
     return callers[depth - 1];
 }
 
-static uint32_t read_stack(struct calls *calls, const struct journal_entry *entry, uint32_t first,
+static uint32_t read_stack(struct call_replay *calls, const struct journal_entry *entry, uint32_t first,
                            bool *is_folded)
 {
     struct stack_change change;
@@ -239,7 +239,7 @@ static struct timeline_thread *find_thread(struct timeline *timeline, uint64_t t
     return NULL;
 }
 
-static bool take_apart(struct calls *calls, const struct journal_entry *entry, struct call_entry *parts)
+static bool take_apart(struct call_replay *calls, const struct journal_entry *entry, struct call_entry *parts)
 {
     uint64_t word_count = entry_field(entry, CALL_WORD_COUNT);
     if (word_count > CALL_WORDS_MAX || entry->field_count < CALL_WORDS + word_count)
@@ -267,7 +267,7 @@ static bool is_io(const struct call_entry *parts)
     return parts->call.function < FIRST_PROBED_FUNCTION && parts->word_count >= IO_WORDS;
 }
 
-static void add_attribute(struct calls *calls, struct timeline_thread *thread, uint64_t time,
+static void add_attribute(struct call_replay *calls, struct timeline_thread *thread, uint64_t time,
                           uint32_t attribute, uint64_t value)
 {
     states_add_past_event(calls->timeline, thread,
@@ -280,7 +280,7 @@ static struct entered_call *innermost(const struct timeline_thread *thread)
     return open && open->len ? &g_array_index(open, struct entered_call, open->len - 1) : NULL;
 }
 
-static void add_arguments(struct calls *calls, const struct call_entry *parts, uint64_t time)
+static void add_arguments(struct call_replay *calls, const struct call_entry *parts, uint64_t time)
 {
     for (unsigned i = 0; i < parts->word_count; i++) {
         if (!calls->arguments[i]) {
@@ -294,7 +294,7 @@ static void add_arguments(struct calls *calls, const struct call_entry *parts, u
 
 /* A probed function's calls nest as it recurses. With callers of their own, each chain of them would differ.
  */
-static uint32_t callers_of(struct calls *calls, const struct call_entry *parts)
+static uint32_t callers_of(struct call_replay *calls, const struct call_entry *parts)
 {
     const GArray *open = parts->thread->open_calls;
     for (guint i = parts->is_folded && open ? open->len : 0; i-- > 0;) {
@@ -307,7 +307,7 @@ static uint32_t callers_of(struct calls *calls, const struct call_entry *parts)
     return parts->stack;
 }
 
-static void enter(struct calls *calls, const struct call_entry *parts)
+static void enter(struct call_replay *calls, const struct call_entry *parts)
 {
     struct timeline *timeline = calls->timeline;
     struct timeline_thread *thread = parts->thread;
@@ -316,14 +316,14 @@ static void enter(struct calls *calls, const struct call_entry *parts)
     uint64_t time =
         call.begin || (parts->flags & CALL_FOUND) ? MIN(call.begin, timeline->now) : timeline->now;
     uint32_t site = site_of(calls, call.function);
-    enum nest_kind kind =
-        calls->functions[call.function].kind == FUNCTION_SYSCALL ? NEST_KERNEL : NEST_FUNCTION;
-    struct nest nest = {thread->nest, callers_of(calls, parts), site, kind};
-    thread->nest = call.nest =
-        parts->is_beginning ? nesting_open(&timeline->nesting, nest) : nesting_add(&timeline->nesting, nest);
+    enum pending_kind kind =
+        calls->functions[call.function].kind == FUNCTION_SYSCALL ? PENDING_KERNEL : PENDING_FUNCTION;
+    struct pending_context pending = {thread->pending, callers_of(calls, parts), site, kind};
+    thread->pending = call.pending = parts->is_beginning ? nesting_open(&timeline->nesting, pending)
+                                                         : nesting_add(&timeline->nesting, pending);
     if (parts->flags & CALL_INSTANT)
         add_arguments(calls, parts, time);
-    states_add_past_event(timeline, thread, (struct track_event){time, TRACK_NEST_ENTER, call.nest, 0});
+    states_add_past_event(timeline, thread, (struct track_event){time, TRACK_PENDING_ENTER, call.pending, 0});
     if (is_io(parts))
         io_replay_begin(&calls->io, thread, time, parts->words, &call.io);
     FOR_REPLAYERS_WITH (enter_call, active, timeline)
@@ -343,11 +343,11 @@ static bool outlives_archive(const struct timeline *timeline, const struct timel
 }
 
 /* Without `end`, its return was not seen. */
-static void leave(struct calls *calls, struct timeline_thread *thread, const struct call_entry *end)
+static void leave(struct call_replay *calls, struct timeline_thread *thread, const struct call_entry *end)
 {
     uint64_t now = calls->timeline->now;
     struct entered_call *call = innermost(thread);
-    const struct function *function = &calls->functions[call->function];
+    const struct called_function *function = &calls->functions[call->function];
     FOR_REPLAYERS_WITH (leave_call, active, calls->timeline)
         if (active->replayer->function_kind == function->kind)
             active->replayer->leave_call(active->state, thread, call->begin,
@@ -369,9 +369,9 @@ static void leave(struct calls *calls, struct timeline_thread *thread, const str
     if (!end && outlives_archive(calls->timeline, thread))
         add_attribute(calls, thread, now, calls->continues, true);
     states_add_past_event(calls->timeline, thread,
-                          (struct track_event){now, TRACK_NEST_LEAVE, call->nest, 0});
+                          (struct track_event){now, TRACK_PENDING_LEAVE, call->pending, 0});
     thread->open_calls->len--;
-    thread->nest = innermost(thread) ? innermost(thread)->nest : NO_REFERENCE;
+    thread->pending = innermost(thread) ? innermost(thread)->pending : NO_REFERENCE;
 }
 
 static bool is_open(const struct timeline_thread *thread, const struct entered_call *call)
@@ -385,7 +385,7 @@ static bool is_open(const struct timeline_thread *thread, const struct entered_c
     return false;
 }
 
-static void leave_from_level(struct calls *calls, struct timeline_thread *thread, uint64_t level)
+static void leave_from_level(struct call_replay *calls, struct timeline_thread *thread, uint64_t level)
 {
     while (innermost(thread) && innermost(thread)->level >= level)
         leave(calls, thread, NULL);
@@ -397,7 +397,7 @@ static bool still_waits(const struct timeline *timeline, const struct timeline_t
     return !thread->has_called && (!thread->state_known || !timeline->session->scheduling);
 }
 
-static void read_call(struct calls *calls, const struct journal_entry *entry)
+static void read_call(struct call_replay *calls, const struct journal_entry *entry)
 {
     struct timeline *timeline = calls->timeline;
     struct call_entry parts;
@@ -435,7 +435,7 @@ static void read_call(struct calls *calls, const struct journal_entry *entry)
     }
 }
 
-static void read_tally(struct calls *calls, const struct journal_entry *entry)
+static void read_tally(struct call_replay *calls, const struct journal_entry *entry)
 {
     struct timeline *timeline = calls->timeline;
     struct timeline_thread *thread = find_thread(timeline, entry_field(entry, TALLY_TID));
@@ -448,7 +448,7 @@ static void read_tally(struct calls *calls, const struct journal_entry *entry)
         calls->returns_missed += entry_field(entry, TALLY_UNFINISHED);
 }
 
-static void read_detached(struct calls *calls, const struct journal_entry *entry)
+static void read_detached(struct call_replay *calls, const struct journal_entry *entry)
 {
     struct detached_function detached = {entry_field(entry, DETACHED_FUNCTION) % FUNCTIONS_MAX, entry->time,
                                          entry_field(entry, DETACHED_CALLS_PER_S)};
@@ -459,7 +459,7 @@ static void read_detached(struct calls *calls, const struct journal_entry *entry
 
 static void read_entry(void *state, const struct journal_entry *entry)
 {
-    struct calls *calls = state;
+    struct call_replay *calls = state;
     struct timeline *timeline = calls->timeline;
     if (entry->kind == ENTRY_CALL_SETTINGS) {
         calls->filters = (uint32_t)entry_field(entry, CALL_SETTINGS_FILTERS);
@@ -482,7 +482,7 @@ static void read_entry(void *state, const struct journal_entry *entry)
 
 static void end_thread(void *state, struct timeline_thread *thread)
 {
-    struct calls *calls = state;
+    struct call_replay *calls = state;
     if (calls->tallies)
         tally_replay_end_thread(calls->tallies, thread);
     if (innermost(thread))
@@ -495,7 +495,7 @@ static void end_thread(void *state, struct timeline_thread *thread)
  * low. */
 static void mark_detached(void *state)
 {
-    struct calls *calls = state;
+    struct call_replay *calls = state;
     struct timeline *timeline = calls->timeline;
     struct session *session = timeline->session;
     if (calls->detached->len == 0)
@@ -541,7 +541,7 @@ static void mark_detached(void *state)
 
 static void summarize(void *state, GString *text)
 {
-    const struct calls *calls = state;
+    const struct call_replay *calls = state;
     if (calls->kept + calls->filtered == 0)
         return;
     g_string_append_printf(

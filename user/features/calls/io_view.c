@@ -41,26 +41,26 @@ static const struct column columns[COLUMN_COUNT] = {
     [PROCESS] = {"process", COLUMN_TEXT},
 };
 
-struct traffic {
+struct file_traffic {
     uint64_t count;
     uint64_t bytes;
     uint64_t time_ns;
 };
 
-struct row {
+struct io_row {
     const char *file;
     const char *process;
-    struct traffic by_operation[TRACE_IO_FLUSH + 1];
+    struct file_traffic by_operation[TRACE_IO_FLUSH + 1];
     uint64_t opens;
     uint64_t seeks;
 };
 
-struct operation {
+struct open_operation {
     struct trace_io begun;
     uint64_t time;
 };
 
-struct census {
+struct io_sums {
     const struct reader *reader;
     uint32_t continues;
     struct time_range range;
@@ -75,15 +75,15 @@ struct census {
 };
 
 /* The reader has each path once, so its address identifies it. */
-static struct row *row_of(struct census *census, const struct trace_handle *handle)
+static struct io_row *row_of(struct io_sums *sums, const struct trace_handle *handle)
 {
-    struct row *row = rows_find(&census->rows, (uintptr_t)handle->file, census->process_number);
+    struct io_row *row = rows_find(&sums->rows, (uintptr_t)handle->file, sums->process_number);
     row->file = handle->file;
-    row->process = census->process;
+    row->process = sums->process;
     return row;
 }
 
-static void add_traffic(struct traffic *sum, struct traffic part)
+static void add_traffic(struct file_traffic *sum, struct file_traffic part)
 {
     sum->count += part.count;
     sum->bytes += part.bytes;
@@ -92,32 +92,32 @@ static void add_traffic(struct traffic *sum, struct traffic part)
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct census *census = self;
+    struct io_sums *sums = self;
     const struct trace_thread *thread = &walker->thread;
-    g_array_set_size(census->in_flight, 0);
-    if (!census->by_process)
+    g_array_set_size(sums->in_flight, 0);
+    if (!sums->by_process)
         return;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", thread->process_comm, thread->pid);
-    census->process = g_string_chunk_insert_const(census->names, name);
-    census->process_number = (uint32_t)thread->process;
+    sums->process = g_string_chunk_insert_const(sums->names, name);
+    sums->process_number = (uint32_t)thread->process;
 }
 
-static void end_operation(struct census *census, uint64_t time, const struct trace_io *end)
+static void end_operation(struct io_sums *sums, uint64_t time, const struct trace_io *end)
 {
-    for (guint i = census->in_flight->len; i-- > 0;) {
-        struct operation operation = g_array_index(census->in_flight, struct operation, i);
+    for (guint i = sums->in_flight->len; i-- > 0;) {
+        struct open_operation operation = g_array_index(sums->in_flight, struct open_operation, i);
         if (operation.begun.matching != end->matching || operation.begun.handle != end->handle)
             continue;
-        g_array_remove_index_fast(census->in_flight, i);
+        g_array_remove_index_fast(sums->in_flight, i);
         /* Bytes belong to the moment of completion, so that adjoining ranges add up. */
-        bool ends_here = time_range_contains(census->range, time);
-        if (!time_range_touches(census->range, operation.time, time))
+        bool ends_here = time_range_contains(sums->range, time);
+        if (!time_range_touches(sums->range, operation.time, time))
             return;
-        struct traffic *sum = &row_of(census, end->handle)->by_operation[operation.begun.operation];
-        add_traffic(sum, (struct traffic){ends_here, ends_here ? end->bytes : 0,
-                                          time_range_overlap(census->range, operation.time, time)});
+        struct file_traffic *sum = &row_of(sums, end->handle)->by_operation[operation.begun.operation];
+        add_traffic(sum, (struct file_traffic){ends_here, ends_here ? end->bytes : 0,
+                                               time_range_overlap(sums->range, operation.time, time)});
         if (ends_here && end->kind == TRACE_IO_CANCELLED)
-            g_ptr_array_add(census->cancelled, sum);
+            g_ptr_array_add(sums->cancelled, sum);
         return;
     }
 }
@@ -125,12 +125,12 @@ static void end_operation(struct census *census, uint64_t time, const struct tra
 static void on_call_leave(void *self, G_GNUC_UNUSED const struct walker *walker,
                           G_GNUC_UNUSED const struct walker_call *call)
 {
-    struct census *census = self;
+    struct io_sums *sums = self;
     /* An operation that spans a rotation counts where it ends. */
-    for (guint i = 0; i < census->cancelled->len; i++)
-        ((struct traffic *)census->cancelled->pdata[i])->count -=
-            reader_number(census->reader, census->continues, 0) > 0;
-    g_ptr_array_set_size(census->cancelled, 0);
+    for (guint i = 0; i < sums->cancelled->len; i++)
+        ((struct file_traffic *)sums->cancelled->pdata[i])->count -=
+            reader_number(sums->reader, sums->continues, 0) > 0;
+    g_ptr_array_set_size(sums->cancelled, 0);
 }
 
 /* For a call that began before the recording, the file is known only at its end. */
@@ -141,64 +141,64 @@ static uint64_t start_of_call(const struct walker *walker)
 
 static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
-    struct census *census = self;
+    struct io_sums *sums = self;
     if (!io->handle->is_posix)
         return;
     if (io->kind == TRACE_IO_BEGIN)
-        g_array_append_val(census->in_flight, ((struct operation){*io, start_of_call(walker)}));
+        g_array_append_val(sums->in_flight, ((struct open_operation){*io, start_of_call(walker)}));
     else if (io->kind == TRACE_IO_COMPLETE || io->kind == TRACE_IO_CANCELLED)
-        end_operation(census, walker->time, io);
-    else if (io->kind == TRACE_IO_CREATE && time_range_contains(census->range, walker->time))
-        row_of(census, io->handle)->opens++;
-    else if (io->kind == TRACE_IO_SEEK && time_range_contains(census->range, walker->time))
-        row_of(census, io->handle)->seeks++;
+        end_operation(sums, walker->time, io);
+    else if (io->kind == TRACE_IO_CREATE && time_range_contains(sums->range, walker->time))
+        row_of(sums, io->handle)->opens++;
+    else if (io->kind == TRACE_IO_SEEK && time_range_contains(sums->range, walker->time))
+        row_of(sums, io->handle)->seeks++;
 }
 
 static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
                       const double *values)
 {
-    struct census *census = self;
+    struct io_sums *sums = self;
     struct filtered_calls calls;
-    if (!filtered_read(&census->filtered, walker->time, metric, values, &calls) || !calls.operation)
+    if (!filtered_read(&sums->filtered, walker->time, metric, values, &calls) || !calls.operation)
         return;
-    struct traffic traffic = {calls.count, calls.bytes, calls.total_ns};
+    struct file_traffic traffic = {calls.count, calls.bytes, calls.total_ns};
     if (calls.source && g_str_equal(calls.operation, "seek"))
-        row_of(census, calls.source)->seeks += calls.count - MIN(calls.count, calls.errors);
+        row_of(sums, calls.source)->seeks += calls.count - MIN(calls.count, calls.errors);
     else if (calls.source && g_str_equal(calls.operation, "open"))
-        row_of(census, calls.source)->opens += calls.count - MIN(calls.count, calls.errors);
+        row_of(sums, calls.source)->opens += calls.count - MIN(calls.count, calls.errors);
     else if (calls.source)
-        add_traffic(&row_of(census, calls.source)->by_operation[TRACE_IO_READ], traffic);
+        add_traffic(&row_of(sums, calls.source)->by_operation[TRACE_IO_READ], traffic);
     if (calls.destination)
         add_traffic(
-            &row_of(census, calls.destination)
+            &row_of(sums, calls.destination)
                  ->by_operation[g_str_equal(calls.operation, "flush") ? TRACE_IO_FLUSH : TRACE_IO_WRITE],
             traffic);
 }
 
-static uint64_t bytes_moved(const struct row *row)
+static uint64_t bytes_moved(const struct io_row *row)
 {
     return row->by_operation[TRACE_IO_READ].bytes + row->by_operation[TRACE_IO_WRITE].bytes;
 }
 
 static int compare_rows(const void *one, const void *other)
 {
-    const struct row *first = *(const struct row *const *)one;
-    const struct row *second = *(const struct row *const *)other;
+    const struct io_row *first = *(const struct io_row *const *)one;
+    const struct io_row *second = *(const struct io_row *const *)other;
     if (bytes_moved(first) != bytes_moved(second))
         return bytes_moved(first) > bytes_moved(second) ? -1 : 1;
     return strcmp(first->file, second->file);
 }
 
-static struct table *tabulate(const struct census *census)
+static struct table *tabulate(const struct io_sums *sums)
 {
-    struct table *table = table_new(columns, census->by_process ? COLUMN_COUNT : PROCESS);
-    g_ptr_array_sort(census->rows.all, compare_rows);
+    struct table *table = table_new(columns, sums->by_process ? COLUMN_COUNT : PROCESS);
+    g_ptr_array_sort(sums->rows.all, compare_rows);
     uint64_t all[2] = {0};
-    for (guint i = 0; i < census->rows.all->len; i++) {
-        const struct row *row = census->rows.all->pdata[i];
-        const struct traffic *read = &row->by_operation[TRACE_IO_READ];
-        const struct traffic *written = &row->by_operation[TRACE_IO_WRITE];
-        const struct traffic *synced = &row->by_operation[TRACE_IO_FLUSH];
+    for (guint i = 0; i < sums->rows.all->len; i++) {
+        const struct io_row *row = sums->rows.all->pdata[i];
+        const struct file_traffic *read = &row->by_operation[TRACE_IO_READ];
+        const struct file_traffic *written = &row->by_operation[TRACE_IO_WRITE];
+        const struct file_traffic *synced = &row->by_operation[TRACE_IO_FLUSH];
         const struct cell cells[COLUMN_COUNT] = {
             [FILE_NAME] = CELL_TEXT(row->file),
             [READ_BYTES] = CELL_INTEGER(read->bytes),
@@ -229,21 +229,20 @@ static struct table *compute(struct reader *reader, const struct view_options *o
 {
     static const struct walker_visitor visitor = {
         .thread_begin = on_thread_begin, .call_leave = on_call_leave, .io = on_io, .metric = on_metric};
-    g_autoptr(GArray) in_flight = g_array_new(FALSE, FALSE, sizeof(struct operation));
+    g_autoptr(GArray) in_flight = g_array_new(FALSE, FALSE, sizeof(struct open_operation));
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
     g_autoptr(GPtrArray) cancelled = g_ptr_array_new();
-    struct census census = {.reader = reader,
-                            .continues = reader_attribute(reader, CONTINUES_ATTRIBUTE),
-                            .cancelled = cancelled,
-                            .range = options->range,
-                            .by_process = g_str_equal(options->by, "process"),
-                            .rows = rows_new(sizeof(struct row)),
-                            .names = names,
-                            .in_flight = in_flight};
-    filtered_reader_init(&census.filtered, reader, options->range);
-    struct table *table =
-        walker_run(reader, options->range, &visitor, &census, error) ? tabulate(&census) : NULL;
-    rows_clear(&census.rows);
+    struct io_sums sums = {.reader = reader,
+                           .continues = reader_attribute(reader, CONTINUES_ATTRIBUTE),
+                           .cancelled = cancelled,
+                           .range = options->range,
+                           .by_process = g_str_equal(options->by, "process"),
+                           .rows = rows_new(sizeof(struct io_row)),
+                           .names = names,
+                           .in_flight = in_flight};
+    filtered_reader_init(&sums.filtered, reader, options->range);
+    struct table *table = walker_run(reader, options->range, &visitor, &sums, error) ? tabulate(&sums) : NULL;
+    rows_clear(&sums.rows);
     return table;
 }
 

@@ -10,7 +10,7 @@ enum {
     BLOCK_CALLS_MAX = 8,
 };
 
-struct thread {
+struct looping_thread {
     struct repeats *loops;
     struct repeats *blocks;
     uint64_t announced; /* levels */
@@ -26,7 +26,7 @@ struct pass {
 
 static void free_thread(void *pointer)
 {
-    struct thread *thread = pointer;
+    struct looping_thread *thread = pointer;
     g_clear_pointer(&thread->loops, repeats_free);
     g_clear_pointer(&thread->blocks, repeats_free);
     g_free(thread);
@@ -40,11 +40,11 @@ static void drop(void *dropped, uint64_t number)
     g_array_index(bytes, uint8_t, number / CHAR_BIT) |= 1U << number % CHAR_BIT;
 }
 
-static struct thread *thread_of(struct pass *pass, uint32_t tid)
+static struct looping_thread *thread_of(struct pass *pass, uint32_t tid)
 {
-    struct thread *thread = g_hash_table_lookup(pass->threads, GUINT_TO_POINTER(tid));
+    struct looping_thread *thread = g_hash_table_lookup(pass->threads, GUINT_TO_POINTER(tid));
     if (!thread) {
-        thread = g_new0(struct thread, 1);
+        thread = g_new0(struct looping_thread, 1);
         if (pass->filters & FILTER_LOOPS)
             thread->loops = repeats_new(LOOP_CALLS_MAX, drop, pass->dropped);
         if (pass->filters & FILTER_BLOCKS)
@@ -85,7 +85,7 @@ static bool must_stay(const struct journal_entry *entry)
 
 static void read_call(struct pass *pass, const struct journal_entry *entry, uint64_t stack)
 {
-    struct thread *thread = thread_of(pass, (uint32_t)entry_field(entry, CALL_TID));
+    struct looping_thread *thread = thread_of(pass, (uint32_t)entry_field(entry, CALL_TID));
     bool is_end = entry->kind == ENTRY_CALL_END;
     uint64_t level = entry_field(entry, CALL_LEVEL);
     bool was_announced = is_end && level < thread->announced;

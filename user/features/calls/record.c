@@ -29,7 +29,7 @@ enum {
 _Static_assert(CALL_WORDS + CALL_WORDS_MAX + STACK_FIELDS_MAX <= ENTRY_FIELDS_MAX,
                "a call must fit an entry");
 
-struct calls {
+struct call_source {
     const struct record_config *config;
     const struct tracer *tracer;
     struct tracer_bpf *bpf;
@@ -70,9 +70,9 @@ static void size_pool(const struct source_setup *setup, struct call_settings *se
     bool probes = setup->config->needs.probed_calls;
     settings->depth = probes ? CALL_DEPTH_MAX : 1;
     settings->tallies = probes ? TALLIES_MAX : SYSCALL_TALLIES;
-    settings->lessons = (probes ? 2 : 1) * FIRST_PROBED_FUNCTION;
+    settings->function_stats = (probes ? 2 : 1) * FIRST_PROBED_FUNCTION;
     if (settings->filters)
-        bpf_map__set_max_entries(bpf->maps.lessons, settings->lessons);
+        bpf_map__set_max_entries(bpf->maps.function_stats, settings->function_stats);
     size_t thread_bytes = THREAD_CALLS_BYTES(settings->tallies, settings->depth);
     uint64_t pool_bytes = (probes ? 2 : 1) * MAX(POOL_LEAST_BYTES, setup->cpu_count * POOL_BYTES_PER_CPU);
     settings->threads = (uint32_t)MIN(pool_bytes / thread_bytes, CALL_THREADS_MAX);
@@ -105,7 +105,7 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
         plan_syscalls(config, setup->bpf);
     bpf_program__set_autoload(setup->bpf->progs.visit_calls, true);
 
-    struct calls *calls = g_malloc0(sizeof *calls + setup->cpu_count * sizeof(struct stack_history));
+    struct call_source *calls = g_malloc0(sizeof *calls + setup->cpu_count * sizeof(struct stack_history));
     calls->config = setup->config;
     calls->tracer = setup->tracer;
     calls->bpf = setup->bpf;
@@ -118,7 +118,7 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
 
 static void destroy(void *state)
 {
-    struct calls *calls = state;
+    struct call_source *calls = state;
     for (unsigned cpu = 0; cpu < calls->cpu_count; cpu++)
         stack_history_clear(&calls->histories[cpu]);
     g_clear_pointer(&calls->collector, call_collector_free);
@@ -128,12 +128,12 @@ static void destroy(void *state)
 
 static bool start(void *state, GError **error)
 {
-    struct calls *calls = state;
+    struct call_source *calls = state;
     return !calls->bpf->rodata->call_settings.enabled ||
            (calls->collector = call_collector_new(calls->bpf, error));
 }
 
-static void visit_threads(const struct calls *calls)
+static void visit_threads(const struct call_source *calls)
 {
     if (!iterator_run(calls->bpf->links.visit_calls))
         message_warning("cannot read the calls that threads are in: %s.", g_strerror(errno));
@@ -141,7 +141,7 @@ static void visit_threads(const struct calls *calls)
 
 static void set_journal(void *state, struct journal *journal)
 {
-    struct calls *calls = state;
+    struct call_source *calls = state;
     g_clear_pointer(&calls->collected, journal_stream_free);
     if (!journal)
         return;
@@ -155,7 +155,7 @@ static void set_journal(void *state, struct journal *journal)
 
 static void describe(void *state, struct journal_stream *session)
 {
-    const struct calls *calls = state;
+    const struct call_source *calls = state;
     const struct call_config *config = call_config(calls->config);
     journal_append(session, &(struct journal_entry){
                                 .kind = ENTRY_CALL_SETTINGS,
@@ -172,7 +172,7 @@ static void describe(void *state, struct journal_stream *session)
 
 static void tidy(void *state, uint64_t now, struct journal_stream *session)
 {
-    struct calls *calls = state;
+    struct call_source *calls = state;
     if (!session)
         return;
     uint64_t unpaired = __atomic_load_n(&calls->bpf->bss->call_control.unpaired, __ATOMIC_RELAXED);
@@ -201,7 +201,7 @@ static void cut_to_caller(struct stack *stack, uint64_t caller)
     memmove(stack->frames, stack->frames + first, stack->depth * sizeof *stack->frames);
 }
 
-static const struct call *read_stack(const struct calls *calls, const struct record_header *header,
+static const struct call *read_stack(const struct call_source *calls, const struct record_header *header,
                                      const struct delivery *delivery)
 {
     struct stack *stack = delivery->stack;
@@ -224,27 +224,27 @@ static const struct call *read_stack(const struct calls *calls, const struct rec
 }
 
 /* For an entry without a stack. If it begins a block, the next stack must not lean on the block before. */
-static struct journal_stream *stream_of(struct calls *calls, const struct delivery *delivery)
+static struct journal_stream *stream_of(struct call_source *calls, const struct delivery *delivery)
 {
     if (journal_stream_is_fresh(delivery->stream))
         calls->histories[delivery->cpu].depth = 0;
     return delivery->stream;
 }
 
-static void recall_handle(struct calls *calls, uint64_t handle, uint64_t time,
+static void recall_handle(struct call_source *calls, uint64_t handle, uint64_t time,
                           const struct delivery *delivery)
 {
     handle_paths_recall(calls->paths, handle, time, stream_of(calls, delivery));
 }
 
-static void count_calls(struct calls *calls, unsigned cpu, uint32_t function, uint64_t count)
+static void count_calls(struct call_source *calls, unsigned cpu, uint32_t function, uint64_t count)
 {
     if (function >= calls->counts[cpu]->len)
         g_array_set_size(calls->counts[cpu], function + 1);
     g_array_index(calls->counts[cpu], uint64_t, function) += count;
 }
 
-static void consume_call(struct calls *calls, const struct record_header *header,
+static void consume_call(struct call_source *calls, const struct record_header *header,
                          const struct delivery *delivery)
 {
     static const enum entry_kind kinds[] = {[RECORD_CALL_BEGIN] = ENTRY_CALL_BEGIN,
@@ -282,7 +282,7 @@ static void consume_call(struct calls *calls, const struct record_header *header
 }
 
 /* Its bins stand in the delivery's fields already. */
-static void append_tally(struct calls *calls, uint32_t tid, uint64_t time, const struct tally *tally,
+static void append_tally(struct call_source *calls, uint32_t tid, uint64_t time, const struct tally *tally,
                          uint32_t bin_count, const struct delivery *delivery)
 {
     recall_handle(calls, tally->read_handle, time, delivery);
@@ -317,7 +317,7 @@ static void append_tally(struct calls *calls, uint32_t tid, uint64_t time, const
                                            .field_count = TALLY_HISTOGRAM + bin_count});
 }
 
-static void consume_tallies(struct calls *calls, const struct tallies_record *record,
+static void consume_tallies(struct call_source *calls, const struct tallies_record *record,
                             const struct delivery *delivery)
 {
     uint32_t tally_count = calls->bpf->rodata->call_settings.tallies;
@@ -340,7 +340,7 @@ static void consume_tallies(struct calls *calls, const struct tallies_record *re
     }
 }
 
-static void consume_spilled_tally(struct calls *calls, const struct spilled_tally_record *record,
+static void consume_spilled_tally(struct call_source *calls, const struct spilled_tally_record *record,
                                   const struct delivery *delivery)
 {
     delivery->fields[TALLY_HISTOGRAM] = tally_bin_field(record->key.bin, record->tally.count);
@@ -350,7 +350,7 @@ static void consume_spilled_tally(struct calls *calls, const struct spilled_tall
 
 static void consume(void *state, const struct record_header *header, const struct delivery *delivery)
 {
-    struct calls *calls = state;
+    struct call_source *calls = state;
     if (header->kind == RECORD_TALLIES)
         consume_tallies(calls, (const void *)header, delivery);
     else if (header->kind == RECORD_SPILLED_TALLY)
@@ -367,7 +367,7 @@ static void consume(void *state, const struct record_header *header, const struc
 
 static void take_collected(void *state, const struct record_header *record)
 {
-    struct calls *calls = state;
+    struct call_source *calls = state;
     /* Their cost belongs to the CPU that made the calls. */
     unsigned cpu = record->kind == RECORD_TALLIES && record->detail < calls->cpu_count ? record->detail : 0;
     consume(calls, record,
@@ -375,7 +375,7 @@ static void take_collected(void *state, const struct record_header *record)
                 .cpu = cpu, .stream = calls->collected, .stack = &calls->stack, .fields = calls->fields});
 }
 
-static void run_collector(struct calls *calls, enum collection collection)
+static void run_collector(struct call_source *calls, enum collection collection)
 {
     if (!calls->collector || !calls->collected)
         return;
@@ -390,7 +390,7 @@ static void collect(void *state, bool all)
 
 static void set_enabled(void *state, bool enabled)
 {
-    struct calls *calls = state;
+    struct call_source *calls = state;
     if (enabled)
         return;
     g_usleep(RETURNS_IN_FLIGHT_US);

@@ -59,7 +59,7 @@ static const struct column histogram_columns[] = {{"function", COLUMN_TEXT},
                                                   {"calls", COLUMN_INTEGER},
                                                   {"calls_pct", COLUMN_PERCENT}};
 
-struct row {
+struct call_row {
     const struct trace_region *region;
     const char *group;
     uint64_t calls;
@@ -75,7 +75,7 @@ struct row {
     struct distribution durations;
 };
 
-struct census {
+struct call_sums {
     const struct reader *reader;
     struct time_range range;
     enum grouping by;
@@ -93,16 +93,16 @@ struct census {
     bool has_detached;
 };
 
-static struct row *row_of(struct census *census, const struct trace_region *region, const char *group)
+static struct call_row *row_of(struct call_sums *sums, const struct trace_region *region, const char *group)
 {
-    group = census->by == BY_PROCESS || census->by == BY_THREAD ? census->thread : group;
-    struct row *row = rows_find(&census->rows, (uintptr_t)group, region->index);
+    group = sums->by == BY_PROCESS || sums->by == BY_THREAD ? sums->thread : group;
+    struct call_row *row = rows_find(&sums->rows, (uintptr_t)group, region->index);
     row->region = region;
     row->group = group;
     return row;
 }
 
-static void add_times(struct row *row, uint64_t count, uint64_t least_ns, uint64_t most_ns)
+static void add_times(struct call_row *row, uint64_t count, uint64_t least_ns, uint64_t most_ns)
 {
     if (count == 0)
         return;
@@ -113,28 +113,28 @@ static void add_times(struct row *row, uint64_t count, uint64_t least_ns, uint64
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct census *census = self;
+    struct call_sums *sums = self;
     const struct trace_thread *thread = &walker->thread;
-    bool own = census->by == BY_THREAD;
+    bool own = sums->by == BY_THREAD;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", own ? thread->comm : thread->process_comm,
                                             own ? thread->tid : thread->pid);
-    census->thread = g_string_chunk_insert_const(census->names, name);
+    sums->thread = g_string_chunk_insert_const(sums->names, name);
 }
 
 static void on_thread_end(void *self, G_GNUC_UNUSED const struct walker *walker,
                           G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    ((struct census *)self)->thread = NULL;
+    ((struct call_sums *)self)->thread = NULL;
 }
 
-static const char *group_of_call(struct census *census, const struct trace_context *context, int64_t error)
+static const char *group_of_call(struct call_sums *sums, const struct trace_context *context, int64_t error)
 {
-    if (census->by == BY_ERROR && error > 0) {
+    if (sums->by == BY_ERROR && error > 0) {
         const char *name = strerrorname_np((int)MIN(error, INT_MAX));
         /* The kernel's own, which a program sees as EINTR or not at all. */
         return name ? name : "ERESTART";
     }
-    if (census->by != BY_CALLER)
+    if (sums->by != BY_CALLER)
         return NULL;
     const struct trace_context *caller =
         g_str_equal(context->region->binary, "[syscalls]") ? context_own_code(context) : context->parent;
@@ -143,58 +143,58 @@ static const char *group_of_call(struct census *census, const struct trace_conte
 
 static void on_call_leave(void *self, const struct walker *walker, const struct walker_call *call)
 {
-    struct census *census = self;
+    struct call_sums *sums = self;
     const struct trace_context *context = call->context;
     if (!walker->in_thread)
         return;
     /* A call from before the archive is entered late if its thread woke before the recorder had found it. */
-    uint64_t lasted = (uint64_t)MAX(reader_number(census->reader, census->lasted, 0), 0);
+    uint64_t lasted = (uint64_t)MAX(reader_number(sums->reader, sums->lasted, 0), 0);
     uint64_t begin = MIN(call->since, MAX(walker->time - MIN(lasted, walker->time), walker->thread_since));
-    if (!time_range_touches(census->range, begin, walker->time))
+    if (!time_range_touches(sums->range, begin, walker->time))
         return;
-    int64_t error = reader_number(census->reader, census->error, 0);
-    struct row *row = row_of(census, context->region, group_of_call(census, context, error));
+    int64_t error = reader_number(sums->reader, sums->error, 0);
+    struct call_row *row = row_of(sums, context->region, group_of_call(sums, context, error));
     /* A recursive call lies within the time of the outermost one. */
     if (!call->is_recursive)
-        row->total_ns += time_range_overlap(census->range, begin, walker->time);
+        row->total_ns += time_range_overlap(sums->range, begin, walker->time);
     /* A call that spans a rotation counts where it ends. */
-    if (reader_number(census->reader, census->continues, 0) > 0 && walker->time < census->range.to)
+    if (reader_number(sums->reader, sums->continues, 0) > 0 && walker->time < sums->range.to)
         return;
     uint64_t duration = MAX(walker->time - begin, lasted);
     row->calls++;
     row->whole_ns += duration;
     row->errors += error > 0;
-    row->unfinished += reader_number(census->reader, census->unfinished, 0) > 0;
+    row->unfinished += reader_number(sums->reader, sums->unfinished, 0) > 0;
     row->buckets[duration_bucket(duration)]++;
-    percentiles_add(census->percentiles, &row->durations, (struct duration_bounds){duration, duration}, 1);
+    percentiles_add(sums->percentiles, &row->durations, (struct duration_bounds){duration, duration}, 1);
     add_times(row, 1, duration, duration);
 }
 
-static void note_detached(struct census *census, const struct trace_region *region, uint64_t time,
+static void note_detached(struct call_sums *sums, const struct trace_region *region, uint64_t time,
                           double calls_per_s)
 {
-    census->detached_at[region->index] = time + 1;
-    census->has_detached = true;
+    sums->detached_at[region->index] = time + 1;
+    sums->has_detached = true;
     /* Its counted calls may all lie before a window or a slice, and a missing row would say that it has none.
      */
-    if (calls_per_s > 0 && census->by == BY_FUNCTION)
-        row_of(census, region, NULL);
+    if (calls_per_s > 0 && sums->by == BY_FUNCTION)
+        row_of(sums, region, NULL);
 }
 
 static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
                       const double *values)
 {
-    struct census *census = self;
+    struct call_sums *sums = self;
     struct filtered_calls calls;
     if (metric->member_count == 1 && g_str_equal(metric->members[0]->name, DETACHED_METRIC)) {
-        const struct trace_region *region = reader_region(census->reader, census->filtered.region);
-        if (region && walker->time < census->range.to)
-            note_detached(census, region, walker->time, values[0]);
+        const struct trace_region *region = reader_region(sums->reader, sums->filtered.region);
+        if (region && walker->time < sums->range.to)
+            note_detached(sums, region, walker->time, values[0]);
     }
-    if (!filtered_read(&census->filtered, walker->time, metric, values, &calls))
+    if (!filtered_read(&sums->filtered, walker->time, metric, values, &calls))
         return;
-    bool unknown = census->by == BY_CALLER || (census->by == BY_ERROR && calls.errors);
-    struct row *row = row_of(census, calls.region, unknown ? "[filtered]" : NULL);
+    bool unknown = sums->by == BY_CALLER || (sums->by == BY_ERROR && calls.errors);
+    struct call_row *row = row_of(sums, calls.region, unknown ? "[filtered]" : NULL);
     row->calls += calls.count;
     row->filtered += calls.count;
     row->total_ns += calls.total_ns - calls.recursive_ns;
@@ -202,18 +202,18 @@ static void on_metric(void *self, const struct walker *walker, const struct trac
     row->errors += calls.errors;
     row->unfinished += calls.untimed;
     uint64_t timed =
-        histogram_read(&census->histograms, &calls, census->percentiles, &row->durations, row->buckets);
+        histogram_read(&sums->histograms, &calls, sums->percentiles, &row->durations, row->buckets);
     /* Release 0.1 left unfinished calls out of the least. */
     bool has_least = calls.least_ns || calls.untimed < calls.count;
     add_times(row, timed, has_least ? calls.least_ns : UINT64_MAX, calls.most_ns);
 }
 
-static struct cell microseconds(const struct row *row, double nanoseconds)
+static struct cell microseconds(const struct call_row *row, double nanoseconds)
 {
     return row->timed ? CELL_REAL(nanoseconds / NS_PER_US) : CELL_EMPTY;
 }
 
-static void add_totals(struct table *table, const struct row *row, uint64_t detached_at)
+static void add_totals(struct table *table, const struct call_row *row, uint64_t detached_at)
 {
     const struct cell cells[COLUMN_COUNT] = {
         [FUNCTION] = CELL_TEXT(row->region->name),
@@ -234,7 +234,7 @@ static void add_totals(struct table *table, const struct row *row, uint64_t deta
     table_add_row(table, cells);
 }
 
-static void add_histogram(struct table *table, const struct row *row)
+static void add_histogram(struct table *table, const struct call_row *row)
 {
     for (int i = 0; i < DURATION_BUCKETS; i++)
         if (row->buckets[i])
@@ -247,29 +247,29 @@ static void add_histogram(struct table *table, const struct row *row)
 
 static int compare_rows(const void *one, const void *other)
 {
-    const struct row *first = *(const struct row *const *)one;
-    const struct row *second = *(const struct row *const *)other;
+    const struct call_row *first = *(const struct call_row *const *)one;
+    const struct call_row *second = *(const struct call_row *const *)other;
     if (first->total_ns != second->total_ns)
         return first->total_ns > second->total_ns ? -1 : 1;
     return strcmp(first->region->name, second->region->name);
 }
 
-static struct table *tabulate(const struct census *census)
+static struct table *tabulate(const struct call_sums *sums)
 {
-    bool histograms = census->by == BY_DURATION;
+    bool histograms = sums->by == BY_DURATION;
     struct table *table = histograms ? table_new(histogram_columns, G_N_ELEMENTS(histogram_columns))
                                      : table_new(columns, GROUP);
-    if (!histograms && census->by != BY_FUNCTION)
-        table_add_column(table, (struct column){groupings[census->by], COLUMN_TEXT}, groupings[census->by]);
-    g_ptr_array_sort(census->rows.all, compare_rows);
-    struct row all = {0};
+    if (!histograms && sums->by != BY_FUNCTION)
+        table_add_column(table, (struct column){groupings[sums->by], COLUMN_TEXT}, groupings[sums->by]);
+    g_ptr_array_sort(sums->rows.all, compare_rows);
+    struct call_row all = {0};
     bool knows_percentiles = true;
-    for (guint i = 0; i < census->rows.all->len; i++) {
-        const struct row *row = census->rows.all->pdata[i];
+    for (guint i = 0; i < sums->rows.all->len; i++) {
+        const struct call_row *row = sums->rows.all->pdata[i];
         if (histograms)
             add_histogram(table, row);
         else
-            add_totals(table, row, census->detached_at[row->region->index]);
+            add_totals(table, row, sums->detached_at[row->region->index]);
         all.calls += row->calls;
         all.filtered += row->filtered;
         knows_percentiles &=
@@ -281,11 +281,11 @@ static struct table *tabulate(const struct census *census)
         histograms || knows_percentiles
             ? ""
             : ". Where a percentile is empty, the archive's histogram is too coarse: see --by duration";
-    if (all.calls == 0 && census->has_detached)
+    if (all.calls == 0 && sums->has_detached)
         table->caption =
             g_strdup("The number of calls is unknown: their probes had been detached, to stay within "
                      "--max-overhead.");
-    else if (census->rows.all->len)
+    else if (sums->rows.all->len)
         table->caption = g_strdup_printf("%" PRIu64 " calls, of which %" PRIu64
                                          " were filtered: counted, but not on the timeline%s",
                                          all.calls, all.filtered, remark);
@@ -303,7 +303,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
                                                   .call_leave = on_call_leave,
                                                   .metric = on_metric};
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
-    struct census census = {
+    struct call_sums sums = {
         .reader = reader,
         .range = options->range,
         .by = options->grouping,
@@ -312,20 +312,20 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         .continues = reader_attribute(reader, CONTINUES_ATTRIBUTE),
         .lasted = reader_attribute(reader, LASTED_ATTRIBUTE),
         .percentiles = percentiles_new(),
-        .rows = rows_new(sizeof(struct row)),
+        .rows = rows_new(sizeof(struct call_row)),
         .names = names,
         .detached_at = g_new0(uint64_t, reader_trace(reader)->regions->len + 1),
     };
-    filtered_reader_init(&census.filtered, reader, options->range);
-    histogram_reader_init(&census.histograms, reader);
-    struct table *table = walker_run(reader, options->range, &visitor, &census, error) &&
-                                  percentiles_finish(census.percentiles, error)
-                              ? tabulate(&census)
+    filtered_reader_init(&sums.filtered, reader, options->range);
+    histogram_reader_init(&sums.histograms, reader);
+    struct table *table = walker_run(reader, options->range, &visitor, &sums, error) &&
+                                  percentiles_finish(sums.percentiles, error)
+                              ? tabulate(&sums)
                               : NULL;
-    histogram_reader_clear(&census.histograms);
-    percentiles_free(census.percentiles);
-    rows_clear(&census.rows);
-    g_free(census.detached_at);
+    histogram_reader_clear(&sums.histograms);
+    percentiles_free(sums.percentiles);
+    rows_clear(&sums.rows);
+    g_free(sums.detached_at);
     return table;
 }
 

@@ -18,7 +18,7 @@ struct counter_tally {
     struct scaled_count counts[];
 };
 
-struct counters {
+struct counter_replay {
     struct timeline *timeline;
     uint32_t count;
     struct metric_member members[COUNTERS_MAX + 1];
@@ -30,14 +30,14 @@ struct counters {
     GHashTable *tallies; /* by thread or CPU */
 };
 
-static struct counter_tally *tally_new(const struct counters *counters)
+static struct counter_tally *tally_new(const struct counter_replay *counters)
 {
     return g_malloc0(sizeof(struct counter_tally) + counters->count * sizeof(struct scaled_count));
 }
 
 static void *create(struct timeline *timeline)
 {
-    struct counters *counters = g_new0(struct counters, 1);
+    struct counter_replay *counters = g_new0(struct counter_replay, 1);
     counters->timeline = timeline;
     counters->tallies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return counters;
@@ -45,13 +45,13 @@ static void *create(struct timeline *timeline)
 
 static void destroy(void *state)
 {
-    struct counters *counters = state;
+    struct counter_replay *counters = state;
     g_hash_table_unref(counters->tallies);
     g_free(counters->all_threads);
     g_free(counters);
 }
 
-static const char *keep(const struct counters *counters, const char *text, const char *suffix)
+static const char *keep(const struct counter_replay *counters, const char *text, const char *suffix)
 {
     struct catalog *catalog = counters->timeline->catalog;
     uint32_t string = catalog_format(catalog, "%s%s", text, suffix);
@@ -64,7 +64,7 @@ static struct metric_member time_member(const char *name, const char *descriptio
                                   -9};
 }
 
-static void define_counter(struct counters *counters, const struct journal_entry *entry)
+static void define_counter(struct counter_replay *counters, const struct journal_entry *entry)
 {
     if (counters->values_class || counters->count == COUNTERS_MAX ||
         entry_field(entry, COUNTER_NUMBER) != counters->count)
@@ -82,7 +82,7 @@ static void define_counter(struct counters *counters, const struct journal_entry
     };
 }
 
-static void close_definitions(struct counters *counters)
+static void close_definitions(struct counter_replay *counters)
 {
     if (counters->values_class)
         return;
@@ -92,7 +92,7 @@ static void close_definitions(struct counters *counters)
     counters->all_threads = tally_new(counters);
 }
 
-static uint32_t missed_class(struct counters *counters)
+static uint32_t missed_class(struct counter_replay *counters)
 {
     if (counters->missed_class)
         return counters->missed_class;
@@ -120,7 +120,7 @@ static void put(struct timeline *timeline, struct owner owner, enum track_event_
         cpus_add_event(timeline, owner.cpu, event);
 }
 
-static void write_tally(struct counters *counters, struct owner owner, struct counter_tally *tally)
+static void write_tally(struct counter_replay *counters, struct owner owner, struct counter_tally *tally)
 {
     struct timeline *timeline = counters->timeline;
     for (uint32_t i = 0; i < counters->count; i++) {
@@ -141,7 +141,7 @@ static void write_tally(struct counters *counters, struct owner owner, struct co
 }
 
 /* Viewers draw the rate between two values, and so need a first one. */
-static struct counter_tally *find_tally(struct counters *counters, struct owner owner)
+static struct counter_tally *find_tally(struct counter_replay *counters, struct owner owner)
 {
     void *key = owner.thread ? (void *)owner.thread : owner.cpu;
     struct counter_tally *tally = g_hash_table_lookup(counters->tallies, key);
@@ -163,7 +163,7 @@ static struct counter_tally *find_tally(struct counters *counters, struct owner 
     return tally;
 }
 
-static void add_gains(const struct counters *counters, struct counter_tally *tally,
+static void add_gains(const struct counter_replay *counters, struct counter_tally *tally,
                       const struct journal_entry *entry)
 {
     uint64_t elapsed = entry_field(entry, COUNTS_ELAPSED);
@@ -175,7 +175,7 @@ static void add_gains(const struct counters *counters, struct counter_tally *tal
     }
 }
 
-static void charge_thread(struct counters *counters, struct timeline_thread *thread,
+static void charge_thread(struct counter_replay *counters, struct timeline_thread *thread,
                           const struct journal_entry *entry)
 {
     struct owner owner = {.thread = thread};
@@ -186,7 +186,7 @@ static void charge_thread(struct counters *counters, struct timeline_thread *thr
     write_tally(counters, owner, tally);
 }
 
-static void charge_cpu(struct counters *counters, const struct journal_entry *entry)
+static void charge_cpu(struct counter_replay *counters, const struct journal_entry *entry)
 {
     struct timeline *timeline = counters->timeline;
     struct owner owner = {.cpu = timeline_find_cpu(timeline, entry->cpu)};
@@ -199,7 +199,7 @@ static void charge_cpu(struct counters *counters, const struct journal_entry *en
 
 static void read_entry(void *state, const struct journal_entry *entry)
 {
-    struct counters *counters = state;
+    struct counter_replay *counters = state;
     struct timeline *timeline = counters->timeline;
     if (entry->kind == ENTRY_COUNTER)
         define_counter(counters, entry);
@@ -220,7 +220,7 @@ static void read_entry(void *state, const struct journal_entry *entry)
 
 static void end_thread(void *state, struct timeline_thread *thread)
 {
-    struct counters *counters = state;
+    struct counter_replay *counters = state;
     if (!thread->process || counters->count == 0)
         return;
     close_definitions(counters);
@@ -248,7 +248,7 @@ static void notice_unseen_starts(struct timeline *timeline)
 
 static void close_cpus(void *state)
 {
-    struct counters *counters = state;
+    struct counter_replay *counters = state;
     if (!counters->needs_no_switch)
         notice_unseen_starts(counters->timeline);
     const GPtrArray *cpus = counters->timeline->cpus;
@@ -261,7 +261,7 @@ static void close_cpus(void *state)
 
 static void summarize(void *state, GString *text)
 {
-    const struct counters *counters = state;
+    const struct counter_replay *counters = state;
     const struct counter_tally *all = counters->all_threads;
     if (!all)
         return;

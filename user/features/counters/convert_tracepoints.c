@@ -7,30 +7,30 @@
 #include "convert/timeline_states.h"
 #include "format/tracepoints.h"
 
-struct field {
+struct replayed_field {
     const char *name; /* group:event::field */
     const char *c_type;
     enum field_type type;
     uint32_t attribute;
 };
 
-struct tracepoint {
+struct replayed_tracepoint {
     const char *name;
     GArray *fields;
     uint32_t class; /* 0 until the first use */
 };
 
-struct tracepoints {
+struct tracepoint_replay {
     struct timeline *timeline;
     GStringChunk *names;
     GString *text;
     uint64_t hits;
-    struct tracepoint all[TRACEPOINTS_MAX];
+    struct replayed_tracepoint all[TRACEPOINTS_MAX];
 };
 
 static void *create(struct timeline *timeline)
 {
-    struct tracepoints *tracepoints = g_new0(struct tracepoints, 1);
+    struct tracepoint_replay *tracepoints = g_new0(struct tracepoint_replay, 1);
     tracepoints->timeline = timeline;
     tracepoints->names = g_string_chunk_new(4096);
     tracepoints->text = g_string_new(NULL);
@@ -39,7 +39,7 @@ static void *create(struct timeline *timeline)
 
 static void destroy(void *state)
 {
-    struct tracepoints *tracepoints = state;
+    struct tracepoint_replay *tracepoints = state;
     for (size_t i = 0; i < TRACEPOINTS_MAX; i++)
         g_clear_pointer(&tracepoints->all[i].fields, g_array_unref);
     g_string_chunk_free(tracepoints->names);
@@ -47,40 +47,40 @@ static void destroy(void *state)
     g_free(tracepoints);
 }
 
-static struct tracepoint *find(struct tracepoints *tracepoints, uint64_t number)
+static struct replayed_tracepoint *find(struct tracepoint_replay *tracepoints, uint64_t number)
 {
     return number < TRACEPOINTS_MAX && tracepoints->all[number].name ? &tracepoints->all[number] : NULL;
 }
 
-static void define_tracepoint(struct tracepoints *tracepoints, const struct journal_entry *entry)
+static void define_tracepoint(struct tracepoint_replay *tracepoints, const struct journal_entry *entry)
 {
     uint64_t number = entry_field(entry, TRACEPOINT_NUMBER);
     if (number < TRACEPOINTS_MAX && !find(tracepoints, number))
         tracepoints->all[number] =
-            (struct tracepoint){.name = g_string_chunk_insert(tracepoints->names, entry->texts[0]),
-                                .fields = g_array_new(FALSE, FALSE, sizeof(struct field))};
+            (struct replayed_tracepoint){.name = g_string_chunk_insert(tracepoints->names, entry->texts[0]),
+                                         .fields = g_array_new(FALSE, FALSE, sizeof(struct replayed_field))};
 }
 
-static void define_field(struct tracepoints *tracepoints, const struct journal_entry *entry)
+static void define_field(struct tracepoint_replay *tracepoints, const struct journal_entry *entry)
 {
-    struct tracepoint *tracepoint = find(tracepoints, entry_field(entry, FIELD_TRACEPOINT));
+    struct replayed_tracepoint *tracepoint = find(tracepoints, entry_field(entry, FIELD_TRACEPOINT));
     if (!tracepoint || tracepoint->class || tracepoint->fields->len == TRACEPOINT_FIELDS_MAX ||
         tracepoint->fields->len != entry_field(entry, FIELD_NUMBER))
         return;
     g_autofree char *name = g_strconcat(tracepoint->name, "::", entry->texts[0], NULL);
-    struct field field = {.name = g_string_chunk_insert(tracepoints->names, name),
-                          .c_type = g_string_chunk_insert_const(tracepoints->names, entry->texts[1]),
-                          .type = MIN(entry_field(entry, FIELD_TYPE), FIELD_TEXT)};
+    struct replayed_field field = {.name = g_string_chunk_insert(tracepoints->names, name),
+                                   .c_type = g_string_chunk_insert_const(tracepoints->names, entry->texts[1]),
+                                   .type = MIN(entry_field(entry, FIELD_TYPE), FIELD_TEXT)};
     g_array_append_val(tracepoint->fields, field);
 }
 
-static void define_class(struct timeline *timeline, struct tracepoint *tracepoint)
+static void define_class(struct timeline *timeline, struct replayed_tracepoint *tracepoint)
 {
     g_autofree char *hit = g_strconcat(tracepoint->name, TRACEPOINT_HIT, NULL);
     struct metric_member members[METRIC_MEMBERS_MAX];
     size_t count = 0;
     for (guint i = 0; i < tracepoint->fields->len; i++) {
-        struct field *field = &g_array_index(tracepoint->fields, struct field, i);
+        struct replayed_field *field = &g_array_index(tracepoint->fields, struct replayed_field, i);
         if (field->type == FIELD_TEXT)
             field->attribute =
                 catalog_attribute(timeline->catalog, field->name, field->c_type, OTF2_TYPE_STRING);
@@ -99,20 +99,20 @@ static void define_class(struct timeline *timeline, struct tracepoint *tracepoin
 }
 
 /* Thinning appends how many more it stands for. */
-static uint64_t hits_in(const struct tracepoint *tracepoint, const struct journal_entry *entry)
+static uint64_t hits_in(const struct replayed_tracepoint *tracepoint, const struct journal_entry *entry)
 {
     return 1 + entry_field(entry, HIT_VALUES + tracepoint->fields->len);
 }
 
 /* Returns how many there are. */
-static size_t make_events(struct tracepoints *tracepoints, const struct tracepoint *tracepoint,
+static size_t make_events(struct tracepoint_replay *tracepoints, const struct replayed_tracepoint *tracepoint,
                           const struct journal_entry *entry, struct track_event *events)
 {
     struct timeline *timeline = tracepoints->timeline;
     const char *texts = entry->texts[0];
     size_t count = 0;
     for (guint i = 0; i < tracepoint->fields->len; i++) {
-        const struct field *field = &g_array_index(tracepoint->fields, struct field, i);
+        const struct replayed_field *field = &g_array_index(tracepoint->fields, struct replayed_field, i);
         uint64_t value = entry_field(entry, HIT_VALUES + i);
         if (field->type != FIELD_TEXT) {
             events[count++] = (struct track_event){
@@ -130,10 +130,10 @@ static size_t make_events(struct tracepoints *tracepoints, const struct tracepoi
     return count;
 }
 
-static void read_hit(struct tracepoints *tracepoints, const struct journal_entry *entry)
+static void read_hit(struct tracepoint_replay *tracepoints, const struct journal_entry *entry)
 {
     struct timeline *timeline = tracepoints->timeline;
-    struct tracepoint *tracepoint = find(tracepoints, entry_field(entry, HIT_TRACEPOINT));
+    struct replayed_tracepoint *tracepoint = find(tracepoints, entry_field(entry, HIT_TRACEPOINT));
     struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, HIT_TID));
     bool is_idle = entry_field(entry, HIT_TID) == TID_IDLE;
     if (!tracepoint || (!is_idle && (!thread || !thread->process))) {
@@ -170,7 +170,7 @@ static void read_entry(void *state, const struct journal_entry *entry)
 /* So that a reader can tell one that was never hit from one that was not recorded. */
 static void define_the_rest(void *state)
 {
-    struct tracepoints *tracepoints = state;
+    struct tracepoint_replay *tracepoints = state;
     for (size_t i = 0; i < TRACEPOINTS_MAX; i++)
         if (tracepoints->all[i].name && !tracepoints->all[i].class)
             define_class(tracepoints->timeline, &tracepoints->all[i]);
@@ -179,7 +179,7 @@ static void define_the_rest(void *state)
 static void summarize(void *state, GString *text)
 {
     g_string_append_printf(text, "\nhits of tracepoints (--view counters): %" PRIu64,
-                           ((const struct tracepoints *)state)->hits);
+                           ((const struct tracepoint_replay *)state)->hits);
 }
 
 const struct replayer tracepoints_replayer = {

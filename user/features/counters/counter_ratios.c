@@ -7,7 +7,7 @@
 
 #define CACHE_MISS_BIT ((uint64_t)PERF_COUNT_HW_CACHE_RESULT_MISS << 16)
 
-struct meaning {
+struct counter_meaning {
     bool is_generic;
     struct perf_event_attr attr;
     char base[64];
@@ -26,9 +26,9 @@ static const struct {
 };
 
 /* `event:modifiers` or `pmu/event/modifiers`. */
-static struct meaning interpret(const char *name)
+static struct counter_meaning interpret(const char *name)
 {
-    struct meaning meaning = {0};
+    struct counter_meaning meaning = {0};
     g_autofree char *lower = g_ascii_strdown(name, -1);
     g_auto(GStrv) words = g_strsplit_set(lower, "/:", -1);
     guint base = strchr(name, '/') ? 1 : 0;
@@ -45,7 +45,7 @@ static struct meaning interpret(const char *name)
 }
 
 /* Without a name, the two make no ratio. */
-static struct counter_ratio relate(const struct meaning *top, const struct meaning *bottom)
+static struct counter_ratio relate(const struct counter_meaning *top, const struct counter_meaning *bottom)
 {
     if (!bottom->is_generic || top->attr.type != bottom->attr.type ||
         strcmp(top->variant, bottom->variant) != 0)
@@ -75,7 +75,7 @@ GArray *counter_ratios_find(const char *const *names, guint count)
 {
     GArray *ratios = g_array_new(FALSE, FALSE, sizeof(struct counter_ratio));
     g_array_set_clear_func(ratios, clear_ratio);
-    struct meaning *meanings = g_new(struct meaning, count + 1);
+    struct counter_meaning *meanings = g_new(struct counter_meaning, count + 1);
     for (guint i = 0; i < count; i++)
         meanings[i] = interpret(names[i]);
     for (guint top = 0; top < count; top++) {

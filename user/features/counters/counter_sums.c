@@ -24,7 +24,7 @@ struct member_use {
     double last;
 };
 
-struct collector {
+struct counter_collector {
     struct counter_sums *sums;
     struct time_range range;
     enum counter_grouping grouping;
@@ -50,7 +50,7 @@ static bool has_time_member(const struct trace_metric *metric)
 }
 
 /* False when it has no number, and gets none. */
-static bool find_event(struct collector *collector, const struct trace_metric *metric,
+static bool find_event(struct counter_collector *collector, const struct trace_metric *metric,
                        const struct trace_member *member, const char *suffix, struct member_use *use)
 {
     g_autofree char *name = g_strndup(member->name, strlen(member->name) - strlen(suffix));
@@ -83,7 +83,7 @@ static int use_of(const struct trace_member *member, bool among_counters)
     return g_str_equal(member->name, COUNTERS_TIME) ? USE_TIME : USE_VALUE;
 }
 
-static void claim_members(struct collector *collector, const struct trace_metric *metric, int kind,
+static void claim_members(struct counter_collector *collector, const struct trace_metric *metric, int kind,
                           const char *suffix)
 {
     bool among_counters = has_time_member(metric);
@@ -111,7 +111,7 @@ static GHashTable *find_instantiated(const GPtrArray *metrics)
     return member_lists;
 }
 
-static void claim_metrics(struct collector *collector, const GPtrArray *metrics)
+static void claim_metrics(struct counter_collector *collector, const GPtrArray *metrics)
 {
     static const struct {
         int kind;
@@ -132,13 +132,14 @@ static void claim_metrics(struct collector *collector, const GPtrArray *metrics)
     }
 }
 
-static size_t row_bytes(const struct collector *collector)
+static size_t row_bytes(const struct counter_collector *collector)
 {
     return sizeof(struct counter_row) + collector->sums->events->len * sizeof(struct counter_sum);
 }
 
 /* Takes the key, which is NULL for a row that is never shared. */
-static struct counter_row *find_row(struct collector *collector, char *key, const struct counter_row *fresh)
+static struct counter_row *find_row(struct counter_collector *collector, char *key,
+                                    const struct counter_row *fresh)
 {
     struct counter_row *row = key ? g_hash_table_lookup(collector->rows_by_key, key) : NULL;
     if (!row) {
@@ -151,13 +152,14 @@ static struct counter_row *find_row(struct collector *collector, char *key, cons
     return row;
 }
 
-static struct counter_row *function_row(struct collector *collector, const char *name, const char *binary)
+static struct counter_row *function_row(struct counter_collector *collector, const char *name,
+                                        const char *binary)
 {
     return find_row(collector, g_strconcat(name, "\n", binary, NULL),
                     &(struct counter_row){.name = name, .binary = binary});
 }
 
-static struct counter_row *current_row(struct collector *collector)
+static struct counter_row *current_row(struct counter_collector *collector)
 {
     const struct trace_thread *thread = &collector->thread;
     if (collector->row)
@@ -182,7 +184,7 @@ static struct counter_row *current_row(struct collector *collector)
 }
 
 /* A CPU's counters repeat those of its threads. */
-static bool belongs(const struct collector *collector, const struct trace_metric *metric,
+static bool belongs(const struct counter_collector *collector, const struct trace_metric *metric,
                     const struct member_use *use)
 {
     if (collector->grouping == BY_TOTALS)
@@ -201,7 +203,7 @@ static void cover(struct counter_row *row, const struct trace_metric *metric, co
 
 static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
 {
-    struct collector *collector = self;
+    struct counter_collector *collector = self;
     struct member_use *uses = collector->uses->pdata[metric->index];
     for (uint32_t i = 0; uses && i < metric->member_count; i++) {
         struct member_use *use = &uses[i];
@@ -222,7 +224,7 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
     }
 }
 
-static void move_pending(struct collector *collector, struct counter_row *row)
+static void move_pending(struct counter_collector *collector, struct counter_row *row)
 {
     const struct counter_row *pending = collector->pending;
     row->covered_s += pending->covered_s;
@@ -238,7 +240,7 @@ static void move_pending(struct collector *collector, struct counter_row *row)
 static void on_sample(void *self, uint64_t time, const struct trace_context *context,
                       G_GNUC_UNUSED const struct trace_generator *generator, G_GNUC_UNUSED double weight)
 {
-    struct collector *collector = self;
+    struct counter_collector *collector = self;
     if (!collector->in_thread || !time_range_contains(collector->range, time))
         return;
     struct counter_row **row = &collector->functions[context->region->index];
@@ -248,7 +250,7 @@ static void on_sample(void *self, uint64_t time, const struct trace_context *con
     move_pending(collector, *row);
 }
 
-static void change_owner(struct collector *collector, bool in_thread)
+static void change_owner(struct counter_collector *collector, bool in_thread)
 {
     if (collector->row == collector->pending)
         move_pending(collector, function_row(collector, "[no sample]", ""));
@@ -260,13 +262,13 @@ static void change_owner(struct collector *collector, bool in_thread)
 static void on_location(void *self, const struct trace_location *location)
 {
     change_owner(self, false);
-    ((struct collector *)self)->location = location;
+    ((struct counter_collector *)self)->location = location;
 }
 
 static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
 {
     change_owner(self, true);
-    ((struct collector *)self)->thread = *thread;
+    ((struct counter_collector *)self)->thread = *thread;
 }
 
 static void on_thread_end(void *self, G_GNUC_UNUSED uint64_t time,
@@ -290,7 +292,8 @@ bool counter_sums_collect(struct counter_sums *sums, struct reader *reader, stru
     g_autoptr(GHashTable) event_numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) rows_by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) uses = g_ptr_array_new_with_free_func(g_free);
-    struct collector collector = {sums, range, grouping, event_numbers, uses, .rows_by_key = rows_by_key};
+    struct counter_collector collector = {sums,          range, grouping,
+                                          event_numbers, uses,  .rows_by_key = rows_by_key};
     claim_metrics(&collector, trace->metrics);
     if (sums->events->len == 0)
         return true;

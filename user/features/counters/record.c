@@ -18,7 +18,7 @@ enum {
     DEFAULT_READINGS_HZ = 10
 };
 
-struct counters {
+struct counter_source {
     const GPtrArray *set;
     struct tracer_bpf *bpf;
     struct sample_events *pacers; /* NULL when samples come often enough */
@@ -103,8 +103,8 @@ static void *create(const struct source_setup *setup, GError **error)
     bpf_find_tracepoints((const char *[]){"sched_exit_tp"}, 1, &reports_resuming);
     bpf_program__set_autoload(bpf->progs.counters_resumed, reports_resuming);
 
-    struct counters *counters = g_malloc0(sizeof *counters + setup->cpu_count * sizeof(bool));
-    *counters = (struct counters){.set = set, .bpf = bpf, .cpu_count = setup->cpu_count};
+    struct counter_source *counters = g_malloc0(sizeof *counters + setup->cpu_count * sizeof(bool));
+    *counters = (struct counter_source){.set = set, .bpf = bpf, .cpu_count = setup->cpu_count};
     if (paced)
         counters->pacers = sample_events_new(&pace, bpf->progs.counters_due, setup->cpu_count,
                                              bpf->rodata->counters_cover_idle);
@@ -113,13 +113,13 @@ static void *create(const struct source_setup *setup, GError **error)
 
 static void destroy(void *state)
 {
-    struct counters *counters = state;
+    struct counter_source *counters = state;
     g_clear_pointer(&counters->pacers, sample_events_free);
     g_free(counters);
 }
 
 /* The map keeps the event, so it costs no descriptor. */
-static bool open_counter(const struct counters *counters, guint number, unsigned cpu, GError **error)
+static bool open_counter(const struct counter_source *counters, guint number, unsigned cpu, GError **error)
 {
     const struct counter *counter = counters->set->pdata[number];
     if (kind_of(counter) == COUNTER_CLOCK || kind_of(counter) == COUNTER_SWITCHES)
@@ -145,7 +145,7 @@ static bool open_counter(const struct counters *counters, guint number, unsigned
 
 static bool attach_cpu(void *state, unsigned cpu, int side_band, GError **error)
 {
-    struct counters *counters = state;
+    struct counter_source *counters = state;
     counters->attached[cpu] = true;
     uint32_t *generation = &counters->bpf->bss->counters_generation;
     bool opened = true;
@@ -159,7 +159,7 @@ static bool attach_cpu(void *state, unsigned cpu, int side_band, GError **error)
 /* Its events stay in the map until new ones replace them. */
 static void detach_cpu(void *state, unsigned cpu)
 {
-    struct counters *counters = state;
+    struct counter_source *counters = state;
     if (counters->pacers)
         sample_events_close(counters->pacers, cpu);
     counters->attached[cpu] = false;
@@ -168,7 +168,7 @@ static void detach_cpu(void *state, unsigned cpu)
 /* A thread may keep its CPU from before the start until after the end. */
 static void set_enabled(void *state, bool enabled)
 {
-    struct counters *counters = state;
+    struct counter_source *counters = state;
     uint32_t *counting = &counters->bpf->bss->counters_running;
     if (enabled)
         __atomic_store_n(counting, true, __ATOMIC_SEQ_CST);
@@ -184,9 +184,9 @@ static void set_enabled(void *state, bool enabled)
 
 static void describe(void *state, struct journal_stream *session)
 {
-    const GPtrArray *set = ((struct counters *)state)->set;
+    const GPtrArray *set = ((struct counter_source *)state)->set;
     bool needs_no_switch =
-        bpf_program__autoload(((const struct counters *)state)->bpf->progs.counters_resumed);
+        bpf_program__autoload(((const struct counter_source *)state)->bpf->progs.counters_resumed);
     for (guint i = 0; i < set->len; i++) {
         const struct counter *counter = set->pdata[i];
         uint64_t scale = 0;

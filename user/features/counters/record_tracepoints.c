@@ -16,7 +16,7 @@ enum {
     SLOW_TO_DETACH = 100,
 };
 
-struct tracepoints {
+struct tracepoint_source {
     const GPtrArray *all;
     struct tracer_bpf *bpf;
     int *links;       /* -1 for one that is not recorded */
@@ -38,9 +38,9 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     const GPtrArray *all = counter_config(setup->config)->tracepoints;
     bpf_program__set_autoload(setup->bpf->progs.tracepoint_hit, true);
     bpf_map__set_max_entries(setup->bpf->maps.hit_layouts, all->len);
-    struct tracepoints *tracepoints = g_new(struct tracepoints, 1);
-    *tracepoints = (struct tracepoints){all, setup->bpf, g_new(int, all->len),
-                                        g_ptr_array_new_with_free_func(free_string)};
+    struct tracepoint_source *tracepoints = g_new(struct tracepoint_source, 1);
+    *tracepoints = (struct tracepoint_source){all, setup->bpf, g_new(int, all->len),
+                                              g_ptr_array_new_with_free_func(free_string)};
     for (guint i = 0; i < all->len; i++)
         tracepoints->links[i] = -1;
     for (unsigned cpu = 0; cpu < setup->cpu_count; cpu++)
@@ -56,7 +56,7 @@ static void close_link(void *link, G_GNUC_UNUSED void *context)
 /* Each detachment waits for grace periods; at the same time, they share some. */
 static void destroy(void *state)
 {
-    struct tracepoints *tracepoints = state;
+    struct tracepoint_source *tracepoints = state;
     guint count = tracepoints->all->len;
     if (count >= SLOW_TO_DETACH)
         message_notice("detaching %u tracepoints, which takes the kernel a while.", count);
@@ -70,7 +70,7 @@ static void destroy(void *state)
 }
 
 /* The program runs on every CPU, once it is attached on one. The link keeps the event. */
-static bool attach(struct tracepoints *tracepoints, uint32_t number)
+static bool attach(struct tracepoint_source *tracepoints, uint32_t number)
 {
     const struct tracepoint *tracepoint = tracepoints->all->pdata[number];
     struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = tracepoint->id, .disabled = true};
@@ -87,7 +87,7 @@ static bool attach(struct tracepoints *tracepoints, uint32_t number)
 
 static bool start(void *state, GError **error)
 {
-    struct tracepoints *tracepoints = state;
+    struct tracepoint_source *tracepoints = state;
     const char *refused = NULL;
     guint refusals = 0;
     for (guint i = 0; i < tracepoints->all->len; i++) {
@@ -109,7 +109,7 @@ static bool start(void *state, GError **error)
 
 static void describe(void *state, struct journal_stream *session)
 {
-    const struct tracepoints *tracepoints = state;
+    const struct tracepoint_source *tracepoints = state;
     for (guint i = 0; i < tracepoints->all->len; i++) {
         const struct tracepoint *tracepoint = tracepoints->all->pdata[i];
         if (tracepoints->links[i] < 0)
@@ -133,7 +133,7 @@ static void describe(void *state, struct journal_stream *session)
 
 static void consume(void *state, const struct record_header *header, const struct delivery *delivery)
 {
-    const struct tracepoints *tracepoints = state;
+    const struct tracepoint_source *tracepoints = state;
     const struct hit_record *hit = (const void *)header;
     const struct tracepoint *tracepoint = tracepoints->all->pdata[header->detail];
     GString *texts = g_string_truncate(tracepoints->texts->pdata[delivery->cpu], 0);

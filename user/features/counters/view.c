@@ -15,7 +15,7 @@ static const char *const groupings[] = {
 /* Of a sum of seconds, which has rounding errors. */
 #define ALMOST_ALL (1 - 1e-9)
 
-struct counters {
+struct counter_table {
     struct counter_sums sums;
     enum counter_grouping grouping;
     GArray *ratios;
@@ -61,7 +61,7 @@ static struct cell ratio_value(const struct counter_ratio *ratio, const struct c
  * With the times of its least counted event. The value is not a number unless the terms cover all of the
  * row's time, which they may not in an archive that was merged from unlike hosts.
  */
-static struct counter_sum sum_flops(const struct counters *counters, const struct counter_row *row)
+static struct counter_sum sum_flops(const struct counter_table *counters, const struct counter_row *row)
 {
     struct counter_sum flops = {.covered_s = row->covered_s};
     double covered_s = 0;
@@ -113,7 +113,7 @@ static void add_event_totals(struct table *table, const struct counter_sums *sum
     }
 }
 
-static void add_derived_totals(struct table *table, const struct counters *counters, double seconds)
+static void add_derived_totals(struct table *table, const struct counter_table *counters, double seconds)
 {
     const struct counter_row *row = counters->sums.rows->pdata[0];
     for (guint i = 0; i < counters->ratios->len; i++) {
@@ -132,7 +132,7 @@ static void add_derived_totals(struct table *table, const struct counters *count
 }
 
 /* Counters stay in the order typed. A pattern may match hundreds of tracepoints, so those are sorted. */
-static struct table *tabulate_totals(const struct counters *counters, double seconds)
+static struct table *tabulate_totals(const struct counter_table *counters, double seconds)
 {
     struct table *table = table_new(total_columns, G_N_ELEMENTS(total_columns));
     if (counters->sums.rows->len == 0)
@@ -149,7 +149,7 @@ static struct table *tabulate_totals(const struct counters *counters, double sec
 }
 
 /* One row's cells with their columns, which are the same for every row. */
-struct line {
+struct counter_line {
     GArray *cells;
     struct table *table; /* NULL once it has its columns */
     GHashTable *names;
@@ -175,7 +175,7 @@ static const char *column_name(GHashTable *taken, const char *text, const char *
     return kept;
 }
 
-static void put(struct line *line, const char *name, const char *unit, enum column_type type,
+static void put(struct counter_line *line, const char *name, const char *unit, enum column_type type,
                 struct cell cell)
 {
     g_array_append_val(line->cells, cell);
@@ -190,7 +190,8 @@ static struct cell id_cell(int64_t id)
     return id == TRACE_ABSENT ? CELL_EMPTY : CELL_INTEGER(id);
 }
 
-static void put_identity(struct line *line, enum counter_grouping grouping, const struct counter_row *row)
+static void put_identity(struct counter_line *line, enum counter_grouping grouping,
+                         const struct counter_row *row)
 {
     if (grouping == BY_THREAD || grouping == BY_PROCESS)
         put(line, "pid", "", COLUMN_INTEGER, id_cell(row->pid));
@@ -202,7 +203,8 @@ static void put_identity(struct line *line, enum counter_grouping grouping, cons
         put(line, "samples", "", COLUMN_INTEGER, CELL_INTEGER(row->samples));
 }
 
-static void put_values(struct line *line, const struct counters *counters, const struct counter_row *row)
+static void put_values(struct counter_line *line, const struct counter_table *counters,
+                       const struct counter_row *row)
 {
     struct cell share = CELL_EMPTY;
     for (guint i = 0; i < counters->sums.events->len; i++) {
@@ -230,12 +232,12 @@ static void put_values(struct line *line, const struct counters *counters, const
             row->binary && *row->binary ? CELL_TEXT(row->binary) : CELL_EMPTY);
 }
 
-static struct table *tabulate_rows(const struct counters *counters)
+static struct table *tabulate_rows(const struct counter_table *counters)
 {
     g_autoptr(GArray) cells = g_array_new(FALSE, FALSE, sizeof(struct cell));
     struct table *table = table_new(NULL, 0);
     g_autoptr(GHashTable) names = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct line line = {cells, table, names};
+    struct counter_line line = {cells, table, names};
     struct counter_row *blank = g_malloc0(sizeof *blank + counters->sums.events->len * sizeof *blank->sums);
     put_identity(&line, counters->grouping, blank);
     size_t first_event = table->column_count;
@@ -262,7 +264,7 @@ static bool is_multiplexed(const struct counter_sums *sums)
     return false;
 }
 
-static char *describe(const struct counters *counters, double seconds)
+static char *describe(const struct counter_table *counters, double seconds)
 {
     const struct counter_sums *sums = &counters->sums;
     if (sums->events->len == 0 && counters->grouping == BY_TOTALS)
@@ -288,7 +290,7 @@ static char *describe(const struct counters *counters, double seconds)
     return g_string_free(text, FALSE);
 }
 
-static void find_derived(struct counters *counters, const struct reader *reader)
+static void find_derived(struct counter_table *counters, const struct reader *reader)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (guint i = 0; i < counters->sums.events->len; i++) {
@@ -307,7 +309,7 @@ static void find_derived(struct counters *counters, const struct reader *reader)
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    struct counters counters = {.grouping = options->grouping};
+    struct counter_table counters = {.grouping = options->grouping};
     struct table *table = NULL;
     if (counter_sums_collect(&counters.sums, reader, options->range, counters.grouping, error)) {
         find_derived(&counters, reader);

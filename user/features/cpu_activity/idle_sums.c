@@ -15,8 +15,8 @@ enum {
     MEGAHERTZ_PER_STEP = 100
 };
 
-struct walk {
-    struct idle_survey *survey;
+struct idle_walk {
+    struct idle_sums *scan;
     const struct reader *reader;
     const uint8_t *kinds;
     struct time_range range;
@@ -39,7 +39,7 @@ struct walk {
 };
 
 /* The row for a key on this CPU, made from `empty` the first time. */
-static void *find_row(const struct walk *walk, GArray *rows, struct pair_map *index, uint64_t key,
+static void *find_row(const struct idle_walk *walk, GArray *rows, struct pair_map *index, uint64_t key,
                       const void *empty)
 {
     uint32_t *slot = pair_map_claim(index, key, (uint32_t)walk->cpu.number);
@@ -48,11 +48,11 @@ static void *find_row(const struct walk *walk, GArray *rows, struct pair_map *in
     return rows->data + (size_t)(*slot - 1) * g_array_get_element_size(rows);
 }
 
-static struct idle_residency *present_residency(struct walk *walk)
+static struct idle_residency *present_residency(struct idle_walk *walk)
 {
     const struct trace_region *state = walk->cpu.state;
     return find_row(
-        walk, walk->survey->residencies, &walk->residency_index, (uintptr_t)state,
+        walk, walk->scan->residencies, &walk->residency_index, (uintptr_t)state,
         &(struct idle_residency){.cpu = walk->cpu.number, .state = state ? state->name : AWAKE_NAME});
 }
 
@@ -61,7 +61,7 @@ static bool is_offline(const struct cpu_walk *cpu)
     return cpu->state && g_str_equal(cpu->state->name, OFFLINE_REGION);
 }
 
-static void count_to(struct walk *walk, uint64_t time)
+static void count_to(struct idle_walk *walk, uint64_t time)
 {
     struct cpu_walk *cpu = &walk->cpu;
     uint64_t elapsed = time_range_overlap(walk->range, cpu->counted_to, time);
@@ -76,22 +76,22 @@ static void count_to(struct walk *walk, uint64_t time)
     residency->cycles += cpu->hertz * (double)elapsed / NS_PER_S;
     uint32_t megahertz = (uint32_t)(cpu->hertz / HERTZ_PER_STEP + 0.5) * MEGAHERTZ_PER_STEP;
     struct idle_frequency *frequency =
-        find_row(walk, walk->survey->frequencies, &walk->frequency_index, megahertz,
+        find_row(walk, walk->scan->frequencies, &walk->frequency_index, megahertz,
                  &(struct idle_frequency){.cpu = cpu->number, .megahertz = megahertz});
     frequency->time_ns += elapsed;
     frequency->awake_ns += cpu->state ? 0 : elapsed;
 }
 
-static void keep_shallow(struct walk *walk, const char *ran_after)
+static void keep_shallow(struct idle_walk *walk, const char *ran_after)
 {
     struct idle_period *period = &walk->cpu.shallow;
     period->ran_after = ran_after;
     if (period->state)
-        longest_add(walk->survey->periods, period);
+        longest_add(walk->scan->periods, period);
     period->state = NULL;
 }
 
-static void end_location(struct walk *walk)
+static void end_location(struct idle_walk *walk)
 {
     count_to(walk, reader_trace(walk->reader)->length_ns);
     keep_shallow(walk, NULL);
@@ -99,14 +99,14 @@ static void end_location(struct walk *walk)
 
 static void on_location(void *self, const struct trace_location *location)
 {
-    struct walk *walk = self;
+    struct idle_walk *walk = self;
     end_location(walk);
     walk->cpu = (struct cpu_walk){.number = cpu_of_location(location)};
 }
 
 static void on_enter(void *self, uint64_t time, const struct trace_context *context)
 {
-    struct walk *walk = self;
+    struct idle_walk *walk = self;
     enum cpu_region_kind kind = walk->kinds[context->region->index];
     if (kind == CPU_REGION_TASK) {
         keep_shallow(walk, context->region->name);
@@ -119,7 +119,7 @@ static void on_enter(void *self, uint64_t time, const struct trace_context *cont
     }
 }
 
-static void count_period(struct walk *walk, uint64_t time)
+static void count_period(struct idle_walk *walk, uint64_t time)
 {
     struct cpu_walk *cpu = &walk->cpu;
     uint64_t inside = time_range_overlap(walk->range, cpu->state_since, time);
@@ -128,9 +128,8 @@ static void count_period(struct walk *walk, uint64_t time)
     struct idle_residency *residency = present_residency(walk);
     residency->periods++;
     if (ended_by && time <= walk->range.to) {
-        struct idle_cause *cause =
-            find_row(walk, walk->survey->causes, &walk->cause_index, (uintptr_t)ended_by,
-                     &(struct idle_cause){.cpu = cpu->number, .ended_by = ended_by});
+        struct idle_cause *cause = find_row(walk, walk->scan->causes, &walk->cause_index, (uintptr_t)ended_by,
+                                            &(struct idle_cause){.cpu = cpu->number, .ended_by = ended_by});
         cause->periods++;
         cause->time_ns += inside;
         cause->shallow_periods += deeper != NULL;
@@ -153,7 +152,7 @@ static void count_period(struct walk *walk, uint64_t time)
 
 static void on_leave(void *self, uint64_t time, const struct trace_context *context)
 {
-    struct walk *walk = self;
+    struct idle_walk *walk = self;
     if (context->region != walk->cpu.state)
         return;
     count_to(walk, time);
@@ -165,7 +164,7 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
 
 static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
 {
-    struct walk *walk = self;
+    struct idle_walk *walk = self;
     if (metric->scope || metric->member_count != 1 ||
         !g_str_equal(metric->members[0]->name, FREQUENCY_METRIC))
         return;
@@ -173,12 +172,11 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
     walk->cpu.hertz = values[0] > 0 && values[0] < HERTZ_MAX ? values[0] : 0;
 }
 
-bool idle_survey_read(struct idle_survey *survey, struct reader *reader, struct time_range range,
-                      GError **error)
+bool idle_sums_read(struct idle_sums *scan, struct reader *reader, struct time_range range, GError **error)
 {
     static const struct trace_visitor visitor = {
         .location_begin = on_location, .enter = on_enter, .leave = on_leave, .metric = on_metric};
-    *survey = (struct idle_survey){
+    *scan = (struct idle_sums){
         .span_ns = time_range_overlap(range, 0, reader_trace(reader)->length_ns),
         .residencies = g_array_new(FALSE, FALSE, sizeof(struct idle_residency)),
         .frequencies = g_array_new(FALSE, FALSE, sizeof(struct idle_frequency)),
@@ -186,8 +184,8 @@ bool idle_survey_read(struct idle_survey *survey, struct reader *reader, struct 
         .periods = g_array_new(FALSE, FALSE, sizeof(struct idle_period)),
     };
     g_autofree uint8_t *kinds = cpu_regions_classify(reader_trace(reader));
-    struct walk walk = {
-        .survey = survey,
+    struct idle_walk walk = {
+        .scan = scan,
         .reader = reader,
         .kinds = kinds,
         .range = range,
@@ -200,17 +198,17 @@ bool idle_survey_read(struct idle_survey *survey, struct reader *reader, struct 
     bool whole =
         walk.attributes.ended_by == OTF2_UNDEFINED_ATTRIBUTE || reader_visit(reader, &visitor, &walk, error);
     end_location(&walk);
-    longest_trim(survey->periods);
+    longest_trim(scan->periods);
     pair_map_clear(&walk.residency_index);
     pair_map_clear(&walk.frequency_index);
     pair_map_clear(&walk.cause_index);
     return whole;
 }
 
-void idle_survey_clear(struct idle_survey *survey)
+void idle_sums_clear(struct idle_sums *scan)
 {
-    g_array_unref(survey->residencies);
-    g_array_unref(survey->frequencies);
-    g_array_unref(survey->causes);
-    g_array_unref(survey->periods);
+    g_array_unref(scan->residencies);
+    g_array_unref(scan->frequencies);
+    g_array_unref(scan->causes);
+    g_array_unref(scan->periods);
 }

@@ -46,7 +46,7 @@ struct idle_period {
     const char *ran_after;
 };
 
-struct idle_survey {
+struct idle_sums {
     uint64_t span_ns; /* of the range, as far as the archive goes */
     GArray *residencies;
     GArray *frequencies;
@@ -55,6 +55,5 @@ struct idle_survey {
 };
 
 /* Clear it even on failure. Its texts are the reader's. */
-bool idle_survey_read(struct idle_survey *survey, struct reader *reader, struct time_range range,
-                      GError **error);
-void idle_survey_clear(struct idle_survey *survey);
+bool idle_sums_read(struct idle_sums *scan, struct reader *reader, struct time_range range, GError **error);
+void idle_sums_clear(struct idle_sums *scan);

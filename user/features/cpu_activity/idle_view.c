@@ -37,7 +37,7 @@ static struct table *sort_within_cpus(struct table *table, size_t column)
     return table;
 }
 
-static struct table *tabulate_states(const struct idle_survey *survey)
+static struct table *tabulate_states(const struct idle_sums *scan)
 {
     static const struct column columns[] = {
         {"cpu", COLUMN_INTEGER},        {"state", COLUMN_TEXT},
@@ -47,13 +47,13 @@ static struct table *tabulate_states(const struct idle_survey *survey)
         {"shallow_s", COLUMN_SECONDS},
     };
     struct table *table = table_new(columns, G_N_ELEMENTS(columns));
-    for (guint i = 0; i < survey->residencies->len; i++) {
-        const struct idle_residency *row = &g_array_index(survey->residencies, struct idle_residency, i);
+    for (guint i = 0; i < scan->residencies->len; i++) {
+        const struct idle_residency *row = &g_array_index(scan->residencies, struct idle_residency, i);
         const struct cell cells[G_N_ELEMENTS(columns)] = {
             CELL_INTEGER(row->cpu),
             CELL_TEXT(row->state),
             seconds(row->time_ns),
-            ratio(100.0 * (double)row->time_ns, survey->span_ns),
+            ratio(100.0 * (double)row->time_ns, scan->span_ns),
             row->periods ? CELL_INTEGER(row->periods) : CELL_EMPTY,
             ratio((double)row->time_ns / NS_PER_US, row->periods),
             ratio(row->cycles * NS_PER_US, row->clocked_ns),
@@ -65,7 +65,7 @@ static struct table *tabulate_states(const struct idle_survey *survey)
     return sort_within_cpus(table, 2);
 }
 
-static struct table *tabulate_frequencies(const struct idle_survey *survey)
+static struct table *tabulate_frequencies(const struct idle_sums *scan)
 {
     static const struct column columns[] = {
         {"cpu", COLUMN_INTEGER},     {"frequency_mhz", COLUMN_INTEGER},
@@ -73,11 +73,11 @@ static struct table *tabulate_frequencies(const struct idle_survey *survey)
         {"awake_s", COLUMN_SECONDS},
     };
     struct table *table = table_new(columns, G_N_ELEMENTS(columns));
-    for (guint i = 0; i < survey->frequencies->len; i++) {
-        const struct idle_frequency *row = &g_array_index(survey->frequencies, struct idle_frequency, i);
+    for (guint i = 0; i < scan->frequencies->len; i++) {
+        const struct idle_frequency *row = &g_array_index(scan->frequencies, struct idle_frequency, i);
         const struct cell cells[G_N_ELEMENTS(columns)] = {
             CELL_INTEGER(row->cpu), CELL_INTEGER(row->megahertz),
-            seconds(row->time_ns),  ratio(100.0 * (double)row->time_ns, survey->span_ns),
+            seconds(row->time_ns),  ratio(100.0 * (double)row->time_ns, scan->span_ns),
             seconds(row->awake_ns),
         };
         table_add_row(table, cells);
@@ -85,20 +85,20 @@ static struct table *tabulate_frequencies(const struct idle_survey *survey)
     return sort_within_cpus(table, 1);
 }
 
-static struct table *tabulate_causes(const struct idle_survey *survey)
+static struct table *tabulate_causes(const struct idle_sums *scan)
 {
     static const struct column columns[] = {
         {"cpu", COLUMN_INTEGER},        {"ended_by", COLUMN_TEXT}, {"periods", COLUMN_INTEGER},
         {"periods_per_s", COLUMN_REAL}, {"mean_us", COLUMN_REAL},  {"shallow_periods", COLUMN_INTEGER},
     };
     struct table *table = table_new(columns, G_N_ELEMENTS(columns));
-    for (guint i = 0; i < survey->causes->len; i++) {
-        const struct idle_cause *row = &g_array_index(survey->causes, struct idle_cause, i);
+    for (guint i = 0; i < scan->causes->len; i++) {
+        const struct idle_cause *row = &g_array_index(scan->causes, struct idle_cause, i);
         const struct cell cells[G_N_ELEMENTS(columns)] = {
             CELL_INTEGER(row->cpu),
             CELL_TEXT(row->ended_by),
             CELL_INTEGER(row->periods),
-            ratio((double)row->periods * NS_PER_S, survey->span_ns),
+            ratio((double)row->periods * NS_PER_S, scan->span_ns),
             ratio((double)row->time_ns / NS_PER_US, row->periods),
             CELL_INTEGER(row->shallow_periods),
         };
@@ -108,7 +108,7 @@ static struct table *tabulate_causes(const struct idle_survey *survey)
     return table;
 }
 
-static struct table *tabulate_periods(const struct idle_survey *survey)
+static struct table *tabulate_periods(const struct idle_sums *scan)
 {
     static const struct column columns[] = {
         {"cpu", COLUMN_INTEGER},     {"start_s", COLUMN_SECONDS},   {"duration_s", COLUMN_SECONDS},
@@ -116,8 +116,8 @@ static struct table *tabulate_periods(const struct idle_survey *survey)
         {"ran_before", COLUMN_TEXT}, {"ended_by", COLUMN_TEXT},     {"ran_after", COLUMN_TEXT},
     };
     struct table *table = table_new(columns, G_N_ELEMENTS(columns));
-    for (guint i = 0; i < survey->periods->len; i++) {
-        const struct idle_period *row = &g_array_index(survey->periods, struct idle_period, i);
+    for (guint i = 0; i < scan->periods->len; i++) {
+        const struct idle_period *row = &g_array_index(scan->periods, struct idle_period, i);
         const struct cell cells[G_N_ELEMENTS(columns)] = {
             CELL_INTEGER(row->cpu),         seconds(row->start),          seconds(row->duration_ns),
             CELL_TEXT(row->state),          CELL_TEXT(row->deeper_state), CELL_INTEGER(row->deeper_disabled),
@@ -128,14 +128,14 @@ static struct table *tabulate_periods(const struct idle_survey *survey)
     return table;
 }
 
-static char *describe(const struct idle_survey *survey, bool lists_periods)
+static char *describe(const struct idle_sums *scan, bool lists_periods)
 {
-    if (survey->residencies->len == 0)
+    if (scan->residencies->len == 0)
         return g_strconcat("No idle states.", HINT_TO_RECORD(" Record them with ", "--idle"), NULL);
     struct idle_residency idle = {0};
     uint64_t all_ns = 0;
-    for (guint i = 0; i < survey->residencies->len; i++) {
-        const struct idle_residency *row = &g_array_index(survey->residencies, struct idle_residency, i);
+    for (guint i = 0; i < scan->residencies->len; i++) {
+        const struct idle_residency *row = &g_array_index(scan->residencies, struct idle_residency, i);
         all_ns += g_str_equal(row->state, OFFLINE_REGION) ? 0 : row->time_ns;
         idle.time_ns += row->periods ? row->time_ns : 0;
         idle.periods += row->periods;
@@ -155,17 +155,17 @@ static char *describe(const struct idle_survey *survey, bool lists_periods)
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    struct idle_survey survey;
+    struct idle_sums scan;
     struct table *table = NULL;
-    if (idle_survey_read(&survey, reader, options->range, error)) {
+    if (idle_sums_read(&scan, reader, options->range, error)) {
         bool lists_periods = g_str_equal(options->by, "period");
-        table = lists_periods                           ? tabulate_periods(&survey)
-                : g_str_equal(options->by, "frequency") ? tabulate_frequencies(&survey)
-                : g_str_equal(options->by, "cause")     ? tabulate_causes(&survey)
-                                                        : tabulate_states(&survey);
-        table->caption = describe(&survey, lists_periods);
+        table = lists_periods                           ? tabulate_periods(&scan)
+                : g_str_equal(options->by, "frequency") ? tabulate_frequencies(&scan)
+                : g_str_equal(options->by, "cause")     ? tabulate_causes(&scan)
+                                                        : tabulate_states(&scan);
+        table->caption = describe(&scan, lists_periods);
     }
-    idle_survey_clear(&survey);
+    idle_sums_clear(&scan);
     return table;
 }
 

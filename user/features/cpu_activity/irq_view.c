@@ -30,7 +30,7 @@ enum {
     DEPTH_MAX = 16
 };
 
-struct row {
+struct irq_row {
     const struct trace_region *region;
     int64_t irq;
     struct cell place;
@@ -46,7 +46,7 @@ struct handling {
     uint64_t own_ns; /* without the interrupts inside it */
 };
 
-struct survey {
+struct irq_sums {
     const struct reader *reader;
     const uint8_t *kinds;
     struct time_range range;
@@ -65,85 +65,85 @@ struct survey {
 
 static void on_location(void *self, const struct trace_location *location)
 {
-    struct survey *survey = self;
-    survey->cpu = cpu_of_location(location);
-    survey->task = NULL;
-    survey->depth = 0;
+    struct irq_sums *scan = self;
+    scan->cpu = cpu_of_location(location);
+    scan->task = NULL;
+    scan->depth = 0;
 }
 
-static void advance(struct survey *survey, uint64_t time)
+static void advance(struct irq_sums *scan, uint64_t time)
 {
-    if (survey->depth)
-        survey->open[survey->depth - 1].own_ns += time - survey->since;
-    survey->since = time;
+    if (scan->depth)
+        scan->open[scan->depth - 1].own_ns += time - scan->since;
+    scan->since = time;
 }
 
-static uint32_t find_row(struct survey *survey, const struct trace_region *region)
+static uint32_t find_row(struct irq_sums *scan, const struct trace_region *region)
 {
-    struct row row = {.region = region,
-                      .irq = reader_number(survey->reader, survey->irq_attribute, TRACE_ABSENT)};
+    struct irq_row row = {.region = region,
+                          .irq = reader_number(scan->reader, scan->irq_attribute, TRACE_ABSENT)};
     uint32_t place = 0;
-    if (survey->by_cpu) {
-        place = (uint32_t)survey->cpu;
-        row.place = CELL_INTEGER(survey->cpu);
-    } else if (survey->by_task) {
-        place = survey->task ? survey->task->index + 1 : 0;
-        row.place = CELL_TEXT(survey->task                                     ? survey->task->name
-                              : reader_trace(survey->reader)->lacks_scheduling ? "[unknown]"
-                                                                               : "[idle]");
+    if (scan->by_cpu) {
+        place = (uint32_t)scan->cpu;
+        row.place = CELL_INTEGER(scan->cpu);
+    } else if (scan->by_task) {
+        place = scan->task ? scan->task->index + 1 : 0;
+        row.place = CELL_TEXT(scan->task                                     ? scan->task->name
+                              : reader_trace(scan->reader)->lacks_scheduling ? "[unknown]"
+                                                                             : "[idle]");
     }
     uint32_t *slot =
-        pair_map_claim(&survey->row_index, (uint64_t)region->index << 32 | (uint32_t)row.irq, place);
+        pair_map_claim(&scan->row_index, (uint64_t)region->index << 32 | (uint32_t)row.irq, place);
     if (!*slot)
-        *slot = g_array_append_val(survey->rows, row)->len;
+        *slot = g_array_append_val(scan->rows, row)->len;
     return *slot - 1;
 }
 
 static void on_enter(void *self, uint64_t time, const struct trace_context *context)
 {
-    struct survey *survey = self;
-    enum cpu_region_kind kind = survey->kinds[context->region->index];
+    struct irq_sums *scan = self;
+    enum cpu_region_kind kind = scan->kinds[context->region->index];
     if (kind == CPU_REGION_TASK)
-        survey->task = context->region;
-    if ((kind != CPU_REGION_HARD && kind != CPU_REGION_SOFT) || survey->depth == DEPTH_MAX)
+        scan->task = context->region;
+    if ((kind != CPU_REGION_HARD && kind != CPU_REGION_SOFT) || scan->depth == DEPTH_MAX)
         return;
-    advance(survey, time);
-    survey->open[survey->depth++] = (struct handling){context, find_row(survey, context->region),
-                                                      time_range_contains(survey->range, time), 0};
+    advance(scan, time);
+    scan->open[scan->depth++] = (struct handling){context, find_row(scan, context->region),
+                                                  time_range_contains(scan->range, time), 0};
 }
 
 static void on_leave(void *self, uint64_t time, const struct trace_context *context)
 {
-    struct survey *survey = self;
-    if (context->region == survey->task)
-        survey->task = NULL;
-    if (survey->depth == 0 || survey->open[survey->depth - 1].context != context)
+    struct irq_sums *scan = self;
+    if (context->region == scan->task)
+        scan->task = NULL;
+    if (scan->depth == 0 || scan->open[scan->depth - 1].context != context)
         return;
-    advance(survey, time);
-    const struct handling *handling = &survey->open[--survey->depth];
+    advance(scan, time);
+    const struct handling *handling = &scan->open[--scan->depth];
     if (!handling->counts)
         return;
-    struct row *row = &g_array_index(survey->rows, struct row, handling->row);
+    struct irq_row *row = &g_array_index(scan->rows, struct irq_row, handling->row);
     row->count++;
     row->total_ns += handling->own_ns;
     row->max_ns = MAX(row->max_ns, handling->own_ns);
 }
 
-static struct table *tabulate(const struct survey *survey)
+static struct table *tabulate(const struct irq_sums *scan)
 {
-    size_t first = survey->by_cpu || survey->by_task ? PLACE : NAME;
+    size_t first = scan->by_cpu || scan->by_task ? PLACE : NAME;
     struct table *table =
-        table_new((survey->by_cpu ? cpu_columns : task_columns) + first, COLUMN_COUNT - first);
+        table_new((scan->by_cpu ? cpu_columns : task_columns) + first, COLUMN_COUNT - first);
     uint64_t count = 0;
     uint64_t total_ns = 0;
-    for (guint i = 0; i < survey->rows->len; i++) {
-        const struct row *row = &g_array_index(survey->rows, struct row, i);
+    for (guint i = 0; i < scan->rows->len; i++) {
+        const struct irq_row *row = &g_array_index(scan->rows, struct irq_row, i);
         if (row->count == 0)
             continue;
         const struct cell cells[COLUMN_COUNT] = {
             [PLACE] = row->place,
             [NAME] = CELL_TEXT(row->region->name),
-            [KIND] = CELL_TEXT(survey->kinds[row->region->index] == CPU_REGION_SOFT ? "soft" : "hard"),
+            [KIND] = CELL_TEXT(scan->kinds[row->region->index] == CPU_REGION_SOFT ? "soft" : "hard"),
             [IRQ] = row->irq == TRACE_ABSENT ? CELL_EMPTY : CELL_INTEGER(row->irq),
             [COUNT] = CELL_INTEGER(row->count),
             [TOTAL_S] = CELL_REAL((double)row->total_ns / NS_PER_S),
@@ -167,8 +167,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     static const struct trace_visitor visitor = {
         .location_begin = on_location, .enter = on_enter, .leave = on_leave};
     g_autofree uint8_t *kinds = cpu_regions_classify(reader_trace(reader));
-    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct row));
-    struct survey survey = {
+    g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(struct irq_row));
+    struct irq_sums scan = {
         .reader = reader,
         .kinds = kinds,
         .range = options->range,
@@ -177,9 +177,9 @@ static struct table *compute(struct reader *reader, const struct view_options *o
         .irq_attribute = reader_attribute(reader, IRQ_ATTRIBUTE),
         .rows = rows,
     };
-    bool whole = reader_visit(reader, &visitor, &survey, error);
-    pair_map_clear(&survey.row_index);
-    return whole ? tabulate(&survey) : NULL;
+    bool whole = reader_visit(reader, &visitor, &scan, error);
+    pair_map_clear(&scan.row_index);
+    return whole ? tabulate(&scan) : NULL;
 }
 
 const struct view irq_view = {

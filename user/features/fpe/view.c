@@ -39,7 +39,7 @@ struct exceptions {
     uint64_t last;
 };
 
-struct collection {
+struct exception_sums {
     struct time_range range;
     struct filtered_reader filtered;
     int64_t pid;
@@ -52,7 +52,7 @@ struct collection {
 
 static void begin_thread(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
 {
-    struct collection *collection = self;
+    struct exception_sums *collection = self;
     collection->pid = thread->pid;
     collection->tid = thread->tid;
     g_hash_table_remove_all(collection->by_context);
@@ -73,7 +73,7 @@ static char *join_frames(const struct trace_context *context)
 }
 
 /* Takes over the stack. */
-static struct exceptions *new_row(struct collection *collection, const struct trace_region *region,
+static struct exceptions *new_row(struct exception_sums *collection, const struct trace_region *region,
                                   const char *function, char *stack, uint64_t time)
 {
     struct exceptions *row = g_new(struct exceptions, 1);
@@ -83,7 +83,7 @@ static struct exceptions *new_row(struct collection *collection, const struct tr
     return row;
 }
 
-static struct exceptions *row_for(struct collection *collection, const struct trace_context *context,
+static struct exceptions *row_for(struct exception_sums *collection, const struct trace_context *context,
                                   uint64_t time)
 {
     struct exceptions *row = g_hash_table_lookup(collection->by_context, context);
@@ -106,7 +106,7 @@ static bool is_exception(const struct trace_region *region)
 
 static void enter(void *self, uint64_t time, const struct trace_context *context)
 {
-    struct collection *collection = self;
+    struct exception_sums *collection = self;
     if (!is_exception(context->region) || !time_range_contains(collection->range, time))
         return;
     struct exceptions *row = row_for(collection, context, time);
@@ -117,7 +117,7 @@ static void enter(void *self, uint64_t time, const struct trace_context *context
 /* Those that were only counted, such as under too many open calls. */
 static void count_filtered(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
 {
-    struct collection *collection = self;
+    struct exception_sums *collection = self;
     const struct filtered_reader *filtered = &collection->filtered;
     struct filtered_calls calls;
     if (!filtered_read(filtered, time, metric, values, &calls) || !is_exception(calls.region))
@@ -177,8 +177,8 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     g_autoptr(GHashTable) by_context = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) by_text = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) filtered_by_region = g_hash_table_new(NULL, NULL);
-    struct collection collection = {options->range, .rows = rows, .by_context = by_context,
-                                    .filtered_by_region = filtered_by_region, .by_text = by_text};
+    struct exception_sums collection = {options->range, .rows = rows, .by_context = by_context,
+                                        .filtered_by_region = filtered_by_region, .by_text = by_text};
     filtered_reader_init(&collection.filtered, reader, options->range);
     struct trace_visitor visitor = {.thread_begin = begin_thread, .enter = enter, .metric = count_filtered};
     if (!reader_visit(reader, &visitor, &collection, error))

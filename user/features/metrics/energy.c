@@ -25,7 +25,7 @@ enum {
     LIKELY_STEP_UJ = 1000 * 1000 * 1000
 };
 
-struct domain {
+struct energy_domain {
     char *path;
     char *names[2];
     struct series_member members[2];
@@ -54,7 +54,7 @@ static bool read_number(const char *zone, const char *file, uint64_t *number)
     return text && g_ascii_string_to_unsigned(text, 10, 0, UINT64_MAX - 1, number, NULL);
 }
 
-static void read_domain(struct series_log *log, struct domain *domain)
+static void read_domain(struct series_log *log, struct energy_domain *domain)
 {
     uint64_t reading = 0;
     bool had_failed = domain->has_failed;
@@ -107,11 +107,11 @@ static bool covers_one_core(const char *path)
     return g_strcmp0(name, "core") == 0 && processor_of_this_machine().vendor == VENDOR_AMD;
 }
 
-static struct domain *domain_new(struct series_log *log, const char *zone)
+static struct energy_domain *domain_new(struct series_log *log, const char *zone)
 {
     struct series_subject subject = {.scope = SERIES_OF_HOST};
     g_autofree char *name = identify(zone, &subject);
-    struct domain *domain = g_new0(struct domain, 1);
+    struct energy_domain *domain = g_new0(struct energy_domain, 1);
     domain->path = g_build_filename(POWERCAP, zone, NULL);
     if (read_number(domain->path, "max_energy_range_uj", &domain->modulus))
         domain->modulus++;
@@ -138,7 +138,7 @@ static struct domain *domain_new(struct series_log *log, const char *zone)
 
 static void domain_free(void *pointer)
 {
-    struct domain *domain = pointer;
+    struct energy_domain *domain = pointer;
     g_free(domain->path);
     g_free(domain->names[ENERGY]);
     g_free(domain->names[POWER]);

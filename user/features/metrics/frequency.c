@@ -19,7 +19,7 @@ static const struct series_member member = {.name = "frequency",
                                             .exponent = KILO};
 static const struct series_class class = {.location = "frequency", .members = &member, .member_count = 1};
 
-struct cpu_frequency {
+struct polled_frequency {
     struct series *series;
     uint64_t khz; /* 0 when unknown */
 };
@@ -28,7 +28,7 @@ struct frequency_reader {
     struct series_log *log;
     bool has_cpufreq;
     unsigned cpu_count;
-    struct cpu_frequency cpus[];
+    struct polled_frequency cpus[];
 };
 
 static bool read_cpufreq(struct frequency_reader *reader)
@@ -70,7 +70,7 @@ static void read_frequencies(void *state, G_GNUC_UNUSED enum poll_reason reason)
     else
         read_cpuinfo(reader);
     for (unsigned number = 0; number < reader->cpu_count; number++) {
-        struct cpu_frequency *cpu = &reader->cpus[number];
+        struct polled_frequency *cpu = &reader->cpus[number];
         if (cpu->khz == 0)
             continue;
         if (!cpu->series)

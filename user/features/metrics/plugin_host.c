@@ -31,7 +31,7 @@ struct roomy_plugin {
     uint64_t room[1024];
 };
 
-struct host {
+struct plugin_host {
     struct scorep_plugin plugin;
     GArray *ids;
     uint64_t polled_at;
@@ -184,7 +184,7 @@ static void announce(const struct scorep_metric *metric, enum scorep_timing timi
 }
 
 /* The plugin may keep or change the event's text, and its own texts stay its own: many are static. */
-static bool look_up(const struct host *host, char *event, GArray *metrics)
+static bool look_up(const struct plugin_host *host, char *event, GArray *metrics)
 {
     struct scorep_metric *found = host->plugin.get_event_info(event);
     guint count = 0;
@@ -196,7 +196,7 @@ static bool look_up(const struct host *host, char *event, GArray *metrics)
 }
 
 /* Plugins expect every event to be looked up before the first is added. */
-static bool add_events(struct host *host, char **events, GError **error)
+static bool add_events(struct plugin_host *host, char **events, GError **error)
 {
     g_autoptr(GArray) metrics = g_array_new(FALSE, FALSE, sizeof(struct scorep_metric));
     for (char **event = events; *event; event++) {
@@ -216,7 +216,7 @@ static bool add_events(struct host *host, char **events, GError **error)
     return true;
 }
 
-static bool prepare(struct host *host, char **arguments, GError **error)
+static bool prepare(struct plugin_host *host, char **arguments, GError **error)
 {
     pid_t recorder = getppid();
     if (!give_up_privileges(arguments[HOST_USER], error))
@@ -275,7 +275,7 @@ static void poll_metric(const struct scorep_plugin *plugin, uint32_t number, int
     send_values(number, &value, 1);
 }
 
-static bool is_due(const struct host *host, enum plugin_order order)
+static bool is_due(const struct plugin_host *host, enum plugin_order order)
 {
     if (host->plugin.timing == SCOREP_ASYNC)
         return order == PLUGIN_END;
@@ -283,7 +283,7 @@ static bool is_due(const struct host *host, enum plugin_order order)
            clock_now() - host->polled_at >= host->plugin.least_interval;
 }
 
-static void obey(struct host *host, enum plugin_order order)
+static void obey(struct plugin_host *host, enum plugin_order order)
 {
     const struct scorep_plugin *plugin = &host->plugin;
     bool samples_itself = plugin->timing >= SCOREP_ASYNC_EVENT;
@@ -298,7 +298,7 @@ static void obey(struct host *host, enum plugin_order order)
         plugin->synchronize(true, SCOREP_END);
 }
 
-static void serve(struct host *host)
+static void serve(struct plugin_host *host)
 {
     for (uint8_t order = PLUGIN_BEGIN;;) {
         send_message(&(struct plugin_message){.kind = PLUGIN_DONE}, 0);
@@ -333,7 +333,7 @@ int plugin_host_run(int argc, char **argv)
         hints_note_lack_of_bpf();
 
     g_autoptr(GArray) ids = g_array_new(FALSE, FALSE, sizeof(int32_t));
-    struct host host = {.ids = ids};
+    struct plugin_host host = {.ids = ids};
     if (prepare(&host, argv, &error)) {
         serve(&host);
         return EXIT_SUCCESS;

@@ -5,7 +5,7 @@
 #include "journal/thinning/reducer.h"
 
 /* A class or a series: both are numbered within their stream. */
-struct polled {
+struct thin_series {
     uint8_t modes[SERIES_MEMBERS_MAX];
     uint8_t types[SERIES_MEMBERS_MAX];
     struct journal_entry *definition; /* until it has been written */
@@ -19,22 +19,22 @@ struct polled {
 
 static void free_polled(void *pointer)
 {
-    struct polled *polled = pointer;
+    struct thin_series *polled = pointer;
     g_free(polled->definition);
     g_free(polled->before_window);
     g_free(polled->baseline);
     g_free(polled);
 }
 
-static struct polled *find(struct thinning *thinning, const struct journal_entry *entry, uint64_t number,
-                           bool is_class)
+static struct thin_series *find(struct thinning *thinning, const struct journal_entry *entry, uint64_t number,
+                                bool is_class)
 {
     if (!thinning->pass.series)
         thinning->pass.series = g_hash_table_new_full(NULL, NULL, NULL, free_polled);
     void *key = GSIZE_TO_POINTER((2 * number + is_class) << STREAM_CPU_BITS | entry->cpu);
-    struct polled *polled = g_hash_table_lookup(thinning->pass.series, key);
+    struct thin_series *polled = g_hash_table_lookup(thinning->pass.series, key);
     if (!polled)
-        g_hash_table_insert(thinning->pass.series, key, polled = g_new0(struct polled, 1));
+        g_hash_table_insert(thinning->pass.series, key, polled = g_new0(struct thin_series, 1));
     return polled;
 }
 
@@ -47,7 +47,7 @@ static struct journal_entry timeless(const struct journal_entry *entry)
 
 static void thin_series_member(struct thinning *thinning, const struct journal_entry *entry)
 {
-    struct polled *class = find(thinning, entry, entry_field(entry, SERIES_MEMBER_CLASS), true);
+    struct thin_series *class = find(thinning, entry, entry_field(entry, SERIES_MEMBER_CLASS), true);
     uint64_t index = entry_field(entry, SERIES_MEMBER_INDEX) % SERIES_MEMBERS_MAX;
     class->modes[index] = (uint8_t)entry_field(entry, SERIES_MEMBER_MODE);
     class->types[index] = (uint8_t)entry_field(entry, SERIES_MEMBER_TYPE);
@@ -58,7 +58,7 @@ static void thin_series_member(struct thinning *thinning, const struct journal_e
 static void thin_series(struct thinning *thinning, const struct journal_entry *entry)
 {
     struct journal_entry definition = timeless(entry);
-    struct polled *series = find(thinning, entry, entry_field(entry, SERIES_ID), false);
+    struct thin_series *series = find(thinning, entry, entry_field(entry, SERIES_ID), false);
     if (!pass_is_first(thinning, &definition) || series->definition)
         return;
     series->definition = entry_copy(&definition);
@@ -68,7 +68,7 @@ static void thin_series(struct thinning *thinning, const struct journal_entry *e
 }
 
 /* Its process is no longer in the journal. */
-static bool is_orphan(const struct thinning *thinning, const struct polled *series)
+static bool is_orphan(const struct thinning *thinning, const struct thin_series *series)
 {
     const struct thin_process *process =
         series->pid ? g_hash_table_lookup(thinning->pass.processes, GUINT_TO_POINTER((uint32_t)series->pid))
@@ -78,7 +78,7 @@ static bool is_orphan(const struct thinning *thinning, const struct polled *seri
 }
 
 /* Before its first reading. A later thinning must know that it did not start from zero in the window. */
-static void introduce(struct thinning *thinning, struct polled *series)
+static void introduce(struct thinning *thinning, struct thin_series *series)
 {
     if (series->definition)
         pass_emit(thinning, series->definition);
@@ -108,8 +108,8 @@ static uint64_t add_bits(uint8_t type, uint64_t one, uint64_t other, int sign)
                                     : one + (uint64_t)sign * other;
 }
 
-static void add_to_slot(struct thinning *thinning, struct polled *series, const struct polled *class,
-                        const struct journal_entry *reading)
+static void add_to_slot(struct thinning *thinning, struct thin_series *series,
+                        const struct thin_series *class, const struct journal_entry *reading)
 {
     struct sum *sum =
         pass_sum(thinning, (struct sum_key){.numbers = {(uintptr_t)series, reading->field_count}}, reading);
@@ -134,8 +134,8 @@ static void add_to_slot(struct thinning *thinning, struct polled *series, const 
     }
 }
 
-static void keep_reading(struct thinning *thinning, struct polled *series, const struct polled *class,
-                         const struct journal_entry *entry)
+static void keep_reading(struct thinning *thinning, struct thin_series *series,
+                         const struct thin_series *class, const struct journal_entry *entry)
 {
     if (!series->read_at)
         introduce(thinning, series);
@@ -159,7 +159,7 @@ static void thin_series_values(struct thinning *thinning, const struct journal_e
 {
     if (!thinning->pass.out || entry->field_count == 0)
         return;
-    struct polled *series = find(thinning, entry, entry->fields[SERIES_VALUES_ID], false);
+    struct thin_series *series = find(thinning, entry, entry->fields[SERIES_VALUES_ID], false);
     if (is_orphan(thinning, series)) {
         g_clear_pointer(&series->definition, g_free);
         g_clear_pointer(&series->before_window, g_free);
@@ -178,7 +178,7 @@ static void series_finish(struct thinning *thinning)
         return;
     g_autoptr(GList) list = g_hash_table_get_values(all);
     for (const GList *link = list; link; link = link->next) {
-        struct polled *series = link->data;
+        struct thin_series *series = link->data;
         if (series->read_at || is_orphan(thinning, series))
             continue;
         if (!thinning->is_last) {

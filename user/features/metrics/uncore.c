@@ -21,7 +21,7 @@ enum {
     MEMBERS
 };
 
-struct reading {
+struct uncore_reading {
     uint64_t value;
     uint64_t enabled_ns;
     uint64_t running_ns;
@@ -29,12 +29,12 @@ struct reading {
 
 struct box {
     int descriptor;
-    struct reading last;
+    struct uncore_reading last;
     struct scaled_count count;
 };
 
 /* The boxes that one CPU reads for its package or core. Their counts add up. */
-struct domain {
+struct uncore_domain {
     unsigned cpu;
     GArray *boxes;
     struct series *series;
@@ -66,7 +66,7 @@ static void close_box(void *box)
 
 static void clear_domain(void *domain)
 {
-    g_array_unref(((struct domain *)domain)->boxes);
+    g_array_unref(((struct uncore_domain *)domain)->boxes);
 }
 
 static void destroy(void *state)
@@ -92,7 +92,7 @@ static bool open_domain(struct uncore *uncore, unsigned cpu, GError **error)
         if (!boxes) {
             boxes = g_array_new(FALSE, FALSE, sizeof box);
             g_array_set_clear_func(boxes, close_box);
-            g_array_append_val(uncore->domains, ((struct domain){.cpu = cpu, .boxes = boxes}));
+            g_array_append_val(uncore->domains, ((struct uncore_domain){.cpu = cpu, .boxes = boxes}));
         }
         g_array_append_val(boxes, box);
     }
@@ -108,7 +108,7 @@ static uint32_t package_of(unsigned cpu)
 
 static void add_series(struct uncore *uncore)
 {
-    struct domain *domains = (void *)uncore->domains->data;
+    struct uncore_domain *domains = (void *)uncore->domains->data;
     g_autoptr(GHashTable) packages = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < uncore->domains->len; i++)
         g_hash_table_add(packages, GUINT_TO_POINTER(package_of(domains[i].cpu)));
@@ -139,7 +139,7 @@ static void *create(struct poller_setup *setup, GError **error)
                 [MEMBER_MISSED] = {missed_name, COUNTER_MISSED_MEANING, "s", SERIES_COUNTER, .exponent = -9},
             },
         .class = {.location = counter->name, .members = uncore->members, .member_count = MEMBERS},
-        .domains = g_array_new(FALSE, FALSE, sizeof(struct domain)),
+        .domains = g_array_new(FALSE, FALSE, sizeof(struct uncore_domain)),
     };
     g_array_set_clear_func(uncore->domains, clear_domain);
     for (unsigned cpu = 0; cpu < setup->source->cpu_count; cpu++) {
@@ -154,7 +154,7 @@ static void *create(struct poller_setup *setup, GError **error)
 
 static bool read_box(struct box *box)
 {
-    struct reading now;
+    struct uncore_reading now;
     if (read(box->descriptor, &now, sizeof now) != sizeof now)
         return false;
     uint64_t enabled_ns = now.enabled_ns - box->last.enabled_ns;
@@ -169,7 +169,7 @@ static void read_domains(void *state, G_GNUC_UNUSED enum poll_reason reason)
     struct uncore *uncore = state;
     const struct counter *counter = uncore->counter;
     for (guint i = 0; i < uncore->domains->len; i++) {
-        const struct domain *domain = &g_array_index(uncore->domains, struct domain, i);
+        const struct uncore_domain *domain = &g_array_index(uncore->domains, struct uncore_domain, i);
         uint64_t values[MEMBERS] = {0};
         for (guint j = 0; j < domain->boxes->len; j++) {
             struct box *box = &g_array_index(domain->boxes, struct box, j);

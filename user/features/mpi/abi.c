@@ -17,20 +17,21 @@ enum {
     MPICH_DIRECT_OBJECTS_MAX = 4096,
 };
 
-struct reading {
+struct abi_reading {
     struct image *image;
     const struct symbol_list *symbols;
     struct code *code;
 };
 
 /* 0 when there is none. */
-static uint64_t find_variable(const struct reading *reading, const char *name)
+static uint64_t find_variable(const struct abi_reading *reading, const char *name)
 {
     uint64_t address = GPOINTER_TO_SIZE(g_hash_table_lookup(reading->symbols->data, name));
     return address == AMBIGUOUS_DATA ? 0 : address;
 }
 
-static void search_piece(const struct reading *reading, const struct piece *piece, struct getter *getter)
+static void search_piece(const struct abi_reading *reading, const struct code_piece *piece,
+                         struct getter *getter)
 {
     size_t size = MIN(piece->end - piece->start, GETTER_BYTES_MAX);
     g_autofree uint8_t *bytes = g_malloc(size + 1);
@@ -39,7 +40,7 @@ static void search_piece(const struct reading *reading, const struct piece *piec
 }
 
 /* The function may be no more than a jump to its body. */
-static bool read_getter(const struct reading *reading, const char *name, struct getter *getter)
+static bool read_getter(const struct abi_reading *reading, const char *name, struct getter *getter)
 {
     *getter = (struct getter){0};
     const GArray *symbols = reading->symbols->symbols;
@@ -47,7 +48,7 @@ static bool read_getter(const struct reading *reading, const char *name, struct 
         const struct code_symbol *symbol = &g_array_index(symbols, struct code_symbol, i);
         if (strcmp(symbol->name, name) != 0)
             continue;
-        const struct piece *piece = code_function(reading->code, symbol->address);
+        const struct code_piece *piece = code_function(reading->code, symbol->address);
         search_piece(reading, piece, getter);
         const struct instruction *last = piece->instructions->len ? piece_last(piece) : NULL;
         if (!getter->matches && last && last->flow == FLOW_JUMP && last->target)
@@ -57,7 +58,7 @@ static bool read_getter(const struct reading *reading, const char *name, struct 
 }
 
 /* Predefined types have their sizes in the file. */
-static uint32_t find_type_size(const struct reading *reading)
+static uint32_t find_type_size(const struct abi_reading *reading)
 {
     static const struct {
         const char *name;
@@ -77,7 +78,7 @@ static uint32_t find_type_size(const struct reading *reading)
 }
 
 /* A program may have its own copy of the communicators, so only pointers to them can be trusted. */
-static bool read_open_mpi(const struct reading *reading, struct mpi_library *library)
+static bool read_open_mpi(const struct abi_reading *reading, struct mpi_library *library)
 {
     struct mpi_library found = *library;
     found.world = find_variable(reading, "ompi_mpi_comm_world_addr");
@@ -124,7 +125,7 @@ static uint64_t find_pool(const struct elf_section *section, const Elf_Data *dat
     return found;
 }
 
-static bool read_mpich(const struct reading *reading, struct mpi_library *library)
+static bool read_mpich(const struct abi_reading *reading, struct mpi_library *library)
 {
     struct elf_sections *sections = &reading->image->sections;
     struct elf_section section;
@@ -157,7 +158,7 @@ bool mpi_abi_is_valid(const struct mpi_library *library)
 
 struct mpi_library mpi_abi_read(struct image *image, const struct symbol_list *symbols)
 {
-    struct reading reading = {image, symbols, code_new(image, symbols, false)};
+    struct abi_reading reading = {image, symbols, code_new(image, symbols, false)};
     struct mpi_library library = {0};
     struct getter rank;
     struct getter size;

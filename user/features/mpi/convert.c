@@ -20,7 +20,7 @@ struct claim {
     uint32_t rank;
 };
 
-struct record {
+struct held_record {
     uint64_t time;
     struct track_event event;
     uint64_t operands[4];
@@ -28,14 +28,14 @@ struct record {
 };
 
 /* Of a thread's latest call. */
-struct caller {
+struct mpi_caller {
     uint64_t begin;
     GArray *records;
     bool is_collecting;
-    struct record collective; /* how that ends, if no end is reported */
+    struct held_record collective; /* how that ends, if no end is reported */
 };
 
-struct mpi {
+struct mpi_replay {
     struct timeline *timeline;
     struct mpi_envelopes envelopes;
     GHashTable *found;  /* claims from before the start, by the kernel's pid */
@@ -48,23 +48,23 @@ struct mpi {
     uint64_t unknown_comm_records;
     uint64_t unknown_starts;
     uint64_t collectives;
-    uint64_t unseated;
+    uint64_t without_rank;
 };
 
 static void free_caller(void *caller)
 {
-    g_array_unref(((struct caller *)caller)->records);
+    g_array_unref(((struct mpi_caller *)caller)->records);
     g_free(caller);
 }
 
 static void *create(struct timeline *timeline)
 {
-    struct mpi mpi = {.timeline = timeline,
-                      .found = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                      .claims = g_hash_table_new_full(NULL, NULL, NULL, g_free),
-                      .undecoded = g_hash_table_new(NULL, NULL),
-                      .callers = g_hash_table_new_full(NULL, NULL, NULL, free_caller)};
-    struct mpi *state = g_memdup2(&mpi, sizeof mpi);
+    struct mpi_replay mpi = {.timeline = timeline,
+                             .found = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                             .claims = g_hash_table_new_full(NULL, NULL, NULL, g_free),
+                             .undecoded = g_hash_table_new(NULL, NULL),
+                             .callers = g_hash_table_new_full(NULL, NULL, NULL, free_caller)};
+    struct mpi_replay *state = g_memdup2(&mpi, sizeof mpi);
     mpi_envelopes_init(&state->envelopes, &timeline->ranks);
     timeline->receives = (struct mpi_receives){
         mpi_envelopes_find, &state->envelopes,
@@ -75,7 +75,7 @@ static void *create(struct timeline *timeline)
 
 static void destroy(void *state)
 {
-    struct mpi *mpi = state;
+    struct mpi_replay *mpi = state;
     mpi_envelopes_clear(&mpi->envelopes);
     g_hash_table_unref(mpi->found);
     g_hash_table_unref(mpi->claims);
@@ -86,28 +86,28 @@ static void destroy(void *state)
 
 static void preview(void *state, G_GNUC_UNUSED struct journal_reader *reader)
 {
-    const struct mpi *mpi = state;
+    const struct mpi_replay *mpi = state;
     const struct session *session = mpi->timeline->session;
     if (mpi->is_profile && session->end > session->start)
         mpi->timeline->tally_interval = (session->end - session->start) / PROFILE_INTERVALS;
 }
 
 /* As late as can be, because the library may yet correct the launcher. */
-static uint32_t seat_of(struct mpi *mpi, struct timeline_process *process)
+static uint32_t global_rank_of(struct mpi_replay *mpi, struct timeline_process *process)
 {
-    if (process->seat != NO_REFERENCE)
-        return process->seat;
+    if (process->global_rank != NO_REFERENCE)
+        return process->global_rank;
     g_autofree struct claim *claim = NULL;
     if (g_hash_table_steal_extended(mpi->claims, process, NULL, (void **)&claim) ||
         g_hash_table_steal_extended(mpi->found, GUINT_TO_POINTER(process->kernel_pid), NULL,
                                     (void **)&claim)) {
-        process->seat = mpi_ranks_seat(&mpi->timeline->ranks, process, claim->job, claim->rank);
-        mpi->unseated += process->seat == NO_REFERENCE;
+        process->global_rank = mpi_ranks_add(&mpi->timeline->ranks, process, claim->job, claim->rank);
+        mpi->without_rank += process->global_rank == NO_REFERENCE;
     }
-    return process->seat;
+    return process->global_rank;
 }
 
-static void read_process(struct mpi *mpi, const struct journal_entry *entry)
+static void read_process(struct mpi_replay *mpi, const struct journal_entry *entry)
 {
     struct claim claim = {
         {.name = catalog_string(mpi->timeline->catalog, entry->texts[0]),
@@ -128,7 +128,7 @@ static void read_process(struct mpi *mpi, const struct journal_entry *entry)
         g_hash_table_remove(mpi->found, pid);
         g_hash_table_insert(mpi->claims, process, g_memdup2(&claim, sizeof claim));
         if (entry_field(entry, PROCESS_IS_DECODED))
-            seat_of(mpi, process);
+            global_rank_of(mpi, process);
     }
 }
 
@@ -138,25 +138,27 @@ static uint32_t known_number(const struct journal_entry *entry, enum mpi_event_f
     return number <= INT32_MAX ? (uint32_t)number : OTF2_UNDEFINED_UINT32;
 }
 
-static struct mpi_end read_end(struct mpi *mpi, const struct journal_entry *entry, uint32_t seat)
+static struct mpi_end read_end(struct mpi_replay *mpi, const struct journal_entry *entry,
+                               uint32_t global_rank)
 {
     struct mpi_ranks *ranks = &mpi->timeline->ranks;
     struct mpi_comm comm = {.identity = entry_field(entry, EVENT_COMM),
                             .size = (uint32_t)entry_field(entry, EVENT_SIZE),
                             .maker = (uint32_t)entry_field(entry, EVENT_MAKER),
-                            .parent = entry_field(entry, EVENT_KIND) == MPI_COMM_MADE
-                                          ? mpi_ranks_find_comm(ranks, mpi_seat_at(ranks, seat)->job,
-                                                                entry_field(entry, EVENT_OTHER))
-                                          : NO_REFERENCE};
+                            .parent =
+                                entry_field(entry, EVENT_KIND) == MPI_COMM_MADE
+                                    ? mpi_ranks_find_comm(ranks, mpi_global_rank_at(ranks, global_rank)->job,
+                                                          entry_field(entry, EVENT_OTHER))
+                                    : NO_REFERENCE};
     struct mpi_end end = {
         .time = mpi->timeline->now,
         .request = entry_field(entry, EVENT_REQUEST),
-        .seat = seat,
+        .global_rank = global_rank,
         .rank = (uint32_t)entry_field(entry, EVENT_RANK),
         .envelope = {known_number(entry, EVENT_PEER), known_number(entry, EVENT_TAG),
                      entry_field(entry, EVENT_BYTES)},
     };
-    end.comm = mpi_ranks_join(ranks, seat, comm, end.rank);
+    end.comm = mpi_ranks_join(ranks, global_rank, comm, end.rank);
     /* A rank means nothing without its communicator. */
     if (end.comm == NO_REFERENCE || end.envelope.peer >= comm.size)
         end.envelope.peer = OTF2_UNDEFINED_UINT32;
@@ -164,12 +166,12 @@ static struct mpi_end read_end(struct mpi *mpi, const struct journal_entry *entr
 }
 
 /* Records that are left from an earlier call lost it to a full ring, and that is counted already. */
-static struct caller *caller_in(struct mpi *mpi, struct timeline_thread *thread, uint64_t begin)
+static struct mpi_caller *caller_in(struct mpi_replay *mpi, struct timeline_thread *thread, uint64_t begin)
 {
-    struct caller *caller = g_hash_table_lookup(mpi->callers, thread);
+    struct mpi_caller *caller = g_hash_table_lookup(mpi->callers, thread);
     if (!caller) {
-        caller = g_new0(struct caller, 1);
-        caller->records = g_array_new(FALSE, FALSE, sizeof(struct record));
+        caller = g_new0(struct mpi_caller, 1);
+        caller->records = g_array_new(FALSE, FALSE, sizeof(struct held_record));
         g_hash_table_insert(mpi->callers, thread, caller);
     }
     if (caller->begin != begin)
@@ -179,15 +181,15 @@ static struct caller *caller_in(struct mpi *mpi, struct timeline_thread *thread,
 }
 
 /* False for what has no record. */
-static bool make_record(struct mpi *mpi, const struct journal_entry *entry, const struct mpi_end *end,
-                        uint64_t begin, struct record *record)
+static bool make_record(struct mpi_replay *mpi, const struct journal_entry *entry, const struct mpi_end *end,
+                        uint64_t begin, struct held_record *record)
 {
     struct mpi_envelopes *envelopes = &mpi->envelopes;
     uint64_t kind = entry_field(entry, EVENT_KIND);
-    *record = (struct record){entry->time,
-                              {0, TRACK_MPI_SENDING + MIN(kind, MPI_CANCELLED), end->comm, end->request},
-                              {end->envelope.peer, end->envelope.tag, end->envelope.bytes},
-                              0};
+    *record = (struct held_record){entry->time,
+                                   {0, TRACK_MPI_SENDING + MIN(kind, MPI_CANCELLED), end->comm, end->request},
+                                   {end->envelope.peer, end->envelope.tag, end->envelope.bytes},
+                                   0};
     switch (kind) {
     case MPI_SENDING:
         mpi_envelopes_send(envelopes, end);
@@ -225,15 +227,15 @@ static bool starts_unknown_request(const struct journal_entry *entry)
            !entry_field(entry, EVENT_BYTES) && !entry_field(entry, EVENT_REQUEST);
 }
 
-static void read_event(struct mpi *mpi, const struct journal_entry *entry)
+static void read_event(struct mpi_replay *mpi, const struct journal_entry *entry)
 {
     struct timeline_thread *thread = timeline_find_thread(mpi->timeline, entry_field(entry, EVENT_TID));
-    uint32_t seat = thread && thread->process ? seat_of(mpi, thread->process) : NO_REFERENCE;
-    if (seat == NO_REFERENCE)
+    uint32_t global_rank = thread && thread->process ? global_rank_of(mpi, thread->process) : NO_REFERENCE;
+    if (global_rank == NO_REFERENCE)
         return;
     uint64_t begin = entry->time - MIN(entry_field(entry, EVENT_AGE), entry->time);
-    struct mpi_end end = read_end(mpi, entry, seat);
-    struct record record;
+    struct mpi_end end = read_end(mpi, entry, global_rank);
+    struct held_record record;
     if (!make_record(mpi, entry, &end, begin, &record))
         return;
     g_array_append_val(caller_in(mpi, thread, begin)->records, record);
@@ -243,7 +245,7 @@ static void read_event(struct mpi *mpi, const struct journal_entry *entry)
 
 static void read_entry(void *state, const struct journal_entry *entry)
 {
-    struct mpi *mpi = state;
+    struct mpi_replay *mpi = state;
     if (entry->kind == ENTRY_MPI) {
         mpi->is_described = true;
         mpi->is_profile = entry_field(entry, MPI_IS_PROFILE);
@@ -257,7 +259,8 @@ static void read_entry(void *state, const struct journal_entry *entry)
     }
 }
 
-static void add_record(struct mpi *mpi, struct timeline_thread *thread, struct record record, uint64_t time)
+static void add_record(struct mpi_replay *mpi, struct timeline_thread *thread, struct held_record record,
+                       uint64_t time)
 {
     for (unsigned i = 0; i < record.operand_count; i++)
         states_add_past_event(mpi->timeline, thread,
@@ -267,18 +270,18 @@ static void add_record(struct mpi *mpi, struct timeline_thread *thread, struct r
 }
 
 /* A blocking collective gets both of its records, whichever of them was seen. */
-static void add_records(struct mpi *mpi, struct timeline_thread *thread, struct caller *caller,
+static void add_records(struct mpi_replay *mpi, struct timeline_thread *thread, struct mpi_caller *caller,
                         uint64_t until, uint64_t time)
 {
     guint count = 0;
     for (; count < caller->records->len; count++) {
-        const struct record *record = &g_array_index(caller->records, struct record, count);
+        const struct held_record *record = &g_array_index(caller->records, struct held_record, count);
         bool begins = record->event.kind == TRACK_MPI_COLLECTING && !record->event.detail;
         bool ends = record->event.kind == TRACK_MPI_COLLECTED && !record->event.detail;
         if (record->time > until)
             break;
         if ((begins || ends) && !caller->is_collecting)
-            add_record(mpi, thread, (struct record){.event.kind = TRACK_MPI_COLLECTING}, time);
+            add_record(mpi, thread, (struct held_record){.event.kind = TRACK_MPI_COLLECTING}, time);
         if (begins)
             caller->collective = *record;
         else
@@ -296,18 +299,18 @@ static void classify(const char *name, struct catalog_region *region)
 
 static void enter_call(void *state, struct timeline_thread *thread, uint64_t begin, uint64_t time)
 {
-    struct mpi *mpi = state;
-    struct caller *caller = g_hash_table_lookup(mpi->callers, thread);
+    struct mpi_replay *mpi = state;
+    struct mpi_caller *caller = g_hash_table_lookup(mpi->callers, thread);
     if (caller && caller->begin == begin)
         add_records(mpi, thread, caller, begin, time);
 }
 
 static void leave_call(void *state, struct timeline_thread *thread, uint64_t begin, const char *name)
 {
-    struct mpi *mpi = state;
-    if (g_str_has_prefix(name, "MPI_Init") && thread->process->seat != NO_REFERENCE)
-        mpi_seat_at(&mpi->timeline->ranks, thread->process->seat)->saw_init = true;
-    struct caller *caller = g_hash_table_lookup(mpi->callers, thread);
+    struct mpi_replay *mpi = state;
+    if (g_str_has_prefix(name, "MPI_Init") && thread->process->global_rank != NO_REFERENCE)
+        mpi_global_rank_at(&mpi->timeline->ranks, thread->process->global_rank)->saw_init = true;
+    struct mpi_caller *caller = g_hash_table_lookup(mpi->callers, thread);
     if (caller && caller->begin == begin)
         add_records(mpi, thread, caller, UINT64_MAX, mpi->timeline->now);
     if (caller && caller->is_collecting) {
@@ -321,12 +324,12 @@ static void leave_call(void *state, struct timeline_thread *thread, uint64_t beg
 static void end_thread(void *state, struct timeline_thread *thread)
 {
     if (thread->process && thread->process->live_threads == 1)
-        seat_of(state, thread->process);
+        global_rank_of(state, thread->process);
 }
 
-static void add_notice(const struct mpi *mpi, const char *format, ...) G_GNUC_PRINTF(2, 3);
+static void add_notice(const struct mpi_replay *mpi, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
-static void add_notice(const struct mpi *mpi, const char *format, ...)
+static void add_notice(const struct mpi_replay *mpi, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -337,7 +340,7 @@ static void add_notice(const struct mpi *mpi, const char *format, ...)
 
 static void close_mpi(void *state)
 {
-    struct mpi *mpi = state;
+    struct mpi_replay *mpi = state;
     struct mpi_envelopes *envelopes = &mpi->envelopes;
     mpi_envelopes_close(envelopes);
     if (mpi->is_described) {
@@ -367,24 +370,24 @@ static void close_mpi(void *state)
             "in %u of the MPI processes, calls are only timed, without messages or bytes: the library is "
             "unknown, or MPI_Init had not returned, as in a program that uses sessions.",
             g_hash_table_size(mpi->undecoded));
-    if (mpi->unseated)
+    if (mpi->without_rank)
         add_notice(mpi,
                    "%" PRIu64 " MPI processes have calls but no rank: an archive has no room for their job.",
-                   mpi->unseated);
+                   mpi->without_rank);
 }
 
 static void summarize(void *state, GString *text)
 {
-    const struct mpi *mpi = state;
+    const struct mpi_replay *mpi = state;
     const struct mpi_ranks *ranks = &mpi->timeline->ranks;
     const struct mpi_envelopes *envelopes = &mpi->envelopes;
     uint32_t recorded = 0;
-    for (uint32_t seat = 0; seat < ranks->seats->len; seat++)
-        recorded += mpi_seat_at(ranks, seat)->process != NULL;
+    for (uint32_t global_rank = 0; global_rank < ranks->global_ranks->len; global_rank++)
+        recorded += mpi_global_rank_at(ranks, global_rank)->process != NULL;
     if (!recorded)
         return;
-    g_string_append_printf(text, "\nMPI: %u of %u rank%s", recorded, ranks->seats->len,
-                           ranks->seats->len == 1 ? "" : "s");
+    g_string_append_printf(text, "\nMPI: %u of %u rank%s", recorded, ranks->global_ranks->len,
+                           ranks->global_ranks->len == 1 ? "" : "s");
     if (ranks->jobs->len > 1)
         g_string_append_printf(text, " in %u jobs", ranks->jobs->len);
     if (!envelopes->sends && !mpi->collectives && !envelopes->unmatched_receives) {

@@ -14,9 +14,9 @@ enum {
  * The ends of the messages to one member of a communicator, with ranks in that. An end's `probed_in` is its
  * request, and a receive's `posted_in` is its question.
  */
-struct mailbox {
+struct open_mailbox {
     uint32_t comm;
-    uint32_t rank; /* in MPI_COMM_SELF, the seat */
+    uint32_t rank; /* in MPI_COMM_SELF, the global rank */
     GArray *sends;
     GArray *receives;
     struct pair_map pending; /* by request: the index of a receive, plus one */
@@ -31,7 +31,7 @@ struct answer {
 
 static void free_mailbox(void *pointer)
 {
-    struct mailbox *mailbox = pointer;
+    struct open_mailbox *mailbox = pointer;
     g_array_unref(mailbox->sends);
     g_array_unref(mailbox->receives);
     pair_map_clear(&mailbox->pending);
@@ -57,15 +57,16 @@ static bool is_self(const struct mpi_envelopes *envelopes, uint32_t comm)
     return mpi_comm_at(envelopes->ranks, comm)->identity == COMM_SELF;
 }
 
-static struct mailbox *mailbox_of(struct mpi_envelopes *envelopes, const struct mpi_end *end, uint32_t rank)
+static struct open_mailbox *mailbox_of(struct mpi_envelopes *envelopes, const struct mpi_end *end,
+                                       uint32_t rank)
 {
-    rank = is_self(envelopes, end->comm) ? end->seat : rank;
+    rank = is_self(envelopes, end->comm) ? end->global_rank : rank;
     uint32_t *slot = pair_map_claim(&envelopes->mailbox_index, end->comm, rank);
     if (!*slot) {
-        struct mailbox mailbox = {.comm = end->comm,
-                                  .rank = rank,
-                                  .sends = g_array_new(FALSE, FALSE, sizeof(struct message_end)),
-                                  .receives = g_array_new(FALSE, FALSE, sizeof(struct message_end))};
+        struct open_mailbox mailbox = {.comm = end->comm,
+                                       .rank = rank,
+                                       .sends = g_array_new(FALSE, FALSE, sizeof(struct message_end)),
+                                       .receives = g_array_new(FALSE, FALSE, sizeof(struct message_end))};
         g_ptr_array_add(envelopes->mailboxes, g_memdup2(&mailbox, sizeof mailbox));
         *slot = envelopes->mailboxes->len;
     }
@@ -73,18 +74,18 @@ static struct mailbox *mailbox_of(struct mpi_envelopes *envelopes, const struct 
 }
 
 /* NULL for a member on another node. */
-static const struct mpi_seat *recorded_member(const struct mpi_envelopes *envelopes,
-                                              const struct mailbox *mailbox, uint32_t rank)
+static const struct mpi_global_rank *recorded_member(const struct mpi_envelopes *envelopes,
+                                                     const struct open_mailbox *mailbox, uint32_t rank)
 {
-    uint32_t seat = is_self(envelopes, mailbox->comm)
-                        ? mailbox->rank
-                        : mpi_ranks_member(envelopes->ranks, mailbox->comm, rank);
-    return seat != NO_REFERENCE && mpi_seat_at(envelopes->ranks, seat)->process
-               ? mpi_seat_at(envelopes->ranks, seat)
+    uint32_t global_rank = is_self(envelopes, mailbox->comm)
+                               ? mailbox->rank
+                               : mpi_ranks_member(envelopes->ranks, mailbox->comm, rank);
+    return global_rank != NO_REFERENCE && mpi_global_rank_at(envelopes->ranks, global_rank)->process
+               ? mpi_global_rank_at(envelopes->ranks, global_rank)
                : NULL;
 }
 
-static bool has_all_members(const struct mpi_envelopes *envelopes, const struct mailbox *mailbox)
+static bool has_all_members(const struct mpi_envelopes *envelopes, const struct open_mailbox *mailbox)
 {
     for (uint32_t rank = 0; rank < mpi_comm_at(envelopes->ranks, mailbox->comm)->size; rank++)
         if (!recorded_member(envelopes, mailbox, rank))
@@ -100,7 +101,7 @@ static bool was_sent_in_time(G_GNUC_UNUSED const void *context, const struct mes
 
 static bool began_earlier(const void *owner, G_GNUC_UNUSED int32_t rank)
 {
-    return !owner || !((const struct mpi_seat *)owner)->saw_init;
+    return !owner || !((const struct mpi_global_rank *)owner)->saw_init;
 }
 
 static struct message_end *end_at(const GArray *ends, guint index)
@@ -114,7 +115,8 @@ static bool is_pending(const struct message_end *receive)
 }
 
 /* A receive from anyone may have taken a message from another node. Returns those that are still pending. */
-static GArray *prepare_receives(const struct mpi_envelopes *envelopes, struct mailbox *mailbox, bool is_last)
+static GArray *prepare_receives(const struct mpi_envelopes *envelopes, struct open_mailbox *mailbox,
+                                bool is_last)
 {
     GArray *pending = g_array_new(FALSE, FALSE, sizeof(struct message_end));
     bool is_closed = has_all_members(envelopes, mailbox);
@@ -132,9 +134,9 @@ static GArray *prepare_receives(const struct mpi_envelopes *envelopes, struct ma
     return pending;
 }
 
-static void pair(struct mpi_envelopes *envelopes, struct mailbox *mailbox, bool is_last)
+static void pair(struct mpi_envelopes *envelopes, struct open_mailbox *mailbox, bool is_last)
 {
-    const struct mpi_seat *owner = recorded_member(envelopes, mailbox, mailbox->rank);
+    const struct mpi_global_rank *owner = recorded_member(envelopes, mailbox, mailbox->rank);
     GArray *pending = prepare_receives(envelopes, mailbox, is_last);
     messages_pair(mailbox->sends, mailbox->receives,
                   &(struct pairing){owner, was_sent_in_time, began_earlier});
@@ -160,12 +162,12 @@ static void pair(struct mpi_envelopes *envelopes, struct mailbox *mailbox, bool 
         *pair_map_claim(&mailbox->pending, end_at(pending, i)->probed_in, 0) = i + 1;
 }
 
-static void pair_if_due(struct mpi_envelopes *envelopes, struct mailbox *mailbox)
+static void pair_if_due(struct mpi_envelopes *envelopes, struct open_mailbox *mailbox)
 {
     guint ends = mailbox->sends->len + mailbox->receives->len - mailbox->paired_at;
     if (ends < ENDS_WORTH_PAIRING + mailbox->paired_at)
         return;
-    const struct mpi_seat *owner = recorded_member(envelopes, mailbox, mailbox->rank);
+    const struct mpi_global_rank *owner = recorded_member(envelopes, mailbox, mailbox->rank);
     if (!owner || ends >= ENDS_MAX || (owner->saw_init && mailbox->ended == mailbox->sends->len))
         pair(envelopes, mailbox, false);
 }
@@ -197,7 +199,7 @@ void mpi_envelopes_send(struct mpi_envelopes *envelopes, const struct mpi_end *s
         envelopes->unmatched_sends++;
         return;
     }
-    struct mailbox *mailbox = mailbox_of(envelopes, send, send->envelope.peer);
+    struct open_mailbox *mailbox = mailbox_of(envelopes, send, send->envelope.peer);
     struct message_end end = new_end(send);
     end.sender = (int32_t)send->rank;
     g_array_append_val(mailbox->sends, end);
@@ -208,20 +210,20 @@ void mpi_envelopes_post(struct mpi_envelopes *envelopes, const struct mpi_end *r
 {
     if (receive->comm == NO_REFERENCE)
         return;
-    struct mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
+    struct open_mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
     struct message_end end = new_end(receive);
     *pair_map_claim(&mailbox->pending, end.probed_in, 0) = g_array_append_val(mailbox->receives, end)->len;
 }
 
 /* NULL unless its posting was seen. */
-static struct message_end *find_pending(const struct mailbox *mailbox, const struct mpi_end *receive)
+static struct message_end *find_pending(const struct open_mailbox *mailbox, const struct mpi_end *receive)
 {
     uint32_t place = receive->request ? pair_map_find(&mailbox->pending, (uint32_t)receive->request, 0) : 0;
     return place && is_pending(end_at(mailbox->receives, place - 1)) ? end_at(mailbox->receives, place - 1)
                                                                      : NULL;
 }
 
-static void count_end(struct mpi_envelopes *envelopes, struct mailbox *mailbox,
+static void count_end(struct mpi_envelopes *envelopes, struct open_mailbox *mailbox,
                       const struct message_end *receive)
 {
     mailbox->ended += receive->sender < 0 || recorded_member(envelopes, mailbox, receive->sender);
@@ -239,7 +241,7 @@ uint64_t mpi_envelopes_receive(struct mpi_envelopes *envelopes, const struct mpi
         envelopes->unmatched_receives += !may_be_cancelled;
         return question;
     }
-    struct mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
+    struct open_mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
     struct message_end *posted = find_pending(mailbox, receive);
     struct message_end end = new_end(receive);
     end.request_time = posted ? posted->request_time : called_at;
@@ -258,7 +260,7 @@ uint64_t mpi_envelopes_receive(struct mpi_envelopes *envelopes, const struct mpi
 
 void mpi_envelopes_lapse(struct mpi_envelopes *envelopes, const struct mpi_end *receive)
 {
-    struct mailbox *mailbox =
+    struct open_mailbox *mailbox =
         receive->comm == NO_REFERENCE ? NULL : mailbox_of(envelopes, receive, receive->rank);
     struct message_end *posted = mailbox ? find_pending(mailbox, receive) : NULL;
     if (!posted)
@@ -275,7 +277,7 @@ void mpi_envelopes_cancel(struct mpi_envelopes *envelopes, const struct mpi_end 
         posted->is_cancelled = true;
     if (posted || !has_receiver(end))
         return;
-    struct mailbox *mailbox = mailbox_of(envelopes, end, end->envelope.peer);
+    struct open_mailbox *mailbox = mailbox_of(envelopes, end, end->envelope.peer);
     for (guint age = 1; age <= MIN(mailbox->sends->len, CANCELLED_SEND_AGE_MAX); age++) {
         struct message_end *send = end_at(mailbox->sends, mailbox->sends->len - age);
         if (send->probed_in == (uint32_t)end->request && send->sender == (int32_t)end->rank) {

@@ -10,10 +10,10 @@
 /* A send, or a receive as far as it is known. */
 struct mpi_end {
     uint64_t time;
-    uint64_t request; /* 0 for a blocking one */
-    uint32_t seat;    /* of the caller */
-    uint32_t rank;    /* likewise, in the communicator */
-    uint32_t comm;    /* or NO_REFERENCE */
+    uint64_t request;     /* 0 for a blocking one */
+    uint32_t global_rank; /* of the caller */
+    uint32_t rank;        /* likewise, in the communicator */
+    uint32_t comm;        /* or NO_REFERENCE */
     struct mpi_envelope envelope;
 };
 

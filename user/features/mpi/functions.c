@@ -74,7 +74,7 @@ static const struct collective {
 };
 
 /* The first glob that matches counts. What only answers from memory, such as MPI_Comm_rank, has no row. */
-static const struct row {
+static const struct function_row {
     const char *glob;
     const char *signature;
     enum mpi_action action;
@@ -246,7 +246,7 @@ static OTF2_RegionRole look_up(const char *symbol, struct mpi_function *function
         g_strlcpy(name, symbol + strlen("MPI_"), sizeof name) >= sizeof name)
         return OTF2_REGION_ROLE_UNKNOWN;
     *function = (struct mpi_function){.traits = cut_suffix(name, "_c") ? TRAIT_LARGE_COUNTS : 0};
-    for (const struct row *row = rows; row < rows + G_N_ELEMENTS(rows); row++) {
+    for (const struct function_row *row = rows; row < rows + G_N_ELEMENTS(rows); row++) {
         if (fnmatch(row->glob, name, 0) != 0)
             continue;
         read_signature(row->signature, function);

@@ -38,7 +38,7 @@ static const struct column columns[COLUMN_COUNT] = {
     [TAG] = {"tag", COLUMN_INTEGER},
 };
 
-struct traffic {
+struct rank_traffic {
     int32_t sender;
     int32_t receiver;
     int32_t tag;
@@ -52,7 +52,7 @@ struct traffic {
     uint64_t unmatched_receives;
 };
 
-struct census {
+struct message_sums {
     const struct mpi_log *log;
     struct time_range range;
     bool by_tag;
@@ -62,26 +62,26 @@ struct census {
     uint64_t worst_backwards_ns;
 };
 
-static struct traffic *traffic_of(struct census *census, const struct message_end *end)
+static struct rank_traffic *traffic_of(struct message_sums *sums, const struct message_end *end)
 {
-    int32_t tag = census->by_tag ? end->tag : 0;
-    struct traffic *traffic = rows_find(
-        &census->rows, (uint64_t)(uint32_t)end->sender << 32 | (uint32_t)end->receiver, (uint32_t)tag);
+    int32_t tag = sums->by_tag ? end->tag : 0;
+    struct rank_traffic *traffic = rows_find(
+        &sums->rows, (uint64_t)(uint32_t)end->sender << 32 | (uint32_t)end->receiver, (uint32_t)tag);
     traffic->sender = end->sender;
     traffic->receiver = end->receiver;
     traffic->tag = tag;
     return traffic;
 }
 
-static void count_send(struct census *census, const struct message_end *send)
+static void count_send(struct message_sums *sums, const struct message_end *send)
 {
-    const struct mpi_log *log = census->log;
-    struct traffic *traffic = traffic_of(census, send);
+    const struct mpi_log *log = sums->log;
+    struct rank_traffic *traffic = traffic_of(sums, send);
     traffic->sender_host = mpi_log_location(log, send->posted_in)->host;
     traffic->messages++;
     traffic->bytes += send->bytes;
     traffic->most_bytes = MAX(traffic->most_bytes, send->bytes);
-    census->bytes += send->bytes;
+    sums->bytes += send->bytes;
     if (send->partner == MPI_NONE) {
         traffic->unmatched_sends++;
         return;
@@ -92,24 +92,24 @@ static void count_send(struct census *census, const struct message_end *send)
     if (receive->time >= sent) {
         traffic->transit_ns += receive->time - sent;
     } else {
-        census->backwards++;
-        census->worst_backwards_ns = MAX(census->worst_backwards_ns, sent - receive->time);
+        sums->backwards++;
+        sums->worst_backwards_ns = MAX(sums->worst_backwards_ns, sent - receive->time);
     }
 }
 
-static void count_ends(struct census *census)
+static void count_ends(struct message_sums *sums)
 {
-    const struct mpi_log *log = census->log;
+    const struct mpi_log *log = sums->log;
     for (guint i = 0; i < log->sends->len; i++) {
         const struct message_end *send = &g_array_index(log->sends, struct message_end, i);
-        if (message_end_counts(log, send, census->range))
-            count_send(census, send);
+        if (message_end_counts(log, send, sums->range))
+            count_send(sums, send);
     }
     for (guint i = 0; i < log->receives->len; i++) {
         const struct message_end *receive = &g_array_index(log->receives, struct message_end, i);
-        if (receive->partner != MPI_NONE || !message_end_counts(log, receive, census->range))
+        if (receive->partner != MPI_NONE || !message_end_counts(log, receive, sums->range))
             continue;
-        struct traffic *traffic = traffic_of(census, receive);
+        struct rank_traffic *traffic = traffic_of(sums, receive);
         traffic->receiver_host = mpi_log_location(log, receive->posted_in)->host;
         traffic->unmatched_receives++;
     }
@@ -122,24 +122,24 @@ static struct cell if_known(int32_t number)
 
 static int compare_traffic(const void *one, const void *other)
 {
-    const struct traffic *first = *(const struct traffic *const *)one;
-    const struct traffic *second = *(const struct traffic *const *)other;
+    const struct rank_traffic *first = *(const struct rank_traffic *const *)one;
+    const struct rank_traffic *second = *(const struct rank_traffic *const *)other;
     int64_t order = first->sender != second->sender       ? (int64_t)first->sender - second->sender
                     : first->receiver != second->receiver ? (int64_t)first->receiver - second->receiver
                                                           : (int64_t)first->tag - second->tag;
     return (order > 0) - (order < 0);
 }
 
-static struct table *tabulate(const struct census *census)
+static struct table *tabulate(const struct message_sums *sums)
 {
     struct table *table = table_new(NULL, 0);
-    bool spans_hosts = census->log->trace->hosts->len > 1;
-    for (size_t i = 0; i < (census->by_tag ? COLUMN_COUNT : TAG); i++)
+    bool spans_hosts = sums->log->trace->hosts->len > 1;
+    for (size_t i = 0; i < (sums->by_tag ? COLUMN_COUNT : TAG); i++)
         table_add_column(table, columns[i],
                          spans_hosts || !column_is_text(&columns[i]) ? columns[i].name : NULL);
-    g_ptr_array_sort(census->rows.all, compare_traffic);
-    for (guint i = 0; i < census->rows.all->len; i++) {
-        const struct traffic *row = census->rows.all->pdata[i];
+    g_ptr_array_sort(sums->rows.all, compare_traffic);
+    for (guint i = 0; i < sums->rows.all->len; i++) {
+        const struct rank_traffic *row = sums->rows.all->pdata[i];
         uint64_t matched = row->messages - row->unmatched_sends;
         const struct cell cells[COLUMN_COUNT] = {
             [SENDER] = if_known(row->sender),
@@ -162,22 +162,22 @@ static struct table *tabulate(const struct census *census)
     return table;
 }
 
-static char *describe(const struct census *census, struct message_counts counts)
+static char *describe(const struct message_sums *sums, struct message_counts counts)
 {
-    if (census->log->sends->len == 0 && census->log->receives->len == 0)
+    if (sums->log->sends->len == 0 && sums->log->receives->len == 0)
         return g_strconcat("No point-to-point messages.", HINT_TO_RECORD(" Record them with ", "--mpi=trace"),
                            hint_applies("--mpi=trace") ? " --mpi=profile keeps only totals." : "", NULL);
-    g_autofree char *bytes = g_format_size_full(census->bytes, G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *bytes = g_format_size_full(sums->bytes, G_FORMAT_SIZE_IEC_UNITS);
     GString *caption = g_string_new(NULL);
     g_string_printf(caption, "%" PRIu64 " message%s, %s", counts.sends, counts.sends == 1 ? "" : "s", bytes);
     message_counts_describe(caption, counts);
     if (!counts.unmatched_sends && !counts.unmatched_receives)
         g_string_append(caption, "; none unmatched");
-    if (census->backwards)
+    if (sums->backwards)
         g_string_append_printf(caption,
                                "; %" PRIu64 " seem to arrive up to %.3f ms before they were sent, so the "
                                "hosts' clocks disagree",
-                               census->backwards, (double)census->worst_backwards_ns / NS_PER_MS);
+                               sums->backwards, (double)sums->worst_backwards_ns / NS_PER_MS);
     return g_string_free(caption, FALSE);
 }
 
@@ -187,14 +187,14 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     if (!log)
         return NULL;
     struct message_counts counts = messages_match(log, options->range);
-    struct census census = {.log = log,
-                            .range = options->range,
-                            .by_tag = g_strcmp0(options->by, "tag") == 0,
-                            .rows = rows_new(sizeof(struct traffic))};
-    count_ends(&census);
-    struct table *table = tabulate(&census);
-    table->caption = describe(&census, counts);
-    rows_clear(&census.rows);
+    struct message_sums sums = {.log = log,
+                                .range = options->range,
+                                .by_tag = g_strcmp0(options->by, "tag") == 0,
+                                .rows = rows_new(sizeof(struct rank_traffic))};
+    count_ends(&sums);
+    struct table *table = tabulate(&sums);
+    table->caption = describe(&sums, counts);
+    rows_clear(&sums.rows);
     mpi_log_free(log);
     return table;
 }

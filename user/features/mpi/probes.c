@@ -81,13 +81,13 @@ static bool accepts(const struct probe_plan *plan, G_GNUC_UNUSED const struct pl
     return mpi_abi_is_valid(&facts.library);
 }
 
-static void adopt(const struct probe_kit *kit, const struct probed_file *file)
+static void adopt(const struct probe_context *shared, const struct probed_file *file)
 {
     const struct probe_plan *plan = file->plan;
     struct facts facts = facts_of(plan);
     if (facts.library.abi == ABI_UNKNOWN)
-        ledger_add_notice(
-            kit->ledger,
+        probe_registry_add_notice(
+            shared->registry,
             "%s is an unknown MPI library, neither Open MPI nor MPICH as far as can be read from it: "
             "its calls are timed, without messages or arguments.",
             file->path);
@@ -100,9 +100,10 @@ static void adopt(const struct probe_kit *kit, const struct probed_file *file)
         function.entry = facts.code_address + probe->offset;
         function.library = facts.library;
         uint32_t number = file->first_function + probe->cookie.subject;
-        if (bpf_map_update_elem(bpf_map__fd(kit->bpf->maps.mpi_functions), &number, &function, 0) != 0)
-            ledger_add_notice(kit->ledger, "calls in %s are missing: %s.", file->path,
-                              errno == E2BIG ? "too many MPI libraries are in use" : g_strerror(errno));
+        if (bpf_map_update_elem(bpf_map__fd(shared->bpf->maps.mpi_functions), &number, &function, 0) != 0)
+            probe_registry_add_notice(shared->registry, "calls in %s are missing: %s.", file->path,
+                                      errno == E2BIG ? "too many MPI libraries are in use"
+                                                     : g_strerror(errno));
     }
 }
 

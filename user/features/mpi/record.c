@@ -21,7 +21,7 @@ enum {
     OBJECTS_PER_CPU = 2048,
 };
 
-struct mpi {
+struct mpi_recording {
     const struct record_config *config;
     struct tracer_bpf *bpf;
     const struct processes *processes;
@@ -48,19 +48,19 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     bpf_map__set_max_entries(bpf->maps.mpi_chunks, THREADS_LEAST + cpus * THREADS_PER_CPU);
     bpf_map__set_max_entries(bpf->maps.mpi_objects, OBJECTS_LEAST + cpus * OBJECTS_PER_CPU);
     bpf_program__set_autoload(bpf->progs.mpi_exited, true);
-    struct mpi mpi = {setup->config, bpf, setup->processes, g_hash_table_new(NULL, NULL)};
+    struct mpi_recording mpi = {setup->config, bpf, setup->processes, g_hash_table_new(NULL, NULL)};
     return g_memdup2(&mpi, sizeof mpi);
 }
 
 static void destroy(void *state)
 {
-    g_hash_table_unref(((struct mpi *)state)->found);
+    g_hash_table_unref(((struct mpi_recording *)state)->found);
     g_free(state);
 }
 
 static void task_changed(void *state, const struct task_record *record)
 {
-    struct mpi *mpi = state;
+    struct mpi_recording *mpi = state;
     if (record->header.kind == RECORD_TASK_FOUND &&
         !(record->header.detail & (TASK_IS_KERNEL | TASK_IS_BYSTANDER)))
         g_hash_table_add(mpi->found, GUINT_TO_POINTER(record->pid));
@@ -91,7 +91,7 @@ static bool describe_found(const struct process *process, struct journal_stream 
 
 static void describe(void *state, struct journal_stream *session)
 {
-    const struct mpi *mpi = state;
+    const struct mpi_recording *mpi = state;
     journal_append(
         session, &(struct journal_entry){.kind = ENTRY_MPI,
                                          ENTRY_FIELDS([MPI_IS_PROFILE] = mpi_config(mpi->config)->profile)});

@@ -7,7 +7,7 @@
 #include "features/mpi/mpi_time.h"
 
 /* A function, or one of its call sites, over all ranks. */
-struct sum {
+struct mpi_row_sum {
     const struct trace_region *region;
     const struct trace_context *site;
     struct mpi_totals totals;
@@ -18,12 +18,12 @@ struct sum {
 };
 
 struct share {
-    struct sum *sum;
+    struct mpi_row_sum *sum;
     int32_t rank;
     uint64_t total_ns;
 };
 
-struct job {
+struct job_sums {
     uint32_t ranks;
     uint32_t most_threads; /* of one rank that call MPI */
     uint64_t time_ns;
@@ -58,9 +58,9 @@ static bool is_listed(const struct mpi_time *time, const struct mpi_process *pro
            time_range_touches(time->range, process->begin, process->end);
 }
 
-static struct job sum_job(const struct mpi_time *time)
+static struct job_sums sum_job(const struct mpi_time *time)
 {
-    struct job job = {0};
+    struct job_sums job = {0};
     for (guint i = 0; i < time->processes.all->len; i++) {
         const struct mpi_process *process = time->processes.all->pdata[i];
         if (!is_listed(time, process))
@@ -127,7 +127,7 @@ static void sum_usages(struct rows *sums, const struct mpi_time *time, bool by_s
         const struct mpi_usage *usage = time->usages.all->pdata[i];
         if (usage->totals.calls == 0 && usage->totals.total_ns == 0)
             continue;
-        struct sum *sum = rows_find(sums, (uintptr_t)name_of_row(names, usage, by_site), 0);
+        struct mpi_row_sum *sum = rows_find(sums, (uintptr_t)name_of_row(names, usage, by_site), 0);
         sum->region = usage->region;
         sum->site = call_site_of(usage->context);
         mpi_totals_add(&sum->totals, &usage->totals);
@@ -136,7 +136,7 @@ static void sum_usages(struct rows *sums, const struct mpi_time *time, bool by_s
     }
     for (guint i = 0; i < shares.all->len; i++) {
         const struct share *share = shares.all->pdata[i];
-        struct sum *sum = share->sum;
+        struct mpi_row_sum *sum = share->sum;
         sum->least_rank_ns = sum->ranks++ ? MIN(sum->least_rank_ns, share->total_ns) : share->total_ns;
         if (sum->ranks == 1 || share->total_ns > sum->most_rank_ns) {
             sum->most_rank_ns = share->total_ns;
@@ -146,7 +146,7 @@ static void sum_usages(struct rows *sums, const struct mpi_time *time, bool by_s
     rows_clear(&shares);
 }
 
-static struct table *tabulate_calls(const struct mpi_time *time, struct job job, bool by_site)
+static struct table *tabulate_calls(const struct mpi_time *time, struct job_sums job, bool by_site)
 {
     enum {
         TOTAL_S = 2,
@@ -163,10 +163,10 @@ static struct table *tabulate_calls(const struct mpi_time *time, struct job job,
         {"caller", COLUMN_TEXT},        {"source", COLUMN_TEXT},
     };
     struct table *table = table_new(columns, G_N_ELEMENTS(columns) - (by_site ? 0 : SITE_COLUMNS));
-    struct rows sums = rows_new(sizeof(struct sum));
+    struct rows sums = rows_new(sizeof(struct mpi_row_sum));
     sum_usages(&sums, time, by_site);
     for (guint i = 0; i < sums.all->len; i++) {
-        const struct sum *sum = sums.all->pdata[i];
+        const struct mpi_row_sum *sum = sums.all->pdata[i];
         const struct mpi_totals *totals = &sum->totals;
         g_autofree char *source = call_site_source(sum->site);
         const struct cell cells[G_N_ELEMENTS(columns)] = {
@@ -235,7 +235,7 @@ static unsigned count_jobs(const struct trace *trace)
     return jobs;
 }
 
-static char *describe(const struct mpi_time *time, struct job job, const struct reader *reader)
+static char *describe(const struct mpi_time *time, struct job_sums job, const struct reader *reader)
 {
     const char *mode = reader_property(reader, "BPFTRACE_OTF2::MPI");
     if (time->usages.all->len == 0)
@@ -266,7 +266,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     struct table *table = NULL;
     if (walker_run(reader, options->range, &mpi_time_visitor, &time, error)) {
         mpi_time_finish(&time);
-        struct job job = sum_job(&time);
+        struct job_sums job = sum_job(&time);
         bool by_site = g_strcmp0(options->by, "site") == 0;
         table = by_site || g_strcmp0(options->by, "function") == 0 ? tabulate_calls(&time, job, by_site)
                 : g_strcmp0(options->by, "size") == 0              ? tabulate_sizes(&time)

@@ -17,20 +17,20 @@ struct debt {
     uint64_t total_ns;
 };
 
-struct wait_ledger {
+struct wait_totals {
     struct rows groups;
     struct rows debts;
     GArray *stretches;
     GStringChunk *texts;
 };
 
-static struct wait_group *find_group(struct wait_ledger *ledger, enum wait_grouping by, enum wait_kind kind,
+static struct wait_group *find_group(struct wait_totals *totals, enum wait_grouping by, enum wait_kind kind,
                                      int32_t rank, const struct trace_context *context)
 {
     bool has_rank = by == WAITS_BY_PATH || by == WAITS_BY_RANK;
     bool has_path = by == WAITS_BY_PATH || by == WAITS_BY_SITE;
     uint32_t rank_and_kind = (has_rank ? (uint32_t)rank * WAIT_KIND_COUNT : 0) + kind;
-    struct wait_group *group = rows_find(&ledger->groups, has_path ? (uintptr_t)context : 0, rank_and_kind);
+    struct wait_group *group = rows_find(&totals->groups, has_path ? (uintptr_t)context : 0, rank_and_kind);
     if (!group->causes)
         *group =
             (struct wait_group){.kind = kind, .causes = g_array_new(FALSE, FALSE, sizeof(struct wait_cause))};
@@ -40,7 +40,7 @@ static struct wait_group *find_group(struct wait_ledger *ledger, enum wait_group
 static void add_wait(struct wait_summary *summary, struct wait_group *group, const struct mpi_log *log,
                      uint32_t call, uint32_t late_call, struct time_range span)
 {
-    struct wait_ledger *ledger = summary->ledger;
+    struct wait_totals *totals = summary->totals;
     uint64_t duration = span.to - span.from;
     summary->total_ns += duration;
     group->count++;
@@ -51,11 +51,11 @@ static void add_wait(struct wait_summary *summary, struct wait_group *group, con
         group->context = mpi_log_call(log, call)->context;
     }
     const struct trace_location *late = mpi_log_location(log, late_call);
-    struct debt *debt = rows_find(&ledger->debts, (uintptr_t)group, (uint32_t)late->rank);
+    struct debt *debt = rows_find(&totals->debts, (uintptr_t)group, (uint32_t)late->rank);
     if (!debt->group)
-        *debt = (struct debt){ledger->debts.all->len - 1, group, late->rank, 0};
+        *debt = (struct debt){totals->debts.all->len - 1, group, late->rank, 0};
     debt->total_ns += duration;
-    g_array_append_val(ledger->stretches, ((struct stretch){span.from, span.to, late->index, debt->index}));
+    g_array_append_val(totals->stretches, ((struct stretch){span.from, span.to, late->index, debt->index}));
 }
 
 static void add_waits(struct wait_summary *summary, const struct wait_states *states, struct time_range range,
@@ -69,7 +69,7 @@ static void add_waits(struct wait_summary *summary, const struct wait_states *st
         struct time_range span = {MAX(call->enter, range.from), MIN(wait->until, range.to)};
         if (span.from < span.to && call->is_selected)
             add_wait(summary,
-                     find_group(summary->ledger, by, wait->kind, mpi_log_location(log, i)->rank,
+                     find_group(summary->totals, by, wait->kind, mpi_log_location(log, i)->rank,
                                 call_sites_first_alike(sites, call->context)),
                      log, i, wait->late_call, span);
     }
@@ -90,10 +90,10 @@ static int compare_groups(const void *one, const void *other)
     return (first < second) - (first > second);
 }
 
-static void name_late_ranks(const struct wait_ledger *ledger)
+static void name_late_ranks(const struct wait_totals *totals)
 {
     g_autoptr(GPtrArray) rising = g_ptr_array_new();
-    g_ptr_array_extend(rising, ledger->debts.all, NULL, NULL);
+    g_ptr_array_extend(rising, totals->debts.all, NULL, NULL);
     g_ptr_array_sort(rising, compare_debts);
     for (guint i = 0; i < rising->len; i++) {
         const struct debt *debt = rising->pdata[i];
@@ -108,14 +108,14 @@ struct wait_summary *wait_summary_read(struct reader *reader, struct time_range 
     if (!log)
         return NULL;
     struct wait_summary *summary = g_new0(struct wait_summary, 1);
-    summary->ledger = g_new(struct wait_ledger, 1);
-    *summary->ledger =
-        (struct wait_ledger){rows_new(sizeof(struct wait_group)), rows_new(sizeof(struct debt)),
+    summary->totals = g_new(struct wait_totals, 1);
+    *summary->totals =
+        (struct wait_totals){rows_new(sizeof(struct wait_group)), rows_new(sizeof(struct debt)),
                              g_array_new(FALSE, FALSE, sizeof(struct stretch)), g_string_chunk_new(1 << 12)};
     struct wait_states states = wait_states_find(log, range);
     add_waits(summary, &states, range, by);
-    name_late_ranks(summary->ledger);
-    summary->groups = summary->ledger->groups.all;
+    name_late_ranks(summary->totals);
+    summary->groups = summary->totals->groups.all;
     g_ptr_array_sort(summary->groups, compare_groups);
     summary->has_records = log->sends->len || log->receives->len || log->collectives->len;
     GString *gaps = g_string_new(NULL);
@@ -135,13 +135,13 @@ static int compare_causes(const void *one, const void *other)
 
 bool wait_summary_explain(struct wait_summary *summary, struct reader *reader, GError **error)
 {
-    struct wait_ledger *ledger = summary->ledger;
-    g_autoptr(GArray) activities = meanwhile_find(reader, ledger->stretches, ledger->texts, error);
+    struct wait_totals *totals = summary->totals;
+    g_autoptr(GArray) activities = activities_find(reader, totals->stretches, totals->texts, error);
     if (!activities)
         return false;
     for (guint i = 0; i < activities->len; i++) {
         struct activity activity = g_array_index(activities, struct activity, i);
-        const struct debt *debt = ledger->debts.all->pdata[activity.account];
+        const struct debt *debt = totals->debts.all->pdata[activity.account];
         g_array_append_val(debt->group->causes, ((struct wait_cause){debt->late_rank, activity}));
     }
     for (guint i = 0; i < summary->groups->len; i++)
@@ -153,11 +153,11 @@ void wait_summary_free(struct wait_summary *summary)
 {
     for (guint i = 0; i < summary->groups->len; i++)
         g_array_unref(((struct wait_group *)summary->groups->pdata[i])->causes);
-    rows_clear(&summary->ledger->groups);
-    rows_clear(&summary->ledger->debts);
-    g_array_unref(summary->ledger->stretches);
-    g_string_chunk_free(summary->ledger->texts);
-    g_free(summary->ledger);
+    rows_clear(&summary->totals->groups);
+    rows_clear(&summary->totals->debts);
+    g_array_unref(summary->totals->stretches);
+    g_string_chunk_free(summary->totals->texts);
+    g_free(summary->totals);
     g_free(summary->gaps);
     g_free(summary);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "features/mpi/wait_states.h"
-#include "report/meanwhile.h"
+#include "report/activities.h"
 
 enum wait_grouping {
     WAITS_BY_PATH, /* a group for each kind, rank and call path */
@@ -32,7 +32,7 @@ struct wait_summary {
     uint64_t total_ns;
     bool has_records;
     char *gaps; /* as wait_states_describe_gaps gives them */
-    struct wait_ledger *ledger;
+    struct wait_totals *totals;
 };
 
 /* Of the selected threads, within the range. NULL on failure. */

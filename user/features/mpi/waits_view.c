@@ -40,7 +40,7 @@ static const struct column columns[COLUMN_COUNT] = {
     [MEANWHILE] = {"meanwhile", COLUMN_TEXT},
 };
 
-struct layout {
+struct wait_columns {
     enum wait_grouping by;
     bool lists_causes;
 };
@@ -70,7 +70,7 @@ static void add_causes(struct table *table, const struct wait_group *group, stru
     }
 }
 
-static void add_group(struct table *table, const struct wait_group *group, struct layout layout)
+static void add_group(struct table *table, const struct wait_group *group, struct wait_columns layout)
 {
     const struct trace_context *call =
         layout.by == WAITS_BY_PATH || layout.by == WAITS_BY_SITE ? group->context : NULL;
@@ -102,7 +102,7 @@ static void add_group(struct table *table, const struct wait_group *group, struc
     table_add_row(table, cells);
 }
 
-static bool is_for_people(size_t column, struct layout layout, const struct trace *trace)
+static bool is_for_people(size_t column, struct wait_columns layout, const struct trace *trace)
 {
     if (column == ACTIVITY || column == DETAIL)
         return layout.lists_causes;
@@ -139,7 +139,7 @@ static char *describe(const struct wait_summary *summary)
         slept ? HINT(". To see where the late ranks slept, record with ", "--posix-io", "--off-cpu") : "");
 }
 
-static struct table *tabulate(const struct wait_summary *summary, struct layout layout,
+static struct table *tabulate(const struct wait_summary *summary, struct wait_columns layout,
                               const struct trace *trace)
 {
     struct table *table = table_new(NULL, 0);
@@ -157,11 +157,11 @@ static struct table *tabulate(const struct wait_summary *summary, struct layout 
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    struct layout layout = {.by = g_strcmp0(options->by, "rank") == 0   ? WAITS_BY_RANK
-                                  : g_strcmp0(options->by, "site") == 0 ? WAITS_BY_SITE
-                                  : g_strcmp0(options->by, "kind") == 0 ? WAITS_BY_KIND
-                                                                        : WAITS_BY_PATH,
-                            .lists_causes = g_strcmp0(options->by, "cause") == 0};
+    struct wait_columns layout = {.by = g_strcmp0(options->by, "rank") == 0   ? WAITS_BY_RANK
+                                        : g_strcmp0(options->by, "site") == 0 ? WAITS_BY_SITE
+                                        : g_strcmp0(options->by, "kind") == 0 ? WAITS_BY_KIND
+                                                                              : WAITS_BY_PATH,
+                                  .lists_causes = g_strcmp0(options->by, "cause") == 0};
     struct wait_summary *summary = wait_summary_read(reader, options->range, layout.by, error);
     if (!summary)
         return NULL;

@@ -86,10 +86,10 @@ static bool accepts(const struct probe_plan *answer, const struct plan_request *
     return true;
 }
 
-static void adopt(const struct probe_kit *kit, G_GNUC_UNUSED const struct probed_file *file)
+static void adopt(const struct probe_context *shared, G_GNUC_UNUSED const struct probed_file *file)
 {
-    if (!kit->bpf->bss->openmp_first_function)
-        kit->bpf->bss->openmp_first_function = ledger_reserve(kit->ledger, OPENMP_FUNCTIONS);
+    if (!shared->bpf->bss->openmp_first_function)
+        shared->bpf->bss->openmp_first_function = probe_registry_reserve(shared->registry, OPENMP_FUNCTIONS);
 }
 
 static uint32_t resolve(const struct tracer_bpf *bpf, uint32_t function, struct traps *traps)

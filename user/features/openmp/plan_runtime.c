@@ -1,6 +1,5 @@
-#include "features/openmp/planner.h"
-
 #include "features/openmp/constructs.h"
+#include "features/openmp/planner.h"
 #include "record/probes/placement.h"
 
 enum {
@@ -107,7 +106,7 @@ static void add_site(const struct runtime_planning *work, uint64_t address, uint
 }
 
 /* One that the kernel emulates saves a single step. */
-static const struct instruction *after_call(const struct piece *piece, const struct instruction *call)
+static const struct instruction *after_call(const struct code_piece *piece, const struct instruction *call)
 {
     for (const struct instruction *next = call + 1; next <= MIN(call + LOOK_AHEAD, piece_last(piece));
          next++) {
@@ -122,7 +121,7 @@ static const struct instruction *after_call(const struct piece *piece, const str
 }
 
 /* Around each call through a pointer. BPF tells whether it leads to an outlined function. */
-static bool add_calls(const struct runtime_planning *work, const struct piece *piece, bool is_worker)
+static bool add_calls(const struct runtime_planning *work, const struct code_piece *piece, bool is_worker)
 {
     bool found = false;
     FOR_INSTRUCTIONS(call, piece)
@@ -141,12 +140,12 @@ static bool add_calls(const struct runtime_planning *work, const struct piece *p
 /* libgomp's workers run a function without a name. What GOMP_parallel calls gives it to pthread_create. */
 static void add_gnu_workers(struct runtime_planning *work)
 {
-    const struct piece *fork = code_function(work->code, address_of(work->planning, "GOMP_parallel"));
+    const struct code_piece *fork = code_function(work->code, address_of(work->planning, "GOMP_parallel"));
     FOR_INSTRUCTIONS(call, fork)
     {
         if (call->flow != FLOW_CALL || !call->target || code_is_stub(work->code, call->target))
             continue;
-        const struct piece *callee = code_function(work->code, call->target);
+        const struct code_piece *callee = code_function(work->code, call->target);
         FOR_INSTRUCTIONS(load, callee)
         if (load->reference && code_has_unwind_entry(work->code, load->reference))
             work->sees_workers |= add_calls(work, code_function(work->code, load->reference), true);

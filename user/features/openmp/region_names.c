@@ -14,7 +14,7 @@ struct kept_mapping {
     char path[];
 };
 
-struct question {
+struct name_request {
     uint32_t region;
     struct region_sighting sighting;
     struct kept_mapping *mapping;
@@ -45,10 +45,10 @@ static void answer(struct region_names *names, uint32_t region, char *name)
 
 static struct probe_plan *read_names(const GArray *questions)
 {
-    const struct question *all = (const void *)questions->data;
+    const struct name_request *all = (const void *)questions->data;
     AUTO_CLOSE int file = mapped_file_open(all->mapping->visible_pid, &all->mapping->report);
     g_autoptr(GPtrArray) patterns = g_ptr_array_new_with_free_func(pattern_free);
-    for (const struct question *question = all; question < all + questions->len; question++) {
+    for (const struct name_request *question = all; question < all + questions->len; question++) {
         const struct mapping_report *report = &question->mapping->report;
         struct probe_pattern pattern = {
             .kind = PATTERN_OF_FAMILY + probe_family_index(&openmp_family),
@@ -76,12 +76,12 @@ static bool is_same_file(const struct mapping_report *one, const struct mapping_
 /* All that wait for one file, because reading its symbols is what takes time. */
 static GArray *take_questions(struct region_names *names)
 {
-    GArray *taken = g_array_new(FALSE, FALSE, sizeof(struct question));
+    GArray *taken = g_array_new(FALSE, FALSE, sizeof(struct name_request));
     g_mutex_lock(&names->lock);
     for (guint i = names->questions->len; i-- > 0;) {
-        const struct question *question = &g_array_index(names->questions, struct question, i);
+        const struct name_request *question = &g_array_index(names->questions, struct name_request, i);
         if (!taken->len || is_same_file(&question->mapping->report,
-                                        &g_array_index(taken, struct question, 0).mapping->report)) {
+                                        &g_array_index(taken, struct name_request, 0).mapping->report)) {
             g_array_append_vals(taken, question, 1);
             g_array_remove_index(names->questions, i);
         }
@@ -95,7 +95,7 @@ static void answer_questions(G_GNUC_UNUSED void *job, void *names)
     g_autoptr(GArray) questions = take_questions(names);
     struct probe_plan *plan = questions->len ? read_names(questions) : NULL;
     for (guint i = 0; i < questions->len; i++) {
-        const struct question *question = &g_array_index(questions, struct question, i);
+        const struct name_request *question = &g_array_index(questions, struct name_request, i);
         g_autofree char *file = g_path_get_basename(question->mapping->path);
         answer(names, question->region,
                plan ? g_strdup(plan->names->pdata[i])
@@ -111,7 +111,7 @@ struct region_names *region_names_new(void)
     struct region_names *names = g_new0(struct region_names, 1);
     g_mutex_init(&names->lock);
     g_cond_init(&names->answered);
-    names->questions = g_array_new(FALSE, FALSE, sizeof(struct question));
+    names->questions = g_array_new(FALSE, FALSE, sizeof(struct name_request));
     return names;
 }
 
@@ -155,7 +155,7 @@ void region_names_ask(struct region_names *names, uint32_t region, const struct 
         answer(names, region, g_strdup_printf("0x%llx", sighting->function));
         return;
     }
-    struct question question = {region, *sighting, keep_mapping(process->ids.visible_pid, mapping)};
+    struct name_request question = {region, *sighting, keep_mapping(process->ids.visible_pid, mapping)};
     g_mutex_lock(&names->lock);
     g_array_append_val(names->questions, question);
     g_mutex_unlock(&names->lock);

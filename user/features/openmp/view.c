@@ -67,7 +67,7 @@ static const struct {
     [LOWER_BOUND_FROM_S] = {{"lower_bound_from_s", COLUMN_SECONDS}, true},
 };
 
-struct row {
+struct region_row {
     struct thread_share all; /* the names are its first thread's */
     double wall_ns;
     uint64_t work_ns;
@@ -88,7 +88,7 @@ static uint64_t whole_ns(const struct construct_sum *sums)
            sums[CONSTRUCT_IMPLICIT_BARRIER].total_ns;
 }
 
-static void add_share(struct row *row, const struct thread_share *share)
+static void add_share(struct region_row *row, const struct thread_share *share)
 {
     if (!row->all.region)
         row->all =
@@ -130,7 +130,7 @@ static struct cell seconds(double nanoseconds)
     return CELL_REAL(nanoseconds / NS_PER_S);
 }
 
-static void fill_team_cells(const struct row *row, bool sees_barriers, struct cell *cells)
+static void fill_team_cells(const struct region_row *row, bool sees_barriers, struct cell *cells)
 {
     const struct construct_sum *sums = row->all.sums;
     uint64_t forks = sums[CONSTRUCT_FORK].calls;
@@ -171,7 +171,7 @@ static void clear_work_cells(struct cell *cells)
     cells[WORK_S] = cells[MIN_WORK_S] = cells[MAX_WORK_S] = cells[SLOWEST_THREAD] = CELL_EMPTY;
 }
 
-static void add_row(struct table *table, const struct row *row, enum grouping by,
+static void add_row(struct table *table, const struct region_row *row, enum grouping by,
                     const struct openmp_sums *all, bool has_tasks)
 {
     const struct construct_sum *sums = row->all.sums;
@@ -228,7 +228,7 @@ static char *describe(const struct table *table)
 
 static struct table *tabulate(const struct openmp_sums *sums, enum grouping by)
 {
-    struct rows rows = rows_new(sizeof(struct row));
+    struct rows rows = rows_new(sizeof(struct region_row));
     g_autoptr(GHashTable) tasking = g_hash_table_new(NULL, NULL); /* the regions that create tasks */
     struct rows processes = rows_new(sizeof(uint32_t));
     for (guint i = 0; i < sums->shares->len; i++) {
@@ -247,7 +247,7 @@ static struct table *tabulate(const struct openmp_sums *sums, enum grouping by)
     for (size_t i = 0; i < COLUMN_COUNT; i++)
         table_add_column(table, columns[i].column, columns[i].is_shown ? columns[i].column.name : NULL);
     for (guint i = 0; i < rows.all->len; i++) {
-        const struct row *row = rows.all->pdata[i];
+        const struct region_row *row = rows.all->pdata[i];
         add_row(table, row, by, sums, g_hash_table_contains(tasking, row->all.region));
     }
     table_sort(table, REGION);

@@ -25,7 +25,7 @@ struct detached_probe {
     uint64_t time;
 };
 
-struct budget {
+struct overhead_budget {
     const struct tracer *tracer;
     const struct record_config *config;
     double excess_ns;
@@ -37,23 +37,23 @@ struct budget {
 
 /* One turn of detaching. */
 struct detaching {
-    struct budget *budget;
+    struct overhead_budget *budget;
     const struct overhead_window *window;
     struct journal_stream *session;
     GString *names;
     unsigned count;
 };
 
-struct budget *budget_new(const struct tracer *tracer, const struct record_config *config)
+struct overhead_budget *budget_new(const struct tracer *tracer, const struct record_config *config)
 {
-    struct budget *budget = g_new(struct budget, 1);
-    *budget = (struct budget){.tracer = tracer,
-                              .config = config,
-                              .detached = g_array_new(FALSE, FALSE, sizeof(struct detached_probe))};
+    struct overhead_budget *budget = g_new(struct overhead_budget, 1);
+    *budget = (struct overhead_budget){.tracer = tracer,
+                                       .config = config,
+                                       .detached = g_array_new(FALSE, FALSE, sizeof(struct detached_probe))};
     return budget;
 }
 
-void budget_free(struct budget *budget)
+void budget_free(struct overhead_budget *budget)
 {
     g_array_unref(budget->detached);
     g_free(budget);
@@ -68,13 +68,13 @@ static void append_detached(struct journal_stream *session, const struct detache
                                                                                         probe->calls_per_s)});
 }
 
-void budget_describe(const struct budget *budget, struct journal_stream *session)
+void budget_describe(const struct overhead_budget *budget, struct journal_stream *session)
 {
     for (guint i = 0; i < budget->detached->len; i++)
         append_detached(session, &g_array_index(budget->detached, struct detached_probe, i));
 }
 
-static bool is_detached(const struct budget *budget, uint32_t function)
+static bool is_detached(const struct overhead_budget *budget, uint32_t function)
 {
     for (guint i = 0; i < budget->detached->len; i++)
         if (g_array_index(budget->detached, struct detached_probe, i).function == function)
@@ -108,7 +108,7 @@ static int compare_probes(const void *one, const void *other)
     return (first < second) - (first > second);
 }
 
-static bool is_essential(const struct budget *budget, uint32_t function)
+static bool is_essential(const struct overhead_budget *budget, uint32_t function)
 {
     bool found = false;
     FOR_SOURCES_WITH (is_essential, active, budget->tracer)
@@ -118,7 +118,7 @@ static bool is_essential(const struct budget *budget, uint32_t function)
 
 /* A flight recorder waits for a later moment, whose window would have no call of a detached function. Returns
  * the name of one that stays for that reason, or NULL. */
-static const char *kept_for_window(const struct budget *budget, uint32_t function)
+static const char *kept_for_window(const struct overhead_budget *budget, uint32_t function)
 {
     const char *name = NULL;
     if (!budget->config->size.window_ns || budget->config->limits.max_overhead_given)
@@ -129,7 +129,7 @@ static const char *kept_for_window(const struct budget *budget, uint32_t functio
 }
 
 /* Once, for the costliest. */
-static void say_kept(struct budget *budget, const struct overhead_window *window, double share)
+static void say_kept(struct overhead_budget *budget, const struct overhead_window *window, double share)
 {
     const char *costliest = NULL;
     double cost = 0;
@@ -169,8 +169,8 @@ static void say_detached(const struct detaching *turn)
 }
 
 /* The costliest first. The essential ones go only for a budget that was asked for, and then all at once. */
-static bool detach_probes(struct budget *budget, const struct overhead_window *window, double allowed_ns,
-                          struct journal_stream *session)
+static bool detach_probes(struct overhead_budget *budget, const struct overhead_window *window,
+                          double allowed_ns, struct journal_stream *session)
 {
     g_autoptr(GString) names = g_string_new(NULL);
     struct detaching turn = {budget, window, session, names, 0};
@@ -204,7 +204,7 @@ static bool detach_probes(struct budget *budget, const struct overhead_window *w
     return remaining < parts[OVERHEAD_PROBES];
 }
 
-static void slow_sampling(struct budget *budget)
+static void slow_sampling(struct overhead_budget *budget)
 {
     const struct record_config *config = budget->config;
     if (budget->slowdowns == SLOWDOWNS_MAX ||
@@ -226,12 +226,12 @@ static void slow_sampling(struct budget *budget)
  * System calls and scheduling are never turned down, and may be past any budget. Less of a part helps only if
  * it caused a fair share of the excess. One window cannot tell that: the real cause may pause in it.
  */
-static bool helps_to_lower(const struct budget *budget, enum overhead_part part, double share_least)
+static bool helps_to_lower(const struct overhead_budget *budget, enum overhead_part part, double share_least)
 {
     return budget->causes.parts[part] >= share_least * overhead_costs_sum(&budget->causes);
 }
 
-static void book(struct budget *budget, const struct overhead_costs *costs, double allowed_ns,
+static void book(struct overhead_budget *budget, const struct overhead_costs *costs, double allowed_ns,
                  double allowance)
 {
     double spent = overhead_costs_sum(costs);
@@ -245,7 +245,8 @@ static void book(struct budget *budget, const struct overhead_costs *costs, doub
             kept * budget->causes.parts[part] + (added > 0 ? added * costs->parts[part] / spent : 0);
 }
 
-void budget_spend(struct budget *budget, const struct overhead_window *window, struct journal_stream *session)
+void budget_spend(struct overhead_budget *budget, const struct overhead_window *window,
+                  struct journal_stream *session)
 {
     double percent = budget->config->limits.max_overhead;
     double allowed_ns = window->length_ns * percent / (100 + percent);

@@ -30,14 +30,14 @@ static inline double overhead_costs_sum(const struct overhead_costs *costs)
     return all;
 }
 
-struct budget;
+struct overhead_budget;
 
-struct budget *budget_new(const struct tracer *tracer, const struct record_config *config);
-void budget_free(struct budget *budget);
+struct overhead_budget *budget_new(const struct tracer *tracer, const struct record_config *config);
+void budget_free(struct overhead_budget *budget);
 
 /* Books the window, and turns down what it must. That is journalled, and said at once. */
-void budget_spend(struct budget *budget, const struct overhead_window *window,
+void budget_spend(struct overhead_budget *budget, const struct overhead_window *window,
                   struct journal_stream *session);
 
 /* Tells a new journal of the probes that are off. */
-void budget_describe(const struct budget *budget, struct journal_stream *session);
+void budget_describe(const struct overhead_budget *budget, struct journal_stream *session);

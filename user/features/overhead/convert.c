@@ -2,7 +2,7 @@
 #include "convert/replayer.h"
 #include "format/overhead.h"
 
-struct estimate {
+struct overhead_estimate {
     struct session *session;
     double elapsed;
     double recorder;
@@ -12,12 +12,13 @@ struct estimate {
 
 static void *create(struct timeline *timeline)
 {
-    return g_memdup2(&(struct estimate){.session = timeline->session}, sizeof(struct estimate));
+    return g_memdup2(&(struct overhead_estimate){.session = timeline->session},
+                     sizeof(struct overhead_estimate));
 }
 
 static void read_entry(void *state, const struct journal_entry *entry)
 {
-    struct estimate *estimate = state;
+    struct overhead_estimate *estimate = state;
     estimate->elapsed = MAX((double)entry_field(entry, OVERHEAD_ELAPSED), 1);
     estimate->recorder = (double)entry_field(entry, OVERHEAD_RECORDER);
     estimate->all = 0;
@@ -29,14 +30,14 @@ static void read_entry(void *state, const struct journal_entry *entry)
 
 /* Of the time that the run would have taken alone. When little of that is left, the estimate cannot tell how
  * little. */
-static double percent(const struct estimate *estimate, double cost)
+static double percent(const struct overhead_estimate *estimate, double cost)
 {
     return 100 * cost / MAX(estimate->elapsed - estimate->all, estimate->all / 10 + 1);
 }
 
 static void close_estimate(void *state)
 {
-    const struct estimate *estimate = state;
+    const struct overhead_estimate *estimate = state;
     session_add_property(estimate->session, "OVERHEAD_PERCENT",
                          g_strdup_printf("%.2f", percent(estimate, estimate->all)));
 }
@@ -48,7 +49,7 @@ static void summarize(void *state, GString *text)
                                                       [OVERHEAD_CALLS] = "calls",
                                                       [OVERHEAD_PROBES] = "probes",
                                                       [OVERHEAD_OTHER] = "other events"};
-    const struct estimate *estimate = state;
+    const struct overhead_estimate *estimate = state;
     bool is_capped = estimate->elapsed - estimate->all < estimate->all / 10;
     g_string_append_printf(text, "\nestimated overhead: %s%.1f%%", is_capped ? "over " : "",
                            percent(estimate, estimate->all));

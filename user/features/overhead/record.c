@@ -33,7 +33,7 @@ struct overhead {
     struct ring_mark *marks;
     struct overhead_window window; /* the last one */
     uint64_t window_start;
-    struct budget *budget;
+    struct overhead_budget *budget;
 
     struct journal_stream *session;
     uint64_t journal_start;

@@ -22,7 +22,7 @@ enum {
 struct probes {
     struct tracer_bpf *bpf;
     const struct probe_config *config;
-    struct ledger *ledger;
+    struct probe_registry *registry;
     struct closer *closer;
     enum dwarf_mode dwarf;
     struct user_probes *user[PROBE_FAMILIES_MOST]; /* any may be NULL */
@@ -66,7 +66,7 @@ static void destroy(void *state)
         kernel_probes_free(probes->kernel, probes->closer);
     g_clear_pointer(&probes->events, probe_events_free);
     closer_free(probes->closer);
-    ledger_free(probes->ledger);
+    probe_registry_free(probes->registry);
     g_free(probes);
 }
 
@@ -127,11 +127,11 @@ static void *create(const struct source_setup *setup, GError **error)
     struct probes *probes = g_new(struct probes, 1);
     *probes = (struct probes){.bpf = setup->bpf,
                               .config = config,
-                              .ledger = ledger_new(),
+                              .registry = probe_registry_new(),
                               .closer = closer_new(),
                               .dwarf = setup->config->dwarf};
     if (config->kernel &&
-        !(probes->kernel = kernel_probes_new(config->kernel, setup->bpf, probes->ledger, error))) {
+        !(probes->kernel = kernel_probes_new(config->kernel, setup->bpf, probes->registry, error))) {
         destroy(probes);
         return NULL;
     }
@@ -149,22 +149,22 @@ static bool start(void *state, GError **error)
     if (probes->events && !probe_events_start(probes->events))
         return fail(error, "cannot start a thread for the probes: %s.\nCheck ulimit -u.", g_strerror(errno));
     const struct bpf_program *at_earlier_return = probes->bpf->progs.earlier_call_returned;
-    struct probe_kit kit = {
+    struct probe_context shared = {
         .bpf = probes->bpf,
         .at_return = probes->bpf->progs.function_returned,
         .at_earlier_return = bpf_program__autoload(at_earlier_return) ? at_earlier_return : NULL,
         .at_marker = probes->bpf->progs.marker_reached,
         .marker_sites = bpf_map__fd(probes->bpf->maps.marker_sites),
         .generations = probes->bpf->bss->link_generations,
-        .ledger = probes->ledger,
+        .registry = probes->registry,
         .closer = probes->closer,
         .dwarf = probes->dwarf,
     };
     FOR_USER_PROBES (i, probes) {
-        kit.family = probe_family_at(i);
-        kit.at_site =
+        shared.family = probe_family_at(i);
+        shared.at_site =
             probe_family_at(i) ? probe_family_at(i)->program(probes->bpf) : probes->bpf->progs.site_reached;
-        if (!user_probes_start(probes->user[i], &kit, error))
+        if (!user_probes_start(probes->user[i], &shared, error))
             return false;
     }
     return !probes->kernel || kernel_probes_start(probes->kernel, probes->closer, error);
@@ -214,7 +214,7 @@ static bool is_in_kernel(const struct traps *traps)
 /* The function that the probes were planned for, which is mostly the same. 0 for another source's. */
 static uint32_t resolve(const struct probes *probes, uint32_t function, struct traps *traps)
 {
-    if (ledger_find_traps(probes->ledger, function, traps))
+    if (probe_registry_find_traps(probes->registry, function, traps))
         return function;
     uint32_t planned = 0;
     FOR_USER_PROBES (i, probes)
@@ -242,8 +242,9 @@ static bool is_essential(void *state, uint32_t function)
     struct probes *probes = state;
     FOR_USER_PROBES (i, probes) {
         const struct probe_family *family = probe_family_at(i);
-        const char *name =
-            family && family->is_essential ? ledger_find_name(probes->ledger, function, family->kind) : NULL;
+        const char *name = family && family->is_essential
+                               ? probe_registry_find_name(probes->registry, function, family->kind)
+                               : NULL;
         if (name)
             return family->is_essential(name);
     }
@@ -253,10 +254,10 @@ static bool is_essential(void *state, uint32_t function)
 static const char *chosen_name(void *state, uint32_t function)
 {
     const struct probes *probes = state;
-    const char *name = ledger_find_name(probes->ledger, function, FUNCTION_PROBED);
-    name = name ? name : ledger_find_name(probes->ledger, function, FUNCTION_INSTANT);
+    const char *name = probe_registry_find_name(probes->registry, function, FUNCTION_PROBED);
+    name = name ? name : probe_registry_find_name(probes->registry, function, FUNCTION_INSTANT);
     struct traps traps;
-    if (!name || !ledger_find_traps(probes->ledger, function, &traps))
+    if (!name || !probe_registry_find_traps(probes->registry, function, &traps))
         return NULL;
     const GPtrArray *patterns = is_in_kernel(&traps) ? probes->config->kernel : probes->config->user;
     return patterns && patterns_spell_out(patterns, name) ? name : NULL;
@@ -267,26 +268,26 @@ static const char *detach_function(void *state, uint32_t hot)
     struct probes *probes = state;
     struct traps traps;
     uint32_t function = resolve(probes, hot, &traps);
-    if (!function || !ledger_find_traps(probes->ledger, function, &traps))
+    if (!function || !probe_registry_find_traps(probes->registry, function, &traps))
         return NULL;
-    const char *construct = ledger_find_name(probes->ledger, function, FUNCTION_OPENMP);
+    const char *construct = probe_registry_find_name(probes->registry, function, FUNCTION_OPENMP);
     if (construct)
-        ledger_add_notice(probes->ledger, "'%s' was detached in every region, as they all share its probes.",
-                          construct);
+        probe_registry_add_notice(
+            probes->registry, "'%s' was detached in every region, as they all share its probes.", construct);
     if (is_in_kernel(&traps)) {
         kernel_probes_drop_function(probes->kernel, probes->closer, function);
-        return ledger_name_of(probes->ledger, function);
+        return probe_registry_name_of(probes->registry, function);
     }
     /* At once, so that functions which go together do. */
     probes->bpf->bss->link_generations[function] = DETACHED_GENERATION;
     FOR_USER_PROBES (i, probes)
         user_probes_drop_function(probes->user[i], function);
-    return ledger_name_of(probes->ledger, function);
+    return probe_registry_name_of(probes->registry, function);
 }
 
 static void describe(void *state, struct journal_stream *session)
 {
-    ledger_begin_journal(((struct probes *)state)->ledger, session);
+    probe_registry_begin_journal(((struct probes *)state)->registry, session);
 }
 
 static void explain_stray_traps(struct probes *probes)
@@ -309,7 +310,7 @@ static void set_journal(void *state, struct journal *journal)
     FOR_USER_PROBES (i, probes)
         if (probes->has_ended)
             user_probes_finish(probes->user[i]);
-    ledger_end_journal(probes->ledger, probes->session);
+    probe_registry_end_journal(probes->registry, probes->session);
 }
 
 static void tidy(void *state, G_GNUC_UNUSED uint64_t now, struct journal_stream *session)
@@ -318,12 +319,12 @@ static void tidy(void *state, G_GNUC_UNUSED uint64_t now, struct journal_stream 
     probes->session = session;
     explain_stray_traps(probes);
     if (probes->bpf->bss->unknown_probe_hits)
-        ledger_add_notice(probes->ledger,
-                          "calls are missing: this kernel does not show which probe was hit.");
+        probe_registry_add_notice(probes->registry,
+                                  "calls are missing: this kernel does not show which probe was hit.");
     FOR_USER_PROBES (i, probes)
         user_probes_tidy(probes->user[i]);
     if (session)
-        ledger_update_journal(probes->ledger, session);
+        probe_registry_update_journal(probes->registry, session);
 }
 
 const struct source probes_source = {

@@ -19,7 +19,7 @@ enum {
     TEXT_ROWS = 100,
 };
 
-struct listing {
+struct source_listing {
     const struct profile *profile;
     struct source_files *files;
     struct table *table;
@@ -59,7 +59,8 @@ static int in_reading_order(const void *one, const void *other, void *file_ranks
 }
 
 /* `sum` is NULL for a neighbour. */
-static void add_line(struct listing *listing, const char *file, uint32_t line, const struct code_sum *sum)
+static void add_line(struct source_listing *listing, const char *file, uint32_t line,
+                     const struct code_sum *sum)
 {
     struct cell cells[COLUMN_COUNT] = {[SOURCE] = CELL_TEXT(source_files_line(listing->files, file, line)),
                                        [FILE_NAME] = CELL_TEXT(file),
@@ -72,7 +73,7 @@ static void add_line(struct listing *listing, const char *file, uint32_t line, c
 }
 
 /* The lines of the first `count` sums, and those around them, of which some may have been sampled too. */
-static void add_lines(struct listing *listing, const GArray *sums, guint count)
+static void add_lines(struct source_listing *listing, const GArray *sums, guint count)
 {
     g_autoptr(GArray) hot =
         g_array_append_vals(g_array_new(FALSE, FALSE, sizeof(struct code_sum)), sums->data, count);
@@ -99,7 +100,7 @@ static void add_lines(struct listing *listing, const GArray *sums, guint count)
 }
 
 /* As many of the hottest lines as fit, with their neighbours. */
-static void add_hottest(struct listing *listing, const GArray *sums, size_t limit)
+static void add_hottest(struct source_listing *listing, const GArray *sums, size_t limit)
 {
     struct table *table = listing->table;
     add_lines(listing, sums, sums->len);
@@ -135,8 +136,8 @@ static struct table *new_table(const struct profile *profile)
 static struct table *tabulate(const struct profile *profile, const struct view_options *options)
 {
     g_autoptr(GHashTable) file_ranks = g_hash_table_new(g_str_hash, g_str_equal);
-    struct listing listing = {profile, source_files_new(options->source_dirs), new_table(profile),
-                              file_ranks};
+    struct source_listing listing = {profile, source_files_new(options->source_dirs), new_table(profile),
+                                     file_ranks};
     g_autoptr(GArray) sums = code_sums_by(profile, key_of_line);
     g_array_sort_with_data(sums, hotter_first, (void *)profile);
     g_autoptr(GArray) found = g_array_new(FALSE, FALSE, sizeof(struct code_sum));
@@ -153,8 +154,9 @@ static struct table *tabulate(const struct profile *profile, const struct view_o
     }
     if (found->len) {
         add_hottest(&listing, found, options->row_limit);
-        listing.table->caption = g_strdup_printf("The lines of the source at hand have %.1f%% as their self cost.",
-                                                 cost_share(profile, &shown, &profile->all).real);
+        listing.table->caption =
+            g_strdup_printf("The lines of the source at hand have %.1f%% as their self cost.",
+                            cost_share(profile, &shown, &profile->all).real);
     } else if (profile->all.samples) {
         message_warning(
             "%s", sums->len

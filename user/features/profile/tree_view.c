@@ -25,7 +25,7 @@ enum {
 };
 
 /* Parents come before their children. */
-struct node {
+struct tree_node {
     struct code_sum sum;
     uint32_t parent;
     uint32_t depth;
@@ -40,18 +40,18 @@ struct tree {
     struct pair_map children;
 };
 
-static struct node *node_at(const struct tree *tree, uint32_t index)
+static struct tree_node *node_at(const struct tree *tree, uint32_t index)
 {
-    return &g_array_index(tree->nodes, struct node, index);
+    return &g_array_index(tree->nodes, struct tree_node, index);
 }
 
 static uint32_t child_for(struct tree *tree, uint32_t parent, const struct trace_context *context)
 {
     uint32_t *slot = pair_map_claim(&tree->children, parent, profile_function(tree->profile, context));
     if (!*slot) {
-        struct node node = {.sum.example = context,
-                            .parent = parent,
-                            .depth = parent == TOP ? 0 : node_at(tree, parent)->depth + 1};
+        struct tree_node node = {.sum.example = context,
+                                 .parent = parent,
+                                 .depth = parent == TOP ? 0 : node_at(tree, parent)->depth + 1};
         *slot = g_array_append_val(tree->nodes, node)->len - 1;
     }
     return *slot;
@@ -121,14 +121,14 @@ static size_t link_heaviest(struct tree *tree, size_t limit)
     size_t kept = limit ? MIN(limit, order->len) : order->len;
     for (size_t i = kept; i-- > 0;) {
         uint32_t index = g_array_index(order, uint32_t, i);
-        struct node *parent = node_at(tree, node_at(tree, index)->parent);
+        struct tree_node *parent = node_at(tree, node_at(tree, index)->parent);
         node_at(tree, index)->next_sibling = parent->first_child;
         parent->first_child = index;
     }
     return order->len - kept;
 }
 
-static void add_node(struct table *table, const struct tree *tree, struct node *node)
+static void add_node(struct table *table, const struct tree *tree, struct tree_node *node)
 {
     const struct trace_region *region = node->sum.example->region;
     node->id = table->rows->len + 1;
@@ -168,7 +168,7 @@ static struct table *tabulate(const struct profile *profile, const struct view_o
     table_hide_column(table, COSTS + COST_SAMPLES);
     table->depth_column = DEPTH;
 
-    struct tree tree = {.profile = profile, .nodes = g_array_new(FALSE, TRUE, sizeof(struct node))};
+    struct tree tree = {.profile = profile, .nodes = g_array_new(FALSE, TRUE, sizeof(struct tree_node))};
     g_array_set_size(tree.nodes, TOP + 1);
     (options->grouping == BY_CALLER ? grow_upwards : grow_downwards)(&tree);
     pair_map_clear(&tree.children);

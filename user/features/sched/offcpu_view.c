@@ -48,7 +48,7 @@ struct waits {
     uint64_t most_ns;
 };
 
-struct census {
+struct wait_sums {
     const struct reader *reader;
     enum grouping by;
     uint32_t woken_by;
@@ -62,28 +62,28 @@ struct census {
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct census *census = self;
+    struct wait_sums *sums = self;
     const struct trace_thread *thread = &walker->thread;
-    if (census->by != BY_THREAD)
+    if (sums->by != BY_THREAD)
         return;
     g_autofree char *name = g_strdup_printf("%s (%" PRId64 ")", thread->comm, thread->tid);
-    census->thread = g_string_chunk_insert_const(census->names, name);
-    census->thread_number++;
+    sums->thread = g_string_chunk_insert_const(sums->names, name);
+    sums->thread_number++;
 }
 
 static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
 {
-    struct census *census = self;
+    struct wait_sums *sums = self;
     const struct trace_context *context = walker->wait;
     if (wait || !time_range_touches(walker->range, walker->state_since, walker->time))
         return;
-    const char *woken_by = reader_text(census->reader, census->woken_by);
-    void *kind = rows_find(&census->kinds, (uintptr_t)woken_by, census->thread_number);
+    const char *woken_by = reader_text(sums->reader, sums->woken_by);
+    void *kind = rows_find(&sums->kinds, (uintptr_t)woken_by, sums->thread_number);
     struct waits *waits =
-        rows_find(&census->waits, (uintptr_t)kind, trace_context_index(walker->trace, context));
+        rows_find(&sums->waits, (uintptr_t)kind, trace_context_index(walker->trace, context));
     uint64_t duration = time_range_overlap(walker->range, walker->state_since, walker->time);
     *waits = (struct waits){context,
-                            census->thread,
+                            sums->thread,
                             woken_by,
                             waits->count + 1,
                             waits->total_ns + duration,
@@ -93,7 +93,7 @@ static void on_state_change(void *self, const struct walker *walker, const struc
 static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
     if (stay->is_total && stay->state != THREAD_RUNNING)
-        ((struct census *)self)->thinned_ns[stay->state] += (uint64_t)(stay->seconds * NS_PER_S);
+        ((struct wait_sums *)self)->thinned_ns[stay->state] += (uint64_t)(stay->seconds * NS_PER_S);
 }
 
 /* The innermost frame that says why: those that do the switching are the same for every wait. */
@@ -110,12 +110,12 @@ static struct cell text_or_empty(const char *text)
     return text ? CELL_TEXT(text) : CELL_EMPTY;
 }
 
-static void add_waits(struct table *table, GHashTable *rows, const struct census *census,
+static void add_waits(struct table *table, GHashTable *rows, const struct wait_sums *sums,
                       const struct waits *waits)
 {
     const struct trace_context *stack = waits->context->parent;
     const struct trace_context *own = context_own_code(stack);
-    g_autofree char *folded = census->by == BY_STACK ? context_fold(stack) : NULL;
+    g_autofree char *folded = sums->by == BY_STACK ? context_fold(stack) : NULL;
     const char *texts[COLUMN_COUNT] = {
         [FUNCTION] = own     ? own->region->name
                      : stack ? NULL
@@ -144,23 +144,23 @@ static void add_waits(struct table *table, GHashTable *rows, const struct census
     row[MAX_S].real = MAX(row[MAX_S].real, (double)waits->most_ns / NS_PER_S);
 }
 
-static struct table *tabulate(const struct census *census)
+static struct table *tabulate(const struct wait_sums *sums)
 {
     struct table *table = table_new(columns, GROUP);
-    if (census->by != BY_FUNCTION)
-        table_add_column(table, (struct column){groupings[census->by], COLUMN_TEXT}, groupings[census->by]);
+    if (sums->by != BY_FUNCTION)
+        table_add_column(table, (struct column){groupings[sums->by], COLUMN_TEXT}, groupings[sums->by]);
     g_autoptr(GHashTable) rows = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct waits all = {0};
     bool has_stacks = false;
-    for (guint i = 0; i < census->waits.all->len; i++) {
-        const struct waits *waits = census->waits.all->pdata[i];
-        add_waits(table, rows, census, waits);
+    for (guint i = 0; i < sums->waits.all->len; i++) {
+        const struct waits *waits = sums->waits.all->pdata[i];
+        add_waits(table, rows, sums, waits);
         all.count += waits->count;
         all.total_ns += waits->total_ns;
         has_stacks |= waits->context->parent || waits->woken_by;
     }
     for (int state = 0; state < THREAD_STATE_COUNT; state++) {
-        uint64_t total_ns = census->thinned_ns[state];
+        uint64_t total_ns = sums->thinned_ns[state];
         struct cell cells[COLUMN_COUNT];
         for (int i = 0; i < COLUMN_COUNT; i++)
             cells[i] = text_or_empty(i == FUNCTION ? "[thinned]" : i == STATE ? state_names[state] : NULL);
@@ -181,16 +181,15 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     static const struct walker_visitor visitor = {
         .thread_begin = on_thread_begin, .state_change = on_state_change, .stay = on_stay};
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
-    struct census census = {.reader = reader,
-                            .by = options->grouping,
-                            .woken_by = reader_attribute(reader, "woken_by"),
-                            .waits = rows_new(sizeof(struct waits)),
-                            .kinds = rows_new(1),
-                            .names = names};
-    struct table *table =
-        walker_run(reader, options->range, &visitor, &census, error) ? tabulate(&census) : NULL;
-    rows_clear(&census.waits);
-    rows_clear(&census.kinds);
+    struct wait_sums sums = {.reader = reader,
+                             .by = options->grouping,
+                             .woken_by = reader_attribute(reader, "woken_by"),
+                             .waits = rows_new(sizeof(struct waits)),
+                             .kinds = rows_new(1),
+                             .names = names};
+    struct table *table = walker_run(reader, options->range, &visitor, &sums, error) ? tabulate(&sums) : NULL;
+    rows_clear(&sums.waits);
+    rows_clear(&sums.kinds);
     return table;
 }
 

@@ -8,7 +8,7 @@
 #include "base/sorter.h"
 #include "format/kernel_names.h"
 #include "report/rows.h"
-#include "report/thread_census.h"
+#include "report/worker_sums.h"
 #include "trace/walker.h"
 
 #define UNRECORDED "[other]"
@@ -17,13 +17,13 @@ enum {
     MOMENTS_IN_MEMORY = 1 << 16
 };
 
-struct task {
+struct preempting_task {
     uint32_t number; /* from one */
     struct trace_thread identity;
     const struct trace_location *location;
 };
 
-struct moment {
+struct switch_moment {
     uint64_t time;
     uint64_t place;    /* host and CPU */
     uint64_t delay_ns; /* of a preemption */
@@ -35,15 +35,15 @@ struct moment {
     } kind;
 };
 
-struct pair {
-    const struct task *victim;
-    const struct task *preemptor; /* NULL for one that was not recorded */
+struct preemption_pair {
+    const struct preempting_task *victim;
+    const struct preempting_task *preemptor; /* NULL for one that was not recorded */
     uint64_t count;
     uint64_t delay_ns;
     uint64_t longest_ns;
 };
 
-struct survey {
+struct preemption_scan {
     struct time_range range;
     bool notes_victims;
     bool notes_turns;
@@ -52,22 +52,23 @@ struct survey {
     struct rows tasks;
     struct rows pairs;
 
-    const struct task *task; /* of the thread */
-    struct moment waiting;   /* a preemption whose delay lasts */
+    const struct preempting_task *task; /* of the thread */
+    struct switch_moment waiting;       /* a preemption whose delay lasts */
 };
 
-static const struct task *find_task(struct survey *survey, const struct walker *walker, uint64_t key,
-                                    const struct trace_thread *thread)
+static const struct preempting_task *find_task(struct preemption_scan *scan, const struct walker *walker,
+                                               uint64_t key, const struct trace_thread *thread)
 {
-    struct task *task = rows_find(&survey->tasks, key, (uint32_t)thread->tid);
-    *task = (struct task){task->number ? task->number : survey->tasks.all->len, *thread, walker->location};
+    struct preempting_task *task = rows_find(&scan->tasks, key, (uint32_t)thread->tid);
+    *task = (struct preempting_task){task->number ? task->number : scan->tasks.all->len, *thread,
+                                     walker->location};
     return task;
 }
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct survey *survey = self;
-    survey->task = find_task(survey, walker, walker->thread.process, &walker->thread);
+    struct preemption_scan *scan = self;
+    scan->task = find_task(scan, walker, walker->thread.process, &walker->thread);
 }
 
 static uint64_t place_of(const struct walker *walker, int32_t cpu)
@@ -75,51 +76,50 @@ static uint64_t place_of(const struct walker *walker, int32_t cpu)
     return (uint64_t)walker->location->host_index << 32 | (uint32_t)cpu;
 }
 
-static void end_delay(struct survey *survey, uint64_t time)
+static void end_delay(struct preemption_scan *scan, uint64_t time)
 {
-    if (!survey->waiting.task)
+    if (!scan->waiting.task)
         return;
-    survey->waiting.delay_ns = time_range_overlap(survey->range, survey->waiting.time, time);
-    sorter_add(survey->moments, &survey->waiting);
-    survey->waiting.task = 0;
+    scan->waiting.delay_ns = time_range_overlap(scan->range, scan->waiting.time, time);
+    sorter_add(scan->moments, &scan->waiting);
+    scan->waiting.task = 0;
 }
 
 /* Only at the end of a turn is it certain that it was one, and on which CPU. */
-static void end_turn(struct survey *survey, const struct walker *walker)
+static void end_turn(struct preemption_scan *scan, const struct walker *walker)
 {
-    if (survey->notes_turns && walker_has_run(walker) &&
-        time_range_contains(survey->range, walker->state_since))
-        sorter_add(survey->moments, &(struct moment){walker->state_since, place_of(walker, walker->cpu),
-                                                     .task = survey->task->number, .kind = TURN_BEGAN});
+    if (scan->notes_turns && walker_has_run(walker) && time_range_contains(scan->range, walker->state_since))
+        sorter_add(scan->moments, &(struct switch_moment){walker->state_since, place_of(walker, walker->cpu),
+                                                          .task = scan->task->number, .kind = TURN_BEGAN});
 }
 
 /* A CPU's own timeline also names kernel threads that were not recorded. */
 static void on_call_enter(void *self, const struct walker *walker, const struct trace_context *context)
 {
-    struct survey *survey = self;
+    struct preemption_scan *scan = self;
     const struct trace_region *region = context->region;
-    if (!survey->notes_turns || walker->location->cpu == TRACE_ABSENT ||
+    if (!scan->notes_turns || walker->location->cpu == TRACE_ABSENT ||
         !g_str_equal(region->binary, TASKS_GROUP) || g_str_equal(region->name, UNRECORDED) ||
-        !time_range_contains(survey->range, walker->time))
+        !time_range_contains(scan->range, walker->time))
         return;
-    const struct task *task =
-        find_task(survey, walker, region->index,
+    const struct preempting_task *task =
+        find_task(scan, walker, region->index,
                   &(struct trace_thread){.pid = TRACE_ABSENT, .tid = TRACE_ABSENT, .comm = region->name});
-    sorter_add(survey->moments, &(struct moment){walker->time, place_of(walker, walker->location->cpu),
-                                                 .task = task->number, .kind = TURN_ON_TIMELINE});
+    sorter_add(scan->moments, &(struct switch_moment){walker->time, place_of(walker, walker->location->cpu),
+                                                      .task = task->number, .kind = TURN_ON_TIMELINE});
 }
 
 static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
 {
-    struct survey *survey = self;
+    struct preemption_scan *scan = self;
     if (!walker->in_thread)
         return;
-    end_delay(survey, walker->time);
-    end_turn(survey, walker);
-    if (survey->notes_victims && wait_state(wait) == THREAD_RUNNABLE && walker_has_run(walker) &&
-        time_range_contains(survey->range, walker->time))
-        survey->waiting = (struct moment){walker->time, place_of(walker, walker->cpu),
-                                          .task = survey->task->number, .kind = PREEMPTED};
+    end_delay(scan, walker->time);
+    end_turn(scan, walker);
+    if (scan->notes_victims && wait_state(wait) == THREAD_RUNNABLE && walker_has_run(walker) &&
+        time_range_contains(scan->range, walker->time))
+        scan->waiting = (struct switch_moment){walker->time, place_of(walker, walker->cpu),
+                                               .task = scan->task->number, .kind = PREEMPTED};
 }
 
 static void on_thread_end(void *self, const struct walker *walker,
@@ -129,7 +129,7 @@ static void on_thread_end(void *self, const struct walker *walker,
     end_turn(self, walker);
 }
 
-static bool collect_moments(struct survey *survey, struct reader *reader, GError **error)
+static bool collect_moments(struct preemption_scan *scan, struct reader *reader, GError **error)
 {
     static const struct walker_visitor visitor = {.thread_begin = on_thread_begin,
                                                   .thread_end = on_thread_end,
@@ -137,71 +137,74 @@ static bool collect_moments(struct survey *survey, struct reader *reader, GError
                                                   .call_enter = on_call_enter};
     /* A selection of threads chooses the victims only, so then their preemptors take a visit of their own. */
     const struct trace_selection *selection = reader_selection(reader);
-    survey->notes_victims = true;
-    survey->notes_turns = !trace_selection_picks_threads(selection);
-    bool is_read = walker_run(reader, survey->range, &visitor, survey, error);
-    if (!is_read || survey->notes_turns)
+    scan->notes_victims = true;
+    scan->notes_turns = !trace_selection_picks_threads(selection);
+    bool is_read = walker_run(reader, scan->range, &visitor, scan, error);
+    if (!is_read || scan->notes_turns)
         return is_read;
-    survey->notes_victims = false;
-    survey->notes_turns = true;
+    scan->notes_victims = false;
+    scan->notes_turns = true;
     reader_select(reader, NULL);
-    is_read = walker_run(reader, survey->range, &visitor, survey, error);
+    is_read = walker_run(reader, scan->range, &visitor, scan, error);
     reader_select(reader, selection);
     return is_read;
 }
 
-static const struct task *task_of(const struct survey *survey, const struct moment *moment)
+static const struct preempting_task *task_of(const struct preemption_scan *scan,
+                                             const struct switch_moment *moment)
 {
-    return moment->task ? survey->tasks.all->pdata[moment->task - 1] : NULL;
+    return moment->task ? scan->tasks.all->pdata[moment->task - 1] : NULL;
 }
 
-static void add_preemption(struct survey *survey, const struct moment *victim, const struct task *preemptor)
+static void add_preemption(struct preemption_scan *scan, const struct switch_moment *victim,
+                           const struct preempting_task *preemptor)
 {
     if (!victim->task)
         return;
-    preemptor = preemptor == task_of(survey, victim) ? NULL : preemptor;
-    struct pair *pair = rows_find(&survey->pairs, (uintptr_t)preemptor, victim->task);
-    *pair = (struct pair){task_of(survey, victim), preemptor, pair->count + 1,
-                          pair->delay_ns + victim->delay_ns, MAX(pair->longest_ns, victim->delay_ns)};
-    survey->count++;
+    preemptor = preemptor == task_of(scan, victim) ? NULL : preemptor;
+    struct preemption_pair *pair = rows_find(&scan->pairs, (uintptr_t)preemptor, victim->task);
+    *pair =
+        (struct preemption_pair){task_of(scan, victim), preemptor, pair->count + 1,
+                                 pair->delay_ns + victim->delay_ns, MAX(pair->longest_ns, victim->delay_ns)};
+    scan->count++;
 }
 
 /* Takes all that happened at the earliest time and place that is left. */
-static void match_next(struct survey *survey)
+static void match_next(struct preemption_scan *scan)
 {
-    const struct moment *next = sorter_peek(survey->moments);
-    const struct moment first = *next;
-    struct moment victim = {0}, turn = {0};
+    const struct switch_moment *next = sorter_peek(scan->moments);
+    const struct switch_moment first = *next;
+    struct switch_moment victim = {0}, turn = {0};
     for (; next && next->time == first.time && next->place == first.place;
-         next = sorter_peek(survey->moments)) {
+         next = sorter_peek(scan->moments)) {
         if (next->kind == PREEMPTED) {
-            add_preemption(survey, &victim, NULL);
+            add_preemption(scan, &victim, NULL);
             victim = *next;
         } else if (!turn.task || turn.task == victim.task ||
                    (next->kind == TURN_BEGAN && next->task != victim.task)) {
             turn = *next;
         }
-        sorter_pop(survey->moments);
+        sorter_pop(scan->moments);
     }
-    add_preemption(survey, &victim, task_of(survey, &turn));
+    add_preemption(scan, &victim, task_of(scan, &turn));
 }
 
-static struct table *tabulate(const struct survey *survey, const struct trace *trace)
+static struct table *tabulate(const struct preemption_scan *scan, const struct trace *trace)
 {
     static const struct column columns[] = {
         {"delay_s", COLUMN_SECONDS},       {"preemptions", COLUMN_INTEGER},   {"max_delay_us", COLUMN_REAL},
         {"preemptor_pid", COLUMN_INTEGER}, {"preemptor_tid", COLUMN_INTEGER}, {"preemptor", COLUMN_TEXT}};
     struct table *table = table_new(NULL, 0);
-    worker_add_columns(table, trace, CENSUS_THREADS);
+    worker_add_columns(table, trace, WORKERS_ARE_THREADS);
     size_t first = table->column_count;
     for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
         table_add_column(table, columns[i], columns[i].name);
-    for (guint i = 0; i < survey->pairs.all->len; i++) {
-        const struct pair *pair = survey->pairs.all->pdata[i];
-        const struct task *preemptor = pair->preemptor;
+    for (guint i = 0; i < scan->pairs.all->len; i++) {
+        const struct preemption_pair *pair = scan->pairs.all->pdata[i];
+        const struct preempting_task *preemptor = pair->preemptor;
         struct cell row[WORKER_COLUMNS_MAX + G_N_ELEMENTS(columns)];
         struct cell *next =
-            worker_fill_cells(row, &pair->victim->identity, pair->victim->location, CENSUS_THREADS);
+            worker_fill_cells(row, &pair->victim->identity, pair->victim->location, WORKERS_ARE_THREADS);
         *next++ = seconds_cell(pair->delay_ns);
         *next++ = CELL_INTEGER(pair->count);
         *next++ = CELL_REAL((double)pair->longest_ns / 1e3);
@@ -215,7 +218,7 @@ static struct table *tabulate(const struct survey *survey, const struct trace *t
         trace->lacks_wait_kinds
             ? g_strdup("This archive does not tell a preemption from a sleep.")
             : g_strdup_printf("%" PRIu64 " preemptions. " UNRECORDED " is a task that was not recorded.",
-                              survey->count);
+                              scan->count);
     return table;
 }
 
@@ -226,11 +229,11 @@ static bool refuse_scratch(int failure, GError **error)
                 g_get_tmp_dir(), g_strerror(failure));
 }
 
-static bool match_all(struct survey *survey, GError **error)
+static bool match_all(struct preemption_scan *scan, GError **error)
 {
-    while (sorter_peek(survey->moments))
-        match_next(survey);
-    int failure = sorter_failure(survey->moments);
+    while (sorter_peek(scan->moments))
+        match_next(scan);
+    int failure = sorter_failure(scan->moments);
     return !failure || refuse_scratch(failure, error);
 }
 
@@ -241,13 +244,14 @@ struct table *preemptions_tabulate(struct reader *reader, struct time_range rang
         refuse_scratch(errno, error);
         return NULL;
     }
-    struct survey survey = {range, .moments = sorter_new(scratch, sizeof(struct moment), MOMENTS_IN_MEMORY),
-                            .tasks = rows_new(sizeof(struct task)), .pairs = rows_new(sizeof(struct pair))};
-    struct table *table = collect_moments(&survey, reader, error) && match_all(&survey, error)
-                              ? tabulate(&survey, reader_trace(reader))
+    struct preemption_scan scan = {
+        range, .moments = sorter_new(scratch, sizeof(struct switch_moment), MOMENTS_IN_MEMORY),
+        .tasks = rows_new(sizeof(struct preempting_task)), .pairs = rows_new(sizeof(struct preemption_pair))};
+    struct table *table = collect_moments(&scan, reader, error) && match_all(&scan, error)
+                              ? tabulate(&scan, reader_trace(reader))
                               : NULL;
-    sorter_free(survey.moments);
-    rows_clear(&survey.tasks);
-    rows_clear(&survey.pairs);
+    sorter_free(scan.moments);
+    rows_clear(&scan.tasks);
+    rows_clear(&scan.pairs);
     return table;
 }

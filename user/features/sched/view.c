@@ -3,7 +3,7 @@
 
 #include "base/message.h"
 #include "features/sched/preemptions.h"
-#include "report/thread_census.h"
+#include "report/worker_sums.h"
 
 enum {
     BY_THREAD,
@@ -34,7 +34,7 @@ static const struct column columns[COLUMN_COUNT] = {
 };
 
 static void add_worker(struct table *table, const struct trace *trace, const struct worker *worker,
-                       enum census_unit unit)
+                       enum worker_unit unit)
 {
     struct cell row[WORKER_COLUMNS_MAX + COLUMN_COUNT] = {0};
     struct cell *cells = worker_fill_cells(row, &worker->identity, worker->location, unit);
@@ -71,7 +71,7 @@ static char *describe(const struct trace *trace, const struct worker *all)
                                : "--by preemptor shows who took the CPU.");
 }
 
-static struct table *tabulate(const struct trace *trace, const GPtrArray *workers, enum census_unit unit)
+static struct table *tabulate(const struct trace *trace, const GPtrArray *workers, enum worker_unit unit)
 {
     struct table *table = table_new(NULL, 0);
     worker_add_columns(table, trace, unit);
@@ -103,12 +103,12 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     }
     if (options->grouping == BY_PREEMPTOR)
         return preemptions_tabulate(reader, options->range, error);
-    enum census_unit unit = options->grouping == BY_PROCESS ? CENSUS_PROCESSES : CENSUS_THREADS;
+    enum worker_unit unit = options->grouping == BY_PROCESS ? WORKERS_ARE_PROCESSES : WORKERS_ARE_THREADS;
     struct profile profile;
     bool is_ready = profile_init(&profile, trace, options, error);
     profile.skips_samples = true;
     g_autoptr(GPtrArray) workers =
-        is_ready ? thread_census_take(reader, &profile, options->range, unit, NULL, error) : NULL;
+        is_ready ? worker_sums_read(reader, &profile, options->range, unit, NULL, error) : NULL;
     profile_clear(&profile);
     return workers ? tabulate(trace, workers, unit) : NULL;
 }

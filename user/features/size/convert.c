@@ -10,7 +10,7 @@ enum {
     ACTIVITIES_NAMED_MAX = 65536,
 };
 
-struct activity {
+struct activity_total {
     uint32_t metric;
     uint64_t totals[ACTIVITY_FIELDS];
 };
@@ -92,12 +92,12 @@ static size_t member_count(uint64_t kind)
     return (kind == ACTIVITY_BLOCK ? ACTIVITY_FIELDS : ACTIVITY_BYTES) - ACTIVITY_COUNT;
 }
 
-static struct activity *find_activity(struct thinned *thinned, uint64_t kind, const char *text)
+static struct activity_total *find_activity(struct thinned *thinned, uint64_t kind, const char *text)
 {
     struct timeline *timeline = thinned->timeline;
     uint32_t name = catalog_string(timeline->catalog, text);
     void *key = GSIZE_TO_POINTER((uint64_t)name * ACTIVITY_KINDS + kind);
-    struct activity *activity = g_hash_table_lookup(thinned->activities, key);
+    struct activity_total *activity = g_hash_table_lookup(thinned->activities, key);
     if (activity || g_hash_table_size(thinned->activities) == ACTIVITIES_NAMED_MAX)
         return activity;
     if (!thinned->place)
@@ -105,7 +105,7 @@ static struct activity *find_activity(struct thinned *thinned, uint64_t kind, co
     if (!thinned->classes[kind])
         thinned->classes[kind] =
             metrics_add_class(&timeline->metrics, activity_members[kind], member_count(kind), false);
-    activity = g_new0(struct activity, 1);
+    activity = g_new0(struct activity_total, 1);
     activity->metric = metrics_add_instance(&timeline->metrics, thinned->classes[kind], thinned->place,
                                             (struct metric_scope){.kind = METRIC_OF_DEVICE, .number = name});
     g_hash_table_insert(thinned->activities, key, activity);
@@ -116,7 +116,8 @@ static void read_activity(struct thinned *thinned, const struct journal_entry *e
 {
     struct timeline *timeline = thinned->timeline;
     uint64_t kind = entry_field(entry, ACTIVITY_KIND);
-    struct activity *activity = kind < ACTIVITY_KINDS ? find_activity(thinned, kind, entry->texts[0]) : NULL;
+    struct activity_total *activity =
+        kind < ACTIVITY_KINDS ? find_activity(thinned, kind, entry->texts[0]) : NULL;
     if (!activity)
         return;
     for (size_t field = ACTIVITY_COUNT; field < ACTIVITY_COUNT + member_count(kind); field++)

@@ -6,7 +6,7 @@
 #include "record/option_group.h"
 
 #define IN_MEMORY_DEFAULT (32 * MIB)
-/* Folders, fixed definitions and stand-ins; and a CPU's place in the system tree, with a location. */
+/* Folders, fixed definitions and aggregate threads; and a CPU's place in the system tree, with a location. */
 #define SIZE_LEAST (48 * KIB)
 #define SIZE_LEAST_PER_CPU KIB
 #define SIZE_MOST (KIB * KIB * KIB * KIB * KIB)

@@ -13,7 +13,7 @@
 
 /* New processes and a few quotas are looked at this often, since a cgroup may go with its last process. */
 #define GLANCE_INTERVAL (100 * NS_PER_MS)
-#define SURVEY_INTERVAL NS_PER_S
+#define SCAN_INTERVAL NS_PER_S
 
 enum {
     LOOK_UPS_AT_START = 64,
@@ -31,7 +31,7 @@ static const struct series_member cpuset_members[] = {
 /* A cpuset by its list of CPUs, or a cgroup with a quota by its path. */
 struct limit {
     struct series *series; /* NULL before its first reading */
-    uint64_t survey;       /* the last that found a thread under it */
+    uint64_t scan;         /* the last that found a thread under it */
     bool hides_quotas;
     uint64_t count; /* a cpuset's idle time so far; a quota's throttled periods at its last reading */
 };
@@ -51,10 +51,10 @@ struct cpu_limits {
     GHashTable *cpusets;
     GHashTable *quotas;
     GArray *idle_totals; /* uint64_t by CPU, as are the next */
-    GArray *idle_steps;  /* since the last survey */
-    uint64_t survey;
+    GArray *idle_steps;  /* since the last scan */
+    uint64_t scan;
     uint64_t began;
-    uint64_t survey_due;
+    uint64_t scan_due;
 };
 
 /* A reading would wake a CPU whose sleep --idle measures. */
@@ -114,8 +114,8 @@ static struct limit *keep_limit(const struct cpu_limits *limits, GHashTable *tab
     struct limit *limit = g_hash_table_lookup(table, name);
     if (!limit)
         g_hash_table_insert(table, g_strdup(name), limit = g_new0(struct limit, 1));
-    limit->hides_quotas &= limit->survey == limits->survey;
-    limit->survey = limits->survey;
+    limit->hides_quotas &= limit->scan == limits->scan;
+    limit->scan = limits->scan;
     return limit;
 }
 
@@ -213,16 +213,16 @@ static void read_quotas(struct cpu_limits *limits, bool only_news)
 static gboolean drop_if_left(G_GNUC_UNUSED void *name, void *pointer, void *limits)
 {
     struct limit *limit = pointer;
-    bool was_left = limit->survey != ((const struct cpu_limits *)limits)->survey;
+    bool was_left = limit->scan != ((const struct cpu_limits *)limits)->scan;
     if (was_left)
         g_clear_pointer(&limit->series, series_free);
     return was_left;
 }
 
 /* A limit that all threads have left is read once more. */
-static void survey(struct cpu_limits *limits)
+static void scan(struct cpu_limits *limits)
 {
-    limits->survey++;
+    limits->scan++;
     g_autoptr(GList) places = thread_cgroups_list(limits->threads);
     for (const GList *place = places; place; place = place->next)
         find_limits(limits, place->data);
@@ -245,10 +245,10 @@ static void read_limits(void *state, enum poll_reason reason)
     stat_reading_renew(&limits->reading);
     bool met_new = thread_cgroups_update(limits->threads,
                                          reason == POLL_FIRST ? LOOK_UPS_AT_START : LOOK_UPS_PER_GLANCE);
-    if (met_new || reason != POLL_INTERVAL || now >= limits->survey_due) {
-        survey(limits);
+    if (met_new || reason != POLL_INTERVAL || now >= limits->scan_due) {
+        scan(limits);
         /* Sooner at first, so that a short recording has several readings. */
-        limits->survey_due = now + MIN(now - limits->began, SURVEY_INTERVAL) - GLANCE_INTERVAL / 2;
+        limits->scan_due = now + MIN(now - limits->began, SCAN_INTERVAL) - GLANCE_INTERVAL / 2;
     } else if (g_hash_table_size(limits->quotas) <= QUOTAS_PER_GLANCE) {
         read_quotas(limits, true);
     }

@@ -6,7 +6,7 @@
 #include "base/message.h"
 #include "base/proc.h"
 #include "features/sysstat/config.h"
-#include "features/sysstat/roster.h"
+#include "features/sysstat/table_series.h"
 #include "record/polling/polled.h"
 
 #define ABSENT_INTERVAL NS_PER_S
@@ -30,7 +30,7 @@ struct sysstat {
     char *cgroup_folder;
     uint64_t link_speeds_due;
     struct {
-        struct roster *roster; /* NULL unless it is wanted */
+        struct table_series *instances; /* NULL unless it is wanted */
         uint64_t due;
     } tables[G_N_ELEMENTS(tables)];
 };
@@ -107,7 +107,7 @@ static void destroy(void *state)
 {
     struct sysstat *sysstat = state;
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
-        g_clear_pointer(&sysstat->tables[i].roster, roster_free);
+        g_clear_pointer(&sysstat->tables[i].instances, table_series_free);
     stat_reading_clear(&sysstat->reading);
     g_free(sysstat->cgroup_folder);
     g_free(sysstat);
@@ -122,7 +122,7 @@ static void *create(struct poller_setup *setup, GError **error)
     sysstat->reading.cgroup_folder = sysstat->cgroup_folder = sysstat_target_cgroup(setup->config);
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         if (sysstat_wants(config, tables[i]->group))
-            sysstat->tables[i].roster = roster_new(tables[i], setup->log);
+            sysstat->tables[i].instances = table_series_new(tables[i], setup->log);
     if (!check_groups(&sysstat->reading, config, error))
         g_clear_pointer(&sysstat, destroy);
     return sysstat;
@@ -138,9 +138,9 @@ static void read_tables(void *state, enum poll_reason reason)
     }
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
         uint64_t now = clock_now();
-        if (!sysstat->tables[i].roster || (reason == POLL_INTERVAL && now < sysstat->tables[i].due))
+        if (!sysstat->tables[i].instances || (reason == POLL_INTERVAL && now < sysstat->tables[i].due))
             continue;
-        bool found = roster_read(sysstat->tables[i].roster, &sysstat->reading, now);
+        bool found = table_series_read(sysstat->tables[i].instances, &sysstat->reading, now);
         sysstat->tables[i].due = found ? 0 : now + ABSENT_INTERVAL;
     }
 }

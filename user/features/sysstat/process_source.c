@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "features/sysstat/config.h"
-#include "features/sysstat/process_ledger.h"
+#include "features/sysstat/process_totals.h"
 #include "record/skeleton.h"
 #include "record/source.h"
 
@@ -32,7 +32,7 @@ struct process_source {
     struct tracer_bpf *bpf;
     uint64_t interval_ns;
     struct series_log *log;
-    struct process_ledger *ledger;
+    struct process_totals *totals;
     unsigned notices_written;
     uint64_t limit; /* of the last round */
     uint64_t polled_at;
@@ -64,7 +64,7 @@ static void *create(const struct source_setup *setup, G_GNUC_UNUSED GError **err
     source->interval_ns = config_poll_interval(setup->config);
     source->log = series_log_new(STREAM_NUMBER);
     g_autofree char *delay_accounting = kernel_file_read("/proc/sys/kernel/task_delayacct");
-    source->ledger = process_ledger_new(source->log, g_strcmp0(delay_accounting, "1") == 0);
+    source->totals = process_totals_new(source->log, g_strcmp0(delay_accounting, "1") == 0);
     source->exits = g_array_new(FALSE, FALSE, sizeof(struct usage_record));
     g_mutex_init(&source->lock);
     g_cond_init(&source->stop_requested);
@@ -137,7 +137,7 @@ static void destroy(void *state)
     g_clear_pointer(&source->thread, g_thread_join);
     g_queue_clear_full(&source->polls, free_poll);
     g_array_unref(source->exits);
-    process_ledger_free(source->ledger);
+    process_totals_free(source->totals);
     series_log_free(source->log);
     g_mutex_clear(&source->lock);
     g_cond_clear(&source->stop_requested);
@@ -174,7 +174,7 @@ static void apply_poll(struct process_source *source, struct poll *poll, uint64_
     for (size_t i = 0; i < poll->records->len / sizeof *records; i++)
         if (records[i].start_time <= born_by && kept++ != i)
             records[kept - 1] = records[i];
-    process_ledger_poll(source->ledger, poll->time, records, kept, everyone);
+    process_totals_poll(source->totals, poll->time, records, kept, everyone);
     source->is_flushed = false;
     source->polled_at = poll->time;
     free_poll(poll);
@@ -208,7 +208,7 @@ static void apply_until(struct process_source *source, uint64_t limit)
         if (record->header.time > limit)
             break;
         apply_polls_before(source, record->header.time);
-        process_ledger_note_exit(source->ledger, record);
+        process_totals_note_exit(source->totals, record);
         source->is_flushed = false;
     }
     if (count)

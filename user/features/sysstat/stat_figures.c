@@ -5,12 +5,12 @@
 
 #define WHOLE_MAX 0x1p62
 
-struct layout {
+struct figure_layout {
     bool is_ours;
     int positions[STAT_MEMBERS_MAX]; /* -1 when absent */
 };
 
-struct last_reading {
+struct last_statistic {
     uint64_t time;
     double values[];
 };
@@ -29,12 +29,13 @@ void stat_follower_clear(struct stat_follower *follower)
     g_ptr_array_unref(follower->previous);
 }
 
-static const struct layout *layout_of(struct stat_follower *follower, const struct trace_metric *metric)
+static const struct figure_layout *layout_of(struct stat_follower *follower,
+                                             const struct trace_metric *metric)
 {
-    struct layout *layout = g_hash_table_lookup(follower->layouts, metric->members);
+    struct figure_layout *layout = g_hash_table_lookup(follower->layouts, metric->members);
     if (layout)
         return layout;
-    layout = g_new0(struct layout, 1);
+    layout = g_new0(struct figure_layout, 1);
     for (size_t member = 0; member < follower->table->member_count; member++) {
         int position = (int)metric->member_count - 1;
         while (position >= 0 &&
@@ -51,10 +52,10 @@ bool stat_follower_step(struct stat_follower *follower, uint64_t time, const str
                         const double *values, struct stat_step *step)
 {
     const struct stat_table *table = follower->table;
-    const struct layout *layout = metric->scope ? layout_of(follower, metric) : NULL;
+    const struct figure_layout *layout = metric->scope ? layout_of(follower, metric) : NULL;
     if (!layout || !layout->is_ours)
         return false;
-    struct last_reading *last = follower->previous->pdata[metric->index];
+    struct last_statistic *last = follower->previous->pdata[metric->index];
     *step = (struct stat_step){.is_first = !last, .stretch = {last ? last->time : time, time}};
     if (!last)
         follower->previous->pdata[metric->index] = last =

@@ -9,7 +9,7 @@
 #define ALL_CPUS "all"
 #define CPU_PREFIX "cpu "
 
-struct row {
+struct stat_row {
     uint32_t number;
     const char *name;
     char *sort_key;
@@ -27,20 +27,20 @@ struct gathering {
 
 static void free_row(void *row)
 {
-    g_free(((struct row *)row)->sort_key);
+    g_free(((struct stat_row *)row)->sort_key);
     g_free(row);
 }
 
 /* A device that went and came back has several metrics, and one row. */
 static uint32_t row_number(struct gathering *gathering, const char *name)
 {
-    struct row *row = g_hash_table_lookup(gathering->rows_by_name, name);
+    struct stat_row *row = g_hash_table_lookup(gathering->rows_by_name, name);
     if (!row) {
         g_autofree char *valid = g_utf8_make_valid(name, -1);
-        row = g_new(struct row, 1);
-        *row =
-            (struct row){gathering->rows->len, name,
-                         strcmp(name, ALL_CPUS) ? g_utf8_collate_key_for_filename(valid, -1) : g_strdup("")};
+        row = g_new(struct stat_row, 1);
+        *row = (struct stat_row){gathering->rows->len, name,
+                                 strcmp(name, ALL_CPUS) ? g_utf8_collate_key_for_filename(valid, -1)
+                                                        : g_strdup("")};
         g_ptr_array_add(gathering->rows, row);
         g_hash_table_insert(gathering->rows_by_name, (char *)name, row);
     }
@@ -79,7 +79,7 @@ static int compare_sums(const void *one, const void *other, void *context)
         return first->interval < second->interval ? -1 : 1;
     if (weight_of(gathering, first) != weight_of(gathering, second))
         return weight_of(gathering, first) > weight_of(gathering, second) ? -1 : 1;
-    struct row *const *rows = (struct row **)gathering->rows->pdata;
+    struct stat_row *const *rows = (struct stat_row **)gathering->rows->pdata;
     return strcmp(rows[first->row]->sort_key, rows[second->row]->sort_key);
 }
 
@@ -100,7 +100,7 @@ static struct table *make_table(struct gathering *gathering, const struct trace 
         range.to = MIN(range.to, gathering->last_poll);
         struct cell cells[INTERVAL_COLUMNS + 1 + STAT_COLUMNS_MAX];
         interval_fill_cells(cells, trace, range);
-        cells[INTERVAL_COLUMNS] = CELL_TEXT(((struct row *)gathering->rows->pdata[sums->row])->name);
+        cells[INTERVAL_COLUMNS] = CELL_TEXT(((struct stat_row *)gathering->rows->pdata[sums->row])->name);
         stat_fill_cells(cells + first_figure, report->columns, sums, time_range_seconds(range));
         table_add_row(table, cells);
     }

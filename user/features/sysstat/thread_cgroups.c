@@ -2,20 +2,20 @@
 
 #include "base/proc.h"
 
-struct place {
+struct cgroup_place {
     struct cgroup_paths paths; /* first, as the list is of these */
     unsigned threads;
 };
 
-struct thread {
+struct cgroup_thread {
     uint32_t visible_tid;
     uint32_t visible_pid;
-    struct place *place; /* NULL until it is known */
-    bool is_new;         /* found, forked or past an exec since it was last looked up */
+    struct cgroup_place *place; /* NULL until it is known */
+    bool is_new;                /* found, forked or past an exec since it was last looked up */
     GList link;
 };
 
-struct change {
+struct thread_change {
     uint16_t kind;
     uint32_t tid;
     uint32_t other_tid; /* the creator, or the thread's own before an exec */
@@ -36,7 +36,7 @@ struct thread_cgroups {
 
 static void free_place(void *pointer)
 {
-    struct place *place = pointer;
+    struct cgroup_place *place = pointer;
     g_free(place->paths.cpu);
     g_free(place->paths.cpuset);
     g_free(place);
@@ -44,7 +44,7 @@ static void free_place(void *pointer)
 
 static GArray *new_changes(void)
 {
-    return g_array_new(FALSE, FALSE, sizeof(struct change));
+    return g_array_new(FALSE, FALSE, sizeof(struct thread_change));
 }
 
 struct thread_cgroups *thread_cgroups_new(const struct cgroup_hierarchy *cpu,
@@ -73,8 +73,8 @@ void thread_cgroups_free(struct thread_cgroups *cgroups)
 
 void thread_cgroups_note(struct thread_cgroups *cgroups, const struct task_record *record)
 {
-    struct change change = {record->header.kind, record->tid, record->value, record->visible_tid,
-                            record->visible_pid};
+    struct thread_change change = {record->header.kind, record->tid, record->value, record->visible_tid,
+                                   record->visible_pid};
     bool matters = change.kind == RECORD_TASK_BORN || change.kind == RECORD_TASK_FOUND ||
                    change.kind == RECORD_TASK_EXEC || change.kind == RECORD_TASK_EXITED ||
                    change.kind == RECORD_TASK_LEFT;
@@ -85,12 +85,12 @@ void thread_cgroups_note(struct thread_cgroups *cgroups, const struct task_recor
     g_mutex_unlock(&cgroups->lock);
 }
 
-static struct thread *find_thread(const struct thread_cgroups *cgroups, uint32_t tid)
+static struct cgroup_thread *find_thread(const struct thread_cgroups *cgroups, uint32_t tid)
 {
     return g_hash_table_lookup(cgroups->threads, GUINT_TO_POINTER(tid));
 }
 
-static void set_place(struct thread *thread, struct place *place)
+static void set_place(struct cgroup_thread *thread, struct cgroup_place *place)
 {
     if (thread->place)
         thread->place->threads--;
@@ -101,7 +101,7 @@ static void set_place(struct thread *thread, struct place *place)
 
 static void remove_thread(struct thread_cgroups *cgroups, uint32_t tid)
 {
-    struct thread *thread = find_thread(cgroups, tid);
+    struct cgroup_thread *thread = find_thread(cgroups, tid);
     if (!thread)
         return;
     set_place(thread, NULL);
@@ -112,19 +112,20 @@ static void remove_thread(struct thread_cgroups *cgroups, uint32_t tid)
 /* A process mostly changes its cgroup between fork and exec. Its further threads are where their creator is.
  */
 static void add_thread(struct thread_cgroups *cgroups, uint32_t tid, uint32_t visible_tid,
-                       uint32_t visible_pid, struct place *place)
+                       uint32_t visible_pid, struct cgroup_place *place)
 {
     remove_thread(cgroups, tid);
-    struct thread *thread = g_new(struct thread, 1);
-    *thread = (struct thread){visible_tid, visible_pid, NULL, visible_tid == visible_pid, {.data = thread}};
+    struct cgroup_thread *thread = g_new(struct cgroup_thread, 1);
+    *thread =
+        (struct cgroup_thread){visible_tid, visible_pid, NULL, visible_tid == visible_pid, {.data = thread}};
     set_place(thread, place);
     g_hash_table_insert(cgroups->threads, GUINT_TO_POINTER(tid), thread);
     (thread->is_new ? g_queue_push_head_link : g_queue_push_tail_link)(&cgroups->queue, &thread->link);
 }
 
-static void apply(struct thread_cgroups *cgroups, const struct change *change)
+static void apply(struct thread_cgroups *cgroups, const struct thread_change *change)
 {
-    const struct thread *other = find_thread(cgroups, change->other_tid);
+    const struct cgroup_thread *other = find_thread(cgroups, change->other_tid);
     if (change->kind == RECORD_TASK_BORN || change->kind == RECORD_TASK_FOUND) {
         add_thread(cgroups, change->tid, change->visible_tid, change->visible_pid,
                    other && change->kind == RECORD_TASK_BORN ? other->place : NULL);
@@ -137,7 +138,7 @@ static void apply(struct thread_cgroups *cgroups, const struct change *change)
     }
 }
 
-static bool look_up(struct thread_cgroups *cgroups, struct thread *thread)
+static bool look_up(struct thread_cgroups *cgroups, struct cgroup_thread *thread)
 {
     g_autofree char *name = g_strdup_printf("task/%u/cgroup", thread->visible_tid);
     g_autofree char *memberships = proc_read(thread->visible_pid, name);
@@ -146,11 +147,11 @@ static bool look_up(struct thread_cgroups *cgroups, struct thread *thread)
     g_autofree char *cpu = cgroup_hierarchy_path(cgroups->cpu, memberships);
     g_autofree char *cpuset = cgroup_hierarchy_path(cgroups->cpuset, memberships);
     g_autofree char *key = g_strconcat(cpu ? cpu : "?", "\n", cpuset ? cpuset : "?", NULL);
-    struct place *place = g_hash_table_lookup(cgroups->places, key);
+    struct cgroup_place *place = g_hash_table_lookup(cgroups->places, key);
     bool is_new = !place;
     if (is_new) {
-        place = g_new(struct place, 1);
-        *place = (struct place){{g_steal_pointer(&cpu), g_steal_pointer(&cpuset)}, 0};
+        place = g_new(struct cgroup_place, 1);
+        *place = (struct cgroup_place){{g_steal_pointer(&cpu), g_steal_pointer(&cpuset)}, 0};
         g_hash_table_insert(cgroups->places, g_steal_pointer(&key), place);
     }
     set_place(thread, place);
@@ -164,13 +165,13 @@ bool thread_cgroups_update(struct thread_cgroups *cgroups, unsigned most)
     cgroups->changes = new_changes();
     g_mutex_unlock(&cgroups->lock);
     for (guint i = 0; i < changes->len; i++)
-        apply(cgroups, &g_array_index(changes, struct change, i));
+        apply(cgroups, &g_array_index(changes, struct thread_change, i));
 
     bool met_new = false;
     bool was_new = true;
     for (unsigned left = MIN(most, cgroups->queue.length); left && was_new; left--) {
         GList *link = g_queue_pop_head_link(&cgroups->queue);
-        struct thread *thread = link->data;
+        struct cgroup_thread *thread = link->data;
         was_new = thread->is_new;
         thread->is_new = false;
         met_new |= look_up(cgroups, thread);
@@ -181,7 +182,7 @@ bool thread_cgroups_update(struct thread_cgroups *cgroups, unsigned most)
 
 static gboolean is_deserted(G_GNUC_UNUSED void *key, void *place, G_GNUC_UNUSED void *unused)
 {
-    return ((const struct place *)place)->threads == 0;
+    return ((const struct cgroup_place *)place)->threads == 0;
 }
 
 GList *thread_cgroups_list(struct thread_cgroups *cgroups)

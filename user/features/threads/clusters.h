@@ -1,7 +1,7 @@
 /* Workers that spent their samples alike, beyond what sampling noise explains. */
 #pragma once
 
-#include "report/thread_census.h"
+#include "report/worker_sums.h"
 
 struct cluster {
     GPtrArray *members;

@@ -9,7 +9,7 @@
 
 static const char *const groupings[] = {"auto", "thread", "process", "rank", NULL};
 static const char *const plurals[] = {
-    [CENSUS_THREADS] = "threads", [CENSUS_PROCESSES] = "processes", [CENSUS_RANKS] = "ranks"};
+    [WORKERS_ARE_THREADS] = "threads", [WORKERS_ARE_PROCESSES] = "processes", [WORKERS_ARE_RANKS] = "ranks"};
 
 enum {
     TOP_FUNCTION,
@@ -49,7 +49,7 @@ enum {
 
 struct grouping {
     const struct profile *profile;
-    enum census_unit unit;
+    enum worker_unit unit;
     guint worker_count;
     const struct cluster *largest;
     GString *outliers;
@@ -77,11 +77,11 @@ static uint32_t *label_contexts(const struct profile *profile)
     return labels;
 }
 
-static int64_t number_of(const struct worker *worker, enum census_unit unit)
+static int64_t number_of(const struct worker *worker, enum worker_unit unit)
 {
-    return unit == CENSUS_RANKS     ? worker->location->rank
-           : unit == CENSUS_THREADS ? worker->identity.tid
-                                    : worker->identity.pid;
+    return unit == WORKERS_ARE_RANKS     ? worker->location->rank
+           : unit == WORKERS_ARE_THREADS ? worker->identity.tid
+                                         : worker->identity.pid;
 }
 
 static int compare_numbers(const void *one, const void *other)
@@ -91,7 +91,7 @@ static int compare_numbers(const void *one, const void *other)
 }
 
 /* As --rank, --thread and --process take it: "0-2,5". */
-static char *list_members(const struct cluster *cluster, enum census_unit unit)
+static char *list_members(const struct cluster *cluster, enum worker_unit unit)
 {
     g_autoptr(GArray) sorted = g_array_new(FALSE, FALSE, sizeof(int64_t));
     for (guint i = 0; i < cluster->members->len; i++)
@@ -183,7 +183,7 @@ static void add_cluster(struct table *table, const struct grouping *grouping, co
         [GROUP] = CELL_INTEGER(table->rows->len + 1),
         [SIZE] = CELL_INTEGER(size),
         [OUTLIER] = CELL_TEXT(is_outlier ? "yes" : "no"),
-        [COMMAND] = CELL_TEXT(grouping->unit == CENSUS_THREADS ? first->comm : first->process_comm),
+        [COMMAND] = CELL_TEXT(grouping->unit == WORKERS_ARE_THREADS ? first->comm : first->process_comm),
         [MEMBERS] = CELL_TEXT(members),
         [DIFFERENCE] = text_or_empty(difference),
     };
@@ -198,7 +198,7 @@ static void add_cluster(struct table *table, const struct grouping *grouping, co
         g_string_append_printf(grouping->outliers, "%s%s", grouping->outliers->len ? "," : "", members);
 }
 
-static struct table *tabulate(const struct profile *profile, const GPtrArray *workers, enum census_unit unit)
+static struct table *tabulate(const struct profile *profile, const GPtrArray *workers, enum worker_unit unit)
 {
     struct table *table = table_new(columns, COLUMN_COUNT);
     table->note_count = COLUMN_COUNT - MEMBERS;
@@ -225,10 +225,10 @@ static struct table *compute(struct reader *reader, const struct view_options *o
 {
     const struct trace *trace = reader_trace(reader);
     /* After "auto", the groupings are in the order of the units. */
-    enum census_unit unit = options->grouping   ? options->grouping - 1
-                            : trace->rank_count ? CENSUS_RANKS
-                                                : CENSUS_THREADS;
-    if (unit == CENSUS_RANKS && trace->rank_count == 0) {
+    enum worker_unit unit = options->grouping   ? options->grouping - 1
+                            : trace->rank_count ? WORKERS_ARE_RANKS
+                                                : WORKERS_ARE_THREADS;
+    if (unit == WORKERS_ARE_RANKS && trace->rank_count == 0) {
         fail(error, "the archive knows of no MPI ranks.%s",
              HINT("\n", "record with --mpi", "use --by process"));
         return NULL;
@@ -238,7 +238,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     if (profile_init(&profile, trace, options, error)) {
         uint32_t *labels = label_contexts(&profile);
         g_autoptr(GPtrArray) workers =
-            thread_census_take(reader, &profile, options->range, unit, labels, error);
+            worker_sums_read(reader, &profile, options->range, unit, labels, error);
         g_free(labels);
         table = workers ? tabulate(&profile, workers, unit) : NULL;
     }

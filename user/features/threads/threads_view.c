@@ -1,6 +1,6 @@
 /* The view `threads`: how each spent its life, and in which function most of all. */
 #include "report/code_sums.h"
-#include "report/thread_census.h"
+#include "report/worker_sums.h"
 
 enum {
     CPU_S,
@@ -38,7 +38,7 @@ static void add_thread(struct table *table, const struct profile *profile, const
 {
     const struct trace *trace = profile->trace;
     struct cell row[WORKER_COLUMNS_MAX + COLUMN_COUNT] = {0};
-    struct cell *cells = worker_fill_cells(row, &worker->identity, worker->location, CENSUS_THREADS);
+    struct cell *cells = worker_fill_cells(row, &worker->identity, worker->location, WORKERS_ARE_THREADS);
     cells[CPU_S] = worker->cpu_s;
     cells[RUNNABLE_S] = waited(trace, worker, THREAD_RUNNABLE);
     cells[SLEEPING_S] = waited(trace, worker, THREAD_SLEEPING);
@@ -61,7 +61,7 @@ static void add_thread(struct table *table, const struct profile *profile, const
 static struct table *tabulate(const struct profile *profile, const GPtrArray *workers, bool by_weight)
 {
     struct table *table = table_new(NULL, 0);
-    worker_add_columns(table, profile->trace, CENSUS_THREADS);
+    worker_add_columns(table, profile->trace, WORKERS_ARE_THREADS);
     size_t first = table->column_count;
     for (size_t i = 0; i < EVENTS; i++)
         table_add_column(table, columns[i],
@@ -89,7 +89,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     struct profile profile;
     g_autoptr(GPtrArray) workers =
         profile_init(&profile, reader_trace(reader), options, error)
-            ? thread_census_take(reader, &profile, options->range, CENSUS_THREADS, NULL, error)
+            ? worker_sums_read(reader, &profile, options->range, WORKERS_ARE_THREADS, NULL, error)
             : NULL;
     struct table *table =
         workers ? tabulate(&profile, workers, options->weight && profile.weighs_events) : NULL;

@@ -1,5 +1,5 @@
 /*
- * What the rules share. Each pass runs all entries through the same rules. The first, the survey, writes
+ * What the rules share. Each pass runs all entries through the same rules. The first, the scan, writes
  * nothing: it learns how long each wait, call and name lasts, so that later ones can judge it at its start.
  */
 #pragma once
@@ -17,7 +17,7 @@ struct thin_process {
     uint64_t end;
     const char *comm;
     uint32_t live_threads;
-    struct thin_thread *stand_in;
+    struct thin_thread *aggregate;
 };
 
 struct thin_thread {
@@ -32,7 +32,8 @@ struct thin_thread {
         uint64_t fields[THREAD_CREATOR + 1];
         char comm[2 * COMM_BYTES];
         const char *container;
-        struct thin_thread *owner; /* of its entries: itself, or a stand-in; NULL before the window */
+        struct thin_thread
+            *owner; /* of its entries: itself, or an aggregate thread; NULL before the window */
         uint32_t name_span;
         uint64_t named_at;
         uint64_t credit; /* of sampled weight */
@@ -74,8 +75,8 @@ struct thinning {
     bool is_last;
     uint8_t levels[DETAILS];
 
-    /* From the survey. */
-    struct budget budget;
+    /* From the scan. */
+    struct size_budget budget;
     uint64_t start; /* of the window, if there is one */
     uint64_t end;
     uint64_t overhead_elapsed; /* by the last estimate */
@@ -99,7 +100,7 @@ struct thinning {
 
     /* Of the pass at hand. */
     struct thin_pass {
-        struct journal *out; /* NULL in the survey */
+        struct journal *out; /* NULL in the scan */
         uint64_t now;        /* never before the start */
         bool in_window;
         uint64_t costs[DETAILS + 1]; /* the last is what cannot be thinned */
@@ -109,8 +110,8 @@ struct thinning {
         GHashTable *streams;
         GHashTable *live_threads;
         GHashTable *processes; /* the latest with each pid */
-        GPtrArray *stand_ins;
-        GHashTable *named_stand_ins;
+        GPtrArray *aggregates;
+        GHashTable *named_aggregates;
         GHashTable *sums[DETAILS];
         uint64_t slots[DETAILS];
         GHashTable *seen; /* definitions */
@@ -175,7 +176,7 @@ bool span_stays(const struct thinning *thinning, uint32_t span, enum detail deta
 /* threads.c */
 thinning_rule thin_thread, thin_thread_end, thin_cpu_time, thin_rename, thin_container;
 struct thin_thread *threads_find(const struct thinning *thinning, uint64_t tid);
-/* Sets the tid to that of the thread's stand-in, if it has one. Never NULL. */
+/* Sets the tid to that of the thread's aggregate, if it has one. Never NULL. */
 struct thin_thread *threads_owner(struct thinning *thinning, uint64_t *tid);
 bool threads_is_process_folded(const struct thinning *thinning, const struct thin_process *process);
 /* One that is alive cannot until the end, and costs nothing until then: no level would help. */
@@ -199,8 +200,8 @@ void waits_end_thread(struct thinning *thinning, struct thin_thread *thread, boo
 thinning_rule thin_sample, thin_gap;
 
 /* session.c */
-thinning_rule survey_session, thin_session, thin_overhead;
-/* What the survey found in a definition: a text, or a count. */
+thinning_rule scan_session, thin_session, thin_overhead;
+/* What the scan found in a definition: a text, or a count. */
 void *session_definition(const struct thinning *thinning, enum entry_kind kind, uint64_t first,
                          uint64_t second);
 void session_write_marks(struct thinning *thinning);

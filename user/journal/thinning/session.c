@@ -13,7 +13,7 @@ enum {
 
 static bool read_budget(void *context, const struct journal_entry *entry)
 {
-    struct budget *budget = context;
+    struct size_budget *budget = context;
     if (entry->kind == ENTRY_BUDGET) {
         budget->bytes = entry_field(entry, BUDGET_BYTES);
         budget->window_ns = entry_field(entry, BUDGET_WINDOW);
@@ -22,9 +22,9 @@ static bool read_budget(void *context, const struct journal_entry *entry)
     return true;
 }
 
-struct budget budget_read(struct journal_reader *reader)
+struct size_budget budget_read(struct journal_reader *reader)
 {
-    struct budget budget = {0};
+    struct size_budget budget = {0};
     journal_reader_merge(reader, STREAMS_OF(STREAM_SESSION), read_budget, &budget);
     return budget;
 }
@@ -51,7 +51,7 @@ static void read_earlier_thinning(struct thinning *thinning, const struct journa
         thinning->levels[detail] = (uint8_t)MIN(entry_field(entry, THINNED_LEVELS + detail), LEVEL_GONE - 1);
 }
 
-void survey_session(struct thinning *thinning, const struct journal_entry *entry)
+void scan_session(struct thinning *thinning, const struct journal_entry *entry)
 {
     uint64_t time = MIN(entry->time, TIME_MAX);
     read_budget(&thinning->budget, entry);

@@ -42,7 +42,7 @@ static bool visit_event(void *context, const struct journal_entry *entry)
 static bool visit_definition(void *context, const struct journal_entry *entry)
 {
     struct thinning *thinning = context;
-    (thinning->pass.out ? rules_apply : survey_session)(thinning, entry);
+    (thinning->pass.out ? rules_apply : scan_session)(thinning, entry);
     return goes_on(thinning);
 }
 

@@ -13,13 +13,13 @@
 /* Once they take more than this in a journal, symbols that no frame has needed are left out. */
 #define SYMBOLS_ALLOWANCE (16 * MIB)
 
-struct budget {
+struct size_budget {
     uint64_t bytes;
     uint64_t window_ns;
     bool is_pending; /* the journal cannot be converted as it is */
 };
 
-struct budget budget_read(struct journal_reader *reader);
+struct size_budget budget_read(struct journal_reader *reader);
 
 struct thinning;
 

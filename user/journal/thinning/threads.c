@@ -1,12 +1,12 @@
-/* Threads and their names. Those that hardly ran give their entries to a stand-in. */
+/* Threads and their names. Those that hardly ran give their entries to an aggregate thread. */
 #include "journal/thinning/reducer.h"
 
 /* Tids that the kernel does not have: one for each process, and then one for each name. */
-#define STAND_IN_OF_PID (2 * TID_LIMIT)
-#define STAND_IN_OF_NAME (3 * TID_LIMIT)
+#define AGGREGATE_OF_PID (2 * TID_LIMIT)
+#define AGGREGATE_OF_NAME (3 * TID_LIMIT)
 
 enum {
-    STAND_IN_NAMES_MAX = 24
+    AGGREGATE_NAMES_MAX = 24
 };
 
 struct thin_thread *threads_find(const struct thinning *thinning, uint64_t tid)
@@ -23,9 +23,9 @@ struct thin_thread *threads_owner(struct thinning *thinning, uint64_t *tid)
     return thread->life.owner;
 }
 
-static bool stands_in(const struct thin_thread *thread)
+static bool is_aggregate(const struct thin_thread *thread)
 {
-    return thread->life.fields[THREAD_FLAGS] & THREAD_STANDS_IN;
+    return thread->life.fields[THREAD_FLAGS] & THREAD_IS_AGGREGATE;
 }
 
 /* The entries that are yet to come would not find one that is alive. */
@@ -47,7 +47,8 @@ bool threads_is_process_folded(const struct thinning *thinning, const struct thi
 
 bool threads_will_be_folded(const struct thinning *thinning, const struct thin_thread *thread)
 {
-    return stands_in(thread) || (thread->process && threads_is_process_folded(thinning, thread->process)) ||
+    return is_aggregate(thread) ||
+           (thread->process && threads_is_process_folded(thinning, thread->process)) ||
            (!thread->is_first && is_slight(thinning, thread->weight, thread->end));
 }
 
@@ -70,7 +71,7 @@ static void emit_thread(struct thinning *thinning, const struct thin_thread *thr
                                               .time = time,
                                               ENTRY_FIELDS([CONTAINER_TID] = life->fields[THREAD_TID]),
                                               .texts = {life->container}});
-    if (stands_in(thread) || time == 0)
+    if (is_aggregate(thread) || time == 0)
         emit(thinning,
              (struct journal_entry){.kind = ENTRY_STATE,
                                     .time = time,
@@ -78,47 +79,47 @@ static void emit_thread(struct thinning *thinning, const struct thin_thread *thr
                                                  [STATE_VALUE] = life->state, [STATE_CPU] = life->cpu)});
 }
 
-static struct thin_thread *add_stand_in(struct thinning *thinning, uint64_t tid, const char *comm,
-                                        const struct thin_thread *colleague, uint64_t time)
+static struct thin_thread *add_aggregate(struct thinning *thinning, uint64_t tid, const char *comm,
+                                         const struct thin_thread *colleague, uint64_t time)
 {
-    struct thin_thread *stand_in = g_new0(struct thin_thread, 1);
-    g_ptr_array_add(thinning->pass.stand_ins, stand_in);
-    uint64_t *fields = stand_in->life.fields;
+    struct thin_thread *aggregate = g_new0(struct thin_thread, 1);
+    g_ptr_array_add(thinning->pass.aggregates, aggregate);
+    uint64_t *fields = aggregate->life.fields;
     fields[THREAD_TID] = tid;
     fields[THREAD_PID] = colleague ? colleague->life.fields[THREAD_PID] : tid;
     fields[THREAD_VISIBLE_PID] = colleague ? colleague->life.fields[THREAD_VISIBLE_PID] : 0;
-    fields[THREAD_FLAGS] = THREAD_STANDS_IN;
-    g_strlcpy(stand_in->life.comm, comm, sizeof stand_in->life.comm);
+    fields[THREAD_FLAGS] = THREAD_IS_AGGREGATE;
+    g_strlcpy(aggregate->life.comm, comm, sizeof aggregate->life.comm);
     /* Folding more threads would not save it. */
     uint64_t *costs = thinning->pass.costs;
     uint64_t before = costs[DETAIL_THREADS];
-    emit_thread(thinning, stand_in, time);
+    emit_thread(thinning, aggregate, time);
     costs[DETAILS] += costs[DETAIL_THREADS] - before;
     costs[DETAIL_THREADS] = before;
-    return stand_in;
+    return aggregate;
 }
 
-static struct thin_thread *named_stand_in(struct thinning *thinning, const struct thin_thread *thread,
-                                          uint64_t time)
+static struct thin_thread *named_aggregate(struct thinning *thinning, const struct thin_thread *thread,
+                                           uint64_t time)
 {
-    GHashTable *named = thinning->pass.named_stand_ins;
+    GHashTable *named = thinning->pass.named_aggregates;
     const char *comm = thread->process->comm;
-    g_autofree char *name = thread->life.fields[THREAD_PID] >= STAND_IN_OF_NAME
+    g_autofree char *name = thread->life.fields[THREAD_PID] >= AGGREGATE_OF_NAME
                                 ? g_strdup(comm)
                                 : g_strdup_printf("[short %s]", comm);
-    if (!g_hash_table_contains(named, name) && g_hash_table_size(named) >= STAND_IN_NAMES_MAX) {
+    if (!g_hash_table_contains(named, name) && g_hash_table_size(named) >= AGGREGATE_NAMES_MAX) {
         g_free(name);
         name = g_strdup("[short others]");
     }
-    struct thin_thread *stand_in = g_hash_table_lookup(named, name);
-    if (!stand_in) {
-        stand_in = add_stand_in(thinning, STAND_IN_OF_NAME + g_hash_table_size(named), name, NULL, time);
-        g_hash_table_insert(named, g_steal_pointer(&name), stand_in);
+    struct thin_thread *aggregate = g_hash_table_lookup(named, name);
+    if (!aggregate) {
+        aggregate = add_aggregate(thinning, AGGREGATE_OF_NAME + g_hash_table_size(named), name, NULL, time);
+        g_hash_table_insert(named, g_steal_pointer(&name), aggregate);
     }
-    return stand_in;
+    return aggregate;
 }
 
-/* The stand-ins of an earlier thinning are folded too, into those of this one. */
+/* The aggregate threads of an earlier thinning are folded too, into those of this one. */
 static struct thin_thread *choose_owner(struct thinning *thinning, struct thin_thread *thread, uint64_t time)
 {
     struct thin_process *process = thread->process;
@@ -127,11 +128,11 @@ static struct thin_thread *choose_owner(struct thinning *thinning, struct thin_t
         return thread;
     if (!process)
         return &thinning->pass.nobody;
-    if (pid >= STAND_IN_OF_NAME || threads_is_process_folded(thinning, process))
-        return named_stand_in(thinning, thread, time);
-    if (!process->stand_in)
-        process->stand_in = add_stand_in(thinning, STAND_IN_OF_PID + pid, "[short threads]", thread, time);
-    return process->stand_in;
+    if (pid >= AGGREGATE_OF_NAME || threads_is_process_folded(thinning, process))
+        return named_aggregate(thinning, thread, time);
+    if (!process->aggregate)
+        process->aggregate = add_aggregate(thinning, AGGREGATE_OF_PID + pid, "[short threads]", thread, time);
+    return process->aggregate;
 }
 
 static void introduce(struct thinning *thinning, struct thin_thread *thread, uint64_t time)
@@ -142,7 +143,7 @@ static void introduce(struct thinning *thinning, struct thin_thread *thread, uin
     uint64_t cost_before = thinning->pass.costs[DETAIL_THREADS];
     if (!thread_is_folded(thread))
         emit_thread(thinning, thread, time);
-    else if (!stands_in(thread))
+    else if (!is_aggregate(thread))
         waits_count_thread(thinning, thread);
     if (!threads_can_be_folded(thinning, thread))
         thinning->pass.costs[DETAIL_THREADS] = cost_before;
@@ -165,16 +166,16 @@ static void leave_process(struct thinning *thinning, struct thin_thread *thread,
     struct thin_process *process = thread->process;
     if (!thinning->pass.out)
         process->weight += thread->weight;
-    if (stands_in(thread) || --process->live_threads || !is_over)
+    if (is_aggregate(thread) || --process->live_threads || !is_over)
         return;
     process->end = thinning->pass.now;
-    if (process->stand_in)
+    if (process->aggregate)
         emit(thinning,
              (struct journal_entry){
                  .kind = ENTRY_THREAD_END,
                  .time = thinning->pass.now,
-                 ENTRY_FIELDS([END_TID] = process->stand_in->life.fields[THREAD_TID], [END_EXITED] = true)});
-    process->stand_in = NULL;
+                 ENTRY_FIELDS([END_TID] = process->aggregate->life.fields[THREAD_TID], [END_EXITED] = true)});
+    process->aggregate = NULL;
 }
 
 static void end_thread(struct thinning *thinning, struct thin_thread *thread, bool is_over, bool exited)
@@ -200,10 +201,10 @@ void threads_finish(struct thinning *thinning)
             end_thread(thinning, thread, false, false);
     }
     for (guint i = 0; i < thinning->processes->len; i++)
-        ((struct thin_process *)thinning->processes->pdata[i])->stand_in = NULL;
+        ((struct thin_process *)thinning->processes->pdata[i])->aggregate = NULL;
 }
 
-static void survey_thread(struct thinning *thinning, const struct journal_entry *entry)
+static void scan_thread(struct thinning *thinning, const struct journal_entry *entry)
 {
     struct thin_thread *thread = g_new0(struct thin_thread, 1);
     g_ptr_array_add(thinning->threads, thread);
@@ -233,7 +234,7 @@ void thin_thread(struct thinning *thinning, const struct journal_entry *entry)
                                                           .time = entry->time,
                                                           ENTRY_FIELDS(entry_field(entry, THREAD_TID))});
     if (!pass->out)
-        survey_thread(thinning, entry);
+        scan_thread(thinning, entry);
     if (pass->next_thread >= thinning->threads->len)
         return;
     thread = thinning->threads->pdata[pass->next_thread++];
@@ -250,7 +251,7 @@ void thin_thread(struct thinning *thinning, const struct journal_entry *entry)
     g_strlcpy(life->comm, entry->texts[0], sizeof life->comm);
     g_hash_table_insert(pass->live_threads, GUINT_TO_POINTER((uint32_t)life->fields[THREAD_TID]), thread);
     if (thread->process) {
-        thread->process->live_threads += !stands_in(thread);
+        thread->process->live_threads += !is_aggregate(thread);
         g_hash_table_insert(pass->processes, GUINT_TO_POINTER((uint32_t)life->fields[THREAD_PID]),
                             thread->process);
     }

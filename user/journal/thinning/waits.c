@@ -159,7 +159,7 @@ void thin_state(struct thinning *thinning, const struct journal_entry *entry)
 void waits_end_thread(struct thinning *thinning, struct thin_thread *thread, bool exited)
 {
     struct thin_life *life = &thread->life;
-    if (life->fields[THREAD_FLAGS] & THREAD_STANDS_IN)
+    if (life->fields[THREAD_FLAGS] & THREAD_IS_AGGREGATE)
         return;
     if (!thinning->scheduling) {
         thread->weight += thinning->pass.out ? 0 : thinning->pass.now - life->since;

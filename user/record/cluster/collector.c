@@ -22,7 +22,7 @@ struct role {
 static bool create_folder(void *context, const struct account *owner, struct folder *folder, GError **error)
 {
     struct role *role = context;
-    const struct job *job = role->part.job;
+    const struct launcher_job *job = role->part.job;
     if (!part_create(&role->part, role->members || job->local_size == 1, owner, folder, error))
         return false;
     if (!role->members)
@@ -54,7 +54,7 @@ static void end(void *role)
     members_close_door(((struct role *)role)->members);
 }
 
-static int collect(const struct task *task)
+static int collect(const struct launcher_task *task)
 {
     struct role role;
     /* Launchers number the first node's ranks from 0, at least until they go on to the next. */
@@ -90,7 +90,7 @@ static void detach(int listener)
     sched_setaffinity(0, sizeof every, every);
 }
 
-void collector_start(const struct task *task, int listener)
+void collector_start(const struct launcher_task *task, int listener)
 {
     pid_t parent = fork();
     if (parent == 0) {
@@ -101,7 +101,7 @@ void collector_start(const struct task *task, int listener)
         waitpid(parent, NULL, 0);
 }
 
-int record_own_part(const struct task *task, int *killed_by)
+int record_own_part(const struct launcher_task *task, int *killed_by)
 {
     struct role role = {0};
     part_init(&role.part, &task->job, task->job_path, task->job.rank == 0);

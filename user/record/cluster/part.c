@@ -17,7 +17,8 @@ enum {
     PRIVATE_FILE = 0600
 };
 
-void part_init(struct part *part, const struct job *job, const char *job_path, bool may_get_first_rank)
+void part_init(struct part *part, const struct launcher_job *job, const char *job_path,
+               bool may_get_first_rank)
 {
     *part = (struct part){
         .job = job, .job_path = job_path, .verbosity = message_verbosity(), .folder = -1, .manifest = -1};

@@ -6,7 +6,7 @@
 #include "record/output/folder.h"
 
 struct part {
-    const struct job *job;
+    const struct launcher_job *job;
     const char *job_path;
     enum verbosity verbosity; /* as it was asked for */
 
@@ -19,7 +19,8 @@ struct part {
 };
 
 /* From here on only the part of rank 0 prints more than warnings, unless -v is given. */
-void part_init(struct part *part, const struct job *job, const char *job_path, bool may_get_first_rank);
+void part_init(struct part *part, const struct launcher_job *job, const char *job_path,
+               bool may_get_first_rank);
 
 /* Named after the node, if it is to stand for all of it and is the first to; else also after our rank. */
 bool part_create(struct part *part, bool whole_node, const struct account *owner, struct folder *folder,

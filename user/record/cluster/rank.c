@@ -24,7 +24,7 @@ enum {
 
 /* We stay the command's parent, and stand for it before the launcher. */
 struct rank {
-    const struct task *task;
+    const struct launcher_task *task;
     struct supervisor supervisor;
     int connection;
 };
@@ -102,7 +102,7 @@ static int stay_out(struct rank *rank, struct note note, int *killed_by)
 }
 
 /* What is safe for probes is judged by the command's program. */
-static char *make_key(const struct task *task, const char *options)
+static char *make_key(const struct launcher_task *task, const char *options)
 {
     const struct record_config *config = task->config;
     g_autofree char *path = g_canonicalize_filename(task->job_path, NULL);
@@ -125,7 +125,7 @@ static int record_apart(struct rank *rank, int *killed_by)
     return record_own_part(rank->task, killed_by);
 }
 
-static int record_with_others(const struct task *task, const char *options, int *killed_by)
+static int record_with_others(const struct launcher_task *task, const char *options, int *killed_by)
 {
     struct rank rank = {.task = task, .supervisor = SUPERVISOR_INIT};
     rank.supervisor.launch.dies_with_us = true;
@@ -157,7 +157,7 @@ static void die_of(int number)
 }
 
 /* Then the name alone keeps the tasks apart, and each folder holds its archive directly. */
-static bool output_is_per_task(const char *pattern, const struct job *job)
+static bool output_is_per_task(const char *pattern, const struct launcher_job *job)
 {
     struct output_fields fields = output_name_fields(pattern, job_variable_names_rank);
     return fields.has_chosen_variable || (fields.has_host && job->local_size == 1);
@@ -165,7 +165,7 @@ static bool output_is_per_task(const char *pattern, const struct job *job)
 
 int rank_record(const struct record_config *config, const char *options)
 {
-    struct task task = {.config = config};
+    struct launcher_task task = {.config = config};
     const char *pattern = config->output ? config->output : DEFAULT_OUTPUT;
     if (config->cluster.alone || !job_detect(&task.job) || output_is_per_task(pattern, &task.job))
         return recorder_run(config);

@@ -11,12 +11,12 @@
 #include "record/feed.h"
 #include "record/loop/confinement.h"
 #include "record/loop/pace.h"
-#include "record/output/keeper.h"
+#include "record/output/size_limiter.h"
 #include "record/perf_feed/limits.h"
 #include "record/preflight.h"
 #include "record/sample_timers.h"
-#include "record/saver.h"
 #include "record/skeleton.h"
+#include "record/symbol_writer.h"
 #include "sandbox/sandbox.h"
 
 /* A checkpoint needs a moment at which no record waits for unwind rules. */
@@ -33,20 +33,20 @@ enum {
     DRAINING_NICENESS = -10,
 };
 
-/* Its saver may wait for the disk, and the rings must not wait with it. */
+/* Its symbol writer may wait for the disk, and the rings must not wait with it. */
 struct closing_journal {
-    struct keeper *keeper;
+    struct size_limiter *limiter;
     struct journal_stream *session;
-    struct saver *saver;
+    struct symbol_writer *symbol_writer;
     uint64_t end_time;
     bool is_continued;
 };
 
 struct engine {
     const struct record_config *config;
-    struct record_config plain_config; /* what is left of it without BPF */
-    unsigned descriptor_budget;        /* for mapped files, and as much again for the saver */
-    int niceness;                      /* as we were started */
+    struct record_config config_without_bpf; /* what is left of it without BPF */
+    unsigned descriptor_budget;              /* for mapped files, and as much again for the symbol writer */
+    int niceness;                            /* as we were started */
     int poller;
     enum pace pace;
     struct confinement *confinement; /* NULL when we may run anywhere */
@@ -59,10 +59,10 @@ struct engine {
     bool saw_exec;          /* in the last round */
     uint64_t waiting_since; /* 0 unless the last round left records that wait for unwind rules */
 
-    struct keeper *keeper;
-    struct journal *journal; /* the keeper's */
+    struct size_limiter *limiter;
+    struct journal *journal; /* the limiter's */
     struct gap_log gaps;     /* its stream is the session's */
-    struct saver *saver;
+    struct symbol_writer *symbol_writer;
     struct closing_journal closing;
     int journal_error; /* of one that is closed */
     uint64_t checkpoint_time;
@@ -73,14 +73,14 @@ struct engine {
 
 static void save_binary(void *context, const struct binary *binary, int file)
 {
-    saver_add_binary(((struct engine *)context)->saver, binary, file);
+    symbol_writer_add_binary(((struct engine *)context)->symbol_writer, binary, file);
 }
 
 static void forget_binary(void *context, const struct binary *binary)
 {
     const struct engine *engine = context;
-    if (engine->saver)
-        saver_forget_binary(engine->saver, binary);
+    if (engine->symbol_writer)
+        symbol_writer_forget_binary(engine->symbol_writer, binary);
 }
 
 static unsigned claim_descriptors(const struct record_config *config, unsigned cpu_count)
@@ -143,13 +143,13 @@ static void let_cpus_sleep(struct engine *engine)
 static bool open_tracer(struct engine *engine, const struct tracer_scope *scope, unsigned cpu_count,
                         GError **error)
 {
-    engine->feed = preflight_permits_bpf() ? &bpf_feed : &plain_feed;
+    engine->feed = preflight_permits_bpf() ? &bpf_feed : &perf_feed;
     if (engine->feed == &bpf_feed)
         return tracer_open(&engine->tracer, engine->config, scope, engine->processes, cpu_count, error);
-    engine->plain_config = *engine->config;
-    engine->config = &engine->plain_config;
-    return plain_limit_config(&engine->plain_config, error) &&
-           tracer_open_plain(&engine->tracer, engine->config, engine->processes, cpu_count, error);
+    engine->config_without_bpf = *engine->config;
+    engine->config = &engine->config_without_bpf;
+    return perf_feed_limit_config(&engine->config_without_bpf, error) &&
+           tracer_open_without_bpf(&engine->tracer, engine->config, engine->processes, cpu_count, error);
 }
 
 static bool start(struct engine *engine, const struct tracer_scope *scope, unsigned cpu_count, GError **error)
@@ -259,7 +259,7 @@ static void checkpoint(struct engine *engine, uint64_t now)
     if (!pace_allows_sync(engine->pace, now - engine->sync_time))
         return;
     engine->sync_time = now;
-    saver_checkpoint(engine->saver);
+    symbol_writer_checkpoint(engine->symbol_writer);
 }
 
 static void describe_session(const struct engine *engine, struct journal_stream *session, uint64_t start_time)
@@ -290,15 +290,15 @@ static void describe_session(const struct engine *engine, struct journal_stream 
 static void finish_closing(struct engine *engine)
 {
     struct closing_journal *closing = &engine->closing;
-    if (!closing->keeper)
+    if (!closing->limiter)
         return;
-    saver_free(closing->saver);
+    symbol_writer_free(closing->symbol_writer);
     journal_append(closing->session,
                    &(struct journal_entry){.kind = ENTRY_FINISHED,
                                            .time = closing->end_time,
                                            ENTRY_FIELDS([FINISHED_IS_CONTINUED] = closing->is_continued)});
     journal_stream_free(closing->session);
-    int failure = keeper_close(g_steal_pointer(&closing->keeper));
+    int failure = size_limiter_close(g_steal_pointer(&closing->limiter));
     if (failure)
         engine->journal_error = failure;
 }
@@ -327,30 +327,30 @@ static void close_journal(struct engine *engine, uint64_t end_time, bool is_cont
     advance(engine, end_time);
     count_skipped_runs(engine, end_time);
     set_journal(engine, NULL);
-    saver_finish(engine->saver);
-    keeper_stop(engine->keeper);
+    symbol_writer_finish(engine->symbol_writer);
+    size_limiter_stop(engine->limiter);
     engine->journal = NULL;
     engine->closing =
-        (struct closing_journal){g_steal_pointer(&engine->keeper), g_steal_pointer(&engine->gaps.stream),
-                                 g_steal_pointer(&engine->saver), end_time, is_continued};
+        (struct closing_journal){g_steal_pointer(&engine->limiter), g_steal_pointer(&engine->gaps.stream),
+                                 g_steal_pointer(&engine->symbol_writer), end_time, is_continued};
 }
 
 bool engine_begin_journal(struct engine *engine, struct journal_file *file, GError **error)
 {
-    struct keeper *keeper = keeper_new(&engine->config->size, file, error);
-    if (!keeper)
+    struct size_limiter *limiter = size_limiter_new(&engine->config->size, file, error);
+    if (!limiter)
         return false;
-    struct journal *journal = keeper_journal(keeper);
+    struct journal *journal = size_limiter_journal(limiter);
     struct journal_stream *session = journal_stream_new(journal, STREAM_SESSION, 0);
     /* Written again below. This one stands before the symbols, in case those fill the disk. */
     describe_session(engine, session, clock_now());
     journal_flush(session);
-    struct saver *saver = saver_start(journal, config_names_kernel_frames(engine->config),
-                                      engine->descriptor_budget, engine->niceness);
+    struct symbol_writer *symbol_writer = symbol_writer_start(
+        journal, config_names_kernel_frames(engine->config), engine->descriptor_budget, engine->niceness);
     /* The kernel's symbols take a tenth of a second of CPU time, which is better spent before the target is
      * measured. */
     if (!engine->journal && !engine->config->delay_ns)
-        saver_await_kernel(saver);
+        symbol_writer_await_kernel(symbol_writer);
     uint64_t start_time = engine->journal ? prepare_to_close(engine) : clock_now();
     if (engine->journal) {
         close_journal(engine, start_time, true);
@@ -360,14 +360,14 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
         set_recording(engine, true);
         advance(engine, start_time);
     }
-    engine->keeper = keeper;
+    engine->limiter = limiter;
     engine->journal = journal;
     tracer_reset_least_call(&engine->tracer, engine->config->limits.min_duration_ns);
-    engine->saver = saver;
+    engine->symbol_writer = symbol_writer;
     engine->gaps.stream = session;
     engine->checkpoint_time = start_time;
     describe_session(engine, session, start_time);
-    keeper_describe(keeper, session);
+    size_limiter_describe(limiter, session);
     journal_flush_vital(session);
     binaries_next_generation(engine->binaries);
     set_journal(engine, journal);
@@ -376,16 +376,16 @@ bool engine_begin_journal(struct engine *engine, struct journal_file *file, GErr
 
 static void keep_within_size(struct engine *engine, uint64_t now)
 {
-    struct keeper_advice advice = keeper_tend(engine->keeper, now);
+    struct size_limiter_advice advice = size_limiter_tend(engine->limiter, now);
     tracer_raise_least_call(&engine->tracer, advice.min_duration_ns);
     void *samples = tracer_state_of(&engine->tracer, &samples_source);
     for (unsigned i = 0; samples && i < advice.halvings; i++)
         samples_source.slow_down(samples, "to stay within --max-size");
-    if (keeper_is_dumping(engine->keeper) && engine->pace != PACE_BRISK)
-        saver_checkpoint(engine->saver);
-    if (!advice.halvings && keeper_is_due(engine->keeper, now)) {
+    if (size_limiter_is_dumping(engine->limiter) && engine->pace != PACE_BRISK)
+        symbol_writer_checkpoint(engine->symbol_writer);
+    if (!advice.halvings && size_limiter_is_due(engine->limiter, now)) {
         checkpoint(engine, now);
-        keeper_compact(engine->keeper);
+        size_limiter_compact(engine->limiter);
     }
 }
 
@@ -395,13 +395,13 @@ uint64_t engine_cut_journal(struct engine *engine)
     uint64_t now = clock_now();
     advance(engine, now);
     checkpoint(engine, now);
-    saver_flush(engine->saver);
+    symbol_writer_flush(engine->symbol_writer);
     return now;
 }
 
 bool engine_has_journalled_names(const struct engine *engine)
 {
-    return saver_has_flushed(engine->saver);
+    return symbol_writer_has_flushed(engine->symbol_writer);
 }
 
 GByteArray *engine_take_journal(struct engine *engine)
@@ -412,7 +412,7 @@ GByteArray *engine_take_journal(struct engine *engine)
 void engine_dump(struct engine *engine, int file)
 {
     collect(engine, true);
-    keeper_dump(engine->keeper, file, clock_now());
+    size_limiter_dump(engine->limiter, file, clock_now());
 }
 
 uint64_t engine_round(struct engine *engine)
@@ -422,10 +422,10 @@ uint64_t engine_round(struct engine *engine)
     uint64_t now = clock_now();
     if (!try_advance(engine, now))
         return pace_round_interval(PACE_BRISK, engine->config, engine->saw_exec);
-    if (engine->keeper)
+    if (engine->limiter)
         keep_within_size(engine, now);
-    if (engine->closing.keeper && saver_has_finished(engine->closing.saver) &&
-        !keeper_is_working(engine->closing.keeper))
+    if (engine->closing.limiter && symbol_writer_has_finished(engine->closing.symbol_writer) &&
+        !size_limiter_is_working(engine->closing.limiter))
         finish_closing(engine);
     if (engine->journal &&
         (engine->pace == PACE_ASLEEP || now >= engine->checkpoint_time + CHECKPOINT_INTERVAL))
@@ -434,7 +434,7 @@ uint64_t engine_round(struct engine *engine)
         message_notice("one CPU is too little for so many records, so the recorder now uses others too.");
         g_clear_pointer(&engine->confinement, confinement_end);
     }
-    return pace_round_interval(engine->closing.keeper ? PACE_BRISK : engine->pace, engine->config,
+    return pace_round_interval(engine->closing.limiter ? PACE_BRISK : engine->pace, engine->config,
                                engine->saw_exec);
 }
 
@@ -461,8 +461,8 @@ struct engine_progress engine_progress(const struct engine *engine)
         .threads = tasks_count(engine->tasks),
         .journal_error = engine->journal && !engine->journal_error ? journal_error(engine->journal)
                                                                    : engine->journal_error,
-        .dumping = engine->keeper && keeper_is_dumping(engine->keeper),
-        .closing = engine->closing.keeper,
+        .dumping = engine->limiter && size_limiter_is_dumping(engine->limiter),
+        .closing = engine->closing.limiter,
         .lets_cpus_sleep = engine->pace == PACE_ASLEEP,
     };
 }

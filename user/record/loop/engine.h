@@ -1,4 +1,4 @@
-/* Everything between the kernel and a journal: BPF, perf events, rings, mappings and the saver. */
+/* Everything between the kernel and a journal: BPF, perf events, rings, mappings and the symbol writer. */
 #pragma once
 
 #include "record/output/journal_file.h"

@@ -1,9 +1,9 @@
 #include "record/loop/output.h"
 
 #include "base/message.h"
-#include "record/output/keeper.h"
 #include "record/output/output_name.h"
 #include "record/output/series.h"
+#include "record/output/size_limiter.h"
 
 #define NO_INTERVAL UINT64_MAX
 
@@ -69,7 +69,7 @@ bool output_next_journal(struct output *output, struct journal_file *journal, GE
     if (output->config->rotate_ns)
         return add_interval(output, journal, error);
     return journal_file_create(journal, &output->root, NULL, output->config->journal_folder, error) &&
-           keeper_reserve(&output->config->size, journal, error);
+           size_limiter_reserve(&output->config->size, journal, error);
 }
 
 int output_begin_dump(struct output *output, GError **error)

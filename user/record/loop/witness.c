@@ -15,13 +15,13 @@ enum {
     ANSWER_MS = 250
 };
 
-struct question {
+struct signal_question {
     int signal_number;
     int patience_ns;
 };
 
 /* Its number, or -1 if it does not come. */
-static int take_signal(struct question question)
+static int take_signal(struct signal_question question)
 {
     sigset_t asked;
     sigemptyset(&asked);
@@ -34,7 +34,7 @@ static _Noreturn void answer(int channel)
     dup2(channel, STDIN_FILENO);
     close_range(STDOUT_FILENO, ~0U, 0);
     prctl(PR_SET_NAME, "signal-witness");
-    for (struct question question;
+    for (struct signal_question question;
          chdir("/") == 0 && read(STDIN_FILENO, &question, sizeof question) == sizeof question;) {
         int received = take_signal(question);
         send(STDIN_FILENO, &received, sizeof received, MSG_NOSIGNAL);
@@ -61,7 +61,7 @@ int witness_start(void)
     return ends[0];
 }
 
-static bool ask(int witness, struct question question)
+static bool ask(int witness, struct signal_question question)
 {
     int received = 0;
     /* An answer that came too late. */
@@ -74,11 +74,11 @@ static bool ask(int witness, struct question question)
 
 bool witness_also_received(int witness, int signal_number)
 {
-    if (!ask(witness, (struct question){signal_number, DELIVERY_NS}))
+    if (!ask(witness, (struct signal_question){signal_number, DELIVERY_NS}))
         return false;
     /* Only real-time signals queue. Another that came since we read ours may have counted as the same one for
      * the witness, and would then pass for one that was sent to us alone. */
-    const struct question again = {signal_number, 0};
+    const struct signal_question again = {signal_number, 0};
     while (signal_number < SIGRTMIN && take_signal(again) > 0 && ask(witness, again))
         continue;
     return true;

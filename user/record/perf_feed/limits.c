@@ -24,7 +24,7 @@ static const char *named_source(const struct record_config *config)
     return sources_all_have(config, SOURCE_WITHOUT_BPF) ? NULL : "one of these sources";
 }
 
-bool plain_sees_kernel(void)
+bool perf_feed_sees_kernel(void)
 {
     AUTO_CLOSE int event = event_open(&(struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
                                                                 .config = PERF_COUNT_SW_DUMMY,
@@ -53,7 +53,7 @@ static bool leave_kernel_out(struct event *event, GError **error)
     return true;
 }
 
-bool plain_limit_config(struct record_config *config, GError **error)
+bool perf_feed_limit_config(struct record_config *config, GError **error)
 {
     config->without_bpf = true;
     const char *target = named_target(config);
@@ -63,14 +63,14 @@ bool plain_limit_config(struct record_config *config, GError **error)
         return fail(error, "cannot record with %s, which takes BPF: %s\nWithout %s can still be sampled.",
                     name, obstacle, target ? "BPF, a command or your own process (-p)" : "it, the program");
     }
-    return !config->sampling.enabled || plain_sees_kernel() ||
+    return !config->sampling.enabled || perf_feed_sees_kernel() ||
            leave_kernel_out(&config->sampling.event, error);
 }
 
-char *plain_describe_limits(const struct record_config *config)
+char *perf_feed_describe_limits(const struct record_config *config)
 {
     g_autofree char *obstacle = preflight_bpf_obstacle();
-    bool lacks_kernel = config->sampling.enabled && !plain_sees_kernel();
+    bool lacks_kernel = config->sampling.enabled && !perf_feed_sees_kernel();
     return g_strdup_printf(NOTICE_WITHOUT_BPF " (%.*s), there are no %s%s%s or exit codes.",
                            (int)strcspn(obstacle, ",.\n"), obstacle,
                            lacks_kernel ? "samples in the kernel, " : "",

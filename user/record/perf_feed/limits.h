@@ -4,10 +4,10 @@
 #include "record/config.h"
 
 /* Refuses what was named and needs BPF, and takes out of `config` what was only a default. */
-bool plain_limit_config(struct record_config *config, GError **error);
+bool perf_feed_limit_config(struct record_config *config, GError **error);
 
 /* One line: what such a recording lacks, and why. */
-char *plain_describe_limits(const struct record_config *config);
+char *perf_feed_describe_limits(const struct record_config *config);
 
 /* Whether perf events of our own processes may also count in the kernel. */
-bool plain_sees_kernel(void);
+bool perf_feed_sees_kernel(void);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/hints.h"
 #include "base/message.h"
-#include "record/perf_feed/census.h"
+#include "record/perf_feed/thread_list.h"
 
 enum {
     /* Each finds those born during the last, to parents that it had not yet reached. */
@@ -20,7 +20,7 @@ struct life {
 
 struct lives {
     struct feed_setup setup;
-    struct plain_rings *rings;
+    struct perf_feed_rings *rings;
     GHashTable *threads; /* by tid */
     GArray *reports;     /* read, and not yet applied */
     uint32_t launched_pid;
@@ -45,7 +45,7 @@ static void pass_on(const struct lives *lives, enum record_kind kind, uint64_t t
     tasks_report(lives->setup.tasks, &record, path);
 }
 
-static void begin(struct lives *lives, const struct census_thread *thread, uint32_t creator, uint64_t time)
+static void begin(struct lives *lives, const struct listed_thread *thread, uint32_t creator, uint64_t time)
 {
     struct life *life = g_new0(struct life, 1);
     life->pid = thread->pid;
@@ -54,7 +54,7 @@ static void begin(struct lives *lives, const struct census_thread *thread, uint3
     bool starts_process = !creator || thread->tid == thread->pid;
     pass_on(lives, creator ? RECORD_TASK_BORN : RECORD_TASK_FOUND, time,
             (struct task_record){.tid = thread->tid,
-                                 .own_pid = starts_process ? census_own_pid(thread->pid) : thread->pid,
+                                 .own_pid = starts_process ? thread_list_own_pid(thread->pid) : thread->pid,
                                  .parent_pid = thread->parent_pid,
                                  .value = creator},
             NULL);
@@ -76,7 +76,7 @@ static bool is_root(const struct lives *lives, uint32_t pid)
     return false;
 }
 
-static bool explain_no_attach(const struct census_thread *thread, int error_number, GError **error)
+static bool explain_no_attach(const struct listed_thread *thread, int error_number, GError **error)
 {
     if (error_number == EACCES || error_number == EPERM)
         return fail(error,
@@ -90,12 +90,12 @@ static bool explain_no_attach(const struct census_thread *thread, int error_numb
             : "Try the default event, or see '" PROGRAM_NAME " doctor'.");
 }
 
-static bool attach(struct lives *lives, struct census_thread *thread, GError **error)
+static bool attach(struct lives *lives, struct listed_thread *thread, GError **error)
 {
     uint64_t time = clock_now();
-    int failure = plain_rings_attach(lives->rings, thread->tid);
+    int failure = perf_feed_rings_attach(lives->rings, thread->tid);
     /* Only one that still lives now is sure to report its end. */
-    if (failure == ESRCH || !census_read(thread->pid, thread->tid, thread))
+    if (failure == ESRCH || !part_counts_read(thread->pid, thread->tid, thread))
         return true;
     if (!failure)
         begin(lives, thread, 0, time);
@@ -112,10 +112,11 @@ static bool attach_all(struct lives *lives, GError **error)
     g_autoptr(GHashTable) tried = g_hash_table_new(NULL, NULL);
     bool found = true;
     for (int pass = 0; found && pass < ATTACH_PASSES; pass++) {
-        g_autoptr(GArray) threads = census_take(lives->setup.scope->pids, lives->setup.config->pids->len);
+        g_autoptr(GArray) threads =
+            thread_list_read(lives->setup.scope->pids, lives->setup.config->pids->len);
         found = false;
         for (guint i = 0; i < threads->len; i++) {
-            struct census_thread *thread = &g_array_index(threads, struct census_thread, i);
+            struct listed_thread *thread = &g_array_index(threads, struct listed_thread, i);
             if (!g_hash_table_add(tried, GUINT_TO_POINTER(thread->tid)))
                 continue;
             found = true;
@@ -141,7 +142,7 @@ static void clear_report(void *report)
     g_free((char *)((struct task_report *)report)->text);
 }
 
-struct lives *lives_new(const struct feed_setup *setup, struct plain_rings *rings, GError **error)
+struct lives *lives_new(const struct feed_setup *setup, struct perf_feed_rings *rings, GError **error)
 {
     struct lives *lives = g_new(struct lives, 1);
     *lives = (struct lives){
@@ -170,11 +171,11 @@ void lives_free(struct lives *lives)
 static void apply_birth(struct lives *lives, const struct task_report *report)
 {
     const struct life *creator = find(lives, report->creator_tid);
-    struct census_thread thread = {.tid = report->tid, .pid = report->pid, .parent_pid = report->creator_pid};
+    struct listed_thread thread = {.tid = report->tid, .pid = report->pid, .parent_pid = report->creator_pid};
     if (creator)
         memcpy(thread.comm, creator->comm, COMM_BYTES);
     else
-        census_read(report->pid, report->tid, &thread);
+        part_counts_read(report->pid, report->tid, &thread);
     begin(lives, &thread, report->creator_tid, report->time);
 }
 
@@ -191,7 +192,7 @@ static GArray *list_tids(const struct lives *lives)
 /* A second thread that calls exec takes over the id of the main thread, which has just ended. */
 static void take_over_process(struct lives *lives, const struct task_report *report)
 {
-    struct census_thread thread = {.tid = report->tid, .pid = report->pid};
+    struct listed_thread thread = {.tid = report->tid, .pid = report->pid};
     g_strlcpy(thread.comm, report->text, COMM_BYTES);
     g_autoptr(GArray) others = list_tids(lives);
     begin(lives, &thread, 0, report->time);
@@ -214,11 +215,11 @@ static void apply_exec(struct lives *lives, const struct task_report *report)
 /* The kernel takes the events from a process that gains privileges, and reports that as its end. */
 static void notice_if_withdrawn(const struct lives *lives, uint32_t pid)
 {
-    struct census_thread thread;
-    if (!lives->setup.gaps->stream || !census_read(pid, pid, &thread))
+    struct listed_thread thread;
+    if (!lives->setup.gaps->stream || !part_counts_read(pid, pid, &thread))
         return;
     g_autofree char *readable = proc_read(pid, "personality");
-    if (readable || !census_read(pid, pid, &thread))
+    if (readable || !part_counts_read(pid, pid, &thread))
         return;
     g_autofree char *text = g_strdup_printf(
         "'%s' raised its privileges, so neither it nor its children were recorded any further.", thread.comm);
@@ -255,10 +256,10 @@ static void catch_up_with_proc(struct lives *lives, uint64_t time)
     g_autoptr(GArray) pids = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     for (guint i = 0; i < tids->len; i++)
         g_array_append_val(pids, find(lives, g_array_index(tids, uint32_t, i))->pid);
-    g_autoptr(GArray) threads = census_take(pids, true);
+    g_autoptr(GArray) threads = thread_list_read(pids, true);
     g_autoptr(GHashTable) alive = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < threads->len; i++) {
-        const struct census_thread *thread = &g_array_index(threads, struct census_thread, i);
+        const struct listed_thread *thread = &g_array_index(threads, struct listed_thread, i);
         g_hash_table_add(alive, GUINT_TO_POINTER(thread->tid));
         if (!find(lives, thread->tid))
             begin(lives, thread, 0, time);
@@ -290,9 +291,9 @@ void lives_forget_ended(struct lives *lives)
 void lives_read(struct lives *lives, uint64_t limit)
 {
     bool is_whole = true;
-    for (struct plain_cpu *cpu = lives->rings->cpus; cpu < lives->rings->cpus + lives->rings->cpu_count;
+    for (struct perf_feed_cpu *cpu = lives->rings->cpus; cpu < lives->rings->cpus + lives->rings->cpu_count;
          cpu++) {
-        struct side_band *band = &cpu->rings[PLAIN_TASKS].band;
+        struct side_band *band = &cpu->rings[PERF_RING_TASKS].band;
         band->task_sink = queue_report;
         band->task_context = lives;
         is_whole &= side_band_read(band, tasks_listener(lives->setup.tasks));
@@ -313,8 +314,8 @@ void lives_report_states(struct lives *lives)
     g_autoptr(GArray) tids = list_tids(lives);
     for (guint i = 0; i < tids->len; i++) {
         uint32_t tid = g_array_index(tids, uint32_t, i);
-        struct census_thread thread;
-        if (census_read(find(lives, tid)->pid, tid, &thread))
+        struct listed_thread thread;
+        if (part_counts_read(find(lives, tid)->pid, tid, &thread))
             pass_on(lives, RECORD_TASK_STATE, clock_now(),
                     (struct task_record){.tid = tid, .value = thread.state, .cpu = thread.cpu}, NULL);
     }

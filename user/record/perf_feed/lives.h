@@ -6,7 +6,7 @@
 struct lives;
 
 /* Attaches the rings' events to every thread in scope. NULL on failure. */
-struct lives *lives_new(const struct feed_setup *setup, struct plain_rings *rings, GError **error);
+struct lives *lives_new(const struct feed_setup *setup, struct perf_feed_rings *rings, GError **error);
 void lives_free(struct lives *lives);
 
 /* Reads the rings of tasks, and reports all that happened up to `limit`. */

@@ -5,9 +5,9 @@
 
 #include "symbols/unwind/snapshot.h"
 
-extern const uint64_t plain_register_mask;
+extern const uint64_t perf_feed_register_mask;
 
-struct pt_regs plain_registers(const uint64_t *values, bool is_32_bit, bool in_kernel);
+struct pt_regs perf_feed_registers(const uint64_t *values, bool is_32_bit, bool in_kernel);
 
 /* `top` is the stack from its pointer up. */
 struct pointer_leaf plain_pointer_leaf(const struct pt_regs *registers, struct snapshot *top);

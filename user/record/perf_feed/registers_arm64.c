@@ -1,11 +1,11 @@
-#include "record/perf_feed/registers.h"
-
 #include <asm/perf_regs.h>
 #include <glib.h>
 
-const uint64_t plain_register_mask = (UINT64_C(1) << PERF_REG_ARM64_MAX) - 1;
+#include "record/perf_feed/registers.h"
 
-struct pt_regs plain_registers(const uint64_t *values, bool is_32_bit, bool in_kernel)
+const uint64_t perf_feed_register_mask = (UINT64_C(1) << PERF_REG_ARM64_MAX) - 1;
+
+struct pt_regs perf_feed_registers(const uint64_t *values, bool is_32_bit, bool in_kernel)
 {
     struct pt_regs registers = {.sp = values[PERF_REG_ARM64_SP],
                                 .pc = values[PERF_REG_ARM64_PC],

@@ -1,12 +1,12 @@
-#include "record/perf_feed/registers.h"
-
 #include <asm/perf_regs.h>
 #include <glib.h>
 
-/* All but the four segment registers that lie between these. */
-const uint64_t plain_register_mask = ((1U << PERF_REG_X86_DS) - 1) | 0xffU << PERF_REG_X86_R8;
+#include "record/perf_feed/registers.h"
 
-struct pt_regs plain_registers(const uint64_t *values, G_GNUC_UNUSED bool is_32_bit, bool in_kernel)
+/* All but the four segment registers that lie between these. */
+const uint64_t perf_feed_register_mask = ((1U << PERF_REG_X86_DS) - 1) | 0xffU << PERF_REG_X86_R8;
+
+struct pt_regs perf_feed_registers(const uint64_t *values, G_GNUC_UNUSED bool is_32_bit, bool in_kernel)
 {
     const uint64_t *numbered = values + PERF_REG_X86_DS;
     return (struct pt_regs){

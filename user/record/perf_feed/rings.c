@@ -23,9 +23,10 @@ enum {
     WAKES_PER_RING = 4
 };
 
-static bool is_recorded(const struct record_config *config, enum plain_class kind)
+static bool is_recorded(const struct record_config *config, enum perf_feed_class kind)
 {
-    return kind == PLAIN_TASKS || (kind == PLAIN_SWITCHES ? config->scheduling : config->sampling.enabled);
+    return kind == PERF_RING_TASKS ||
+           (kind == PERF_RING_SWITCHES ? config->scheduling : config->sampling.enabled);
 }
 
 static struct perf_event_attr bare_event(void)
@@ -49,51 +50,51 @@ static bool kernel_takes(struct perf_event_attr attr)
     return event >= 0;
 }
 
-static struct perf_event_attr describe_event(const struct record_config *config, enum plain_class kind,
+static struct perf_event_attr describe_event(const struct record_config *config, enum perf_feed_class kind,
                                              size_t ring_bytes)
 {
     struct perf_event_attr attr = bare_event();
-    if (kind == PLAIN_SAMPLES) {
+    if (kind == PERF_RING_SAMPLES) {
         attr = config->sampling.event.attr;
         attr.sample_period = sample_events_period(&config->sampling);
         attr.freq = attr.sample_period == 0;
         attr.sample_period = attr.freq ? config->sampling.frequency : attr.sample_period;
         attr.use_clockid = true;
         attr.clockid = CLOCK_MONOTONIC;
-        plain_stacks_request(&config->sampling, ring_bytes, &attr);
+        perf_feed_stacks_request(&config->sampling, ring_bytes, &attr);
     }
     attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
-    attr.sample_id_all = kind != PLAIN_SAMPLES;
+    attr.sample_id_all = kind != PERF_RING_SAMPLES;
     attr.inherit = attr.disabled = true;
-    attr.context_switch = kind == PLAIN_SWITCHES;
-    attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = kind == PLAIN_TASKS;
-    if (kind == PLAIN_TASKS)
+    attr.context_switch = kind == PERF_RING_SWITCHES;
+    attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = kind == PERF_RING_TASKS;
+    if (kind == PERF_RING_TASKS)
         attr.build_id = kernel_takes((struct perf_event_attr){.build_id = true});
     else if (kernel_takes((struct perf_event_attr){.read_format = PERF_FORMAT_LOST}))
         attr.read_format = PERF_FORMAT_LOST;
     return attr;
 }
 
-static size_t class_bytes(enum plain_class kind, size_t sample_bytes)
+static size_t class_bytes(enum perf_feed_class kind, size_t sample_bytes)
 {
-    size_t bytes = kind == PLAIN_SAMPLES    ? sample_bytes
-                   : kind == PLAIN_SWITCHES ? sample_bytes / 2
-                                            : MIN(sample_bytes / 4, MIB / 2);
+    size_t bytes = kind == PERF_RING_SAMPLES    ? sample_bytes
+                   : kind == PERF_RING_SWITCHES ? sample_bytes / 2
+                                                : MIN(sample_bytes / 4, MIB / 2);
     return MAX(bytes, (size_t)getpagesize());
 }
 
-static void close_rings(struct plain_rings *rings)
+static void close_rings(struct perf_feed_rings *rings)
 {
-    for (struct plain_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++)
-        for (int kind = 0; kind < PLAIN_CLASSES; kind++)
+    for (struct perf_feed_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++)
+        for (int kind = 0; kind < PERF_RING_CLASSES; kind++)
             side_band_close(&cpu->rings[kind].band);
 }
 
 /* A ring belongs to an event of our own that never runs, and so outlives any thread. False with errno. */
-static bool open_rings(struct plain_rings *rings, size_t sample_bytes)
+static bool open_rings(struct perf_feed_rings *rings, size_t sample_bytes)
 {
-    for (struct plain_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++) {
-        for (int kind = 0; kind < PLAIN_CLASSES; kind++) {
+    for (struct perf_feed_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++) {
+        for (int kind = 0; kind < PERF_RING_CLASSES; kind++) {
             size_t bytes = class_bytes(kind, MIN(sample_bytes, cpu->is_spare ? RING_SPARE_BYTES : SIZE_MAX));
             struct perf_event_attr owner = bare_event();
             owner.watermark = true;
@@ -118,7 +119,7 @@ static bool explain_no_rings(int error_number, GError **error)
 }
 
 /* The allowance is shared with the user's other processes, so only trying tells what is left of it. */
-static bool open_largest_rings(struct plain_rings *rings, size_t busy_cpus, GError **error)
+static bool open_largest_rings(struct perf_feed_rings *rings, size_t busy_cpus, GError **error)
 {
     uint64_t asked = rings->config->ring_bytes;
     uint64_t wanted = asked ? asked : CLAMP(ALL_RINGS_BYTES / busy_cpus, RING_USUAL_BYTES, RING_MOST_BYTES);
@@ -139,7 +140,7 @@ static bool open_largest_rings(struct plain_rings *rings, size_t busy_cpus, GErr
 }
 
 /* Under a launcher each rank has a recorder, and full rings on all CPUs for each would fill the memory. */
-static size_t choose_cpus(struct plain_rings *rings, const GArray *present)
+static size_t choose_cpus(struct perf_feed_rings *rings, const GArray *present)
 {
     bool launched_only = rings->config->pids->len == 0;
     struct cpu_mask allowed = cpu_mask_of_own_cpuset();
@@ -149,29 +150,29 @@ static size_t choose_cpus(struct plain_rings *rings, const GArray *present)
         unsigned number = g_array_index(present, unsigned, i);
         if (launched_only && !cpu_mask_has(&allowed, number))
             continue;
-        struct plain_cpu *cpu = &rings->cpus[rings->cpu_count++];
+        struct perf_feed_cpu *cpu = &rings->cpus[rings->cpu_count++];
         cpu->number = number;
         cpu->is_spare = launched_only && !rings->config->ring_bytes && !cpu_mask_has(&expected, number);
         busy += !cpu->is_spare;
-        for (int kind = 0; kind < PLAIN_CLASSES; kind++)
+        for (int kind = 0; kind < PERF_RING_CLASSES; kind++)
             cpu->rings[kind] =
-                (struct plain_ring){.band.event = -1, .events = g_array_new(FALSE, FALSE, sizeof(int))};
+                (struct perf_feed_ring){.band.event = -1, .events = g_array_new(FALSE, FALSE, sizeof(int))};
     }
     return MAX(busy, 1);
 }
 
-struct plain_rings *plain_rings_new(const struct record_config *config, int poller, GError **error)
+struct perf_feed_rings *perf_feed_rings_new(const struct record_config *config, int poller, GError **error)
 {
     g_autoptr(GArray) present = cpu_list_present();
-    struct plain_rings *rings = g_malloc0(sizeof *rings + present->len * sizeof(struct plain_cpu));
+    struct perf_feed_rings *rings = g_malloc0(sizeof *rings + present->len * sizeof(struct perf_feed_cpu));
     rings->config = config;
     if (!open_largest_rings(rings, choose_cpus(rings, present), error)) {
-        plain_rings_free(rings);
+        perf_feed_rings_free(rings);
         return NULL;
     }
-    for (struct plain_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++) {
-        for (int kind = 0; kind < PLAIN_CLASSES; kind++) {
-            struct plain_ring *ring = &cpu->rings[kind];
+    for (struct perf_feed_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++) {
+        for (int kind = 0; kind < PERF_RING_CLASSES; kind++) {
+            struct perf_feed_ring *ring = &cpu->rings[kind];
             if (ring->band.event < 0)
                 continue;
             ring->attr = describe_event(config, kind, ring->band.bytes);
@@ -182,10 +183,10 @@ struct plain_rings *plain_rings_new(const struct record_config *config, int poll
     return rings;
 }
 
-void plain_rings_free(struct plain_rings *rings)
+void perf_feed_rings_free(struct perf_feed_rings *rings)
 {
-    for (struct plain_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++) {
-        for (struct plain_ring *ring = cpu->rings; ring < cpu->rings + PLAIN_CLASSES; ring++) {
+    for (struct perf_feed_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++) {
+        for (struct perf_feed_ring *ring = cpu->rings; ring < cpu->rings + PERF_RING_CLASSES; ring++) {
             for (guint i = 0; i < ring->events->len; i++)
                 close(g_array_index(ring->events, int, i));
             g_array_unref(ring->events);
@@ -195,7 +196,7 @@ void plain_rings_free(struct plain_rings *rings)
     g_free(rings);
 }
 
-static int attach_to_ring(struct plain_ring *ring, uint32_t tid, unsigned cpu)
+static int attach_to_ring(struct perf_feed_ring *ring, uint32_t tid, unsigned cpu)
 {
     int event = event_open(&ring->attr, (int)tid, (int)cpu);
     /* An offline CPU has no counters, and on a hybrid machine each kind of core has its own. */
@@ -207,28 +208,28 @@ static int attach_to_ring(struct plain_ring *ring, uint32_t tid, unsigned cpu)
     return works ? 0 : errno;
 }
 
-int plain_rings_attach(struct plain_rings *rings, uint32_t tid)
+int perf_feed_rings_attach(struct perf_feed_rings *rings, uint32_t tid)
 {
     int failure = 0;
     /* Tasks first: a child that inherits anything must be reported. */
-    for (int kind = 0; kind < PLAIN_CLASSES; kind++)
-        for (struct plain_cpu *cpu = rings->cpus; !failure && cpu < rings->cpus + rings->cpu_count; cpu++)
+    for (int kind = 0; kind < PERF_RING_CLASSES; kind++)
+        for (struct perf_feed_cpu *cpu = rings->cpus; !failure && cpu < rings->cpus + rings->cpu_count; cpu++)
             if (cpu->rings[kind].band.event >= 0)
                 failure = attach_to_ring(&cpu->rings[kind], tid, cpu->number);
     return failure;
 }
 
-void plain_rings_set_enabled(const struct plain_rings *rings, bool enabled)
+void perf_feed_rings_set_enabled(const struct perf_feed_rings *rings, bool enabled)
 {
-    for (const struct plain_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++)
-        for (const struct plain_ring *ring = &cpu->rings[PLAIN_SWITCHES]; ring < cpu->rings + PLAIN_CLASSES;
-             ring++)
+    for (const struct perf_feed_cpu *cpu = rings->cpus; cpu < rings->cpus + rings->cpu_count; cpu++)
+        for (const struct perf_feed_ring *ring = &cpu->rings[PERF_RING_SWITCHES];
+             ring < cpu->rings + PERF_RING_CLASSES; ring++)
             for (guint i = 0; i < ring->events->len; i++)
                 ioctl(g_array_index(ring->events, int, i),
                       enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-uint64_t plain_ring_read_losses(const struct plain_ring *ring)
+uint64_t perf_feed_ring_read_losses(const struct perf_feed_ring *ring)
 {
     uint64_t lost = 0;
     for (guint i = 0; i < ring->events->len; i++) {

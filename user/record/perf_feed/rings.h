@@ -7,38 +7,38 @@
 #include "record/feed.h"
 
 /* So that a flood of one kind costs no other. */
-enum plain_class {
-    PLAIN_TASKS,
-    PLAIN_SWITCHES,
-    PLAIN_SAMPLES,
-    PLAIN_CLASSES
+enum perf_feed_class {
+    PERF_RING_TASKS,
+    PERF_RING_SWITCHES,
+    PERF_RING_SAMPLES,
+    PERF_RING_CLASSES
 };
 
-struct plain_ring {
+struct perf_feed_ring {
     struct side_band band; /* closed where the class is not recorded */
     struct perf_event_attr attr;
     GArray *events; /* descriptors */
 };
 
-struct plain_cpu {
+struct perf_feed_cpu {
     unsigned number;
     bool is_spare; /* the target is not expected there */
-    struct plain_ring rings[PLAIN_CLASSES];
+    struct perf_feed_ring rings[PERF_RING_CLASSES];
 };
 
-struct plain_rings {
+struct perf_feed_rings {
     const struct record_config *config;
     size_t cpu_count;
-    struct plain_cpu cpus[];
+    struct perf_feed_cpu cpus[];
 };
 
 /* As large as this user may lock. NULL on failure. */
-struct plain_rings *plain_rings_new(const struct record_config *config, int poller, GError **error);
-void plain_rings_free(struct plain_rings *rings);
+struct perf_feed_rings *perf_feed_rings_new(const struct record_config *config, int poller, GError **error);
+void perf_feed_rings_free(struct perf_feed_rings *rings);
 
 /* Tasks are reported from now on, and the rest once it is enabled. Returns 0 or an errno. */
-int plain_rings_attach(struct plain_rings *rings, uint32_t tid);
-void plain_rings_set_enabled(const struct plain_rings *rings, bool enabled);
+int perf_feed_rings_attach(struct perf_feed_rings *rings, uint32_t tid);
+void perf_feed_rings_set_enabled(const struct perf_feed_rings *rings, bool enabled);
 
 /* Its losses so far, even those that the kernel has had no room to report. 0 before Linux 6.0. */
-uint64_t plain_ring_read_losses(const struct plain_ring *ring);
+uint64_t perf_feed_ring_read_losses(const struct perf_feed_ring *ring);

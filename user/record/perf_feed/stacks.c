@@ -17,7 +17,7 @@ enum {
     ARGUMENTS_MAX = 1 << 16,
 };
 
-struct chain {
+struct perf_chain {
     const uint64_t *words;
     size_t length;
 };
@@ -30,8 +30,8 @@ static uint32_t copy_bytes(const struct sampling_config *config, size_t ring_byt
     return (uint32_t)MIN(wanted, MIN(ring_bytes / SAMPLES_PER_RING_LEAST, COPY_MOST_BYTES));
 }
 
-void plain_stacks_request(const struct sampling_config *config, size_t ring_bytes,
-                          struct perf_event_attr *attr)
+void perf_feed_stacks_request(const struct sampling_config *config, size_t ring_bytes,
+                              struct perf_event_attr *attr)
 {
     /* Asked for a period that is fixed, a software event would sample every occurrence. */
     attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_ID | (attr->freq ? PERF_SAMPLE_PERIOD : 0);
@@ -40,18 +40,18 @@ void plain_stacks_request(const struct sampling_config *config, size_t ring_byte
     attr->sample_type |= PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr->exclude_callchain_kernel = attr->exclude_kernel;
     attr->exclude_callchain_user = config->call_graph == CALL_GRAPH_DWARF;
-    attr->sample_regs_user = plain_register_mask;
+    attr->sample_regs_user = perf_feed_register_mask;
     attr->sample_stack_user =
         attr->exclude_callchain_user ? copy_bytes(config, ring_bytes) : POINTER_LEAF_BYTES;
 }
 
-struct sample plain_sample_of(const struct perf_sample *record, const struct perf_event_attr *attr)
+struct sample perf_feed_sample_of(const struct perf_sample *record, const struct perf_event_attr *attr)
 {
     return (struct sample){record->time, attr->freq ? record->words[0] : 0, record->pid, record->tid};
 }
 
 /* The return addresses after the context's mark and its leaf. */
-static struct chain callers_in(struct chain all, uint64_t context)
+static struct perf_chain callers_in(struct perf_chain all, uint64_t context)
 {
     size_t first = 0;
     while (first < all.length && all.words[first] != context)
@@ -60,7 +60,7 @@ static struct chain callers_in(struct chain all, uint64_t context)
     while (end < all.length && all.words[end] < PERF_CONTEXT_MAX)
         end++;
     first = MIN(first + 2, end);
-    return (struct chain){all.words + first, end - first};
+    return (struct perf_chain){all.words + first, end - first};
 }
 
 /* Where the kernel put argc and argv, which is the dynamic linker's outermost frame. 0 if it was not copied.
@@ -107,8 +107,8 @@ static enum stack_outcome unwind_copy(const struct pt_regs *registers, struct sn
     return unwind_snapshot(delivery->locator, registers, first_frame, &snapshot, delivery->stack);
 }
 
-enum stack_outcome plain_stack_read(const struct perf_sample *record, const struct perf_event_attr *attr,
-                                    const struct delivery *delivery)
+enum stack_outcome perf_feed_stack_read(const struct perf_sample *record, const struct perf_event_attr *attr,
+                                        const struct delivery *delivery)
 {
     struct stack *stack = delivery->stack;
     bool in_kernel = (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
@@ -123,15 +123,15 @@ enum stack_outcome plain_stack_read(const struct perf_sample *record, const stru
     }
 
     const uint64_t *at = record->words + attr->freq;
-    const struct chain all = {at + 1, *at};
+    const struct perf_chain all = {at + 1, *at};
     at += 1 + all.length;
-    struct chain kernel = callers_in(all, PERF_CONTEXT_KERNEL);
+    struct perf_chain kernel = callers_in(all, PERF_CONTEXT_KERNEL);
     for (size_t i = 0; i < kernel.length; i++)
         stack_push(stack, BINARY_ID_KERNEL, kernel_address_substitute(kernel.words[i] - 1));
     uint64_t abi = *at++;
     if (abi == PERF_SAMPLE_REGS_ABI_NONE)
         return STACK_KERNEL_ONLY;
-    const struct pt_regs registers = plain_registers(at, abi == PERF_SAMPLE_REGS_ABI_32, in_kernel);
+    const struct pt_regs registers = perf_feed_registers(at, abi == PERF_SAMPLE_REGS_ABI_32, in_kernel);
     at += __builtin_popcountll(attr->sample_regs_user);
     uint64_t room = *at++;
     struct snapshot snapshot = {
@@ -142,6 +142,6 @@ enum stack_outcome plain_stack_read(const struct perf_sample *record, const stru
     if (attr->exclude_callchain_user)
         return unwind_copy(&registers, snapshot, delivery);
     const struct pointer_leaf leaf = plain_pointer_leaf(&registers, &snapshot);
-    struct chain user = callers_in(all, PERF_CONTEXT_USER);
+    struct perf_chain user = callers_in(all, PERF_CONTEXT_USER);
     return unwind_pointer_chain(delivery->locator, &leaf, false, user.words, user.length, stack);
 }

@@ -3,7 +3,7 @@
 
 #include "record/samples.h"
 
-/* How each begins. What follows is up to plain_stacks_request(). */
+/* How each begins. What follows is up to perf_feed_stacks_request(). */
 struct perf_sample {
     struct perf_event_header header;
     uint64_t ip;
@@ -15,11 +15,11 @@ struct perf_sample {
 };
 
 /* Has the event's samples carry a stack, of a size that suits the ring. */
-void plain_stacks_request(const struct sampling_config *config, size_t ring_bytes,
-                          struct perf_event_attr *attr);
+void perf_feed_stacks_request(const struct sampling_config *config, size_t ring_bytes,
+                              struct perf_event_attr *attr);
 
-struct sample plain_sample_of(const struct perf_sample *record, const struct perf_event_attr *attr);
+struct sample perf_feed_sample_of(const struct perf_sample *record, const struct perf_event_attr *attr);
 
 /* Fills the delivery's stack. Its locator has selected the process. */
-enum stack_outcome plain_stack_read(const struct perf_sample *record, const struct perf_event_attr *attr,
-                                    const struct delivery *delivery);
+enum stack_outcome perf_feed_stack_read(const struct perf_sample *record, const struct perf_event_attr *attr,
+                                        const struct delivery *delivery);

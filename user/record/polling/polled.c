@@ -13,7 +13,7 @@
 static const uint64_t pause_ns[] = {
     [POLL_FIRST] = 200 * NS_PER_MS, [POLL_ROTATION] = 50 * NS_PER_MS, [POLL_LAST] = 100 * NS_PER_MS};
 
-struct worker {
+struct poll_thread {
     const struct poller *poller;
     void *state;
     struct series_log *log;
@@ -38,7 +38,7 @@ struct polled {
     uint64_t ended_at; /* or 0 */
 };
 
-static bool wait_until(struct worker *worker, uint64_t time)
+static bool wait_until(struct poll_thread *worker, uint64_t time)
 {
     uint64_t now = clock_now();
     return now < time && g_cond_wait_until(&worker->changed, &worker->lock,
@@ -47,7 +47,7 @@ static bool wait_until(struct worker *worker, uint64_t time)
 
 static void *run(void *context)
 {
-    struct worker *worker = context;
+    struct poll_thread *worker = context;
     uint64_t due = clock_now();
     uint64_t flushed_at = 0;
     enum poll_reason reason = POLL_FIRST;
@@ -79,7 +79,7 @@ static void *run(void *context)
     return NULL;
 }
 
-static bool await_read(struct worker *worker, uint64_t deadline)
+static bool await_read(struct poll_thread *worker, uint64_t deadline)
 {
     g_mutex_lock(&worker->lock);
     while (worker->served != worker->requested && wait_until(worker, deadline))
@@ -92,7 +92,7 @@ static bool await_read(struct worker *worker, uint64_t deadline)
 static void read_all(const struct polled *polled, enum poll_reason reason)
 {
     for (guint i = 0; i < polled->workers->len; i++) {
-        struct worker *worker = polled->workers->pdata[i];
+        struct poll_thread *worker = polled->workers->pdata[i];
         g_mutex_lock(&worker->lock);
         worker->reason = reason;
         worker->requested++;
@@ -108,7 +108,7 @@ static void read_all(const struct polled *polled, enum poll_reason reason)
 
 static void free_worker(void *pointer)
 {
-    struct worker *worker = pointer;
+    struct poll_thread *worker = pointer;
     /* A thread cannot be taken out of a read that hangs, so it keeps all that it may still touch. */
     if (worker->thread && !await_read(worker, 0))
         return;
@@ -152,7 +152,7 @@ enum {
 static void add_worker(struct polled *polled, const struct poller *poller, unsigned index,
                        const struct source_setup *source, GError **error)
 {
-    struct worker *worker = g_new0(struct worker, 1);
+    struct poll_thread *worker = g_new0(struct poll_thread, 1);
     g_mutex_init(&worker->lock);
     g_cond_init(&worker->changed);
     worker->poller = poller;
@@ -199,7 +199,7 @@ static void *create(const struct source_setup *setup, GError **error)
     return polled;
 }
 
-static void write_notices(struct worker *worker, bool is_slow, struct journal_stream *session)
+static void write_notices(struct poll_thread *worker, bool is_slow, struct journal_stream *session)
 {
     worker->notices_written = series_log_write_notices(worker->log, worker->notices_written, session);
     if (worker->was_slow || !is_slow)
@@ -210,7 +210,7 @@ static void write_notices(struct worker *worker, bool is_slow, struct journal_st
     journal_append(session, &(struct journal_entry){.kind = ENTRY_NOTICE, .texts = {text}});
 }
 
-static bool await_last_read(struct worker *worker, uint64_t ended_at)
+static bool await_last_read(struct poll_thread *worker, uint64_t ended_at)
 {
     uint64_t deadline = ended_at + worker->patience_ns;
     if (worker->patience_ns > LAST_PATIENCE && !await_read(worker, MIN(deadline, ended_at + SLOW_READ)))
@@ -225,7 +225,7 @@ static void set_journal(void *state, struct journal *journal)
     if (!journal && polled->has_begun && !polled->ended_at)
         read_all(polled, POLL_ROTATION);
     for (guint i = 0; i < polled->workers->len; i++) {
-        struct worker *worker = polled->workers->pdata[i];
+        struct poll_thread *worker = polled->workers->pdata[i];
         if (!journal && polled->ended_at && polled->session)
             write_notices(worker, !await_last_read(worker, polled->ended_at), polled->session);
         series_log_set_journal(worker->log, journal);
@@ -243,7 +243,7 @@ static void task_changed(void *state, const struct task_record *record)
 {
     const struct polled *polled = state;
     for (guint i = 0; i < polled->workers->len; i++) {
-        const struct worker *worker = polled->workers->pdata[i];
+        const struct poll_thread *worker = polled->workers->pdata[i];
         if (worker->poller->task_changed)
             worker->poller->task_changed(worker->state, record);
     }
@@ -254,7 +254,7 @@ static void tidy(void *state, uint64_t now, struct journal_stream *session)
     struct polled *polled = state;
     polled->session = session;
     for (guint i = 0; session && i < polled->workers->len; i++) {
-        struct worker *worker = polled->workers->pdata[i];
+        struct poll_thread *worker = polled->workers->pdata[i];
         uint64_t since = worker->reading_since;
         write_notices(worker, since && since + SLOW_READ < now, session);
     }

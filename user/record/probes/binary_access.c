@@ -63,7 +63,7 @@ char *binary_access_resolve(const char *path)
     return real ? real : file_path_of(file);
 }
 
-struct reading {
+struct binary_reading {
     int file;
     const char *path;
 };
@@ -91,7 +91,7 @@ static bool may_be_shown(int file, const char *path)
 /* The binary again, whose path may be a container's, or one of its debug files. */
 static int open_for_job(void *context, const char *name)
 {
-    const struct reading *reading = context;
+    const struct binary_reading *reading = context;
     if (g_str_equal(name, reading->path))
         return fcntl(reading->file, F_DUPFD_CLOEXEC, 0);
     int file = parse_open_related(reading->file, name);
@@ -103,7 +103,7 @@ static int open_for_job(void *context, const char *name)
 GBytes *binary_access_run(const struct sandbox_job *job, int file, const char *path, GBytes *request,
                           const struct sandbox_limits *limits, GError **error)
 {
-    struct reading reading = {file, path};
+    struct binary_reading reading = {file, path};
     struct debug_server server = {open_for_job, &reading, downloads_per_job};
     struct sandbox_call call = {
         .job = job,

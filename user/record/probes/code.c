@@ -27,7 +27,7 @@ struct code {
 
 static void free_piece(void *pointer)
 {
-    struct piece *piece = pointer;
+    struct code_piece *piece = pointer;
     g_array_unref(piece->instructions);
     g_hash_table_unref(piece->labels);
     g_free(piece);
@@ -119,7 +119,7 @@ uint64_t code_behind_stub(const struct code *code, uint64_t stub)
 }
 
 /* A probe in the middle of an instruction, or on data between instructions, would corrupt the program. */
-static bool check_soundness(struct piece *piece)
+static bool check_soundness(struct code_piece *piece)
 {
     bool is_sound =
         piece->instructions->len && piece_last(piece)->address + piece_last(piece)->length == piece->end;
@@ -137,9 +137,9 @@ static bool check_soundness(struct piece *piece)
     return is_sound && met == g_hash_table_size(piece->labels);
 }
 
-static struct piece *read_piece(struct code *code, uint64_t start, uint64_t end)
+static struct code_piece *read_piece(struct code *code, uint64_t start, uint64_t end)
 {
-    struct piece *piece = g_hash_table_lookup(code->pieces, GSIZE_TO_POINTER(start));
+    struct code_piece *piece = g_hash_table_lookup(code->pieces, GSIZE_TO_POINTER(start));
     if (piece)
         return piece;
     bool is_bounded = end > start && end - start <= LARGEST_PIECE;
@@ -148,8 +148,8 @@ static struct piece *read_piece(struct code *code, uint64_t start, uint64_t end)
     while (!is_bounded && size > 1 && !image_offset(code->image, start + size - 1, PF_X, &offset))
         size--;
     g_autofree uint8_t *bytes = g_malloc(size);
-    piece = g_new(struct piece, 1);
-    *piece = (struct piece){
+    piece = g_new(struct code_piece, 1);
+    *piece = (struct code_piece){
         .start = start,
         .end = start + size,
         .instructions =
@@ -174,25 +174,26 @@ static bool find_bounds(const struct code *code, uint64_t address, struct frame_
     return true;
 }
 
-static struct piece *find_piece(struct code *code, uint64_t address)
+static struct code_piece *find_piece(struct code *code, uint64_t address)
 {
     struct frame_range bounds;
     return find_bounds(code, address, &bounds) ? read_piece(code, bounds.start, bounds.end) : NULL;
 }
 
-const struct piece *code_piece(struct code *code, uint64_t address)
+const struct code_piece *code_piece(struct code *code, uint64_t address)
 {
     return find_piece(code, address);
 }
 
-const struct piece *code_function(struct code *code, uint64_t address)
+const struct code_piece *code_function(struct code *code, uint64_t address)
 {
     struct frame_range bounds = {0};
     find_bounds(code, address, &bounds);
     return read_piece(code, address, bounds.end);
 }
 
-bool code_may_jump_out(const struct code *code, const struct piece *piece, const struct instruction *jump)
+bool code_may_jump_out(const struct code *code, const struct code_piece *piece,
+                       const struct instruction *jump)
 {
     if (jump->uses_table || code->symbols->is_go)
         return false;
@@ -204,7 +205,7 @@ bool code_may_jump_out(const struct code *code, const struct piece *piece, const
     return rule.kind != RULE_SIMPLE || rule_is_as_called(&rule);
 }
 
-bool piece_falls_through(const struct piece *piece)
+bool piece_falls_through(const struct code_piece *piece)
 {
     bool falls = true;
     FOR_INSTRUCTIONS(instruction, piece)
@@ -213,7 +214,7 @@ bool piece_falls_through(const struct piece *piece)
     return falls;
 }
 
-static bool meddles_with_stack(const struct code *code, const struct piece *piece)
+static bool meddles_with_stack(const struct code *code, const struct code_piece *piece)
 {
     FOR_INSTRUCTIONS(instruction, piece)
     {
@@ -235,7 +236,7 @@ static int height_of(struct code *code, uint64_t address, int depth) // NOLINT(m
 {
     if (code_is_stub(code, address))
         return code->trusts_imports ? 1 : HEIGHT_OPEN;
-    struct piece *piece = depth < HEIGHT_MAX ? find_piece(code, address) : NULL;
+    struct code_piece *piece = depth < HEIGHT_MAX ? find_piece(code, address) : NULL;
     if (!piece)
         return HEIGHT_OPEN;
     if (piece->height != HEIGHT_UNKNOWN)
@@ -266,7 +267,8 @@ bool code_is_closed(struct code *code, uint64_t function)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded
-static void add_implementations(struct code *code, const struct piece *resolver, int depth, GArray *addresses)
+static void add_implementations(struct code *code, const struct code_piece *resolver, int depth,
+                                GArray *addresses)
 {
     FOR_INSTRUCTIONS(instruction, resolver)
     {
@@ -278,7 +280,7 @@ static void add_implementations(struct code *code, const struct piece *resolver,
         /* The choice may be made in a helper. */
         bool leads_on = instruction->flow == FLOW_JUMP && instruction->target &&
                         !piece_holds(resolver, instruction->target);
-        const struct piece *helper =
+        const struct code_piece *helper =
             leads_on && depth < RESOLVER_DEPTH ? code_piece(code, instruction->target) : NULL;
         if (helper)
             add_implementations(code, helper, depth + 1, addresses);

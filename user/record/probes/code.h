@@ -5,7 +5,7 @@
 #include "record/probes/symbol_list.h"
 
 /* A function, or a part of one that lies apart. */
-struct piece {
+struct code_piece {
     uint64_t start;
     uint64_t end;
     GArray *instructions;
@@ -19,12 +19,12 @@ struct piece {
     for (const struct instruction *(each) = (const void *)(piece)->instructions->data; \
          (piece)->instructions->len && (each) <= piece_last(piece); (each)++)
 
-static inline const struct instruction *piece_last(const struct piece *piece)
+static inline const struct instruction *piece_last(const struct code_piece *piece)
 {
     return &g_array_index(piece->instructions, struct instruction, piece->instructions->len - 1);
 }
 
-static inline bool piece_holds(const struct piece *piece, uint64_t address)
+static inline bool piece_holds(const struct code_piece *piece, uint64_t address)
 {
     return address >= piece->start && address < piece->end;
 }
@@ -36,9 +36,9 @@ struct code *code_new(struct image *image, const struct symbol_list *symbols, bo
 void code_free(struct code *code);
 
 /* The piece that holds the address; NULL when neither symbols nor unwind tables give its bounds. */
-const struct piece *code_piece(struct code *code, uint64_t address);
+const struct code_piece *code_piece(struct code *code, uint64_t address);
 /* The same, but from the address on, and never NULL. */
-const struct piece *code_function(struct code *code, uint64_t address);
+const struct code_piece *code_function(struct code *code, uint64_t address);
 
 bool code_has_unwind_entry(const struct code *code, uint64_t address);
 struct rule code_rule(const struct code *code, uint64_t address);
@@ -47,10 +47,11 @@ bool code_is_stub(const struct code *code, uint64_t address);
 uint64_t code_behind_stub(const struct code *code, uint64_t stub);
 
 /* Whether a computed jump may be a tail call. */
-bool code_may_jump_out(const struct code *code, const struct piece *piece, const struct instruction *jump);
+bool code_may_jump_out(const struct code *code, const struct code_piece *piece,
+                       const struct instruction *jump);
 
 /* Whether control may run past its last instruction, into what follows. */
-bool piece_falls_through(const struct piece *piece);
+bool piece_falls_through(const struct code_piece *piece);
 
 /*
  * Whether nothing that the function may run can unwind, switch stacks or look at its return address. Unless

@@ -83,7 +83,8 @@ static unsigned likeness(const struct site *site, uint64_t address, const struct
     return 2 * bytes + is_in_place;
 }
 
-bool copied_code_explain(struct probed_file *file, struct ledger *ledger, const struct stray_trap *trap)
+bool copied_code_explain(struct probed_file *file, struct probe_registry *registry,
+                         const struct stray_trap *trap)
 {
     GArray *sites = sites_of(file);
     struct site *best = NULL;
@@ -96,8 +97,8 @@ bool copied_code_explain(struct probed_file *file, struct ledger *ledger, const 
     if (!best)
         return false;
     if (!best->is_told)
-        ledger_add_notice(
-            ledger,
+        probe_registry_add_notice(
+            registry,
             "the probe on '%s' in %s sent SIGTRAP to process %u, which ran a copy of that code "
             "with the breakpoint in it. Leave out that probe, or keep the program from copying its "
             "code, as onto huge pages.",
@@ -157,7 +158,7 @@ static bool is_untouched(int process, const struct file_mapping *mapping)
     return g_strcmp0(path, mapping->path) == 0;
 }
 
-void copied_code_repair(struct probed_file *file, struct ledger *ledger, uint32_t visible_pid)
+void copied_code_repair(struct probed_file *file, struct probe_registry *registry, uint32_t visible_pid)
 {
     const struct file_mapping *original = probed_file_find_mapping(file, visible_pid);
     AUTO_CLOSE int process = original ? proc_open_process(visible_pid) : -1;
@@ -172,12 +173,12 @@ void copied_code_repair(struct probed_file *file, struct ledger *ledger, uint32_
     if (!file->first_copier)
         file->first_copier = visible_pid;
     if (file->first_copier == visible_pid)
-        ledger_add_notice(ledger,
-                          "process %u has moved code of %s to other memory, where no probe works. The "
-                          "breakpoints were taken out of the copy, and later calls of '%s'%s are missing.",
-                          visible_pid, file->path, repair.first_name,
-                          repair.has_other_names ? " and others" : "");
+        probe_registry_add_notice(
+            registry,
+            "process %u has moved code of %s to other memory, where no probe works. The "
+            "breakpoints were taken out of the copy, and later calls of '%s'%s are missing.",
+            visible_pid, file->path, repair.first_name, repair.has_other_names ? " and others" : "");
     else
-        ledger_add_notice(ledger, "other processes have moved code of %s too, and lost its probes.",
-                          file->path);
+        probe_registry_add_notice(registry, "other processes have moved code of %s too, and lost its probes.",
+                                  file->path);
 }

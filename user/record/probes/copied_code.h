@@ -1,6 +1,6 @@
 /*
  * A program that copies its own code, as onto huge pages, copies the breakpoints too. The kernel knows a
- * uprobe by its file, so it answers one in the copy with SIGTRAP. The ledger is told what is found.
+ * uprobe by its file, so it answers one in the copy with SIGTRAP. The registry is told what is found.
  */
 #pragma once
 
@@ -11,7 +11,8 @@
 bool copied_code_may_be_in(const struct mapping_report *report);
 
 /* Takes the breakpoints out of any copy that stands where the process had the file's code. */
-void copied_code_repair(struct probed_file *file, struct ledger *ledger, uint32_t visible_pid);
+void copied_code_repair(struct probed_file *file, struct probe_registry *registry, uint32_t visible_pid);
 
 /* Names the probe, if the trap came from a copy of one in this file. */
-bool copied_code_explain(struct probed_file *file, struct ledger *ledger, const struct stray_trap *trap);
+bool copied_code_explain(struct probed_file *file, struct probe_registry *registry,
+                         const struct stray_trap *trap);

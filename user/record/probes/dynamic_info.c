@@ -5,8 +5,8 @@
 #include "base/message.h"
 #include "base/units.h"
 #include "record/probes/binary_access.h"
-#include "record/probes/habits.h"
 #include "record/probes/image.h"
+#include "record/probes/return_safety.h"
 #include "sandbox/packing.h"
 #include "symbols/elf/identity.h"
 
@@ -73,7 +73,7 @@ static void pack_image(GByteArray *answer, struct image *image, const char *path
         g_ptr_array_add(info->needed, g_strdup(*name));
     g_auto(GStrv) imports = image_imports(image);
     for (char **name = imports; *name; name++)
-        if (habits_depend_on(*name))
+        if (return_safety_depends_on(*name))
             g_ptr_array_add(info->imports, g_strdup(*name));
     pack_number(answer, image->has_interpreter);
     pack_number(answer, info->has_runpath);

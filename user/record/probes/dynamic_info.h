@@ -11,7 +11,7 @@ struct dynamic_info {
     GPtrArray *rpath;   /* folders; none where there is a runpath, which overrides them */
     GPtrArray *runpath; /* folders */
     GPtrArray *needed;
-    GPtrArray *imports; /* those that habits_depend_on() */
+    GPtrArray *imports; /* those that return_safety_depends_on() */
 };
 
 /*

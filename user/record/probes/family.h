@@ -10,7 +10,7 @@
 struct bpf_program;
 struct planning;
 struct plan_request;
-struct probe_kit;
+struct probe_context;
 struct probe_plan;
 struct probed_file;
 struct tracer_bpf;
@@ -39,7 +39,7 @@ struct probe_family {
     /* In place of `selects`; in the planner's sandbox. */
     void (*plan)(struct planning *planning);
     /* The file's functions have their numbers, and are about to be attached. On any thread. */
-    void (*adopt)(const struct probe_kit *kit, const struct probed_file *file);
+    void (*adopt)(const struct probe_context *shared, const struct probed_file *file);
     /* Whether the default budget must leave the function alone. Such functions go all at once, or never. */
     bool (*is_essential)(const char *name);
     /* For a number that it has reserved: the planned function whose probes serve it, or 0; and its traps. */

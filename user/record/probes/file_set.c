@@ -21,14 +21,14 @@ void file_set_init(struct file_set *set)
 void file_set_inherit(struct file_set *set, struct probe_events *events)
 {
     set->reach = REACH_INHERITED;
-    set->inherited = inherited_files_new(events, set->files, &set->kit);
+    set->inherited = inherited_files_new(events, set->files, &set->shared);
 }
 
 void file_set_clear(struct file_set *set)
 {
     g_clear_pointer(&set->inherited, inherited_files_free);
     FOR_FILES(file, set)
-    probed_file_free(file, &set->kit);
+    probed_file_free(file, &set->shared);
     g_ptr_array_unref(set->files);
     g_hash_table_unref(set->processes);
     g_hash_table_unref(set->copiers);
@@ -70,20 +70,21 @@ static bool is_linked(const struct file_set *set, const struct probed_file *file
     return g_ptr_array_find_with_equal_func(set->linkage.paths, file->path, g_str_equal, index);
 }
 
-/* Other programs have habits of their own, so a library has return probes only if the command starts none. */
+/* Other programs may switch stacks in ways of their own, so a library has return probes only if the command
+ * starts none. */
 static struct probe_plan *make_plan(const struct file_set *set, const struct probed_file *file, bool is_late,
                                     GError **error)
 {
     guint index = 0;
-    bool is_known = !is_late && set->habits.leaves_stacks_alone && is_linked(set, file, &index);
+    bool is_known = !is_late && set->safety.leaves_stacks_alone && is_linked(set, file, &index);
     return plan_make(
         &(struct plan_request){
             .file = file->file,
             .path = file->path,
             .patterns = file->patterns,
-            .allows_return_probes = is_known && (index == 0 || set->habits.stays_alone),
-            .trusts_imports = is_known && index == 0 && set->habits.has_plain_imports,
-            .dwarf = set->kit.dwarf,
+            .allows_return_probes = is_known && (index == 0 || set->safety.stays_alone),
+            .trusts_imports = is_known && index == 0 && set->safety.has_plain_imports,
+            .dwarf = set->shared.dwarf,
         },
         error);
 }
@@ -114,7 +115,7 @@ static void prepare(struct file_set *set, struct probed_file *file, bool is_late
     struct probe_plan *plan = make_plan(set, file, is_late, &error);
     g_autoptr(GPtrArray) own = plan ? g_ptr_array_ref(plan->failures) : NULL;
     if (plan)
-        probed_file_adopt(file, &set->kit, plan, &error);
+        probed_file_adopt(file, &set->shared, plan, &error);
     for (guint i = 0; i < file->patterns->len; i++) {
         void *pattern = file->patterns->pdata[i];
         const char *failure = own && !error ? own->pdata[i] : error->message;
@@ -122,10 +123,10 @@ static void prepare(struct file_set *set, struct probed_file *file, bool is_late
             g_hash_table_insert(failures, pattern,
                                 failure[0] ? describe_failure(pattern, file, failure) : NULL);
         /* The recording goes on if another file of that name has matches. */
-        if (failure[0] && !is_late && !set->kit.family)
-            ledger_add_notice(set->kit.ledger, "'%s' is not probed in %s: %.*s",
-                              ((const struct probe_pattern *)pattern)->glob, file->path,
-                              (int)strcspn(failure, "\n"), failure);
+        if (failure[0] && !is_late && !set->shared.family)
+            probe_registry_add_notice(set->shared.registry, "'%s' is not probed in %s: %.*s",
+                                      ((const struct probe_pattern *)pattern)->glob, file->path,
+                                      (int)strcspn(failure, "\n"), failure);
     }
     if (file->plan)
         describe_reach(set, file);
@@ -135,7 +136,7 @@ static bool attach(struct file_set *set, struct probed_file *file, uint32_t visi
 {
     struct probed_process process = {
         GPOINTER_TO_UINT(g_hash_table_lookup(set->processes, GUINT_TO_POINTER(visible_pid))), visible_pid};
-    if (probed_file_attach(file, &set->kit, process, error))
+    if (probed_file_attach(file, &set->shared, process, error))
         return true;
     g_prefix_error(error, "cannot attach the probes to %s: ", file->path);
     return false;
@@ -171,7 +172,7 @@ bool file_set_start(struct file_set *set, const GPtrArray *patterns, bool all_ar
 static void note_failure(const struct file_set *set, const char *text)
 {
     g_autofree char *line = g_strdelimit(g_strdup(text), "\n", ' ');
-    ledger_add_notice(set->kit.ledger, "%s", line);
+    probe_registry_add_notice(set->shared.registry, "%s", line);
 }
 
 static void attach_late(struct file_set *set, struct probed_file *file, uint32_t visible_pid, uint64_t since)
@@ -181,7 +182,7 @@ static void attach_late(struct file_set *set, struct probed_file *file, uint32_t
         return;
     g_autoptr(GError) error = NULL;
     if (set->is_ending || attach(set, file, target, &error))
-        ledger_add_delay(set->kit.ledger, file->path, visible_pid, since);
+        probe_registry_add_delay(set->shared.registry, file->path, visible_pid, since);
     else
         note_failure(set, error->message);
 }
@@ -193,7 +194,7 @@ void file_set_remove_process(struct file_set *set, uint32_t visible_pid)
     if (set->inherited)
         inherited_files_forget(set->inherited, visible_pid);
     FOR_FILES(file, set)
-    probed_file_detach(file, &set->kit, visible_pid);
+    probed_file_detach(file, &set->shared, visible_pid);
 }
 
 void file_set_add_process(struct file_set *set, struct probed_process process, uint32_t parent, uint64_t time)
@@ -229,7 +230,7 @@ void file_set_follow_thread(struct file_set *set, uint32_t visible_pid, uint64_t
     FOR_FILES(file, set)
     {
         g_autoptr(GError) error = NULL;
-        if (probed_file_follow_thread(file, &set->kit, visible_pid, time, by_exec, &error))
+        if (probed_file_follow_thread(file, &set->shared, visible_pid, time, by_exec, &error))
             continue;
         g_prefix_error(&error,
                        "calls in %s may be missing in a process whose main thread has exited: ", file->path);
@@ -269,8 +270,8 @@ void file_set_add_mapping(struct file_set *set, uint32_t visible_pid, int descri
     struct probed_file *file =
         descriptor < 0 ? find_by_path(set, mapping->path) : find_or_add(set, descriptor, mapping->path);
     if (!file) {
-        ledger_add_notice(set->kit.ledger, "%s is not probed: it was gone before it could be opened.",
-                          mapping->path);
+        probe_registry_add_notice(set->shared.registry,
+                                  "%s is not probed: it was gone before it could be opened.", mapping->path);
         g_free(mapping);
         return;
     }
@@ -278,7 +279,7 @@ void file_set_add_mapping(struct file_set *set, uint32_t visible_pid, int descri
         prepare_late(set, file, patterns);
     probed_file_add_mapping(file, visible_pid, mapping);
     if (!set->inherited) {
-        probed_file_note_mapping(file, &set->kit, visible_pid, time);
+        probed_file_note_mapping(file, &set->shared, visible_pid, time);
         attach_late(set, file, visible_pid, time);
     } else if (file->plan) {
         inherited_files_note_mapping(set->inherited, file, visible_pid, time);
@@ -289,7 +290,7 @@ void file_set_drop_function(struct file_set *set, uint32_t function)
 {
     FOR_FILES(file, set)
     if (!set->inherited)
-        probed_file_drop_function(file, &set->kit, function);
+        probed_file_drop_function(file, &set->shared, function);
 }
 
 void file_set_suspect_copy(struct file_set *set, uint32_t visible_pid, uint64_t until)
@@ -302,7 +303,7 @@ void file_set_repair_copies(struct file_set *set, bool in_all)
     g_autoptr(GList) pids = g_hash_table_get_keys(in_all ? set->processes : set->copiers);
     for (const GList *pid = pids; pid; pid = pid->next) {
         FOR_FILES(file, set)
-        copied_code_repair(file, set->kit.ledger, GPOINTER_TO_UINT(pid->data));
+        copied_code_repair(file, set->shared.registry, GPOINTER_TO_UINT(pid->data));
         if (GPOINTER_TO_SIZE(g_hash_table_lookup(set->copiers, pid->data)) < clock_now())
             g_hash_table_remove(set->copiers, pid->data);
     }
@@ -311,6 +312,6 @@ void file_set_repair_copies(struct file_set *set, bool in_all)
 void file_set_explain_trap(struct file_set *set, const struct stray_trap *trap)
 {
     FOR_FILES(file, set)
-    if (file->plan && copied_code_explain(file, set->kit.ledger, trap))
+    if (file->plan && copied_code_explain(file, set->shared.registry, trap))
         return;
 }

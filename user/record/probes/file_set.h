@@ -2,8 +2,8 @@
 #pragma once
 
 #include "probe_records.h"
-#include "record/probes/habits.h"
 #include "record/probes/inherited_files.h"
+#include "record/probes/return_safety.h"
 
 enum probe_reach {
     REACH_PROCESSES,   /* links for each one in scope */
@@ -12,10 +12,10 @@ enum probe_reach {
 };
 
 struct file_set {
-    struct probe_kit kit;
+    struct probe_context shared;
     enum probe_reach reach;
-    struct linkage linkage; /* of the command */
-    struct habits habits;   /* all false unless the command is all that is recorded */
+    struct linkage linkage;      /* of the command */
+    struct return_safety safety; /* all false unless the command is all that is recorded */
     GPtrArray *files;
     GHashTable *processes;             /* the kernel's pids, by those that we see */
     struct inherited_files *inherited; /* for REACH_INHERITED */
@@ -24,7 +24,7 @@ struct file_set {
     int changes_waiting;    /* for the worker; atomic */
 };
 
-/* Sets up the rest, once kit, reach, linkage and habits are. */
+/* Sets up the rest, once `shared`, `reach`, `linkage` and `safety` are. */
 void file_set_init(struct file_set *set);
 /* Before the first process is added. */
 void file_set_inherit(struct file_set *set, struct probe_events *events);

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/proc.h"
 
-struct gap {
+struct unprobed_time {
     const char *path;
     uint32_t visible_pid;
     uint64_t since;
@@ -14,7 +14,7 @@ struct gap {
 struct inherited_files {
     struct inheritance *inheritance;
     const GPtrArray *files;
-    struct probe_kit *kit;
+    struct probe_context *shared;
     GHashTable *opened_at; /* by visible pid, of the processes that did not inherit their events */
     GArray *open_gaps;     /* they end when the breakpoints are next set */
     bool lacks_breakpoints;
@@ -27,14 +27,15 @@ struct inherited_files {
 static void note_failure(void *context, int error_number)
 {
     const struct inherited_files *inherited = context;
-    ledger_add_notice(inherited->kit->ledger, "calls are missing, because probes could not be set: %s.",
-                      g_strerror(error_number));
+    probe_registry_add_notice(inherited->shared->registry,
+                              "calls are missing, because probes could not be set: %s.",
+                              g_strerror(error_number));
 }
 
 static void open_gap(struct inherited_files *inherited, const struct probed_file *file, uint32_t visible_pid,
                      uint64_t since)
 {
-    g_array_append_val(inherited->open_gaps, ((struct gap){file->path, visible_pid, since}));
+    g_array_append_val(inherited->open_gaps, ((struct unprobed_time){file->path, visible_pid, since}));
     inherited->lacks_breakpoints = true;
 }
 
@@ -66,16 +67,16 @@ static void note_unprobed(void *context, uint32_t visible_pid, uint64_t since)
 }
 
 struct inherited_files *inherited_files_new(struct probe_events *events, const GPtrArray *files,
-                                            struct probe_kit *kit)
+                                            struct probe_context *shared)
 {
     struct inherited_files *inherited = g_new(struct inherited_files, 1);
     *inherited = (struct inherited_files){
         .inheritance =
             inheritance_new(events, (struct inheritance_observer){note_unprobed, note_failure, inherited}),
         .files = files,
-        .kit = kit,
+        .shared = shared,
         .opened_at = g_hash_table_new(NULL, NULL),
-        .open_gaps = g_array_new(FALSE, FALSE, sizeof(struct gap)),
+        .open_gaps = g_array_new(FALSE, FALSE, sizeof(struct unprobed_time)),
         .return_links = g_array_new(FALSE, FALSE, sizeof(int)),
     };
     return inherited;
@@ -84,7 +85,7 @@ struct inherited_files *inherited_files_new(struct probe_events *events, const G
 void inherited_files_free(struct inherited_files *inherited)
 {
     if (inherited->return_links->len)
-        closer_take(inherited->kit->closer, inherited->return_links);
+        closer_take(inherited->shared->closer, inherited->return_links);
     inheritance_free(inherited->inheritance);
     g_hash_table_unref(inherited->opened_at);
     g_array_unref(inherited->open_gaps);
@@ -116,7 +117,7 @@ static GArray *list_all(const struct inherited_files *inherited)
     GArray *batches = probe_batches_new();
     for (guint i = 0; i < inherited->files->len; i++)
         if (((const struct probed_file *)inherited->files->pdata[i])->plan)
-            probed_file_list(inherited->files->pdata[i], inherited->kit, batches);
+            probed_file_list(inherited->files->pdata[i], inherited->shared, batches);
     return batches;
 }
 
@@ -132,7 +133,7 @@ bool inherited_files_start(struct inherited_files *inherited, bool all_are_held,
 bool inherited_files_add(struct inherited_files *inherited, struct probed_file *file, GError **error)
 {
     g_autoptr(GArray) batches = probe_batches_new();
-    probed_file_list(file, inherited->kit, batches);
+    probed_file_list(file, inherited->shared, batches);
     if (!inheritance_add(inherited->inheritance, batches))
         return links_explain_failure(errno, error);
     inherited->probe_count += count_probes(batches);
@@ -151,7 +152,8 @@ void inherited_files_note_mapping(struct inherited_files *inherited, struct prob
         return;
     mapping->accounted_until = opened_at;
     if (inherited->settled_at > opened_at)
-        ledger_add_gap(inherited->kit->ledger, file->path, visible_pid, time, inherited->settled_at);
+        probe_registry_add_gap(inherited->shared->registry, file->path, visible_pid, time,
+                               inherited->settled_at);
     else
         open_gap(inherited, file, visible_pid, time);
 }
@@ -165,9 +167,9 @@ void inherited_files_settle(struct inherited_files *inherited)
     inherited->lacks_breakpoints = false;
     inherited->settled_at = clock_now();
     for (guint i = 0; i < inherited->open_gaps->len; i++) {
-        const struct gap *gap = &g_array_index(inherited->open_gaps, struct gap, i);
-        ledger_add_gap(inherited->kit->ledger, gap->path, gap->visible_pid, gap->since,
-                       inherited->settled_at);
+        const struct unprobed_time *gap = &g_array_index(inherited->open_gaps, struct unprobed_time, i);
+        probe_registry_add_gap(inherited->shared->registry, gap->path, gap->visible_pid, gap->since,
+                               inherited->settled_at);
     }
     g_array_set_size(inherited->open_gaps, 0);
 }
@@ -178,16 +180,16 @@ static void watch_open_calls(struct inherited_files *inherited, const GArray *ba
     g_autoptr(GArray) old = inherited->return_links;
     inherited->return_links = g_array_new(FALSE, FALSE, sizeof(int));
     g_autoptr(GList) pids = g_hash_table_get_keys(processes);
-    for (guint i = 0; inherited->kit->at_earlier_return && i < batches->len; i++) {
+    for (guint i = 0; inherited->shared->at_earlier_return && i < batches->len; i++) {
         const struct probe_batch *batch = &g_array_index(batches, struct probe_batch, i);
         for (const GList *pid = pids; batch->at_return && pid; pid = pid->next) {
             struct uprobe_target target = {batch->file, GPOINTER_TO_UINT(pid->data),
-                                           inherited->kit->at_earlier_return, true};
+                                           inherited->shared->at_earlier_return, true};
             if (!links_add_uprobes(inherited->return_links, &target, batch->uprobes) && errno != ESRCH)
                 note_failure(inherited, errno);
         }
     }
-    closer_take(inherited->kit->closer, old);
+    closer_take(inherited->shared->closer, old);
 }
 
 void inherited_files_renew(struct inherited_files *inherited, GHashTable *processes)
@@ -198,8 +200,9 @@ void inherited_files_renew(struct inherited_files *inherited, GHashTable *proces
     inherited_files_settle(inherited);
     watch_open_calls(inherited, batches, processes);
     if (!inheritance_replace(inherited->inheritance, batches)) {
-        ledger_add_notice(inherited->kit->ledger,
-                          "probes that are no longer wanted could not be taken off: %s.", g_strerror(errno));
+        probe_registry_add_notice(inherited->shared->registry,
+                                  "probes that are no longer wanted could not be taken off: %s.",
+                                  g_strerror(errno));
         return;
     }
     inherited->probe_count = count_probes(batches);

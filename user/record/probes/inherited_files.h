@@ -8,7 +8,7 @@ struct inherited_files;
 
 /* Keeps the last two, which may be filled later. */
 struct inherited_files *inherited_files_new(struct probe_events *events, const GPtrArray *files,
-                                            struct probe_kit *kit);
+                                            struct probe_context *shared);
 void inherited_files_free(struct inherited_files *inherited);
 
 /* As inheritance_follow(), once a forked process has its parent's mappings. */
@@ -24,7 +24,7 @@ bool inherited_files_add(struct inherited_files *inherited, struct probed_file *
 void inherited_files_note_mapping(struct inherited_files *inherited, struct probed_file *file,
                                   uint32_t visible_pid, uint64_t time);
 
-/* Sets the breakpoints that the calls above have left missing, and tells the ledger. Best done for many at
+/* Sets the breakpoints that the calls above have left missing, and tells the registry. Best done for many at
  * once. */
 void inherited_files_settle(struct inherited_files *inherited);
 /* Takes off the probes of dropped functions and of tasks that have left. `processes` has visible pids as

@@ -22,7 +22,7 @@ struct kprobe {
 
 struct kernel_probes {
     struct tracer_bpf *bpf;
-    struct ledger *ledger;
+    struct probe_registry *registry;
     unsigned trampolines;
     uint8_t generation; /* of the shared links */
     GArray *kprobes;
@@ -99,8 +99,8 @@ static void assign(struct kernel_probes *probes, const GArray *functions, const 
         char *key = g_strconcat(group, function->title, NULL);
         uint32_t number = GPOINTER_TO_UINT(g_hash_table_lookup(numbers, key));
         if (!number)
-            number = ledger_add_function(probes->ledger, FUNCTION_PROBED, function->title, group,
-                                         (struct traps){0});
+            number = probe_registry_add_function(probes->registry, FUNCTION_PROBED, function->title, group,
+                                                 (struct traps){0});
         g_hash_table_insert(numbers, key, GUINT_TO_POINTER(number));
         if (btf && has_unique_name(functions, function) && takes_trampoline(btf, function->symbol))
             add_trampoline(probes, function->symbol, number);
@@ -117,7 +117,7 @@ static void clear_kprobe(void *kprobe)
 }
 
 struct kernel_probes *kernel_probes_new(const GPtrArray *patterns, struct tracer_bpf *bpf,
-                                        struct ledger *ledger, GError **error)
+                                        struct probe_registry *registry, GError **error)
 {
     if (!links_have_kprobes() && !kernel_probes_have_fentry()) {
         fail(error,
@@ -132,7 +132,7 @@ struct kernel_probes *kernel_probes_new(const GPtrArray *patterns, struct tracer
         return NULL;
     struct kernel_probes *probes = g_new(struct kernel_probes, 1);
     *probes = (struct kernel_probes){bpf,
-                                     ledger,
+                                     registry,
                                      0,
                                      0,
                                      g_array_new(FALSE, FALSE, sizeof(struct kprobe)),
@@ -217,8 +217,8 @@ bool kernel_probes_start(struct kernel_probes *probes, struct closer *closer, GE
                     links_have_kprobes() ? HINT("", "run with sudo", "probe their callers")
                                          : "It has only fentry, which takes up to 8 of its own functions.");
     if (refused->len)
-        ledger_add_notice(probes->ledger, "%s: not recorded, because the kernel refuses kprobes there.",
-                          brief);
+        probe_registry_add_notice(probes->registry,
+                                  "%s: not recorded, because the kernel refuses kprobes there.", brief);
     return true;
 }
 
@@ -237,8 +237,8 @@ static void replace_shared_links(struct kernel_probes *probes, struct closer *cl
 {
     probes->generation = (probes->generation + 1) % DETACHED_GENERATION;
     if (probes->kprobes->len && !attach_kprobes(probes, closer, 0, probes->kprobes->len))
-        ledger_add_notice(probes->ledger,
-                          "kernel calls are missing, because their probes could not be set again.");
+        probe_registry_add_notice(probes->registry,
+                                  "kernel calls are missing, because their probes could not be set again.");
     for (guint i = 0; i < probes->kprobes->len; i++)
         probes->bpf->bss->link_generations[g_array_index(probes->kprobes, struct kprobe, i).function] =
             probes->generation;

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "record/probes/ledger.h"
 #include "record/probes/links.h"
+#include "record/probes/registry.h"
 
 struct tracer_bpf;
 struct kernel_probes;
@@ -12,7 +12,7 @@ bool kernel_probes_have_fentry(void);
 
 /* Chooses the programs, before they are loaded. */
 struct kernel_probes *kernel_probes_new(const GPtrArray *patterns, struct tracer_bpf *bpf,
-                                        struct ledger *ledger, GError **error);
+                                        struct probe_registry *registry, GError **error);
 void kernel_probes_free(struct kernel_probes *probes, struct closer *closer);
 
 bool kernel_probes_start(struct kernel_probes *probes, struct closer *closer, GError **error);

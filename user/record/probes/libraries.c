@@ -82,7 +82,7 @@ static int open_program(const char *name)
 }
 
 /* What the dynamic linker carries from one file to the next. */
-struct search {
+struct library_search {
     GPtrArray *cache;
     GPtrArray *library_path;
     GPtrArray *files;  /* their struct dynamic_info, the program's first */
@@ -105,8 +105,8 @@ static const struct dynamic_info *try_folders(const GPtrArray *folders, const ch
     return found;
 }
 
-static const struct dynamic_info *find_needed(const struct search *search, const struct dynamic_info *asker,
-                                              const char *name)
+static const struct dynamic_info *find_needed(const struct library_search *search,
+                                              const struct dynamic_info *asker, const char *name)
 {
     if (strchr(name, '/'))
         return try_path(name);
@@ -122,7 +122,7 @@ static const struct dynamic_info *find_needed(const struct search *search, const
     return found;
 }
 
-static bool add_needed(struct search *search, const struct dynamic_info *asker, const char *name)
+static bool add_needed(struct library_search *search, const struct dynamic_info *asker, const char *name)
 {
     if (g_hash_table_size(search->names) == LINKED_NAMES_MAX)
         return false;
@@ -145,7 +145,7 @@ static bool is_part_of_libc(const char *path)
     return false;
 }
 
-static void add_file(struct linkage *linkage, struct search *search, const struct dynamic_info *file)
+static void add_file(struct linkage *linkage, struct library_search *search, const struct dynamic_info *file)
 {
     bool is_program = !linkage->paths->len;
     g_ptr_array_add(linkage->paths, g_strdup(file->path));
@@ -177,7 +177,7 @@ void linkage_read(struct linkage *linkage, const char *command)
     g_autoptr(GHashTable) names = g_hash_table_new(g_str_hash, g_str_equal);
     folders_split(library_path, g_getenv("LD_LIBRARY_PATH"));
     g_ptr_array_add(files, (void *)program);
-    struct search search = {cache, library_path, files, names};
+    struct library_search search = {cache, library_path, files, names};
     for (guint i = 0; i < files->len; i++)
         add_file(linkage, &search, files->pdata[i]);
 }

@@ -6,7 +6,7 @@
 /* The files that the dynamic linker would give a program, the program first. */
 struct linkage {
     GPtrArray *paths;    /* without symbolic links */
-    GHashTable *imports; /* that bear on habits.h, of all but the C library's own files */
+    GHashTable *imports; /* that bear on return_safety.h, of all but the C library's own files */
     bool is_complete;    /* it is linked dynamically, and each file was found */
     bool has_only_libc;
 };

@@ -21,20 +21,20 @@ static void add_probe(struct placement *placement, const struct instruction *ins
     }
 }
 
-static const struct instruction *instruction_at(const struct piece *piece, guint index)
+static const struct instruction *instruction_at(const struct code_piece *piece, guint index)
 {
     return index < MIN(piece->instructions->len, PROLOGUE_MAX)
                ? &g_array_index(piece->instructions, struct instruction, index)
                : NULL;
 }
 
-static bool is_label(const struct piece *piece, const struct instruction *instruction)
+static bool is_label(const struct code_piece *piece, const struct instruction *instruction)
 {
     return g_hash_table_contains(piece->labels, GSIZE_TO_POINTER(instruction->address));
 }
 
 /* A Go function whose stack is too small jumps to its end, grows the stack and starts again. */
-static guint skip_stack_check(const struct piece *piece)
+static guint skip_stack_check(const struct code_piece *piece)
 {
     const struct instruction *instruction;
     uint64_t grower = 0;
@@ -51,7 +51,7 @@ static guint skip_stack_check(const struct piece *piece)
  * An instruction that each call runs once, with the stack as it was called. Single-stepping costs about three
  * times as much as the trap itself, so one that the kernel emulates is worth a few instructions' delay.
  */
-static const struct instruction *choose_entry(const struct piece *piece,
+static const struct instruction *choose_entry(const struct code_piece *piece,
                                               const struct placement_request *request)
 {
     const struct instruction *chosen = NULL;
@@ -73,7 +73,7 @@ static const struct instruction *choose_entry(const struct piece *piece,
 
 /* The return of a function that is over in a few cycles, where one trap does for both ends. Otherwise NULL.
  */
-static const struct instruction *immediate_return(const struct piece *piece)
+static const struct instruction *immediate_return(const struct code_piece *piece)
 {
     const struct instruction *instruction;
     for (guint i = 0; piece->is_sound && (instruction = instruction_at(piece, i)); i++) {
@@ -88,7 +88,7 @@ static const struct instruction *immediate_return(const struct piece *piece)
 /* False when the code there cannot be probed. */
 static bool follow(struct placement *placement, struct code *code, uint64_t address)
 {
-    const struct piece *piece = code_is_stub(code, address) ? NULL : code_piece(code, address);
+    const struct code_piece *piece = code_is_stub(code, address) ? NULL : code_piece(code, address);
     if (!piece || !piece->is_sound)
         return false;
     for (guint i = 0; i < placement->pieces->len; i++)
@@ -107,7 +107,7 @@ static bool add_exit(struct placement *placement, const struct instruction *inst
 }
 
 /* A jump within the binary is followed to where it returns, so that the call lasts as its caller sees it. */
-static bool add_exits_of(struct placement *placement, struct code *code, const struct piece *piece,
+static bool add_exits_of(struct placement *placement, struct code *code, const struct code_piece *piece,
                          uint64_t function, bool follows_stubs)
 {
     FOR_INSTRUCTIONS(instruction, piece)
@@ -131,7 +131,7 @@ static bool add_exits_of(struct placement *placement, struct code *code, const s
     return !piece_falls_through(piece) || follow(placement, code, piece->end);
 }
 
-static bool has_return(const struct piece *piece)
+static bool has_return(const struct code_piece *piece)
 {
     FOR_INSTRUCTIONS(instruction, piece)
     if (instruction->flow == FLOW_RETURN)
@@ -139,7 +139,7 @@ static bool has_return(const struct piece *piece)
     return false;
 }
 
-static bool add_exits(struct placement *placement, struct code *code, const struct piece *function,
+static bool add_exits(struct placement *placement, struct code *code, const struct code_piece *function,
                       const struct placement_request *request)
 {
     const GArray *cold_parts = request->cold_parts;
@@ -150,7 +150,7 @@ static bool add_exits(struct placement *placement, struct code *code, const stru
     for (guint i = 0; cold_parts && i < cold_parts->len; i++)
         follow(placement, code, g_array_index(cold_parts, uint64_t, i));
     for (guint i = 0; i < placement->pieces->len; i++) {
-        const struct piece *piece = code_function(code, g_array_index(placement->pieces, uint64_t, i));
+        const struct code_piece *piece = code_function(code, g_array_index(placement->pieces, uint64_t, i));
         if (!piece->is_sound ||
             !add_exits_of(placement, code, piece, function->start, follows_stubs && i == 0))
             return false;
@@ -168,7 +168,7 @@ static bool is_called(const struct code *code, uint64_t function)
 static enum placement_kind place(struct placement *placement, struct code *code,
                                  const struct placement_request *request)
 {
-    const struct piece *piece = code_function(code, request->function);
+    const struct code_piece *piece = code_function(code, request->function);
     if (!piece->instructions->len)
         return PLACED_NOWHERE;
     const struct instruction *entry = request->has_side_entrances ? NULL : immediate_return(piece);

@@ -108,7 +108,7 @@ static bool is_reached(struct code *code, const GPtrArray *bodies, const struct 
         const struct body *other = bodies->pdata[i];
         if (other == body)
             continue;
-        const struct piece *piece = code_function(code, other->address);
+        const struct code_piece *piece = code_function(code, other->address);
         FOR_INSTRUCTIONS(instruction, piece)
         if (instruction->flow == flow && instruction->target == body->address)
             return true;

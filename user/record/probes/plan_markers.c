@@ -12,7 +12,7 @@ enum {
     LONGEST_INSTRUCTION = 16,
 };
 
-struct note {
+struct marker_note {
     uint64_t address;
     uint64_t semaphore;
     char *title; /* PROVIDER:NAME */
@@ -21,7 +21,7 @@ struct note {
 
 static void clear_note(void *note)
 {
-    g_free(((struct note *)note)->title);
+    g_free(((struct marker_note *)note)->title);
 }
 
 /* Three addresses and three strings. Prelinking moves the code and leaves the notes. */
@@ -38,14 +38,14 @@ static void add_note(GArray *notes, const char *bytes, size_t size, uint64_t bas
     }
     memcpy(addresses, bytes, sizeof addresses);
     uint64_t moved = base && addresses[1] ? base - addresses[1] : 0;
-    struct note note = {addresses[0] + moved, addresses[2] ? addresses[2] + moved : 0,
-                        g_strconcat(texts[0], ":", texts[1], NULL), texts[2]};
+    struct marker_note note = {addresses[0] + moved, addresses[2] ? addresses[2] + moved : 0,
+                               g_strconcat(texts[0], ":", texts[1], NULL), texts[2]};
     g_array_append_val(notes, note);
 }
 
 static GArray *read_notes(struct elf_sections *sections)
 {
-    GArray *notes = g_array_new(FALSE, FALSE, sizeof(struct note));
+    GArray *notes = g_array_new(FALSE, FALSE, sizeof(struct marker_note));
     g_array_set_clear_func(notes, clear_note);
     struct elf_section section;
     uint64_t base = elf_sections_find(sections, ".stapsdt.base", &section) ? section.header.sh_addr : 0;
@@ -62,7 +62,7 @@ static GArray *read_notes(struct elf_sections *sections)
 }
 
 /* DTrace writes gc-start for gc__start. */
-static bool matches(const struct probe_pattern *pattern, const struct note *note)
+static bool matches(const struct probe_pattern *pattern, const struct marker_note *note)
 {
     g_autoptr(GString) dashed = g_string_new(note->title);
     g_string_replace(dashed, "__", "-", 0);
@@ -77,7 +77,7 @@ static uint64_t find_variable(const void *symbols, const char *name)
 }
 
 /* "SIZE@OPERAND": a negative size is signed, and "8f" a double. The oldest notes have no size. */
-static bool parse_argument(const struct planning *planning, const struct note *note, const char *text,
+static bool parse_argument(const struct planning *planning, const struct marker_note *note, const char *text,
                            struct marker_operand *operand)
 {
     const char *sign = strchr(text, '@');
@@ -91,7 +91,7 @@ static bool parse_argument(const struct planning *planning, const struct note *n
 }
 
 /* Arguments are parted by spaces, but "[sp, 8]" is one. */
-static bool parse_arguments(const struct planning *planning, const struct note *note,
+static bool parse_arguments(const struct planning *planning, const struct marker_note *note,
                             struct marker_site *site)
 {
     g_autoptr(GString) compact = g_string_new(note->arguments);
@@ -106,7 +106,7 @@ static bool parse_arguments(const struct planning *planning, const struct note *
 }
 
 /* A marker is a nop. Anything else means that the note belongs to discarded code, or is damaged. */
-static bool locate(const struct image *image, const struct note *note, struct planned_marker *marker)
+static bool locate(const struct image *image, const struct marker_note *note, struct planned_marker *marker)
 {
     uint8_t bytes[LONGEST_INSTRUCTION];
     size_t size = sizeof bytes;
@@ -125,7 +125,7 @@ static void add_name_once(GPtrArray *names, char *name)
         g_ptr_array_add(names, name);
 }
 
-static void add_marker(struct planning *planning, const struct note *note, GPtrArray *unreadable)
+static void add_marker(struct planning *planning, const struct marker_note *note, GPtrArray *unreadable)
 {
     struct probe_plan *plan = planning->plan;
     struct planned_marker marker = {0};
@@ -148,7 +148,7 @@ static char *explain_no_match(const struct probe_pattern *pattern, const GArray 
         return g_strdup("it has no USDT markers.\nProbe its functions with --uprobe.");
     g_autoptr(GPtrArray) titles = g_ptr_array_new();
     for (guint i = 0; i < MIN(notes->len, MARKER_SITES_MAX); i++)
-        add_name_once(titles, g_array_index(notes, struct note, i).title);
+        add_name_once(titles, g_array_index(notes, struct marker_note, i).title);
     g_autofree char *suggestion = pattern_suggest(pattern, titles);
     return g_strdup_printf("no marker matches.\n%sSee --list-probes 'usdt:%s:*'.", suggestion,
                            pattern->binary);
@@ -164,7 +164,7 @@ void plan_markers(struct planning *planning)
         const struct probe_pattern *pattern = patterns->pdata[i];
         guint count = 0;
         for (guint j = 0; j < notes->len; j++) {
-            struct note *note = &g_array_index(notes, struct note, j);
+            struct marker_note *note = &g_array_index(notes, struct marker_note, j);
             if (!matches(pattern, note))
                 continue;
             count++;
@@ -193,7 +193,7 @@ void list_markers(struct planning *planning, const struct probe_pattern *pattern
 {
     g_autoptr(GArray) notes = read_notes(&planning->image.sections);
     for (guint i = 0; i < notes->len; i++) {
-        const struct note *note = &g_array_index(notes, struct note, i);
+        const struct marker_note *note = &g_array_index(notes, struct marker_note, i);
         if (matches(pattern, note))
             g_ptr_array_add(lines, g_strdup_printf("usdt %s:%s", planning->request->path, note->title));
     }

@@ -12,7 +12,7 @@ struct private_thread {
     GAsyncQueue *replies;
 };
 
-struct request {
+struct thread_request {
     void (*job)(void *argument); /* NULL ends the thread */
     void *argument;
     int error_number;
@@ -22,7 +22,7 @@ static void *serve(void *pointer)
 {
     struct private_thread *thread = pointer;
     for (bool goes_on = true; goes_on;) {
-        struct request *request = g_async_queue_pop(thread->requests);
+        struct thread_request *request = g_async_queue_pop(thread->requests);
         goes_on = request->job;
         errno = 0;
         if (goes_on)
@@ -35,7 +35,7 @@ static void *serve(void *pointer)
 
 void private_thread_run(struct private_thread *thread, void (*job)(void *argument), void *argument)
 {
-    struct request request = {job, argument, 0};
+    struct thread_request request = {job, argument, 0};
     g_mutex_lock(&thread->turn);
     g_async_queue_push(thread->requests, &request);
     g_async_queue_pop(thread->replies);

@@ -1,7 +1,5 @@
 #include "record/probes/probe_events.h"
 
-#include "record/skeleton.h"
-
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -13,6 +11,7 @@
 #include "probe_sites.h"
 #include "record/probes/event_definitions.h"
 #include "record/probes/private_thread.h"
+#include "record/skeleton.h"
 
 enum {
     THREADS_IN_TRAPS_MAX = 4096,
@@ -31,7 +30,7 @@ struct probe_events {
     unsigned defined;
 };
 
-struct event {
+struct probe_event {
     const struct bpf_program *program;
     unsigned number;
     uint64_t id;
@@ -41,12 +40,13 @@ struct event {
 
 struct event_set {
     struct probe_events *events;
-    GArray *members; /* struct event */
+    GArray *members; /* struct probe_event */
 };
 
-#define FOR_EVENTS(event, set)                                  \
-    for (struct event * (event) = (void *)(set)->members->data; \
-         (event) && (event) < &g_array_index((set)->members, struct event, (set)->members->len); (event)++)
+#define FOR_EVENTS(event, set)                                                                         \
+    for (struct probe_event * (event) = (void *)(set)->members->data;                                  \
+         (event) && (event) < &g_array_index((set)->members, struct probe_event, (set)->members->len); \
+         (event)++)
 
 /* The program runs whether or not the event is enabled. */
 static int open_event(struct perf_event_attr attr, uint32_t tid)
@@ -65,7 +65,7 @@ static struct perf_event_attr unswappable(struct perf_event_attr attr)
 }
 
 /* An event that waits for an exec spares the kernel a pass over all processes that map the files. */
-static struct perf_event_attr for_new_mappings(const struct event *event)
+static struct perf_event_attr for_new_mappings(const struct probe_event *event)
 {
     return (struct perf_event_attr){
         .type = PERF_TYPE_TRACEPOINT, .config = event->id, .enable_on_exec = true};
@@ -137,7 +137,7 @@ void probe_events_end_replacing(struct probe_events *events)
 
 static void *open_anchor(void *pointer)
 {
-    struct event *event = pointer;
+    struct probe_event *event = pointer;
     event->anchor = open_event(for_new_mappings(event), 0);
     if (event->anchor < 0 ||
         ioctl(event->anchor, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(event->program)) != 0)
@@ -145,7 +145,7 @@ static void *open_anchor(void *pointer)
     return NULL;
 }
 
-static bool anchor(const struct probe_events *events, struct event *event)
+static bool anchor(const struct probe_events *events, struct probe_event *event)
 {
     if (!event_definitions_find_id(&events->definitions, event->number, &event->id))
         return false;
@@ -156,18 +156,18 @@ static bool anchor(const struct probe_events *events, struct event *event)
     return !errno;
 }
 
-static const struct event *event_for(struct event_set *set, const struct bpf_program *program)
+static const struct probe_event *event_for(struct event_set *set, const struct bpf_program *program)
 {
     FOR_EVENTS(event, set)
     if (event->program == program)
         return event;
-    struct event event = {.program = program, .number = ++set->events->defined, .anchor = -1};
+    struct probe_event event = {.program = program, .number = ++set->events->defined, .anchor = -1};
     g_array_append_val(set->members, event);
-    return &g_array_index(set->members, struct event, set->members->len - 1);
+    return &g_array_index(set->members, struct probe_event, set->members->len - 1);
 }
 
 /* What the private thread is to do, and how it went. */
-struct job {
+struct event_job {
     struct event_set *set;
     const GArray *batches;
     uint32_t tid;
@@ -176,7 +176,7 @@ struct job {
     bool succeeded;
 };
 
-static bool run(void (*work)(void *job), struct job job)
+static bool run(void (*work)(void *job), struct event_job job)
 {
     private_thread_run(job.set->events->thread, work, &job);
     return job.succeeded;
@@ -184,7 +184,7 @@ static bool run(void (*work)(void *job), struct job job)
 
 static void define(void *pointer)
 {
-    struct job *job = pointer;
+    struct event_job *job = pointer;
     const struct probe_events *events = job->set->events;
     for (guint i = 0; i < job->batches->len; i++) {
         const struct probe_batch *batch = &g_array_index(job->batches, struct probe_batch, i);
@@ -208,8 +208,8 @@ struct event_set *event_set_new(struct probe_events *events, const GArray *batch
         }
     }
     struct event_set *set = g_new(struct event_set, 1);
-    *set = (struct event_set){events, g_array_new(FALSE, FALSE, sizeof(struct event))};
-    if (run(define, (struct job){.set = set, .batches = batches}))
+    *set = (struct event_set){events, g_array_new(FALSE, FALSE, sizeof(struct probe_event))};
+    if (run(define, (struct event_job){.set = set, .batches = batches}))
         return set;
     int failure = errno;
     event_set_free(set);
@@ -254,7 +254,7 @@ void event_set_free(struct event_set *set)
 
 static void open_for_thread(void *pointer)
 {
-    struct job *job = pointer;
+    struct event_job *job = pointer;
     FOR_EVENTS(event, job->set)
     {
         struct perf_event_attr attr = for_new_mappings(event);
@@ -270,13 +270,13 @@ static void open_for_thread(void *pointer)
 bool event_set_open(struct event_set *set, uint32_t visible_tid, bool as_pin, GArray *handles)
 {
     return run(open_for_thread,
-               (struct job){.set = set, .tid = visible_tid, .as_pin = as_pin, .handles = handles});
+               (struct event_job){.set = set, .tid = visible_tid, .as_pin = as_pin, .handles = handles});
 }
 
 /* An ordinary event for a process that has none makes the kernel set the breakpoints in all that have one. */
 static void apply(void *pointer)
 {
-    struct job *job = pointer;
+    struct event_job *job = pointer;
     FOR_EVENTS(event, job->set)
     {
         struct perf_event_attr attr = {.type = PERF_TYPE_TRACEPOINT, .config = event->id};
@@ -289,7 +289,7 @@ static void apply(void *pointer)
 
 bool event_set_apply(struct event_set *set)
 {
-    return run(apply, (struct job){.set = set});
+    return run(apply, (struct event_job){.set = set});
 }
 
 static void close_all(void *pointer)

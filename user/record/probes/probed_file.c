@@ -22,7 +22,7 @@ struct attachment {
     uint32_t thread;  /* that the probes are set for: see live_thread.h */
     bool needs_holds; /* multi links, and the main thread that they were made for is gone */
     GArray *holds[LINK_GROUPS + 1];
-    uint64_t threadless_from; /* when the last such thread exited, unless the ledger knows */
+    uint64_t threadless_from; /* when the last such thread exited, unless the registry knows */
     uint64_t threadless_until;
 };
 
@@ -74,12 +74,12 @@ struct probed_file *probed_file_new(int file, const char *path, const struct fil
     return probed;
 }
 
-void probed_file_free(struct probed_file *file, struct probe_kit *kit)
+void probed_file_free(struct probed_file *file, struct probe_context *shared)
 {
     GHashTableIter iterator;
     g_hash_table_iter_init(&iterator, file->attachments);
     for (void *attachment; g_hash_table_iter_next(&iterator, NULL, &attachment);)
-        close_attachment(attachment, kit->closer);
+        close_attachment(attachment, shared->closer);
     g_hash_table_unref(file->attachments);
     g_hash_table_unref(file->mappings);
     g_clear_pointer(&file->sites, g_array_unref);
@@ -106,38 +106,40 @@ static struct traps traps_of(const struct probe_plan *plan, guint function)
     return (struct traps){.counts[TRAP_EMULATED] = 1};
 }
 
-static bool register_plan(struct probed_file *file, struct probe_kit *kit, const struct probe_plan *plan)
+static bool register_plan(struct probed_file *file, struct probe_context *shared,
+                          const struct probe_plan *plan)
 {
-    enum function_kind kind = kit->family ? kit->family->kind : FUNCTION_PROBED;
+    enum function_kind kind = shared->family ? shared->family->kind : FUNCTION_PROBED;
     for (guint i = 0; i < plan->names->len; i++) {
-        uint32_t number = ledger_add_function(kit->ledger, i < plan->function_count ? kind : FUNCTION_INSTANT,
-                                              plan->names->pdata[i], file->path, traps_of(plan, i));
+        uint32_t number =
+            probe_registry_add_function(shared->registry, i < plan->function_count ? kind : FUNCTION_INSTANT,
+                                        plan->names->pdata[i], file->path, traps_of(plan, i));
         if (!number)
             return false;
         file->first_function = number - i;
     }
-    file->first_marker = kit->marker_count;
-    for (guint i = 0; i < plan->markers->len; i++, kit->marker_count++) {
+    file->first_marker = shared->marker_count;
+    for (guint i = 0; i < plan->markers->len; i++, shared->marker_count++) {
         struct marker_site site = g_array_index(plan->markers, struct planned_marker, i).site;
         site.function += file->first_function;
-        if (bpf_map_update_elem(kit->marker_sites, &kit->marker_count, &site, 0) != 0)
+        if (bpf_map_update_elem(shared->marker_sites, &shared->marker_count, &site, 0) != 0)
             return false;
     }
     return true;
 }
 
-bool probed_file_adopt(struct probed_file *file, struct probe_kit *kit, struct probe_plan *plan,
+bool probed_file_adopt(struct probed_file *file, struct probe_context *shared, struct probe_plan *plan,
                        GError **error)
 {
-    bool registered = register_plan(file, kit, plan);
+    bool registered = register_plan(file, shared, plan);
     for (guint i = 0; i < plan->notices->len; i++)
-        ledger_add_notice(kit->ledger, "%s", (const char *)plan->notices->pdata[i]);
+        probe_registry_add_notice(shared->registry, "%s", (const char *)plan->notices->pdata[i]);
     if (registered && (plan->probes->len || plan->markers->len))
         file->plan = plan;
     else
         plan_free(plan);
-    if (file->plan && kit->family && kit->family->adopt)
-        kit->family->adopt(kit, file);
+    if (file->plan && shared->family && shared->family->adopt)
+        shared->family->adopt(shared, file);
     return registered || fail(error, "too much is probed in other binaries already.\nNarrow the globs.");
 }
 
@@ -195,19 +197,19 @@ static uint8_t generation_after(uint8_t generation, unsigned steps)
 }
 
 /* False when the function, by its index in the plan, has no place in that group. */
-static bool complete_cookie(const struct probed_file *file, const struct probe_kit *kit, uint32_t function,
-                            uint32_t group, unsigned steps, union site_cookie *cookie)
+static bool complete_cookie(const struct probed_file *file, const struct probe_context *shared,
+                            uint32_t function, uint32_t group, unsigned steps, union site_cookie *cookie)
 {
     if (function == SHARED_EXIT)
         return group >= LINK_GROUPS;
-    uint8_t generation = kit->generations[file->first_function + function];
+    uint8_t generation = shared->generations[file->first_function + function];
     cookie->generation = generation_after(generation, steps);
     return (group == EVERY_GROUP || function % LINK_GROUPS == group) && generation != DETACHED_GENERATION;
 }
 
 /* Exits come first: a call whose entry is seen must be able to end. `steps` is 1 for links that replace
  * others. */
-static struct group_probes list_group(const struct probed_file *file, const struct probe_kit *kit,
+static struct group_probes list_group(const struct probed_file *file, const struct probe_context *shared,
                                       struct probed_process process, uint32_t group, unsigned steps)
 {
     GArray *returns = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
@@ -215,7 +217,7 @@ static struct group_probes list_group(const struct probed_file *file, const stru
     GArray *markers = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
     for (guint i = file->plan->probes->len; i-- > 0;) {
         struct planned_probe probe = g_array_index(file->plan->probes, struct planned_probe, i);
-        if (!complete_cookie(file, kit, probe.cookie.subject, group, steps, &probe.cookie))
+        if (!complete_cookie(file, shared, probe.cookie.subject, group, steps, &probe.cookie))
             continue;
         probe.cookie.subject += file->first_function;
         probe.cookie.pid = process.pid;
@@ -227,7 +229,7 @@ static struct group_probes list_group(const struct probed_file *file, const stru
     for (guint i = 0; i < file->plan->markers->len; i++) {
         const struct planned_marker *marker = &g_array_index(file->plan->markers, struct planned_marker, i);
         union site_cookie cookie = {.subject = file->first_marker + i, .pid = process.pid};
-        if (complete_cookie(file, kit, marker->site.function, group, steps, &cookie))
+        if (complete_cookie(file, shared, marker->site.function, group, steps, &cookie))
             g_array_append_val(markers, ((struct uprobe){marker->offset, marker->semaphore, cookie.word}));
     }
     return (struct group_probes){returns, sites, markers};
@@ -241,12 +243,12 @@ static void add_batch(GArray *batches, struct probe_batch batch)
     g_array_append_val(batches, batch);
 }
 
-void probed_file_list(const struct probed_file *file, const struct probe_kit *kit, GArray *batches)
+void probed_file_list(const struct probed_file *file, const struct probe_context *shared, GArray *batches)
 {
-    AUTO_GROUP struct group_probes all = list_group(file, kit, (struct probed_process){0}, EVERY_GROUP, 0);
-    add_batch(batches, (struct probe_batch){file->file, kit->at_return, true, all.returns});
-    add_batch(batches, (struct probe_batch){file->file, kit->at_site, false, all.sites});
-    add_batch(batches, (struct probe_batch){file->file, kit->at_marker, false, all.markers});
+    AUTO_GROUP struct group_probes all = list_group(file, shared, (struct probed_process){0}, EVERY_GROUP, 0);
+    add_batch(batches, (struct probe_batch){file->file, shared->at_return, true, all.returns});
+    add_batch(batches, (struct probe_batch){file->file, shared->at_site, false, all.sites});
+    add_batch(batches, (struct probe_batch){file->file, shared->at_marker, false, all.markers});
 }
 
 /* A thread that has just exited is no failure: its record will bring another. */
@@ -260,17 +262,17 @@ static bool hold_group(const struct probed_file *file, struct attachment *attach
            errno == ESRCH;
 }
 
-static bool attach_group(const struct probed_file *file, const struct probe_kit *kit,
+static bool attach_group(const struct probed_file *file, const struct probe_context *shared,
                          struct attachment *attachment, uint32_t group, unsigned steps)
 {
-    AUTO_GROUP struct group_probes probes = list_group(file, kit, attachment->process, group, steps);
+    AUTO_GROUP struct group_probes probes = list_group(file, shared, attachment->process, group, steps);
     GArray *links = attachment->links[group];
     uint32_t id = links_have_multi_uprobes() ? attachment->process.visible_pid : attachment->thread;
-    return links_add_uprobes(links, &(struct uprobe_target){file->file, id, kit->at_return, true},
+    return links_add_uprobes(links, &(struct uprobe_target){file->file, id, shared->at_return, true},
                              probes.returns) &&
-           links_add_uprobes(links, &(struct uprobe_target){file->file, id, kit->at_site, false},
+           links_add_uprobes(links, &(struct uprobe_target){file->file, id, shared->at_site, false},
                              probes.sites) &&
-           links_add_uprobes(links, &(struct uprobe_target){file->file, id, kit->at_marker, false},
+           links_add_uprobes(links, &(struct uprobe_target){file->file, id, shared->at_marker, false},
                              probes.markers) &&
            hold_group(file, attachment, group, &probes);
 }
@@ -281,29 +283,31 @@ static void move_links(GArray *from, GArray *to)
     g_array_set_size(from, 0);
 }
 
-static bool attach_groups(const struct probed_file *file, const struct probe_kit *kit,
+static bool attach_groups(const struct probed_file *file, const struct probe_context *shared,
                           struct attachment *attachment, GError **error)
 {
     for (uint32_t group = LINK_GROUPS + 1; group-- > 0;) {
-        if (!attach_group(file, kit, attachment, group, 0)) {
+        if (!attach_group(file, shared, attachment, group, 0)) {
             int failure = errno;
-            close_attachment(attachment, kit->closer);
+            close_attachment(attachment, shared->closer);
             return failure == ESRCH || links_explain_failure(failure, error);
         }
     }
     return true;
 }
 
-static void leave_main_thread(const struct probe_kit *kit, struct attachment *attachment, uint32_t thread)
+static void leave_main_thread(const struct probe_context *shared, struct attachment *attachment,
+                              uint32_t thread)
 {
     attachment->thread = thread;
     attachment->needs_holds = links_have_multi_uprobes();
     if (attachment->needs_holds && !links_outlive_main_thread())
-        ledger_add_notice(kit->ledger, "a process has outlived its main thread, and this kernel may run no "
-                                       "probe in it from then on; Linux 6.12 does.");
+        probe_registry_add_notice(shared->registry,
+                                  "a process has outlived its main thread, and this kernel may run no "
+                                  "probe in it from then on; Linux 6.12 does.");
 }
 
-bool probed_file_attach(struct probed_file *file, struct probe_kit *kit, struct probed_process process,
+bool probed_file_attach(struct probed_file *file, struct probe_context *shared, struct probed_process process,
                         GError **error)
 {
     struct attachment *attachment = g_new(struct attachment, 1);
@@ -315,27 +319,27 @@ bool probed_file_attach(struct probed_file *file, struct probe_kit *kit, struct 
     g_hash_table_insert(file->attachments, GUINT_TO_POINTER(process.visible_pid), attachment);
     uint32_t thread = process.visible_pid ? live_thread_of(process.visible_pid) : 0;
     if (thread && thread != process.visible_pid)
-        leave_main_thread(kit, attachment, thread);
-    return attach_groups(file, kit, attachment, error);
+        leave_main_thread(shared, attachment, thread);
+    return attach_groups(file, shared, attachment, error);
 }
 
 /* The old ones go last, as closing one takes out each breakpoint that no other holds. */
-static bool renew_holds(const struct probed_file *file, const struct probe_kit *kit,
+static bool renew_holds(const struct probed_file *file, const struct probe_context *shared,
                         struct attachment *attachment, GError **error)
 {
     g_autoptr(GArray) old = g_array_new(FALSE, FALSE, sizeof(int));
     int failure = 0;
     for (uint32_t group = LINK_GROUPS + 1; !failure && group-- > 0;) {
-        AUTO_GROUP struct group_probes probes = list_group(file, kit, attachment->process, group, 0);
+        AUTO_GROUP struct group_probes probes = list_group(file, shared, attachment->process, group, 0);
         move_links(attachment->holds[group], old);
         failure = hold_group(file, attachment, group, &probes) ? 0 : errno;
     }
-    closer_take(kit->closer, old);
+    closer_take(shared->closer, old);
     return !failure || links_explain_failure(failure, error);
 }
 
 /* Events for a thread that has exited run nothing. Those for one that called exec would count calls twice. */
-static bool renew_events(const struct probed_file *file, const struct probe_kit *kit,
+static bool renew_events(const struct probed_file *file, const struct probe_context *shared,
                          struct attachment *attachment, GError **error)
 {
     if (attachment->thread == attachment->process.visible_pid) {
@@ -347,20 +351,20 @@ static bool renew_events(const struct probed_file *file, const struct probe_kit 
     g_autoptr(GArray) old = g_array_new(FALSE, FALSE, sizeof(int));
     for (uint32_t group = 0; group <= LINK_GROUPS; group++)
         move_links(attachment->links[group], old);
-    bool is_attached = attach_groups(file, kit, attachment, error);
-    closer_take(kit->closer, old);
+    bool is_attached = attach_groups(file, shared, attachment, error);
+    closer_take(shared->closer, old);
     return is_attached;
 }
 
-bool probed_file_follow_thread(struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid,
+bool probed_file_follow_thread(struct probed_file *file, struct probe_context *shared, uint32_t visible_pid,
                                uint64_t time, bool by_exec, GError **error)
 {
     struct attachment *attachment = g_hash_table_lookup(file->attachments, GUINT_TO_POINTER(visible_pid));
     uint32_t thread = attachment ? live_thread_of(visible_pid) : 0;
     if (!thread || (thread == attachment->thread && !by_exec))
         return true;
-    leave_main_thread(kit, attachment, thread);
-    if (!(attachment->needs_holds ? renew_holds : renew_events)(file, kit, attachment, error))
+    leave_main_thread(shared, attachment, thread);
+    if (!(attachment->needs_holds ? renew_holds : renew_events)(file, shared, attachment, error))
         return false;
     /* A multi link's breakpoints have stayed where they were, and only new mappings lacked them. */
     if (attachment->needs_holds && !by_exec) {
@@ -368,35 +372,35 @@ bool probed_file_follow_thread(struct probed_file *file, struct probe_kit *kit, 
         attachment->threadless_until = clock_now();
     } else {
         attachment->threadless_until = 0;
-        ledger_add_interruption(kit->ledger, file->path, visible_pid, time);
+        probe_registry_add_interruption(shared->registry, file->path, visible_pid, time);
     }
     return true;
 }
 
-void probed_file_note_mapping(const struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid,
-                              uint64_t time)
+void probed_file_note_mapping(const struct probed_file *file, struct probe_context *shared,
+                              uint32_t visible_pid, uint64_t time)
 {
     const struct attachment *attachment =
         g_hash_table_lookup(file->attachments, GUINT_TO_POINTER(visible_pid));
     if (attachment && time >= attachment->threadless_from && time < attachment->threadless_until)
-        ledger_add_delay(kit->ledger, file->path, visible_pid, time);
+        probe_registry_add_delay(shared->registry, file->path, visible_pid, time);
 }
 
-void probed_file_detach(struct probed_file *file, struct probe_kit *kit, uint32_t visible_pid)
+void probed_file_detach(struct probed_file *file, struct probe_context *shared, uint32_t visible_pid)
 {
     struct attachment *attachment = g_hash_table_lookup(file->attachments, GUINT_TO_POINTER(visible_pid));
     if (attachment)
-        close_attachment(attachment, kit->closer);
+        close_attachment(attachment, shared->closer);
     g_hash_table_remove(file->attachments, GUINT_TO_POINTER(visible_pid));
     g_hash_table_remove(file->mappings, GUINT_TO_POINTER(visible_pid));
 }
 
 /* The rest of its group gets new links before the old ones go, and BPF is told which of the two count. */
-void probed_file_drop_function(struct probed_file *file, struct probe_kit *kit, uint32_t function)
+void probed_file_drop_function(struct probed_file *file, struct probe_context *shared, uint32_t function)
 {
     if (!file->plan || function - file->first_function >= file->plan->names->len)
         return;
-    kit->generations[function] = DETACHED_GENERATION;
+    shared->generations[function] = DETACHED_GENERATION;
     uint32_t group = (function - file->first_function) % LINK_GROUPS;
     g_autoptr(GArray) old = g_array_new(FALSE, FALSE, sizeof(int));
     g_autoptr(GList) attachments = g_hash_table_get_values(file->attachments);
@@ -404,15 +408,15 @@ void probed_file_drop_function(struct probed_file *file, struct probe_kit *kit, 
         struct attachment *attachment = link->data;
         move_links(attachment->links[group], old);
         move_links(attachment->holds[group], old);
-        if (!attach_group(file, kit, attachment, group, 1) && errno != ESRCH)
-            ledger_add_notice(kit->ledger,
-                              "calls in %s are missing, because its probes could not be set again: %s.",
-                              file->path, g_strerror(errno));
+        if (!attach_group(file, shared, attachment, group, 1) && errno != ESRCH)
+            probe_registry_add_notice(
+                shared->registry, "calls in %s are missing, because its probes could not be set again: %s.",
+                file->path, g_strerror(errno));
     }
     for (uint32_t other = group; other < file->plan->names->len; other += LINK_GROUPS) {
-        volatile uint8_t *generation = &kit->generations[file->first_function + other];
+        volatile uint8_t *generation = &shared->generations[file->first_function + other];
         if (*generation != DETACHED_GENERATION)
             *generation = generation_after(*generation, 1);
     }
-    closer_take(kit->closer, old);
+    closer_take(shared->closer, old);
 }

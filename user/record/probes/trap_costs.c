@@ -12,14 +12,14 @@ enum {
     CALLS_PER_BATCH = 16,
 };
 
-struct place {
+struct trap_place {
     uint64_t address;
     uint64_t offset;
 };
 
 static void find_offset(void *context, const struct mapping_report *report)
 {
-    struct place *place = context;
+    struct trap_place *place = context;
     if (place->address >= report->start && place->address < report->end)
         place->offset = place->address - report->start + report->file_offset;
 }
@@ -45,7 +45,7 @@ void trap_costs_measure(uint64_t costs[TRAP_KINDS], const struct bpf_program *pr
     AUTO_CLOSE int self = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
     g_autoptr(GArray) links = g_array_new(FALSE, FALSE, sizeof(int));
     for (int kind = 0; kind < TRAP_KINDS; kind++) {
-        struct place place = {.address = (uintptr_t)subjects[kind]};
+        struct trap_place place = {.address = (uintptr_t)subjects[kind]};
         proc_read_mappings((uint32_t)getpid(), find_offset, &place);
         g_autoptr(GArray) uprobes = g_array_new(FALSE, FALSE, sizeof(struct uprobe));
         g_array_append_val(uprobes, ((struct uprobe){.offset = place.offset}));

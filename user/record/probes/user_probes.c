@@ -23,7 +23,7 @@
 static const uint64_t COPYING_NS = 2 * NS_PER_S;
 
 /* A pattern, and what has become of it. */
-struct wish {
+struct wanted_pattern {
     const struct probe_pattern *pattern;
     GPtrArray *paths; /* that its binary has led to, through symbolic links */
     bool is_found;
@@ -35,8 +35,8 @@ struct user_probes {
     const struct processes *processes;
     struct probe_pattern family_pattern;
     GPtrArray *patterns;
-    struct wish *wishes;
-    guint wish_count;
+    struct wanted_pattern *wanted_patterns;
+    guint wanted_count;
     GHashTable *in_scope;     /* the kernel's pids, by those that we see */
     GHashTable *main_threads; /* the kernel's pids, where the main thread is known to live */
     GArray *exited;           /* struct probed_process, of which a thread has ended in this round */
@@ -46,7 +46,7 @@ struct user_probes {
     bool needs_renewal; /* of inherited probes */
 };
 
-struct change {
+struct scope_change {
     enum {
         PROCESS_ADDED,
         COMMAND_ADDED,
@@ -95,11 +95,11 @@ struct user_probes *user_probes_new(const struct record_config *config, unsigned
     probes->patterns = family ? g_ptr_array_new() : g_ptr_array_ref(patterns);
     if (family)
         g_ptr_array_add(probes->patterns, &probes->family_pattern);
-    probes->wish_count = probes->patterns->len;
-    probes->wishes = g_new(struct wish, probes->wish_count);
-    for (guint i = 0; i < probes->wish_count; i++)
-        probes->wishes[i] = (struct wish){.pattern = probes->patterns->pdata[i],
-                                          .paths = g_ptr_array_new_with_free_func(g_free)};
+    probes->wanted_count = probes->patterns->len;
+    probes->wanted_patterns = g_new(struct wanted_pattern, probes->wanted_count);
+    for (guint i = 0; i < probes->wanted_count; i++)
+        probes->wanted_patterns[i] = (struct wanted_pattern){.pattern = probes->patterns->pdata[i],
+                                                             .paths = g_ptr_array_new_with_free_func(g_free)};
     probes->in_scope = g_hash_table_new(NULL, NULL);
     probes->main_threads = g_hash_table_new(NULL, NULL);
     probes->exited = g_array_new(FALSE, FALSE, sizeof(struct probed_process));
@@ -109,7 +109,7 @@ struct user_probes *user_probes_new(const struct record_config *config, unsigned
     linkage_read(&probes->files.linkage, config->command ? config->command[0] : NULL);
     /* Return probes make a system call that some kernels let a seccomp filter kill the program for. */
     if (!family && records_command_alone(config) && prctl(PR_GET_SECCOMP) == 0)
-        probes->files.habits = habits_of(&probes->files.linkage);
+        probes->files.safety = return_safety_of(&probes->files.linkage);
     file_set_init(&probes->files);
     return probes;
 }
@@ -118,9 +118,9 @@ struct user_probes *user_probes_new(const struct record_config *config, unsigned
 bool user_probes_want_events(const struct user_probes *probes)
 {
     const struct record_config *config = probes->config;
-    const struct habits *habits = &probes->files.habits;
-    bool is_one_process = habits->stays_alone && habits->leaves_stacks_alone &&
-                          (config->cluster.alone || !job_detect(&(struct job){0}));
+    const struct return_safety *safety = &probes->files.safety;
+    bool is_one_process = safety->stays_alone && safety->leaves_stacks_alone &&
+                          (config->cluster.alone || !job_detect(&(struct launcher_job){0}));
     return config_scope(config) == SCOPE_CGROUP ||
            (records_command_alone(config) && !(is_one_process && links_have_multi_uprobes()));
 }
@@ -132,7 +132,7 @@ void user_probes_use_events(struct user_probes *probes, struct probe_events *eve
 
 bool user_probes_may_hook_returns(const struct user_probes *probes)
 {
-    return probes->files.habits.leaves_stacks_alone;
+    return probes->files.safety.leaves_stacks_alone;
 }
 
 static void stop_worker(struct user_probes *probes)
@@ -146,9 +146,9 @@ void user_probes_free(struct user_probes *probes)
 {
     stop_worker(probes);
     file_set_clear(&probes->files);
-    for (guint i = 0; i < probes->wish_count; i++)
-        g_ptr_array_unref(probes->wishes[i].paths);
-    g_free(probes->wishes);
+    for (guint i = 0; i < probes->wanted_count; i++)
+        g_ptr_array_unref(probes->wanted_patterns[i].paths);
+    g_free(probes->wanted_patterns);
     g_ptr_array_unref(probes->patterns);
     g_hash_table_unref(probes->in_scope);
     g_hash_table_unref(probes->main_threads);
@@ -156,7 +156,7 @@ void user_probes_free(struct user_probes *probes)
     g_free(probes);
 }
 
-static void carry_out(const struct change *change, struct file_set *files)
+static void carry_out(const struct scope_change *change, struct file_set *files)
 {
     uint32_t visible_pid = change->process.visible_pid;
     switch (change->kind) {
@@ -202,7 +202,7 @@ static void carry_out(const struct change *change, struct file_set *files)
 
 static void apply(void *pointer, void *set)
 {
-    struct change *change = pointer;
+    struct scope_change *change = pointer;
     struct file_set *files = set;
     carry_out(change, files);
     g_free(change->record);
@@ -212,7 +212,7 @@ static void apply(void *pointer, void *set)
     g_atomic_int_add(&files->changes_waiting, -1);
 }
 
-static void submit(struct user_probes *probes, struct change change)
+static void submit(struct user_probes *probes, struct scope_change change)
 {
     g_atomic_int_inc(&probes->files.changes_waiting);
     if (probes->worker)
@@ -227,15 +227,16 @@ static GPtrArray *note_mapping(struct user_probes *probes, const char *path)
     GPtrArray *patterns = g_ptr_array_new();
     g_autofree char *name =
         g_strndup(path, strlen(path) - (g_str_has_suffix(path, DELETED) ? strlen(DELETED) : 0));
-    for (struct wish *wish = probes->wishes; wish < probes->wishes + probes->wish_count; wish++) {
-        if (pattern_names_file(wish->pattern, name) ||
-            g_ptr_array_find_with_equal_func(wish->paths, name, g_str_equal, NULL)) {
-            wish->was_mapped = true;
-            g_ptr_array_add(patterns, (void *)wish->pattern);
+    for (struct wanted_pattern *wanted = probes->wanted_patterns;
+         wanted < probes->wanted_patterns + probes->wanted_count; wanted++) {
+        if (pattern_names_file(wanted->pattern, name) ||
+            g_ptr_array_find_with_equal_func(wanted->paths, name, g_str_equal, NULL)) {
+            wanted->was_mapped = true;
+            g_ptr_array_add(patterns, (void *)wanted->pattern);
         }
         /* A container has the same file under another path. */
-        for (guint i = 0; i < wish->paths->len; i++)
-            wish->was_mapped |= g_strcmp0(strrchr(wish->paths->pdata[i], '/'), strrchr(name, '/')) == 0;
+        for (guint i = 0; i < wanted->paths->len; i++)
+            wanted->was_mapped |= g_strcmp0(strrchr(wanted->paths->pdata[i], '/'), strrchr(name, '/')) == 0;
     }
     return patterns;
 }
@@ -248,21 +249,21 @@ void user_probes_mapped(struct user_probes *probes, uint32_t visible_pid, const 
         return;
     if (copied_code_may_be_in(report)) {
         probes->copying_until = clock_now() + COPYING_NS;
-        submit(probes, (struct change){.kind = COPY_SUSPECTED,
-                                       .process.visible_pid = visible_pid,
-                                       .time = probes->copying_until});
+        submit(probes, (struct scope_change){.kind = COPY_SUSPECTED,
+                                             .process.visible_pid = visible_pid,
+                                             .time = probes->copying_until});
     }
     g_autoptr(GPtrArray) patterns = note_mapping(probes, report->path);
     if (patterns->len)
-        submit(probes, (struct change){.kind = FILE_MAPPED,
-                                       .process.visible_pid = visible_pid,
-                                       .time = time,
-                                       .file = mapped_file_open(visible_pid, report),
-                                       .mapping = file_mapping_new(report),
-                                       .patterns = g_steal_pointer(&patterns)});
+        submit(probes, (struct scope_change){.kind = FILE_MAPPED,
+                                             .process.visible_pid = visible_pid,
+                                             .time = time,
+                                             .file = mapped_file_open(visible_pid, report),
+                                             .mapping = file_mapping_new(report),
+                                             .patterns = g_steal_pointer(&patterns)});
 }
 
-struct visit {
+struct mapping_visit {
     struct user_probes *probes;
     uint32_t pid;
     uint64_t time;
@@ -270,7 +271,7 @@ struct visit {
 
 static void add_late_mapping(void *context, const struct mapping_report *report)
 {
-    const struct visit *visit = context;
+    const struct mapping_visit *visit = context;
     user_probes_mapped(visit->probes, visit->pid, report, visit->time);
 }
 
@@ -279,9 +280,9 @@ static void pass_on_task(struct user_probes *probes, const struct task_record *r
     if (!probes->files.inherited)
         return;
     probes->needs_renewal |= record->header.kind == RECORD_TASK_LEFT;
-    submit(probes, (struct change){.kind = TASK_CHANGED,
-                                   .record = g_memdup2(record, sizeof *record),
-                                   .is_held = is_held});
+    submit(probes, (struct scope_change){.kind = TASK_CHANGED,
+                                         .record = g_memdup2(record, sizeof *record),
+                                         .is_held = is_held});
 }
 
 static void add_task(struct user_probes *probes, const struct task_record *record)
@@ -297,14 +298,14 @@ static void add_task(struct user_probes *probes, const struct task_record *recor
     bool is_command = !is_forked && records_command_alone(probes->config) &&
                       !processes_find(probes->processes, record->parent_pid);
     const struct process *parent = is_forked ? processes_find(probes->processes, record->parent_pid) : NULL;
-    submit(probes, (struct change){.kind = is_command && probes->worker ? COMMAND_ADDED : PROCESS_ADDED,
-                                   .process = {record->pid, record->visible_pid},
-                                   .parent = parent ? parent->ids.visible_pid : 0,
-                                   .time = record->header.time});
+    submit(probes, (struct scope_change){.kind = is_command && probes->worker ? COMMAND_ADDED : PROCESS_ADDED,
+                                         .process = {record->pid, record->visible_pid},
+                                         .parent = parent ? parent->ids.visible_pid : 0,
+                                         .time = record->header.time});
     pass_on_task(probes, record, is_command);
     if (!parent && !is_command && probes->worker)
         proc_read_mappings(record->visible_pid, add_late_mapping,
-                           &(struct visit){probes, record->visible_pid, record->header.time});
+                           &(struct mapping_visit){probes, record->visible_pid, record->header.time});
 }
 
 /* While the main thread lives, the exits of the others change nothing. */
@@ -322,9 +323,9 @@ static void follow_threads(struct user_probes *probes, const struct task_record 
         return;
     const struct process *process = processes_find(probes->processes, record->pid);
     if (process && probes->files.reach == REACH_PROCESSES)
-        submit(probes, (struct change){.kind = by_exec ? THREAD_EXECUTED : THREAD_EXITED,
-                                       .process = {record->pid, process->ids.visible_pid},
-                                       .time = record->header.time});
+        submit(probes, (struct scope_change){.kind = by_exec ? THREAD_EXECUTED : THREAD_EXITED,
+                                             .process = {record->pid, process->ids.visible_pid},
+                                             .time = record->header.time});
 }
 
 void user_probes_task_changed(struct user_probes *probes, const struct task_record *record)
@@ -350,38 +351,38 @@ void user_probes_tidy(struct user_probes *probes)
         struct probed_process process = g_array_index(probes->exited, struct probed_process, i);
         if (!processes_find(probes->processes, process.pid) &&
             g_hash_table_remove(probes->in_scope, GUINT_TO_POINTER(process.visible_pid)))
-            submit(probes, (struct change){.kind = PROCESS_REMOVED, .process = process});
+            submit(probes, (struct scope_change){.kind = PROCESS_REMOVED, .process = process});
     }
     g_array_set_size(probes->exited, 0);
     if (!probes->worker)
         return;
     if (clock_now() < probes->copying_until)
-        submit(probes, (struct change){.kind = REPAIR_DUE});
+        submit(probes, (struct scope_change){.kind = REPAIR_DUE});
     if (probes->needs_renewal)
-        submit(probes, (struct change){.kind = RENEWAL_DUE});
+        submit(probes, (struct scope_change){.kind = RENEWAL_DUE});
     probes->needs_renewal = false;
 }
 
 /* Takes over the descriptor, which may be -1. */
-static void add_file(struct user_probes *probes, struct wish *wish, int file)
+static void add_file(struct user_probes *probes, struct wanted_pattern *wanted, int file)
 {
     if (file < 0)
         return;
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
     g_autofree char *path = g_file_read_link(link, NULL);
-    file_set_add(&probes->files, file, path ? path : wish->pattern->binary, wish->pattern);
-    if (path && !g_ptr_array_find_with_equal_func(wish->paths, path, g_str_equal, NULL))
-        g_ptr_array_add(wish->paths, g_steal_pointer(&path));
-    wish->is_found = true;
+    file_set_add(&probes->files, file, path ? path : wanted->pattern->binary, wanted->pattern);
+    if (path && !g_ptr_array_find_with_equal_func(wanted->paths, path, g_str_equal, NULL))
+        g_ptr_array_add(wanted->paths, g_steal_pointer(&path));
+    wanted->is_found = true;
 }
 
 static void add_first_mapping(void *context, const struct mapping_report *report)
 {
-    const struct visit *visit = context;
+    const struct mapping_visit *visit = context;
     g_autoptr(GPtrArray) patterns = note_mapping(visit->probes, report->path);
-    for (guint i = 0; i < visit->probes->wish_count; i++)
-        if (g_ptr_array_find(patterns, visit->probes->wishes[i].pattern, NULL))
-            add_file(visit->probes, &visit->probes->wishes[i], mapped_file_open(visit->pid, report));
+    for (guint i = 0; i < visit->probes->wanted_count; i++)
+        if (g_ptr_array_find(patterns, visit->probes->wanted_patterns[i].pattern, NULL))
+            add_file(visit->probes, &visit->probes->wanted_patterns[i], mapped_file_open(visit->pid, report));
 }
 
 /* The launcher still has our own libraries. */
@@ -391,27 +392,28 @@ static void search_processes(struct user_probes *probes)
         records_command_alone(probes->config) ? NULL : g_hash_table_get_keys(probes->in_scope);
     for (const GList *link = pids; link; link = link->next) {
         uint32_t pid = GPOINTER_TO_UINT(link->data);
-        for (struct wish *wish = probes->wishes; wish < probes->wishes + probes->wish_count; wish++)
-            if (wish->pattern->binary[0] == '/')
-                add_file(probes, wish, mapped_file_open_path(pid, wish->pattern->binary));
-        proc_read_mappings(pid, add_first_mapping, &(struct visit){probes, pid, 0});
+        for (struct wanted_pattern *wanted = probes->wanted_patterns;
+             wanted < probes->wanted_patterns + probes->wanted_count; wanted++)
+            if (wanted->pattern->binary[0] == '/')
+                add_file(probes, wanted, mapped_file_open_path(pid, wanted->pattern->binary));
+        proc_read_mappings(pid, add_first_mapping, &(struct mapping_visit){probes, pid, 0});
     }
 }
 
-static bool search_here(struct user_probes *probes, struct wish *wish, GError **error)
+static bool search_here(struct user_probes *probes, struct wanted_pattern *wanted, GError **error)
 {
-    const struct probe_pattern *pattern = wish->pattern;
+    const struct probe_pattern *pattern = wanted->pattern;
     bool is_path = strchr(pattern->binary, '/');
     if (is_path) {
-        add_file(probes, wish, binary_access_open(pattern->binary));
+        add_file(probes, wanted, binary_access_open(pattern->binary));
     } else {
         g_autoptr(GPtrArray) paths = pattern_family(pattern)
                                          ? pattern_family(pattern)->find_files(probes->config)
                                          : libraries_find(pattern, &probes->files.linkage);
         for (guint i = 0; i < paths->len; i++)
-            add_file(probes, wish, binary_access_open(paths->pdata[i]));
+            add_file(probes, wanted, binary_access_open(paths->pdata[i]));
     }
-    if (wish->is_found || pattern_family(pattern))
+    if (wanted->is_found || pattern_family(pattern))
         return true;
     /* A container that has not started has no files yet. */
     if (is_path && config_scope(probes->config) != SCOPE_CGROUP)
@@ -425,13 +427,14 @@ static bool search_here(struct user_probes *probes, struct wish *wish, GError **
     return true;
 }
 
-bool user_probes_start(struct user_probes *probes, const struct probe_kit *kit, GError **error)
+bool user_probes_start(struct user_probes *probes, const struct probe_context *shared, GError **error)
 {
     const struct record_config *config = probes->config;
-    probes->files.kit = *kit;
+    probes->files.shared = *shared;
     search_processes(probes);
-    for (struct wish *wish = probes->wishes; wish < probes->wishes + probes->wish_count; wish++)
-        if ((!wish->is_found || config->command || kit->family) && !search_here(probes, wish, error))
+    for (struct wanted_pattern *wanted = probes->wanted_patterns;
+         wanted < probes->wanted_patterns + probes->wanted_count; wanted++)
+        if ((!wanted->is_found || config->command || shared->family) && !search_here(probes, wanted, error))
             return false;
     if (!file_set_start(&probes->files, probes->patterns, records_command_alone(config), error))
         return false;
@@ -439,7 +442,7 @@ bool user_probes_start(struct user_probes *probes, const struct probe_kit *kit, 
     g_autoptr(GList) pids = records_command_alone(config) ? NULL : g_hash_table_get_keys(probes->in_scope);
     for (const GList *link = pids; link; link = link->next) {
         uint32_t pid = GPOINTER_TO_UINT(link->data);
-        proc_read_mappings(pid, add_late_mapping, &(struct visit){probes, pid, clock_now()});
+        proc_read_mappings(pid, add_late_mapping, &(struct mapping_visit){probes, pid, clock_now()});
     }
     return !*error;
 }
@@ -456,13 +459,13 @@ bool user_probes_follow_forks(const struct user_probes *probes)
 
 void user_probes_drop_function(struct user_probes *probes, uint32_t function)
 {
-    submit(probes, (struct change){.kind = FUNCTION_DROPPED, .function = function});
+    submit(probes, (struct scope_change){.kind = FUNCTION_DROPPED, .function = function});
     probes->needs_renewal = probes->files.inherited;
 }
 
 void user_probes_explain_trap(struct user_probes *probes, const struct stray_trap *trap)
 {
-    submit(probes, (struct change){.kind = TRAP_STRAYED, .record = g_memdup2(trap, sizeof *trap)});
+    submit(probes, (struct scope_change){.kind = TRAP_STRAYED, .record = g_memdup2(trap, sizeof *trap)});
 }
 
 void user_probes_finish(struct user_probes *probes)
@@ -470,14 +473,15 @@ void user_probes_finish(struct user_probes *probes)
     stop_worker(probes);
     /* A copy would outlast the probes. */
     file_set_repair_copies(&probes->files, true);
-    const struct probe_family *family = probes->files.kit.family;
-    if (family && family->if_absent && !probes->wishes->was_mapped)
-        ledger_add_notice(probes->files.kit.ledger, "%s%s", family->if_absent,
-                          HINT(" ", family->step_if_absent));
-    for (const struct wish *wish = probes->wishes; wish < probes->wishes + probes->wish_count; wish++)
-        if (!wish->was_mapped && !family)
-            ledger_add_notice(probes->files.kit.ledger, "%s %s: no recorded process mapped %s.",
-                              pattern_option(wish->pattern), wish->pattern->text,
-                              wish->paths->len ? (const char *)wish->paths->pdata[0]
-                                               : "a binary of that name");
+    const struct probe_family *family = probes->files.shared.family;
+    if (family && family->if_absent && !probes->wanted_patterns->was_mapped)
+        probe_registry_add_notice(probes->files.shared.registry, "%s%s", family->if_absent,
+                                  HINT(" ", family->step_if_absent));
+    for (const struct wanted_pattern *wanted = probes->wanted_patterns;
+         wanted < probes->wanted_patterns + probes->wanted_count; wanted++)
+        if (!wanted->was_mapped && !family)
+            probe_registry_add_notice(probes->files.shared.registry, "%s %s: no recorded process mapped %s.",
+                                      pattern_option(wanted->pattern), wanted->pattern->text,
+                                      wanted->paths->len ? (const char *)wanted->paths->pdata[0]
+                                                         : "a binary of that name");
 }

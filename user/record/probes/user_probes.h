@@ -11,7 +11,7 @@ struct user_probes;
 /* For a family, by its index; or for 0, the user's `patterns`. */
 struct user_probes *user_probes_new(const struct record_config *config, unsigned family, GPtrArray *patterns,
                                     const struct processes *processes);
-/* Hands its links to the kit's closer. */
+/* Hands its links to the shared closer. */
 void user_probes_free(struct user_probes *probes);
 
 /* Whether links would leave some recorded processes unprobed at first, where inherited events would not. */
@@ -20,7 +20,7 @@ bool user_probes_want_events(const struct user_probes *probes);
 void user_probes_use_events(struct user_probes *probes, struct probe_events *events);
 bool user_probes_may_hook_returns(const struct user_probes *probes);
 
-bool user_probes_start(struct user_probes *probes, const struct probe_kit *kit, GError **error);
+bool user_probes_start(struct user_probes *probes, const struct probe_context *shared, GError **error);
 /* Whether a forked process may be unprobed until we have heard of it. */
 bool user_probes_follow_forks(const struct user_probes *probes);
 
@@ -32,7 +32,7 @@ void user_probes_tidy(struct user_probes *probes);
 void user_probes_drop_function(struct user_probes *probes, uint32_t function);
 void user_probes_explain_trap(struct user_probes *probes, const struct stray_trap *trap);
 
-/* Completes the ledger. Nothing is attached after this. */
+/* Completes the registry. Nothing is attached after this. */
 void user_probes_finish(struct user_probes *probes);
 
 /* Some process or mapping that it was told of has no probes yet. */

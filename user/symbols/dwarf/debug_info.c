@@ -10,10 +10,10 @@ enum {
 };
 
 /* A function, or one inlined call of a function. */
-struct scope {
-    struct scope *caller; /* what it was inlined into; NULL for a real function */
+struct debug_scope {
+    struct debug_scope *caller; /* what it was inlined into; NULL for a real function */
     size_t depth;
-    const struct unit *unit;
+    const struct walked_unit *unit;
     Dwarf_Die die;
     const void *declaration;
     const char *call_file;
@@ -22,8 +22,8 @@ struct scope {
     bool is_named;
 };
 
-struct location {
-    struct scope *scope; /* the innermost */
+struct address_location {
+    struct debug_scope *scope; /* the innermost */
     const char *file;
     uint32_t line;
     uint32_t unit_number; /* of the first unit that covers the address, from 1 */
@@ -32,12 +32,12 @@ struct location {
 struct debug_info {
     const uint64_t *addresses;
     size_t count;
-    struct location *locations; /* one per address */
+    struct address_location *locations; /* one per address */
     GPtrArray *scopes;
     GHashTable *copies; /* declaration -> an address in its code */
     const struct debug_file *file;
     struct debug_units *units;
-    GPtrArray *covering_units; /* of struct unit */
+    GPtrArray *covering_units; /* of struct walked_unit */
     struct definitions *definitions;
     struct debug_names *names;
     const char *first_missing; /* .dwo */
@@ -45,7 +45,7 @@ struct debug_info {
     bool is_damaged;
 };
 
-struct unit {
+struct walked_unit {
     struct debug_info *info;
     uint32_t number;
     struct debug_unit dies;
@@ -53,7 +53,7 @@ struct unit {
 };
 
 /* Steps through the wanted addresses that a DIE covers. */
-struct coverage {
+struct unit_coverage {
     const struct debug_info *info;
     struct die_ranges ranges;
     size_t next_position;
@@ -73,7 +73,7 @@ static size_t first_position_from(const struct debug_info *info, uint64_t addres
     return low;
 }
 
-static bool next_covered(struct coverage *coverage, size_t *position)
+static bool next_covered(struct unit_coverage *coverage, size_t *position)
 {
     const struct debug_info *info = coverage->info;
     while (coverage->next_position >= info->count ||
@@ -93,26 +93,27 @@ static uint32_t number_attribute(Dwarf_Die *die, unsigned name)
     return dwarf_formudata(dwarf_attr_integrate(die, name, &attribute), &value) == 0 ? (uint32_t)value : 0;
 }
 
-static const char *whole_path(const struct unit *unit, const char *path)
+static const char *whole_path(const struct walked_unit *unit, const char *path)
 {
     Dwarf_Die root = unit->dies.root;
     return debug_units_path(unit->info->units, &root, path);
 }
 
 /* gcc splits a function in two and may inline the parts again, as a call from where it is declared. */
-static bool is_rejoined_part(Dwarf_Die *die, const void *declaration, const struct scope *caller)
+static bool is_rejoined_part(Dwarf_Die *die, const void *declaration, const struct debug_scope *caller)
 {
     return declaration == caller->declaration &&
            number_attribute(die, DW_AT_call_line) == number_attribute(die, DW_AT_decl_line) &&
            number_attribute(die, DW_AT_call_column) == number_attribute(die, DW_AT_decl_column);
 }
 
-static struct scope *add_scope(const struct unit *unit, Dwarf_Die *die, struct scope *caller)
+static struct debug_scope *add_scope(const struct walked_unit *unit, Dwarf_Die *die,
+                                     struct debug_scope *caller)
 {
     const void *declaration = debug_names_declaration(die).addr;
     if (caller && is_rejoined_part(die, declaration, caller))
         return caller;
-    struct scope *scope = g_new0(struct scope, 1);
+    struct debug_scope *scope = g_new0(struct debug_scope, 1);
     g_ptr_array_add(unit->info->scopes, scope);
     scope->unit = unit;
     scope->die = *die;
@@ -129,13 +130,14 @@ static struct scope *add_scope(const struct unit *unit, Dwarf_Die *die, struct s
 }
 
 /* Makes the DIE the innermost scope of the addresses that it covers. NULL when it covers none. */
-static struct scope *enter_scope(const struct unit *unit, Dwarf_Die *die, struct scope *caller)
+static struct debug_scope *enter_scope(const struct walked_unit *unit, Dwarf_Die *die,
+                                       struct debug_scope *caller)
 {
-    struct scope *scope = NULL;
+    struct debug_scope *scope = NULL;
     size_t position = 0;
-    for (struct coverage coverage = {unit->info, {.unit = &unit->dies, .die = die}, 0};
+    for (struct unit_coverage coverage = {unit->info, {.unit = &unit->dies, .die = die}, 0};
          next_covered(&coverage, &position);) {
-        struct location *location = &unit->info->locations[position];
+        struct address_location *location = &unit->info->locations[position];
         if (location->unit_number != unit->number || (caller && !location->scope))
             continue;
         if (!scope)
@@ -145,7 +147,7 @@ static struct scope *enter_scope(const struct unit *unit, Dwarf_Die *die, struct
     return scope;
 }
 
-static void note_copy(const struct unit *unit, Dwarf_Die *function)
+static void note_copy(const struct walked_unit *unit, Dwarf_Die *function)
 {
     struct die_ranges ranges = {.unit = &unit->dies, .die = function};
     if (die_ranges_next(&ranges))
@@ -154,12 +156,13 @@ static void note_copy(const struct unit *unit, Dwarf_Die *function)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING
-static void walk_children(const struct unit *unit, Dwarf_Die *parent, struct scope *scope, int depth)
+static void walk_children(const struct walked_unit *unit, Dwarf_Die *parent, struct debug_scope *scope,
+                          int depth)
 {
     Dwarf_Die die;
     int status = depth > DEEPEST_NESTING ? 1 : dwarf_child(parent, &die);
     for (; status == 0; status = dwarf_siblingof(&die, &die)) {
-        struct scope *inlined = NULL;
+        struct debug_scope *inlined = NULL;
         switch (dwarf_tag(&die)) {
         case DW_TAG_subprogram:
             note_copy(unit, &die);
@@ -189,12 +192,13 @@ static void walk_children(const struct unit *unit, Dwarf_Die *parent, struct sco
 }
 
 /* Takes the addresses that no earlier unit has, and finds their lines. False when there are none. */
-static bool claim_addresses(const struct unit *unit, Dwarf_Die *root)
+static bool claim_addresses(const struct walked_unit *unit, Dwarf_Die *root)
 {
     bool claimed = false;
     size_t position = 0;
-    for (struct coverage coverage = {unit->info, {.die = root}, 0}; next_covered(&coverage, &position);) {
-        struct location *location = &unit->info->locations[position];
+    for (struct unit_coverage coverage = {unit->info, {.die = root}, 0};
+         next_covered(&coverage, &position);) {
+        struct address_location *location = &unit->info->locations[position];
         if (location->unit_number)
             continue;
         claimed = true;
@@ -211,17 +215,17 @@ static bool claim_addresses(const struct unit *unit, Dwarf_Die *root)
 
 static void free_unit(void *unit)
 {
-    split_unit_free(((struct unit *)unit)->dies.split);
+    split_unit_free(((struct walked_unit *)unit)->dies.split);
     g_free(unit);
 }
 
 static void read_unit(struct debug_info *info, Dwarf_Die *root, uint32_t number)
 {
-    struct unit candidate = {info, number, .dies.root = *root};
+    struct walked_unit candidate = {info, number, .dies.root = *root};
     info->is_damaged |= dwarf_tag(root) == DW_TAG_invalid;
     if (!claim_addresses(&candidate, root))
         return;
-    struct unit *unit = g_memdup2(&candidate, sizeof candidate);
+    struct walked_unit *unit = g_memdup2(&candidate, sizeof candidate);
     g_ptr_array_add(info->covering_units, unit);
     info->is_damaged |=
         dwarf_getsrcfiles(root, &unit->files, NULL) != 0 && dwarf_hasattr(root, DW_AT_stmt_list);
@@ -237,7 +241,7 @@ struct debug_info *debug_info_read(const struct debug_file *file, const char *bi
     *info = (struct debug_info){
         .addresses = addresses,
         .count = count,
-        .locations = g_new0(struct location, count),
+        .locations = g_new0(struct address_location, count),
         .scopes = g_ptr_array_new_with_free_func(g_free),
         .copies = g_hash_table_new(NULL, NULL),
         .file = file,
@@ -278,7 +282,7 @@ const GPtrArray *debug_info_find_namesakes(struct debug_info *info,
 {
     g_autoptr(GHashTable) added = g_hash_table_new(NULL, NULL); /* declaration -> definition */
     for (guint i = 0; i < info->scopes->len; i++) {
-        struct scope *scope = info->scopes->pdata[i];
+        struct debug_scope *scope = info->scopes->pdata[i];
         void *definition = NULL;
         if (!g_hash_table_lookup_extended(added, scope->declaration, NULL, &definition)) {
             uint64_t copy = GPOINTER_TO_SIZE(g_hash_table_lookup(info->copies, scope->declaration));
@@ -308,7 +312,7 @@ void debug_info_free(struct debug_info *info)
     g_free(info);
 }
 
-static struct debug_frame named_frame(struct debug_info *info, struct scope *scope)
+static struct debug_frame named_frame(struct debug_info *info, struct debug_scope *scope)
 {
     if (!scope->is_named) {
         scope->frame.name = debug_names_get(info->names, &scope->die);
@@ -322,14 +326,14 @@ static struct debug_frame named_frame(struct debug_info *info, struct scope *sco
 size_t debug_info_frames(struct debug_info *info, size_t position, struct debug_frame *frames,
                          size_t capacity)
 {
-    const struct location *location = &info->locations[position];
+    const struct address_location *location = &info->locations[position];
     const char *file = location->file;
     uint32_t line = location->line;
     if (!location->scope) {
         frames[0] = (struct debug_frame){.file = file, .line = line};
         return file ? 1 : 0;
     }
-    for (struct scope *scope = location->scope; scope; scope = scope->caller) {
+    for (struct debug_scope *scope = location->scope; scope; scope = scope->caller) {
         if (scope->depth < capacity) {
             frames[scope->depth] = named_frame(info, scope);
             frames[scope->depth].file = file;

@@ -20,21 +20,21 @@ enum {
     DEBUG_INFO_LIMIT_MS = 60 * 1000,
 };
 
-struct request {
+struct naming_request {
     uint64_t address;
     size_t index; /* the caller's */
 };
 
-struct delivery {
+struct place_delivery {
     const struct naming_source *source;
-    const struct request *requests;
+    const struct naming_request *requests;
     naming_sink sink;
     void *context;
 };
 
 static void deliver(void *context, size_t position, const struct place *places, size_t count)
 {
-    const struct delivery *delivery = context;
+    const struct place_delivery *delivery = context;
     const struct naming_source *source = delivery->source;
     uint64_t address = delivery->requests[position].address;
     struct named_address named = {source->path, address, places, count};
@@ -102,7 +102,7 @@ static GBytes *run_in_sandbox(struct namer_task *task, GError **error)
     return packed;
 }
 
-static bool deliver_from_sandbox(struct namer_task *task, struct delivery *delivery, GError **error)
+static bool deliver_from_sandbox(struct namer_task *task, struct place_delivery *delivery, GError **error)
 {
     g_autoptr(GBytes) packed = run_in_sandbox(task, error);
     if (!packed)
@@ -117,13 +117,13 @@ static bool deliver_from_sandbox(struct namer_task *task, struct delivery *deliv
     return true;
 }
 
-static void deliver_directly(const struct namer_task *task, struct delivery *delivery)
+static void deliver_directly(const struct namer_task *task, struct place_delivery *delivery)
 {
     g_autoptr(GBytes) packed = namer_run(task);
     place_list_unpack(packed, task->count, deliver, delivery);
 }
 
-static void deliver_untrusted(struct namer_task task, enum dwarf_mode mode, struct delivery *delivery)
+static void deliver_untrusted(struct namer_task task, enum dwarf_mode mode, struct place_delivery *delivery)
 {
     const char *path = task.source->path;
     g_autoptr(GError) debug_error = NULL;
@@ -152,8 +152,8 @@ static void deliver_untrusted(struct namer_task task, enum dwarf_mode mode, stru
 
 static int compare_requests(const void *left, const void *right)
 {
-    const struct request *a = left;
-    const struct request *b = right;
+    const struct naming_request *a = left;
+    const struct naming_request *b = right;
     return (a->address > b->address) - (a->address < b->address);
 }
 
@@ -162,15 +162,15 @@ void naming_resolve(const struct naming_source *source, enum dwarf_mode mode, co
 {
     if (count == 0)
         return;
-    g_autofree struct request *requests = g_new(struct request, count);
+    g_autofree struct naming_request *requests = g_new(struct naming_request, count);
     for (size_t i = 0; i < count; i++)
-        requests[i] = (struct request){addresses[i], i};
+        requests[i] = (struct naming_request){addresses[i], i};
     qsort(requests, count, sizeof *requests, compare_requests);
     g_autofree uint64_t *sorted = g_new(uint64_t, count);
     for (size_t i = 0; i < count; i++)
         sorted[i] = requests[i].address;
 
-    struct delivery delivery = {source, requests, sink, context};
+    struct place_delivery delivery = {source, requests, sink, context};
     struct namer_task task = {.source = source, .addresses = sorted, .count = count, .demangles = true};
     if (source->kind == BINARY_KERNEL)
         deliver_directly(&task, &delivery);

@@ -20,7 +20,7 @@ struct place_list {
     GHashTable *offsets; /* by the string's address, which is cheaper to hash than a long C++ name */
 };
 
-struct unpacker {
+struct place_unpacker {
     const uint32_t *words;
     size_t word_count;
     size_t next_word;
@@ -82,14 +82,14 @@ GBytes *place_list_pack(struct place_list *list)
 }
 
 /* No string may begin inside another, or a short list could stand for gigabytes of different names. */
-static const char *string_at(const struct unpacker *unpacker, uint32_t offset)
+static const char *string_at(const struct place_unpacker *unpacker, uint32_t offset)
 {
     bool is_start = offset > 0 && offset < unpacker->strings_size && unpacker->strings[offset - 1] == '\0';
     return is_start ? unpacker->strings + offset : NULL;
 }
 
 /* The number of places; 0 when the list is damaged. */
-static size_t unpack_address(struct unpacker *unpacker, struct place *places)
+static size_t unpack_address(struct place_unpacker *unpacker, struct place *places)
 {
     if (unpacker->next_word >= unpacker->word_count)
         return 0;
@@ -106,7 +106,7 @@ static size_t unpack_address(struct unpacker *unpacker, struct place *places)
     return count;
 }
 
-static bool begin_unpacking(GBytes *packed, struct unpacker *unpacker)
+static bool begin_unpacking(GBytes *packed, struct place_unpacker *unpacker)
 {
     gsize size = 0;
     const void *bytes = g_bytes_get_data(packed, &size);
@@ -116,18 +116,18 @@ static bool begin_unpacking(GBytes *packed, struct unpacker *unpacker)
     size_t words_size = word_count * sizeof(uint32_t);
     if (words_size >= size)
         return false;
-    *unpacker = (struct unpacker){bytes, word_count, HEADER_WORDS, (const char *)bytes + words_size,
-                                  size - words_size};
+    *unpacker = (struct place_unpacker){bytes, word_count, HEADER_WORDS, (const char *)bytes + words_size,
+                                        size - words_size};
     return true;
 }
 
 const char *place_list_problem(GBytes *packed)
 {
-    struct unpacker unpacker;
+    struct place_unpacker unpacker;
     return begin_unpacking(packed, &unpacker) ? string_at(&unpacker, unpacker.words[PROBLEM_WORD]) : NULL;
 }
 
-static bool has_overlong_string(const struct unpacker *unpacker)
+static bool has_overlong_string(const struct place_unpacker *unpacker)
 {
     for (size_t at = 0, length; at < unpacker->strings_size; at += length + 1)
         if ((length = strlen(unpacker->strings + at)) > STRING_MAX)
@@ -137,11 +137,11 @@ static bool has_overlong_string(const struct unpacker *unpacker)
 
 bool place_list_unpack(GBytes *packed, size_t address_count, place_visitor visit, void *context)
 {
-    struct unpacker unpacker;
+    struct place_unpacker unpacker;
     if (!begin_unpacking(packed, &unpacker) || has_overlong_string(&unpacker))
         return false;
     struct place places[MOST_PLACES];
-    struct unpacker trial = unpacker;
+    struct place_unpacker trial = unpacker;
     for (size_t i = 0; i < address_count; i++)
         if (unpack_address(&trial, places) == 0)
             return false;

@@ -13,7 +13,7 @@
 
 typedef int (*demangler)(const char *name, int options, demangle_callbackref append, void *context);
 
-struct output {
+struct demangled_text {
     GString *text;
     jmp_buf full;
 };
@@ -61,7 +61,7 @@ char *demangle_base_name(const char *name, struct symbol_table *neighbours)
 /* Back references let a short name expand exponentially, and libiberty has no other way to be stopped. */
 static void append_bounded(const char *piece, size_t length, void *context)
 {
-    struct output *output = context;
+    struct demangled_text *output = context;
     size_t room = SYMBOL_NAME_MAX - output->text->len;
     g_string_append_len(output->text, piece, (gssize)MIN(length, room));
     if (length > room)
@@ -70,7 +70,7 @@ static void append_bounded(const char *piece, size_t length, void *context)
 
 static bool run_demangler(demangler run, const char *name, int options, GString *text)
 {
-    struct output output = {.text = g_string_truncate(text, 0)};
+    struct demangled_text output = {.text = g_string_truncate(text, 0)};
     if (setjmp(output.full)) {
         /* Instances of a template may differ only in what was cut. */
         g_autofree char *end = g_strdup_printf("~%08x" ELLIPSIS, g_str_hash(name));

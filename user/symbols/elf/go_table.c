@@ -18,7 +18,7 @@ enum {
 };
 
 /* Each `_word` counts the header's words, and 0 stands for the start of the table. */
-struct layout {
+struct go_layout {
     uint32_t magic;
     uint8_t names_word;
     uint8_t values_word;
@@ -27,7 +27,7 @@ struct layout {
     uint8_t flags_field; /* 0: none */
 };
 
-static const struct layout layouts[] = {
+static const struct go_layout layouts[] = {
     {0xfffffffb, 0, 0, 0, 0, 0},  /* since Go 1.2 */
     {0xfffffffa, 2, 5, 6, 0, 33}, /* 1.16 */
     {0xfffffff0, 3, 6, 7, 2, 33}, /* 1.18 */
@@ -50,7 +50,7 @@ struct go_table {
     struct size_reader reader; /* look-ups mostly come by rising address */
     struct elf_sections sections;
     Elf_Data data; /* from the header to the end of its section */
-    const struct layout *layout;
+    const struct go_layout *layout;
     unsigned instruction_bytes;
     unsigned pointer_bytes;
     unsigned address_bytes;
@@ -113,7 +113,7 @@ static bool read_header(struct go_table *table, const Elf_Data *section, uint64_
     for (size_t i = 0; i < G_N_ELEMENTS(layouts); i++)
         if (number_at(section, offset, HEADER_BYTES - 2) == layouts[i].magic)
             table->layout = &layouts[i];
-    const struct layout *layout = table->layout;
+    const struct go_layout *layout = table->layout;
     if (!layout)
         return false;
     table->data = (Elf_Data){.d_buf = (char *)section->d_buf + offset, .d_size = section->d_size - offset};

@@ -1,9 +1,9 @@
 /* /proc/kallsyms gives starts only, several names for some, and modules out of order. */
-#include "symbols/elf/symbols.h"
-
 #include <glib.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "symbols/elf/symbols.h"
 
 #define CFI_PREFIX "__cfi_"
 
@@ -22,7 +22,7 @@ enum label_kind {
     LABEL_BOUNDARY,     /* padding or a section's edge: it only ends the function before it */
 };
 
-struct label {
+struct kernel_label {
     uint64_t address;
     const char *name;
     const char *module;
@@ -57,7 +57,7 @@ static enum label_kind classify(char type, const char *name)
 }
 
 /* "ADDRESS TYPE NAME", then perhaps a tab and "[MODULE]". False for anything but code. */
-static bool parse_label(char *line, GStringChunk *strings, struct label *label)
+static bool parse_label(char *line, GStringChunk *strings, struct kernel_label *label)
 {
     char *at = line;
     for (label->address = 0; g_ascii_isxdigit(*at); at++)
@@ -90,7 +90,7 @@ static size_t obscurity(const char *name)
     return strspn(name, "_");
 }
 
-static bool is_better_alias(const struct label *a, const struct label *b)
+static bool is_better_alias(const struct kernel_label *a, const struct kernel_label *b)
 {
     /* A weak name is often a stub shared with others, so it loses even to an obscure one. */
     if (a->kind != b->kind && MAX(a->kind, b->kind) >= LABEL_WEAK)
@@ -106,13 +106,13 @@ static bool is_better_alias(const struct label *a, const struct label *b)
 
 static int compare_addresses(const void *left, const void *right)
 {
-    const struct label *a = left;
-    const struct label *b = right;
+    const struct kernel_label *a = left;
+    const struct kernel_label *b = right;
     return (a->address > b->address) - (a->address < b->address);
 }
 
 /* The kernel's own symbols come first, and are in order already. */
-static void sort_modules(struct label *labels, guint count)
+static void sort_modules(struct kernel_label *labels, guint count)
 {
     guint first = 0;
     while (first < count && !labels[first].module[0])
@@ -123,7 +123,7 @@ static void sort_modules(struct label *labels, guint count)
 
 static void keep_best_aliases(GArray *array)
 {
-    struct label *labels = (struct label *)array->data;
+    struct kernel_label *labels = (struct kernel_label *)array->data;
     guint kept = 0;
     for (guint i = 0; i < array->len; i++) {
         if (!kept || labels[kept - 1].address != labels[i].address)
@@ -140,14 +140,14 @@ bool kernel_code_stands_alone(const char *module)
 }
 
 /* 0 where the gap may be free memory, which code loaded later can take. */
-static uint64_t size_up_to(const struct label *label, const struct label *next)
+static uint64_t size_up_to(const struct kernel_label *label, const struct kernel_label *next)
 {
     bool allocated_alone = kernel_code_stands_alone(label->module);
     uint64_t gap = next->address - label->address;
     return allocated_alone || gap > LARGEST_FUNCTION || strcmp(label->module, next->module) != 0 ? 0 : gap;
 }
 
-static void emit_functions(const struct label *labels, guint count, symbol_sink sink, void *context)
+static void emit_functions(const struct kernel_label *labels, guint count, symbol_sink sink, void *context)
 {
     for (guint i = 0; i < count; i++) {
         if (labels[i].kind > LABEL_WEAK)
@@ -170,18 +170,18 @@ static void emit_functions(const struct label *labels, guint count, symbol_sink 
 bool kernel_symbols_read(FILE *kallsyms, symbol_sink sink, void *context)
 {
     g_autoptr(GStringChunk) strings = g_string_chunk_new(NAME_CHUNK_SIZE);
-    g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct label));
+    g_autoptr(GArray) labels = g_array_new(FALSE, FALSE, sizeof(struct kernel_label));
     char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, kallsyms) > 0) {
-        struct label label;
+        struct kernel_label label;
         if (parse_label(line, strings, &label) && label.address != 0)
             g_array_append_val(labels, label);
     }
     free(line);
 
-    sort_modules((struct label *)labels->data, labels->len);
+    sort_modules((struct kernel_label *)labels->data, labels->len);
     keep_best_aliases(labels);
-    emit_functions((struct label *)labels->data, labels->len, sink, context);
+    emit_functions((struct kernel_label *)labels->data, labels->len, sink, context);
     return labels->len > 0;
 }

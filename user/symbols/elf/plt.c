@@ -15,7 +15,7 @@ struct slot {
     size_t name_length;
 };
 
-struct stub {
+struct plt_stub {
     uint64_t slot;
     size_t size;
 };
@@ -24,18 +24,19 @@ struct plt_reader {
     struct elf_sections *sections;
     const struct elf_symbol_section *dynamic_symbols;
     struct function_list *list;
-    const struct machine *machine;
+    const struct plt_machine *machine;
     GArray *slots;
     uint64_t got_address; /* what i386 code keeps in ebx */
     Elf_Data *got;
 };
 
-struct machine {
+struct plt_machine {
     uint16_t id;
     uint32_t jump_slot, global_data, indirect; /* relocation types */
     size_t alignment;
     /* Looks at LONGEST_STUB bytes. */
-    bool (*decode)(const struct plt_reader *reader, const uint8_t *code, uint64_t address, struct stub *stub);
+    bool (*decode)(const struct plt_reader *reader, const uint8_t *code, uint64_t address,
+                   struct plt_stub *stub);
 };
 
 static uint32_t read_word(const uint8_t *bytes)
@@ -46,7 +47,7 @@ static uint32_t read_word(const uint8_t *bytes)
 }
 
 static bool decode_x86(const struct plt_reader *reader, const uint8_t *code, uint64_t address,
-                       struct stub *stub)
+                       struct plt_stub *stub)
 {
     size_t at = memcmp(code, "\xf3\x0f\x1e", 3) == 0 ? 4 : 0; /* endbr */
     if (memcmp(code + at, "\x41\xbb", 2) == 0)                /* mold's mov $index, %r11d */
@@ -68,7 +69,7 @@ static bool decode_x86(const struct plt_reader *reader, const uint8_t *code, uin
 }
 
 static bool decode_arm64(G_GNUC_UNUSED const struct plt_reader *reader, const uint8_t *code, uint64_t address,
-                         struct stub *stub)
+                         struct plt_stub *stub)
 {
     size_t at = read_word(code) == 0xd503245f ? 4 : 0; /* bti c */
     uint32_t page = read_word(code + at);              /* adrp x16, PAGE */
@@ -82,7 +83,7 @@ static bool decode_arm64(G_GNUC_UNUSED const struct plt_reader *reader, const ui
     return true;
 }
 
-static const struct machine machines[] = {
+static const struct plt_machine machines[] = {
     {EM_X86_64, R_X86_64_JUMP_SLOT, R_X86_64_GLOB_DAT, R_X86_64_IRELATIVE, 8, decode_x86},
     {EM_386, R_386_JMP_SLOT, R_386_GLOB_DAT, R_386_IRELATIVE, 8, decode_x86},
     {EM_AARCH64, R_AARCH64_JUMP_SLOT, R_AARCH64_GLOB_DAT, R_AARCH64_IRELATIVE, 4, decode_arm64},
@@ -141,7 +142,7 @@ static void read_slots(struct plt_reader *reader)
     g_array_sort(reader->slots, compare_slots);
 }
 
-static bool add_stub(struct plt_reader *reader, uint64_t address, const struct stub *stub)
+static bool add_stub(struct plt_reader *reader, uint64_t address, const struct plt_stub *stub)
 {
     guint index = 0;
     if (!g_array_binary_search(reader->slots, &(struct slot){.address = stub->slot}, compare_slots, &index))
@@ -161,7 +162,7 @@ static void add_stubs(struct plt_reader *reader, const struct elf_section *secti
         uint8_t code[LONGEST_STUB] = {0};
         memcpy(code, (const uint8_t *)data->d_buf + at, MIN(sizeof code, size - at));
         uint64_t address = section->header.sh_addr + at;
-        struct stub stub;
+        struct plt_stub stub;
         bool added =
             reader->machine->decode(reader, code, address, &stub) && add_stub(reader, address, &stub);
         at += added ? stub.size : reader->machine->alignment;

@@ -12,7 +12,7 @@ enum {
 };
 
 /* A function, or a piece or a clone of one. */
-struct part {
+struct function_part {
     struct symbol *symbol;
     struct symbol_unit unit;
     uint64_t serial; /* which the compiler gave it to keep it from its namesakes, plus one; or 0 */
@@ -38,11 +38,11 @@ static uint64_t serial_of(const char *suffixes)
     return serial;
 }
 
-static struct part part_of(struct symbol *symbol, struct symbol_unit unit)
+static struct function_part part_of(struct symbol *symbol, struct symbol_unit unit)
 {
     const char *name = symbol->name;
     g_autofree char *base = demangle_base_name(name, NULL);
-    struct part part = {symbol, unit, serial_of(name + strcspn(name, ".")), false};
+    struct function_part part = {symbol, unit, serial_of(name + strcspn(name, ".")), false};
     part.is_whole = part.serial || strcmp(base, name) == 0 || has_internal_linkage(name);
     /* The serial alone tells it apart. The function may have been made global, and its pieces not. */
     if (!unit.file || (part.serial && !g_ascii_isdigit(name[strcspn(name, ".") + 1])))
@@ -52,19 +52,19 @@ static struct part part_of(struct symbol *symbol, struct symbol_unit unit)
 
 static int compare_parts(const void *one, const void *other)
 {
-    const struct part *a = one;
-    const struct part *b = other;
+    const struct function_part *a = one;
+    const struct function_part *b = other;
     if (a->unit.number != b->unit.number)
         return a->unit.number < b->unit.number ? -1 : 1;
     return a->serial != b->serial ? (a->serial < b->serial ? -1 : 1) : b->is_whole - a->is_whole;
 }
 
-static bool is_same_function(const struct part *a, const struct part *b)
+static bool is_same_function(const struct function_part *a, const struct function_part *b)
 {
     return a->unit.number == b->unit.number && a->serial == b->serial;
 }
 
-static bool is_global(const struct part *part)
+static bool is_global(const struct function_part *part)
 {
     return !part->unit.number && !part->serial;
 }
@@ -73,21 +73,21 @@ static bool is_global(const struct part *part)
  * units. */
 static void join_clones_to_global(GArray *parts)
 {
-    struct part *all = (struct part *)parts->data;
+    struct function_part *all = (struct function_part *)parts->data;
     /* Without a global function, one that LTO renamed is the owner if there is no other. */
-    const struct part *renamed = !all[0].unit.number && !is_global(&all[0]) ? &all[0] : NULL;
+    const struct function_part *renamed = !all[0].unit.number && !is_global(&all[0]) ? &all[0] : NULL;
     for (guint i = 1; renamed && i < parts->len; i++)
         if (all[i].is_whole && !is_same_function(renamed, &all[i]))
             renamed = NULL;
     if (!is_global(&all[0]) && !renamed && !g_str_has_prefix(all[0].symbol->name, "_Z"))
         return;
     uint64_t serial = renamed ? renamed->serial : 0;
-    struct part first = all[0];
+    struct function_part first = all[0];
     for (guint i = 0; i < parts->len; i++) {
         if (!is_same_function(&first, &all[i]))
             first = all[i];
         if (!first.is_whole)
-            all[i] = (struct part){all[i].symbol, {0, ""}, serial, false};
+            all[i] = (struct function_part){all[i].symbol, {0, ""}, serial, false};
     }
     g_array_sort(parts, compare_parts);
 }
@@ -96,7 +96,7 @@ static void qualify_parts(GArray *parts, GStringChunk *strings)
 {
     g_array_sort(parts, compare_parts);
     join_clones_to_global(parts);
-    struct part *all = (struct part *)parts->data;
+    struct function_part *all = (struct function_part *)parts->data;
     if (is_same_function(&all[0], &all[parts->len - 1]))
         return;
     g_autoptr(GArray) functions = g_array_new(FALSE, FALSE, sizeof(struct namesake));
@@ -144,11 +144,11 @@ void symbol_namesakes_qualify(struct symbol *symbols, const struct symbol_unit *
         GArray *parts = g_hash_table_lookup(groups, first);
         if (!parts) {
             size_t index = GPOINTER_TO_SIZE(first) - 1;
-            struct part part = part_of(&symbols[index], units[index]);
+            struct function_part part = part_of(&symbols[index], units[index]);
             parts = g_array_append_val(g_array_new(FALSE, FALSE, sizeof part), part);
             g_hash_table_insert(groups, first, parts);
         }
-        struct part part = part_of(&symbols[i], units[i]);
+        struct function_part part = part_of(&symbols[i], units[i]);
         g_array_append_val(parts, part);
     }
     GHashTableIter iterator;

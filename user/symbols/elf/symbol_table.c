@@ -1,14 +1,14 @@
-#include "symbols/elf/symbols.h"
-
 #include <glib.h>
 #include <string.h>
+
+#include "symbols/elf/symbols.h"
 
 enum {
     NAME_CHUNK_SIZE = 64 * 1024,
 };
 
 /* What the symbols up to one index cover. With it, a look-up is one search however much they overlap. */
-struct coverage {
+struct symbol_coverage {
     uint64_t end;       /* the farthest end */
     uint64_t rival_end; /* the farthest end of any function but `farthest` */
     guint farthest;
@@ -18,9 +18,9 @@ struct symbol_table {
     GArray *symbols;
     bool is_sorted;
     GStringChunk *strings;
-    GHashTable *modules;       /* name -> its lowest start */
-    struct coverage *coverage; /* one per symbol; NULL until the first look-up */
-    GHashTable *names;         /* NULL until it is asked for */
+    GHashTable *modules;              /* name -> its lowest start */
+    struct symbol_coverage *coverage; /* one per symbol; NULL until the first look-up */
+    GHashTable *names;                /* NULL until it is asked for */
 };
 
 struct symbol_table *symbol_table_new(void)
@@ -107,9 +107,9 @@ static void build_coverage(struct symbol_table *table)
     drop_repeats(table->symbols);
     const struct symbol *symbols = (struct symbol *)table->symbols->data;
     guint count = table->symbols->len;
-    table->coverage = g_new(struct coverage, count);
+    table->coverage = g_new(struct symbol_coverage, count);
 
-    struct coverage so_far = {0};
+    struct symbol_coverage so_far = {0};
     guint next = 0;
     for (guint i = 0; i < count; i++) {
         while (next < count && symbols[next].start <= symbols[i].start)
@@ -143,7 +143,7 @@ const struct symbol *symbol_table_find(struct symbol_table *table, uint64_t addr
     }
     if (low == 0)
         return NULL;
-    const struct coverage *coverage = &table->coverage[low - 1];
+    const struct symbol_coverage *coverage = &table->coverage[low - 1];
     return address < coverage->end && address >= coverage->rival_end ? &symbols[coverage->farthest] : NULL;
 }
 

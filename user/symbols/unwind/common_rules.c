@@ -9,12 +9,12 @@ enum {
     OPERAND_MASK = 0x3f, /* of the instructions that hold their first operand */
 };
 
-struct machine {
+struct cfi_machine {
     const uint8_t *at;
     const uint8_t *end;
     const Dwarf_CIE *common;
-    struct frame_range rest; /* the code from the current row on */
-    plain_row_visitor visit; /* NULL for the common instructions, which must not advance */
+    struct frame_range rest;  /* the code from the current row on */
+    common_row_visitor visit; /* NULL for the common instructions, which must not advance */
     void *context;
     struct rule rule;
     struct rule initial;
@@ -33,12 +33,12 @@ static uint64_t find_description(GBytes *index, uint64_t address)
     return count ? frame_index_row(index, first).description : 0;
 }
 
-static bool read_number(struct machine *machine, uint64_t most, uint64_t *number)
+static bool read_number(struct cfi_machine *machine, uint64_t most, uint64_t *number)
 {
     return varint_get(&machine->at, machine->end, number) && *number <= most;
 }
 
-static bool end_row(struct machine *machine, uint64_t bytes)
+static bool end_row(struct cfi_machine *machine, uint64_t bytes)
 {
     struct frame_range row = {machine->rest.start, machine->rest.start + bytes};
     const struct rule *rule = &machine->rule;
@@ -47,13 +47,13 @@ static bool end_row(struct machine *machine, uint64_t bytes)
                           machine->visit(machine->context, row, rule));
 }
 
-static bool advance(struct machine *machine, uint64_t distance)
+static bool advance(struct cfi_machine *machine, uint64_t distance)
 {
     distance *= machine->common->code_alignment_factor;
     return machine->visit && end_row(machine, MIN(distance, machine->rest.end - machine->rest.start));
 }
 
-static bool advance_by_operand(struct machine *machine, size_t width)
+static bool advance_by_operand(struct cfi_machine *machine, size_t width)
 {
     uint32_t distance = 0;
     if ((size_t)(machine->end - machine->at) < width)
@@ -72,7 +72,7 @@ static int saved_index(unsigned number)
     return -1;
 }
 
-static bool save_register(struct machine *machine, int saved)
+static bool save_register(struct cfi_machine *machine, int saved)
 {
     uint64_t units = 0;
     if (!read_number(machine, INT32_MAX, &units) || units == 0)
@@ -84,14 +84,14 @@ static bool save_register(struct machine *machine, int saved)
     return (int64_t)machine->rule.saved_at[saved] * WORD_BYTES == bytes;
 }
 
-static bool restore_register(struct machine *machine, int saved)
+static bool restore_register(struct cfi_machine *machine, int saved)
 {
     if (saved >= 0)
         machine->rule.saved_at[saved] = machine->initial.saved_at[saved];
     return true;
 }
 
-static bool set_frame_register(struct machine *machine)
+static bool set_frame_register(struct cfi_machine *machine)
 {
     uint64_t number = 0;
     bool known = read_number(machine, REGISTER_COUNT - 1, &number);
@@ -99,7 +99,7 @@ static bool set_frame_register(struct machine *machine)
     return known;
 }
 
-static bool set_frame_offset(struct machine *machine)
+static bool set_frame_offset(struct cfi_machine *machine)
 {
     uint64_t offset = 0;
     bool fits = read_number(machine, INT32_MAX, &offset);
@@ -107,7 +107,7 @@ static bool set_frame_offset(struct machine *machine)
     return fits;
 }
 
-static bool execute(struct machine *machine, uint8_t instruction)
+static bool execute(struct cfi_machine *machine, uint8_t instruction)
 {
     uint64_t ignored = 0;
     switch (instruction > OPERAND_MASK ? instruction & ~OPERAND_MASK : instruction) {
@@ -147,7 +147,7 @@ static bool execute(struct machine *machine, uint8_t instruction)
     }
 }
 
-static bool run(struct machine *machine)
+static bool run(struct cfi_machine *machine)
 {
     while (machine->at < machine->end)
         if (!execute(machine, *machine->at++))
@@ -171,8 +171,8 @@ static bool is_plain(const Dwarf_CIE *common)
            common->data_alignment_factor >= -WORD_BYTES && common->return_address_register == REGISTER_RETURN;
 }
 
-void plain_rules_list(const struct plain_rules *rules, uint64_t description, uint64_t limit,
-                      struct frame_range *range, plain_row_visitor visit, void *context)
+void common_rules_list(const struct common_rules *rules, uint64_t description, uint64_t limit,
+                       struct frame_range *range, common_row_visitor visit, void *context)
 {
     const struct frame_section *frames = &rules->frames;
     Dwarf_CFI_Entry own;
@@ -186,12 +186,12 @@ void plain_rules_list(const struct plain_rules *rules, uint64_t description, uin
         return;
     }
     range->end = MIN(range->end, limit);
-    struct machine machine = {common.cie.initial_instructions, common.cie.initial_instructions_end,
-                              .common = &common.cie};
+    struct cfi_machine machine = {common.cie.initial_instructions, common.cie.initial_instructions_end,
+                                  .common = &common.cie};
     if (!is_plain(&common.cie) || !run(&machine))
         return;
-    machine = (struct machine){rest,  own.fde.end, &common.cie,  *range,
-                               visit, context,     machine.rule, .initial = machine.rule};
+    machine = (struct cfi_machine){rest,  own.fde.end, &common.cie,  *range,
+                                   visit, context,     machine.rule, .initial = machine.rule};
     uint64_t skipped = 0;
     if (!read_number(&machine, UINT64_MAX, &skipped) || skipped > (uint64_t)(machine.end - machine.at))
         return;
@@ -200,7 +200,7 @@ void plain_rules_list(const struct plain_rules *rules, uint64_t description, uin
         end_row(&machine, machine.rest.end - machine.rest.start);
 }
 
-struct search {
+struct rule_search {
     uint64_t address;
     struct frame_range row;
     struct rule rule;
@@ -208,19 +208,19 @@ struct search {
 
 static bool keep_until_found(void *context, struct frame_range row, const struct rule *rule)
 {
-    struct search *search = context;
+    struct rule_search *search = context;
     search->row = row;
     search->rule = *rule;
     return row.end <= search->address;
 }
 
-bool plain_rules_find(const struct plain_rules *rules, uint64_t address, struct rule *rule,
-                      struct frame_range *row)
+bool common_rules_find(const struct common_rules *rules, uint64_t address, struct rule *rule,
+                       struct frame_range *row)
 {
     uint64_t description = rules->index ? find_description(rules->index, address) : 0;
-    struct search search = {.address = address};
+    struct rule_search search = {.address = address};
     if (description)
-        plain_rules_list(rules, description, UINT64_MAX, row, keep_until_found, &search);
+        common_rules_list(rules, description, UINT64_MAX, row, keep_until_found, &search);
     *rule = search.rule;
     *row = search.row;
     return row->start <= address && address < row->end;

@@ -6,7 +6,7 @@ enum {
     SLOW_LOOK_UPS_MAX = 1 << 22
 };
 
-struct listing {
+struct rule_listing {
     struct rule_table *table;
     rule_sink sink;
     void *context;
@@ -15,7 +15,7 @@ struct listing {
 };
 
 /* Asks for one row after the other. A table may claim any range, so only the file's code is gone through. */
-static void list_slowly(struct listing *listing, struct frame_range range)
+static void list_slowly(struct rule_listing *listing, struct frame_range range)
 {
     const GArray *segments = rule_table_segments(listing->table);
     for (guint i = 0; i < segments->len; i++) {
@@ -31,9 +31,9 @@ static void list_slowly(struct listing *listing, struct frame_range range)
     }
 }
 
-static bool list_plain_row(void *context, struct frame_range row, const struct rule *rule)
+static bool list_common_row(void *context, struct frame_range row, const struct rule *rule)
 {
-    struct listing *listing = context;
+    struct rule_listing *listing = context;
     if (row.end > listing->reached) {
         listing->sink(listing->context, MAX(row.start, listing->reached), row.end, rule);
         listing->reached = row.end;
@@ -42,12 +42,12 @@ static bool list_plain_row(void *context, struct frame_range row, const struct r
 }
 
 /* The entry of .eh_frame with that number, up to where the next one takes over. */
-static void list_entry(struct listing *listing, size_t number, uint64_t next_start)
+static void list_entry(struct rule_listing *listing, size_t number, uint64_t next_start)
 {
-    const struct plain_rules *plain = rule_table_plain(listing->table);
+    const struct common_rules *plain = rule_table_common(listing->table);
     struct frame_range range;
-    plain_rules_list(plain, frame_index_row(plain->index, number).description, next_start, &range,
-                     list_plain_row, listing);
+    common_rules_list(plain, frame_index_row(plain->index, number).description, next_start, &range,
+                      list_common_row, listing);
     if (listing->reached >= range.end)
         return;
     /* Not even the first rule was plain, as with the entry that follows clone's gap. */
@@ -58,10 +58,10 @@ static void list_entry(struct listing *listing, size_t number, uint64_t next_sta
 
 void rule_table_list(struct rule_table *table, rule_sink sink, void *context)
 {
-    struct listing listing = {table, sink, context, 0, 0};
+    struct rule_listing listing = {table, sink, context, 0, 0};
     g_autoptr(GArray) others = rule_table_other_ranges(table);
     guint other = 0;
-    GBytes *index = rule_table_plain(table)->index;
+    GBytes *index = rule_table_common(table)->index;
     size_t count = index ? frame_index_count(index) : 0;
     for (size_t number = 0; number <= count; number++) {
         uint64_t start = number < count ? frame_index_row(index, number).function : UINT64_MAX;

@@ -29,7 +29,7 @@ struct rule_table {
     Elf *elf;
     Elf_Data eh_frame;
     Elf_Data debug_frame;
-    struct plain_rules plain;
+    struct common_rules plain;
     struct section_image *images[2];
     Dwarf_CFI *tables[2];
     GArray *segments; /* executable GElf_Phdr */
@@ -91,7 +91,7 @@ static void use_debug_frame(struct rule_table *table, GBytes *bytes)
 }
 
 /* Of several sections with one name, only the first is read. */
-static void survey_sections(struct rule_table *table, int file)
+static void scan_sections(struct rule_table *table, int file)
 {
     size_t names = 0;
     Elf_Scn *found[2] = {NULL, NULL};
@@ -172,7 +172,7 @@ struct rule_table *rule_table_load(int file)
     table->allocations = g_ptr_array_new_with_free_func(g_free);
     read_segments(table);
     if (is_native(elf)) {
-        survey_sections(table, file);
+        scan_sections(table, file);
         if (!table->images[EH_FRAME])
             find_eh_frame_by_segment(table, file);
     }
@@ -331,7 +331,7 @@ struct rule rule_table_find(struct rule_table *table, uint64_t address)
 {
     struct rule rule;
     struct frame_range row;
-    if (plain_rules_find(&table->plain, address, &rule, &row)) {
+    if (common_rules_find(&table->plain, address, &rule, &row)) {
         rule.extent = extent_up_to(row.end, address);
         return rule;
     }
@@ -352,7 +352,7 @@ const GArray *rule_table_segments(const struct rule_table *table)
     return table->segments;
 }
 
-const struct plain_rules *rule_table_plain(const struct rule_table *table)
+const struct common_rules *rule_table_common(const struct rule_table *table)
 {
     return &table->plain;
 }

@@ -54,6 +54,6 @@ struct rule rule_table_find(struct rule_table *table, uint64_t address);
 
 /* The executable GElf_Phdr. */
 const GArray *rule_table_segments(const struct rule_table *table);
-const struct plain_rules *rule_table_plain(const struct rule_table *table);
+const struct common_rules *rule_table_common(const struct rule_table *table);
 /* Where something other than .eh_frame may give rules: a new array of struct frame_range, sorted by start. */
 GArray *rule_table_other_ranges(const struct rule_table *table);

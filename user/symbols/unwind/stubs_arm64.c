@@ -21,13 +21,13 @@ enum {
 #define SVC 0xd4000001U
 
 /* The first one that holds an address counts. */
-struct stub {
+struct stub_rule {
     uint64_t start;
     uint64_t end;
     struct rule rule;
 };
 
-struct code {
+struct stub_code {
     uint64_t address;
     size_t count;
     uint32_t *instructions;
@@ -37,7 +37,7 @@ struct code {
 
 GArray *stubs_new(void)
 {
-    return g_array_new(FALSE, FALSE, sizeof(struct stub));
+    return g_array_new(FALSE, FALSE, sizeof(struct stub_rule));
 }
 
 struct rule frameless_rule(enum rule_kind kind, int pushed_words)
@@ -67,8 +67,8 @@ static struct rule signal_frame_rule(void)
 
 static void add(GArray *stubs, uint64_t start, uint64_t end, struct rule rule)
 {
-    struct stub *last = stubs->len ? &g_array_index(stubs, struct stub, stubs->len - 1) : NULL;
-    struct stub stub = {start, end, rule};
+    struct stub_rule *last = stubs->len ? &g_array_index(stubs, struct stub_rule, stubs->len - 1) : NULL;
+    struct stub_rule stub = {start, end, rule};
     if (last && last->end == start && last->rule.kind == rule.kind &&
         last->rule.frame_offset == rule.frame_offset &&
         memcmp(last->rule.saved_at, rule.saved_at, sizeof rule.saved_at) == 0)
@@ -96,7 +96,7 @@ static bool change_frame(struct rule *rule, uint32_t instruction)
     return rule->frame_offset >= 0 && rule->frame_offset < FRAME_MAX_BYTES;
 }
 
-static void reach(struct code *code, size_t index, struct rule rule)
+static void reach(struct stub_code *code, size_t index, struct rule rule)
 {
     if (index < code->count && code->rules[index].kind == RULE_NONE) {
         code->rules[index] = rule;
@@ -104,7 +104,7 @@ static void reach(struct code *code, size_t index, struct rule rule)
     }
 }
 
-static bool follow_instruction(struct code *code, size_t index)
+static bool follow_instruction(struct stub_code *code, size_t index)
 {
     uint32_t instruction = code->instructions[index];
     struct rule rule = code->rules[index];
@@ -123,7 +123,7 @@ static bool follow_instruction(struct code *code, size_t index)
 }
 
 /* False when some path could not be followed to its end. */
-static bool follow_function(struct code *code, size_t entry)
+static bool follow_function(struct stub_code *code, size_t entry)
 {
     bool complete = true;
     reach(code, entry, frameless_rule(RULE_SIMPLE, 0));
@@ -134,10 +134,10 @@ static bool follow_function(struct code *code, size_t entry)
 }
 
 /* Empty where the file has no code. */
-static struct code code_read(int file, const GArray *segments, uint64_t address, size_t count)
+static struct stub_code code_read(int file, const GArray *segments, uint64_t address, size_t count)
 {
-    struct code code = {address, 0, g_new(uint32_t, count), g_new0(struct rule, count),
-                        g_array_new(FALSE, FALSE, sizeof(size_t))};
+    struct stub_code code = {address, 0, g_new(uint32_t, count), g_new0(struct rule, count),
+                             g_array_new(FALSE, FALSE, sizeof(size_t))};
     for (guint i = 0; i < segments->len && !code.count; i++) {
         const GElf_Phdr *segment = &g_array_index(segments, GElf_Phdr, i);
         uint64_t offset = address - segment->p_vaddr;
@@ -151,7 +151,7 @@ static struct code code_read(int file, const GArray *segments, uint64_t address,
 }
 
 /* Frees the code. */
-static void add_code(GArray *stubs, struct code *code)
+static void add_code(GArray *stubs, struct stub_code *code)
 {
     for (size_t i = 0; i < code->count; i++) {
         uint64_t address = code->address + i * INSTRUCTION_BYTES;
@@ -165,7 +165,7 @@ static void add_code(GArray *stubs, struct code *code)
 
 static void add_function(GArray *stubs, int file, const GArray *segments, uint64_t address)
 {
-    struct code code = code_read(file, segments, address, FUNCTION_INSTRUCTIONS);
+    struct stub_code code = code_read(file, segments, address, FUNCTION_INSTRUCTIONS);
     follow_function(&code, 0);
     add_code(stubs, &code);
 }
@@ -175,7 +175,7 @@ static void add_vdso(GArray *stubs, int file, const GArray *segments, const GElf
 {
     if (text->sh_addr >= PAGE_BYTES || text->sh_size / INSTRUCTION_BYTES > VDSO_INSTRUCTIONS)
         return;
-    struct code code = code_read(file, segments, text->sh_addr, text->sh_size / INSTRUCTION_BYTES);
+    struct stub_code code = code_read(file, segments, text->sh_addr, text->sh_size / INSTRUCTION_BYTES);
     bool is_vdso = false;
     for (size_t i = 1; i + 1 < code.count && !is_vdso; i++) {
         const uint32_t *at = &code.instructions[i];
@@ -218,7 +218,7 @@ void stubs_add_section(GArray *stubs, int file, const GArray *segments, const ch
 void stubs_list(const GArray *stubs, GArray *ranges)
 {
     for (guint i = 0; i < stubs->len; i++) {
-        const struct stub *stub = &g_array_index(stubs, struct stub, i);
+        const struct stub_rule *stub = &g_array_index(stubs, struct stub_rule, i);
         g_array_append_val(ranges, ((struct frame_range){stub->start, stub->end}));
     }
 }
@@ -226,7 +226,7 @@ void stubs_list(const GArray *stubs, GArray *ranges)
 struct rule stubs_rule(const GArray *stubs, uint64_t address)
 {
     for (guint i = 0; i < stubs->len; i++) {
-        const struct stub *stub = &g_array_index(stubs, struct stub, i);
+        const struct stub_rule *stub = &g_array_index(stubs, struct stub_rule, i);
         if (stub->start <= address && address < stub->end)
             return stub->rule;
     }

@@ -1,6 +1,6 @@
-#include "symbols/unwind/stubs.h"
-
 #include <unistd.h>
+
+#include "symbols/unwind/stubs.h"
 
 enum {
     STUBS_MAX = 256,
@@ -18,33 +18,33 @@ enum stub_kind {
 };
 
 /* The first one that holds an address counts. */
-struct stub {
+struct stub_rule {
     uint64_t start;
     uint64_t end;
     enum stub_kind kind;
 };
 
-struct code {
+struct stub_code {
     uint64_t address;
     uint8_t bytes[CODE_BYTES];
 };
 
 GArray *stubs_new(void)
 {
-    return g_array_new(FALSE, FALSE, sizeof(struct stub));
+    return g_array_new(FALSE, FALSE, sizeof(struct stub_rule));
 }
 
 static void add(GArray *stubs, uint64_t start, uint64_t end, enum stub_kind kind)
 {
-    struct stub stub = {start, end, kind};
+    struct stub_rule stub = {start, end, kind};
     if (stubs->len < STUBS_MAX)
         g_array_append_val(stubs, stub);
 }
 
 /* Zeros where the file has no code. */
-static struct code read_code(int file, const GArray *segments, uint64_t address)
+static struct stub_code read_code(int file, const GArray *segments, uint64_t address)
 {
-    struct code code = {.address = address};
+    struct stub_code code = {.address = address};
     for (guint i = 0; i < segments->len; i++) {
         const GElf_Phdr *segment = &g_array_index(segments, GElf_Phdr, i);
         uint64_t offset = address - segment->p_vaddr;
@@ -56,7 +56,7 @@ static struct code read_code(int file, const GArray *segments, uint64_t address)
 }
 
 /* Moves *at past the instructions if they are there. '?' stands for a byte of an operand. */
-static bool skip(const struct code *code, size_t *at, const char *instructions)
+static bool skip(const struct stub_code *code, size_t *at, const char *instructions)
 {
     size_t end = *at;
     for (const char *byte = instructions; *byte; byte++, end++)
@@ -66,7 +66,7 @@ static bool skip(const struct code *code, size_t *at, const char *instructions)
     return true;
 }
 
-static size_t past_landing_pad(const struct code *code)
+static size_t past_landing_pad(const struct stub_code *code)
 {
     size_t at = 0;
     skip(code, &at, "\xf3\x0f\x1e\xfa");
@@ -74,7 +74,7 @@ static size_t past_landing_pad(const struct code *code)
 }
 
 /* glibc's _init and _fini: sub $8,%rsp; any calls that the linker gathered; add $8,%rsp; ret */
-static void add_init(GArray *stubs, const struct code *code, uint64_t size)
+static void add_init(GArray *stubs, const struct stub_code *code, uint64_t size)
 {
     const char *epilogue = "\x48\x83\xc4\x08\xc3";
     size_t body = past_landing_pad(code);
@@ -87,7 +87,7 @@ static void add_init(GArray *stubs, const struct code *code, uint64_t size)
 }
 
 /* gcc's __do_global_dtors_aux, which runs all the destructors of a library or program. */
-static void add_destructor_caller(GArray *stubs, const struct code *code)
+static void add_destructor_caller(GArray *stubs, const struct stub_code *code)
 {
     size_t at = past_landing_pad(code);
     /* cmpb $0,done; jne; push %rbp */
@@ -111,7 +111,7 @@ static void add_function_array(GArray *stubs, int file, const GArray *segments, 
     uint64_t functions[ARRAY_ENTRIES_MAX];
     ssize_t bytes = pread(file, functions, MIN(sizeof functions, header->sh_size), (off_t)header->sh_offset);
     for (ssize_t i = 0; i < bytes / WORD_BYTES; i++) {
-        struct code code = read_code(file, segments, functions[i]);
+        struct stub_code code = read_code(file, segments, functions[i]);
         add_destructor_caller(stubs, &code);
         add(stubs, code.address, code.address + past_landing_pad(&code) + 1, STUB_NO_FRAME);
     }
@@ -128,7 +128,7 @@ void stubs_add_section(GArray *stubs, int file, const GArray *segments, const ch
     } else if (g_str_has_prefix(name, ".plt.") || g_str_equal(name, ".iplt")) {
         add(stubs, header->sh_addr, end, STUB_NO_FRAME);
     } else if (g_str_equal(name, ".init") || g_str_equal(name, ".fini")) {
-        struct code code = read_code(file, segments, header->sh_addr);
+        struct stub_code code = read_code(file, segments, header->sh_addr);
         add_init(stubs, &code, header->sh_size);
     } else if (header->sh_type == SHT_INIT_ARRAY || header->sh_type == SHT_FINI_ARRAY) {
         add_function_array(stubs, file, segments, header);
@@ -148,7 +148,7 @@ struct rule frameless_rule(enum rule_kind kind, int pushed_words)
 void stubs_list(const GArray *stubs, GArray *ranges)
 {
     for (guint i = 0; i < stubs->len; i++) {
-        const struct stub *stub = &g_array_index(stubs, struct stub, i);
+        const struct stub_rule *stub = &g_array_index(stubs, struct stub_rule, i);
         g_array_append_val(ranges, ((struct frame_range){stub->start, stub->end}));
     }
 }
@@ -156,7 +156,7 @@ void stubs_list(const GArray *stubs, GArray *ranges)
 struct rule stubs_rule(const GArray *stubs, uint64_t address)
 {
     for (guint i = 0; i < stubs->len; i++) {
-        const struct stub *stub = &g_array_index(stubs, struct stub, i);
+        const struct stub_rule *stub = &g_array_index(stubs, struct stub_rule, i);
         if (address < stub->start || address >= stub->end)
             continue;
         if (stub->kind == STUB_LAZY_PLT)

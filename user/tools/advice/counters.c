@@ -19,13 +19,13 @@ static const char *const member_names[COUNTER_NAME_COUNT] = {
     [COUNTER_MEMORY_PRESSURE] = "pressure::memory_some",
 };
 
-void counters_init(struct counters *counters, const struct trace *trace)
+void counters_init(struct host_counters *counters, const struct trace *trace)
 {
-    *counters = (struct counters){g_ptr_array_new_with_free_func(g_free),
-                                  g_new0(GPtrArray *, trace->metrics->len + 1), trace->metrics->len};
+    *counters = (struct host_counters){g_ptr_array_new_with_free_func(g_free),
+                                       g_new0(GPtrArray *, trace->metrics->len + 1), trace->metrics->len};
 }
 
-void counters_clear(struct counters *counters)
+void counters_clear(struct host_counters *counters)
 {
     for (guint i = 0; i < counters->metric_count; i++)
         g_clear_pointer(&counters->of_metric[i], g_ptr_array_unref);
@@ -33,7 +33,7 @@ void counters_clear(struct counters *counters)
     g_ptr_array_unref(counters->all);
 }
 
-static GPtrArray *start_following(struct counters *counters, const char *host,
+static GPtrArray *start_following(struct host_counters *counters, const char *host,
                                   const struct trace_metric *metric)
 {
     GPtrArray *followed = g_ptr_array_new();
@@ -41,8 +41,8 @@ static GPtrArray *start_following(struct counters *counters, const char *host,
         for (enum counter_name name = 0; name < COUNTER_NAME_COUNT; name++) {
             if (!g_str_equal(metric->members[member]->name, member_names[name]))
                 continue;
-            struct counter *counter = g_new(struct counter, 1);
-            *counter = (struct counter){.name = name, .metric = metric, .host = host, .member = member};
+            struct host_counter *counter = g_new(struct host_counter, 1);
+            *counter = (struct host_counter){.name = name, .metric = metric, .host = host, .member = member};
             g_ptr_array_add(counters->all, counter);
             g_ptr_array_add(followed, counter);
         }
@@ -50,8 +50,8 @@ static GPtrArray *start_following(struct counters *counters, const char *host,
     return followed;
 }
 
-void counters_read(struct counters *counters, const struct bin_scale *scale, const char *host, uint64_t time,
-                   const struct trace_metric *metric, const double *values)
+void counters_read(struct host_counters *counters, const struct bin_scale *scale, const char *host,
+                   uint64_t time, const struct trace_metric *metric, const double *values)
 {
     if (!metric->scope)
         return;
@@ -59,7 +59,7 @@ void counters_read(struct counters *counters, const struct bin_scale *scale, con
     if (!*followed)
         *followed = start_following(counters, host, metric);
     for (guint i = 0; i < (*followed)->len; i++) {
-        struct counter *counter = (*followed)->pdata[i];
+        struct host_counter *counter = (*followed)->pdata[i];
         double value = values[counter->member];
         if (!isfinite(value))
             continue;
@@ -72,12 +72,12 @@ void counters_read(struct counters *counters, const struct bin_scale *scale, con
     }
 }
 
-const struct counter *counters_sibling(const struct counters *counters, const struct counter *counter,
-                                       enum counter_name name)
+const struct host_counter *counters_sibling(const struct host_counters *counters,
+                                            const struct host_counter *counter, enum counter_name name)
 {
-    static const struct counter none;
+    static const struct host_counter none;
     for (guint i = 0; i < counters->all->len; i++) {
-        const struct counter *other = counters->all->pdata[i];
+        const struct host_counter *other = counters->all->pdata[i];
         if (other->name == name && other->host == counter->host &&
             g_str_equal(other->metric->scope, counter->metric->scope))
             return other;
@@ -85,10 +85,11 @@ const struct counter *counters_sibling(const struct counters *counters, const st
     return &none;
 }
 
-const struct counter *counters_find(const struct counters *counters, const char *host, enum counter_name name)
+const struct host_counter *counters_find(const struct host_counters *counters, const char *host,
+                                         enum counter_name name)
 {
     for (guint i = 0; i < counters->all->len; i++) {
-        const struct counter *counter = counters->all->pdata[i];
+        const struct host_counter *counter = counters->all->pdata[i];
         if (counter->name == name && (!host || counter->host == host))
             return counter;
     }

@@ -21,7 +21,7 @@ enum counter_name {
     COUNTER_NAME_COUNT,
 };
 
-struct counter {
+struct host_counter {
     enum counter_name name;
     const struct trace_metric *metric;
     const char *host;
@@ -33,22 +33,22 @@ struct counter {
     bool has_reading;
 };
 
-struct counters {
+struct host_counters {
     GPtrArray *all;
     GPtrArray **of_metric; /* by its index; NULL until it is seen */
     guint metric_count;
 };
 
-void counters_init(struct counters *counters, const struct trace *trace);
-void counters_clear(struct counters *counters);
+void counters_init(struct host_counters *counters, const struct trace *trace);
+void counters_clear(struct host_counters *counters);
 
-void counters_read(struct counters *counters, const struct bin_scale *scale, const char *host, uint64_t time,
-                   const struct trace_metric *metric, const double *values);
+void counters_read(struct host_counters *counters, const struct bin_scale *scale, const char *host,
+                   uint64_t time, const struct trace_metric *metric, const double *values);
 
 /* Of the same device or cgroup; all zeros if that was not recorded. */
-const struct counter *counters_sibling(const struct counters *counters, const struct counter *counter,
-                                       enum counter_name name);
+const struct host_counter *counters_sibling(const struct host_counters *counters,
+                                            const struct host_counter *counter, enum counter_name name);
 
 /* The first; a NULL `host` stands for any. NULL for none. */
-const struct counter *counters_find(const struct counters *counters, const char *host,
-                                    enum counter_name name);
+const struct host_counter *counters_find(const struct host_counters *counters, const char *host,
+                                         enum counter_name name);

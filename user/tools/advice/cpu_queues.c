@@ -10,7 +10,7 @@
 #include "format/kernel_names.h"
 #include "report/rows.h"
 #include "tools/advice/cpusets.h"
-#include "tools/advice/survey.h"
+#include "tools/advice/scan.h"
 #include "tools/advice/throttling.h"
 
 /* Even an idle CPU takes a while to wake. */
@@ -20,7 +20,7 @@
 /* By how much the mean number of threads must pass that of their CPUs. */
 #define SPARE_THREADS 0.1
 
-struct cpu {
+struct queue_cpu {
     const char *host;
     uint32_t number;
     struct time_bins wanted; /* by recorded threads, running or queued */
@@ -40,14 +40,14 @@ struct crowded_cpuset {
     bool knows_idle;
 };
 
-struct process {
+struct queued_process {
     const char *host;
     const char *command;
     int64_t pid;
     double queued_s;
 };
 
-struct host {
+struct queue_host {
     const char *name;
     uint32_t cpu_count;
     GPtrArray *cpus;
@@ -66,22 +66,22 @@ struct host {
 };
 
 struct queues {
-    struct survey *survey;
+    struct advice_scan *scan;
     struct rows hosts;
     struct rows cpus;
     struct rows processes;
     struct cpusets cpusets;
-    struct host *host;
-    struct cpu *cpu;
-    struct process *process;
+    struct queue_host *host;
+    struct queue_cpu *cpu;
+    struct queued_process *process;
     enum thread_state previous;
 };
 
-static struct cpu *find_cpu(struct queues *queues, struct host *host, uint32_t number)
+static struct queue_cpu *find_cpu(struct queues *queues, struct queue_host *host, uint32_t number)
 {
     if (queues->cpu && queues->cpu->number == number && queues->cpu->host == host->name)
         return queues->cpu;
-    struct cpu *cpu = queues->cpu = rows_find(&queues->cpus, (uintptr_t)host, number);
+    struct queue_cpu *cpu = queues->cpu = rows_find(&queues->cpus, (uintptr_t)host, number);
     if (!cpu->host) {
         cpu->host = host->name;
         cpu->number = number;
@@ -90,11 +90,11 @@ static struct cpu *find_cpu(struct queues *queues, struct host *host, uint32_t n
     return cpu;
 }
 
-static struct host *find_host(struct queues *queues, const char *name)
+static struct queue_host *find_host(struct queues *queues, const char *name)
 {
-    struct host *host = rows_find(&queues->hosts, (uintptr_t)name, 0);
+    struct queue_host *host = rows_find(&queues->hosts, (uintptr_t)name, 0);
     if (!host->name)
-        *host = (struct host){.name = name, .cpus = g_ptr_array_new(), .crowded = g_string_new(NULL)};
+        *host = (struct queue_host){.name = name, .cpus = g_ptr_array_new(), .crowded = g_string_new(NULL)};
     return host;
 }
 
@@ -111,8 +111,9 @@ static void on_thread_begin(void *self, const struct walker *walker)
 {
     struct queues *queues = self;
     const struct trace_thread *thread = &walker->thread;
-    struct process *process = queues->process = rows_find(&queues->processes, thread->process, 0);
-    *process = (struct process){queues->host->name, thread->process_comm, thread->pid, process->queued_s};
+    struct queued_process *process = queues->process = rows_find(&queues->processes, thread->process, 0);
+    *process =
+        (struct queued_process){queues->host->name, thread->process_comm, thread->pid, process->queued_s};
     queues->previous = THREAD_SLEEPING;
 }
 
@@ -129,9 +130,9 @@ static void on_stay(void *self, const struct walker *walker, const struct stay *
     queues->process->queued_s += queued_s;
     if (walker->cpu == TRACE_ABSENT)
         return;
-    struct cpu *cpu = find_cpu(queues, queues->host, (uint32_t)walker->cpu);
+    struct queue_cpu *cpu = find_cpu(queues, queues->host, (uint32_t)walker->cpu);
     cpu->queued_s += queued_s;
-    time_bins_add(&cpu->wanted, &queues->survey->scale, stay->span, stay->seconds);
+    time_bins_add(&cpu->wanted, &queues->scan->scale, stay->span, stay->seconds);
 }
 
 static void on_call_leave(void *self, const struct walker *walker, const struct walker_call *call)
@@ -140,7 +141,7 @@ static void on_call_leave(void *self, const struct walker *walker, const struct 
     if (walker->location->cpu != TRACE_ABSENT && g_str_equal(call->context->region->binary, TASKS_GROUP) &&
         walker->time > call->since)
         time_bins_add(&find_cpu(queues, queues->host, (uint32_t)walker->location->cpu)->taken,
-                      &queues->survey->scale, (struct time_range){call->since, walker->time},
+                      &queues->scan->scale, (struct time_range){call->since, walker->time},
                       (double)(walker->time - call->since) / NS_PER_S);
 }
 
@@ -151,16 +152,16 @@ static void on_metric(void *self, const struct walker *walker, const struct trac
     cpusets_read(&queues->cpusets, queues->host->name, walker->time, metric, values);
 }
 
-static void take_idle_time(struct queues *queues, const struct counter *idle)
+static void take_idle_time(struct queues *queues, const struct host_counter *idle)
 {
     const char *scope = idle->metric->scope;
     guint64 number = 0;
     if (!g_str_has_prefix(scope, "cpu ") ||
         !g_ascii_string_to_unsigned(scope + strlen("cpu "), 10, 0, UINT16_MAX, &number, NULL))
         return;
-    struct host *host = find_host(queues, idle->host);
+    struct queue_host *host = find_host(queues, idle->host);
     host->knows_others = true;
-    struct cpu *cpu = find_cpu(queues, host, (uint32_t)number);
+    struct queue_cpu *cpu = find_cpu(queues, host, (uint32_t)number);
     for (int i = 0; i < BIN_COUNT; i++)
         cpu->idle.of[i] += idle->bins.of[i];
     cpu->knows_idle = true;
@@ -168,9 +169,9 @@ static void take_idle_time(struct queues *queues, const struct counter *idle)
 
 static void take_counters(struct queues *queues)
 {
-    const GPtrArray *counters = queues->survey->counters.all;
+    const GPtrArray *counters = queues->scan->counters.all;
     for (guint i = 0; i < counters->len; i++) {
-        const struct counter *counter = counters->pdata[i];
+        const struct host_counter *counter = counters->pdata[i];
         if (counter->name == COUNTER_CPU_IDLE || counter->name == COUNTER_CPU_IOWAIT)
             take_idle_time(queues, counter);
     }
@@ -178,29 +179,30 @@ static void take_counters(struct queues *queues)
 
 static int compare_cpus(const void *one, const void *other)
 {
-    return (int)(*(const struct cpu *const *)one)->number - (int)(*(const struct cpu *const *)other)->number;
+    return (int)(*(const struct queue_cpu *const *)one)->number -
+           (int)(*(const struct queue_cpu *const *)other)->number;
 }
 
-static void mark_crowded(const struct queues *queues, struct host *host)
+static void mark_crowded(const struct queues *queues, struct queue_host *host)
 {
     double longest_s = 0;
     for (guint i = 0; i < host->cpus->len; i++)
-        longest_s = MAX(longest_s, ((const struct cpu *)host->cpus->pdata[i])->queued_s);
+        longest_s = MAX(longest_s, ((const struct queue_cpu *)host->cpus->pdata[i])->queued_s);
     for (guint i = 0; i < host->cpus->len; i++) {
-        struct cpu *cpu = host->cpus->pdata[i];
+        struct queue_cpu *cpu = host->cpus->pdata[i];
         cpu->is_crowded = cpu->queued_s > CROWDED_SHARE * longest_s;
         cpu->cpuset = cpu->is_crowded ? cpusets_find(&queues->cpusets, host->name, cpu->number) : NULL;
     }
 }
 
 /* As "0-3,8". */
-static void list_crowded(struct host *host)
+static void list_crowded(struct queue_host *host)
 {
     int64_t previous = -2;
     gsize run_start = 0;
     for (guint i = 0; i < host->cpus->len; i++) {
-        uint32_t number = ((const struct cpu *)host->cpus->pdata[i])->number;
-        if (!((const struct cpu *)host->cpus->pdata[i])->is_crowded)
+        uint32_t number = ((const struct queue_cpu *)host->cpus->pdata[i])->number;
+        if (!((const struct queue_cpu *)host->cpus->pdata[i])->is_crowded)
             continue;
         if (number == previous + 1) {
             g_string_append_printf(g_string_truncate(host->crowded, run_start), "-%u", number);
@@ -213,14 +215,14 @@ static void list_crowded(struct host *host)
     }
 }
 
-static double free_in_bin_s(const struct cpu *cpu, int bin, double bin_s)
+static double free_in_bin_s(const struct queue_cpu *cpu, int bin, double bin_s)
 {
     double free_s = bin_s - MAX(cpu->wanted.of[bin], cpu->taken.of[bin]);
     return MAX(cpu->knows_idle ? MIN(free_s, cpu->idle.of[bin]) : free_s, 0);
 }
 
 /* What the crowded CPUs of one cpuset could have passed to its others. NULL stands for the whole host. */
-static void add_pinning(struct host *host, const struct cpuset *cpuset, const struct bin_scale *scale)
+static void add_pinning(struct queue_host *host, const struct cpuset *cpuset, const struct bin_scale *scale)
 {
     struct time_bins excess = {0};
     struct time_bins free = {0};
@@ -228,7 +230,7 @@ static void add_pinning(struct host *host, const struct cpuset *cpuset, const st
     uint32_t size = cpuset ? g_hash_table_size(cpuset->cpus) : MAX(host->cpu_count, host->cpus->len);
     uint32_t unused = size;
     for (guint i = 0; i < host->cpus->len; i++) {
-        const struct cpu *cpu = host->cpus->pdata[i];
+        const struct queue_cpu *cpu = host->cpus->pdata[i];
         if (cpuset && !cpuset_has(cpuset, cpu->number))
             continue;
         unused--;
@@ -255,12 +257,12 @@ static void add_pinning(struct host *host, const struct cpuset *cpuset, const st
             (struct crowded_cpuset){cpuset, size, excess_s, free_cpus, is_measured || host->knows_others};
 }
 
-static void sum_crowding(const struct queues *queues, struct host *host)
+static void sum_crowding(const struct queues *queues, struct queue_host *host)
 {
-    const struct bin_scale *scale = &queues->survey->scale;
+    const struct bin_scale *scale = &queues->scan->scale;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < host->cpus->len; i++) {
-        const struct cpu *cpu = host->cpus->pdata[i];
+        const struct queue_cpu *cpu = host->cpus->pdata[i];
         if (cpu->is_crowded && g_hash_table_add(seen, (void *)cpu->cpuset))
             add_pinning(host, cpu->cpuset, scale);
     }
@@ -268,7 +270,7 @@ static void sum_crowding(const struct queues *queues, struct host *host)
         double wanted_s = 0;
         double excess_s = 0;
         for (guint i = 0; i < host->cpus->len; i++) {
-            const struct cpu *cpu = host->cpus->pdata[i];
+            const struct queue_cpu *cpu = host->cpus->pdata[i];
             wanted_s += cpu->is_crowded ? cpu->wanted.of[bin] : 0;
             excess_s += cpu->is_crowded ? MAX(cpu->wanted.of[bin] - scale->bin_s, 0) : 0;
         }
@@ -279,12 +281,12 @@ static void sum_crowding(const struct queues *queues, struct host *host)
 }
 
 /* The mean number of threads on each CPU that had any, weighted by the time that quotas held CPUs back. */
-static double threads_per_throttled_cpu(const struct host *host, double bin_s)
+static double threads_per_throttled_cpu(const struct queue_host *host, double bin_s)
 {
     double threads = 0;
     double cpus = 0;
     for (guint i = 0; i < host->cpus->len; i++) {
-        const struct cpu *cpu = host->cpus->pdata[i];
+        const struct queue_cpu *cpu = host->cpus->pdata[i];
         for (int bin = 0; bin < BIN_COUNT; bin++) {
             threads += host->throttling.bins.of[bin] * cpu->wanted.of[bin];
             cpus += host->throttling.bins.of[bin] * MIN(cpu->wanted.of[bin], bin_s);
@@ -297,54 +299,54 @@ static double threads_per_throttled_cpu(const struct host *host, double bin_s)
  * While a quota holds a CPU back, all threads there wait for the quota and not for each other. A cgroup may
  * hold unrecorded tasks too, so the recorded ones lost at most the time that they queued.
  */
-static void subtract_throttling(const struct survey *survey, struct host *host)
+static void subtract_throttling(const struct advice_scan *scan, struct queue_host *host)
 {
-    host->throttling = throttling_of(&survey->counters, host->name);
-    double per_cpu = threads_per_throttled_cpu(host, survey->scale.bin_s);
+    host->throttling = throttling_of(&scan->counters, host->name);
+    double per_cpu = threads_per_throttled_cpu(host, scan->scale.bin_s);
     host->held_s = host->throttling.throttled_s * per_cpu;
-    if (!survey->trace->lacks_scheduling)
+    if (!scan->trace->lacks_scheduling)
         host->held_s = MIN(host->held_s, host->queued_s);
     double held_excess_s = MIN(host->held_s * (1 - 1 / per_cpu), host->excess_s);
     host->pinned_s *= 1 - held_excess_s / MAX(host->excess_s, 1e-9);
     host->excess_s -= held_excess_s;
 }
 
-static void divide_queueing(const struct queues *queues, struct host *host)
+static void divide_queueing(const struct queues *queues, struct queue_host *host)
 {
     g_ptr_array_sort(host->cpus, compare_cpus);
     mark_crowded(queues, host);
     list_crowded(host);
     sum_crowding(queues, host);
-    subtract_throttling(queues->survey, host);
+    subtract_throttling(queues->scan, host);
     double unheld_s = MAX(host->queued_s - host->held_s, 0);
     host->pinned_s = MIN(host->pinned_s, unheld_s);
     host->unshared_s = unheld_s - host->pinned_s;
 }
 
-static const char *most_queued_process(const struct queues *queues, const struct host *host,
+static const char *most_queued_process(const struct queues *queues, const struct queue_host *host,
                                        struct verdict *verdict)
 {
-    const struct process *worst = &(struct process){.command = ""};
+    const struct queued_process *worst = &(struct queued_process){.command = ""};
     for (guint i = 0; i < queues->processes.all->len; i++) {
-        const struct process *process = queues->processes.all->pdata[i];
+        const struct queued_process *process = queues->processes.all->pdata[i];
         worst = process->host == host->name && process->queued_s > worst->queued_s ? process : worst;
     }
     return verdict_text(verdict, "%s (%" PRId64 ")%s", worst->command, worst->pid,
-                        survey_on_host(queues->survey, verdict, host->name));
+                        scan_on_host(queues->scan, verdict, host->name));
 }
 
-static const char *describe_crowding(const struct host *host, struct verdict *verdict)
+static const char *describe_crowding(const struct queue_host *host, struct verdict *verdict)
 {
     return verdict_text(verdict, "%.1f threads at a time wanted CPU%s %s", host->crowding,
                         host->crowded_count == 1 ? "" : "s", host->crowded->str);
 }
 
-static bool is_confined(const struct host *host)
+static bool is_confined(const struct queue_host *host)
 {
     return host->worst.cpuset && host->worst.size < host->cpu_count;
 }
 
-static void find_pinning(const struct queues *queues, const struct host *host, struct loss loss,
+static void find_pinning(const struct queues *queues, const struct queue_host *host, struct loss loss,
                          struct verdict *verdict)
 {
     verdict_add(
@@ -360,7 +362,7 @@ static void find_pinning(const struct queues *queues, const struct host *host, s
             "--view sched"});
 }
 
-static const char *describe_other_cpus(const struct host *host, struct verdict *verdict)
+static const char *describe_other_cpus(const struct queue_host *host, struct verdict *verdict)
 {
     if (is_confined(host))
         return verdict_text(verdict, " Their cpuset has only CPU%s %s.", host->worst.size == 1 ? "" : "s",
@@ -371,13 +373,13 @@ static const char *describe_other_cpus(const struct host *host, struct verdict *
                         host->worst.free_cpus);
 }
 
-static bool knows_quotas(const struct queues *queues, const struct host *host)
+static bool knows_quotas(const struct queues *queues, const struct queue_host *host)
 {
     return host->throttling.worst.name || cpusets_know_quotas(&queues->cpusets, host->name);
 }
 
-static void find_oversubscription(const struct queues *queues, const struct host *host, struct loss loss,
-                                  struct verdict *verdict)
+static void find_oversubscription(const struct queues *queues, const struct queue_host *host,
+                                  struct loss loss, struct verdict *verdict)
 {
     struct finding finding = {CAUSE_OVERSUBSCRIPTION, loss, most_queued_process(queues, host, verdict),
                               .see = "--view sched"};
@@ -405,17 +407,17 @@ static void find_oversubscription(const struct queues *queues, const struct host
 static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError **error)
 {
     struct queues *queues = self;
-    const struct survey *survey = queues->survey;
+    const struct advice_scan *scan = queues->scan;
     take_counters(queues);
-    const struct host *most_pinned = NULL;
-    const struct host *most_queued = NULL;
-    const struct host *most_held = NULL;
-    double whole_s = survey_work_s(survey) + survey->state_s[THREAD_RUNNABLE];
+    const struct queue_host *most_pinned = NULL;
+    const struct queue_host *most_queued = NULL;
+    const struct queue_host *most_held = NULL;
+    double whole_s = scan_work_s(scan) + scan->state_s[THREAD_RUNNABLE];
     struct loss pinned = {0, whole_s};
     struct loss queued = pinned;
     struct loss held = pinned;
     for (guint i = 0; i < queues->hosts.all->len; i++) {
-        struct host *host = queues->hosts.all->pdata[i];
+        struct queue_host *host = queues->hosts.all->pdata[i];
         divide_queueing(queues, host);
         pinned.lost_s += host->pinned_s;
         queued.lost_s += host->unshared_s;
@@ -429,25 +431,25 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
     if (most_queued && loss_matters(queued))
         find_oversubscription(queues, most_queued, queued, verdict);
     if (most_held && loss_matters(held))
-        throttling_add_finding(survey, &most_held->throttling.worst, held, verdict);
-    if (survey->trace->lacks_scheduling)
+        throttling_add_finding(scan, &most_held->throttling.worst, held, verdict);
+    if (scan->trace->lacks_scheduling)
         verdict->lacks[CAUSE_OVERSUBSCRIPTION] = verdict->lacks[CAUSE_BAD_PINNING] = "scheduling";
     const char *unread = "no quota was read";
     /* A throttled thread is a queued one. */
     if (most_queued && !knows_quotas(queues, most_queued) &&
-        (survey->trace->lacks_scheduling || loss_matters(queued)))
+        (scan->trace->lacks_scheduling || loss_matters(queued)))
         verdict->lacks[CAUSE_CGROUP_THROTTLING] =
             queues->cpusets.all.all->len ? unread : verdict_lack("--sysstat=cgroup", unread);
     return true;
 }
 
-static void *begin(struct survey *survey)
+static void *begin(struct advice_scan *scan)
 {
     struct queues *queues = g_new(struct queues, 1);
-    *queues = (struct queues){.survey = survey,
-                              .hosts = rows_new(sizeof(struct host)),
-                              .cpus = rows_new(sizeof(struct cpu)),
-                              .processes = rows_new(sizeof(struct process)),
+    *queues = (struct queues){.scan = scan,
+                              .hosts = rows_new(sizeof(struct queue_host)),
+                              .cpus = rows_new(sizeof(struct queue_cpu)),
+                              .processes = rows_new(sizeof(struct queued_process)),
                               .cpusets = cpusets_new()};
     return queues;
 }
@@ -456,7 +458,7 @@ static void free_queues(void *self)
 {
     struct queues *queues = self;
     for (guint i = 0; i < queues->hosts.all->len; i++) {
-        struct host *host = queues->hosts.all->pdata[i];
+        struct queue_host *host = queues->hosts.all->pdata[i];
         g_ptr_array_unref(host->cpus);
         g_string_free(host->crowded, TRUE);
     }

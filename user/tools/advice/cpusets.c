@@ -12,7 +12,7 @@ struct idle_span {
 };
 
 /* A merged archive has several of one set. */
-struct series {
+struct cpuset_series {
     struct cpuset *cpuset;
     bool has_reading;
     uint64_t time;
@@ -21,7 +21,7 @@ struct series {
 
 struct cpusets cpusets_new(void)
 {
-    return (struct cpusets){rows_new(sizeof(struct cpuset)), rows_new(sizeof(struct series))};
+    return (struct cpusets){rows_new(sizeof(struct cpuset)), rows_new(sizeof(struct cpuset_series))};
 }
 
 void cpusets_clear(struct cpusets *cpusets)
@@ -49,12 +49,12 @@ static struct cpuset *find_or_add(struct cpusets *cpusets, const char *host, con
 }
 
 /* The count falls where the next archive of a rotation begins. */
-static void take_idle_time(struct series *series, uint64_t time, double idle_s)
+static void take_idle_time(struct cpuset_series *series, uint64_t time, double idle_s)
 {
     if (series->has_reading && time > series->time && idle_s >= series->idle_s)
         g_array_append_val(series->cpuset->idle_spans,
                            ((struct idle_span){{series->time, time}, idle_s - series->idle_s}));
-    *series = (struct series){series->cpuset, true, time, idle_s};
+    *series = (struct cpuset_series){series->cpuset, true, time, idle_s};
 }
 
 void cpusets_read(struct cpusets *cpusets, const char *host, uint64_t time, const struct trace_metric *metric,
@@ -62,7 +62,7 @@ void cpusets_read(struct cpusets *cpusets, const char *host, uint64_t time, cons
 {
     if (!metric->scope || !g_str_has_prefix(metric->scope, CPUSET_SCOPE_PREFIX))
         return;
-    struct series *series = rows_find(&cpusets->series, metric->index, 0);
+    struct cpuset_series *series = rows_find(&cpusets->series, metric->index, 0);
     if (!series->cpuset)
         series->cpuset = find_or_add(cpusets, host, metric->scope + strlen(CPUSET_SCOPE_PREFIX));
     for (uint32_t i = 0; i < metric->member_count; i++) {

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "report/rows.h"
-#include "tools/advice/survey.h"
+#include "tools/advice/scan.h"
 
 struct contention {
     const struct trace_context *context;
@@ -11,28 +11,28 @@ struct contention {
     uint64_t waits;
 };
 
-struct census {
-    struct survey *survey;
+struct lock_sums {
+    struct advice_scan *scan;
     struct rows by_context;
     double stackless_s; /* waits that could be for anything */
 };
 
-static struct contention *contention_at(struct census *census, const struct trace_context *context)
+static struct contention *contention_at(struct lock_sums *sums, const struct trace_context *context)
 {
-    struct contention *contention = rows_find(&census->by_context, (uintptr_t)context, 0);
+    struct contention *contention = rows_find(&sums->by_context, (uintptr_t)context, 0);
     contention->context = context;
     return contention;
 }
 
 static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
-    struct census *census = self;
+    struct lock_sums *sums = self;
     if (!stay->context || stay->state == THREAD_RUNNABLE)
         return;
-    census->stackless_s += stay->context->parent ? 0 : stay->seconds;
-    if (!(survey_traits(census->survey, stay->context).traits & TRAIT_LOCKS))
+    sums->stackless_s += stay->context->parent ? 0 : stay->seconds;
+    if (!(scan_traits(sums->scan, stay->context).traits & TRAIT_LOCKS))
         return;
-    struct contention *contention = contention_at(census, stay->context);
+    struct contention *contention = contention_at(sums, stay->context);
     contention->asleep_s += stay->seconds;
     contention->waits++;
 }
@@ -41,9 +41,9 @@ static void on_sample(void *self, G_GNUC_UNUSED const struct walker *walker,
                       const struct trace_context *context, const struct trace_generator *generator,
                       double weight)
 {
-    struct census *census = self;
-    if (generator->counts_time && (survey_traits(census->survey, context).traits & TRAIT_CONTENDS))
-        contention_at(census, context)->spinning_s += weight;
+    struct lock_sums *sums = self;
+    if (generator->counts_time && (scan_traits(sums->scan, context).traits & TRAIT_CONTENDS))
+        contention_at(sums, context)->spinning_s += weight;
 }
 
 static double lost_in(const struct contention *contention)
@@ -68,14 +68,14 @@ static const char *remedy_for(const char *lock)
 
 static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError **error)
 {
-    struct census *census = self;
+    struct lock_sums *sums = self;
     struct rows by_caller = rows_new(sizeof(struct contention));
     struct contention all = {0};
     struct contention worst = {0};
     const char *lock = NULL;
     const char *caller = NULL;
-    for (guint i = 0; i < census->by_context.all->len; i++) {
-        const struct contention *part = census->by_context.all->pdata[i];
+    for (guint i = 0; i < sums->by_context.all->len; i++) {
+        const struct contention *part = sums->by_context.all->pdata[i];
         context_find_lock(part->context, &lock, &caller);
         struct contention *sum = rows_find(&by_caller, (uintptr_t)caller, g_str_hash(lock));
         add_contention(sum, part);
@@ -84,10 +84,10 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
     }
     rows_clear(&by_caller);
 
-    const struct survey *survey = census->survey;
-    double work_s = survey_work_s(survey);
-    if (survey->trace->lacks_scheduling ||
-        loss_matters((struct loss){census->stackless_s, work_s + census->stackless_s}))
+    const struct advice_scan *scan = sums->scan;
+    double work_s = scan_work_s(scan);
+    if (scan->trace->lacks_scheduling ||
+        loss_matters((struct loss){sums->stackless_s, work_s + sums->stackless_s}))
         verdict->lacks[CAUSE_LOCK_WAITS] = verdict_lack("--off-cpu", "short waits have no stacks");
     if (!worst.context)
         return true;
@@ -107,19 +107,19 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
     return true;
 }
 
-static void *begin(struct survey *survey)
+static void *begin(struct advice_scan *scan)
 {
-    struct census *census = g_new(struct census, 1);
-    *census = (struct census){.survey = survey, .by_context = rows_new(sizeof(struct contention))};
-    return census;
+    struct lock_sums *sums = g_new(struct lock_sums, 1);
+    *sums = (struct lock_sums){.scan = scan, .by_context = rows_new(sizeof(struct contention))};
+    return sums;
 }
 
-static void free_census(void *self)
+static void free_sums(void *self)
 {
-    rows_clear(&((struct census *)self)->by_context);
+    rows_clear(&((struct lock_sums *)self)->by_context);
     g_free(self);
 }
 
 static const struct walker_visitor visitor = {.stay = on_stay, .sample = on_sample};
 
-const struct check locks_check = {begin, &visitor, conclude, free_census};
+const struct check locks_check = {begin, &visitor, conclude, free_sums};

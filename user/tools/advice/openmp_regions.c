@@ -1,7 +1,7 @@
 /* Imbalance and lock waits by parallel region, where --openmp has recorded them. */
 #include "features/openmp/feature.h"
 #include "format/calls.h"
-#include "tools/advice/survey.h"
+#include "tools/advice/scan.h"
 
 /* NULL for a column that the table lacks, or an empty cell. */
 static const struct cell *cell_of(const struct table *table, guint row, const char *name)
@@ -33,7 +33,7 @@ static double lock_time_of(const struct table *table, guint row)
 }
 
 /* Sums over the regions, and names the worst. */
-static struct finding weigh(const struct survey *survey, const struct table *table,
+static struct finding weigh(const struct advice_scan *scan, const struct table *table,
                             double (*lost_in)(const struct table *, guint), guint *worst,
                             struct verdict *verdict)
 {
@@ -43,17 +43,17 @@ static struct finding weigh(const struct survey *survey, const struct table *tab
         loss.whole_s += number_of(table, row, "wall_s") * number_of(table, row, "threads");
         *worst = lost_in(table, row) > lost_in(table, *worst) ? row : *worst;
     }
-    loss.whole_s = MAX(loss.whole_s, survey_work_s(survey));
+    loss.whole_s = MAX(loss.whole_s, scan_work_s(scan));
     const struct cell *region = cell_of(table, *worst, "region");
     return (struct finding){.loss = loss,
                             .subject = verdict_text(verdict, "%s", region ? region->text : ""),
                             .see = "--view openmp"};
 }
 
-static void judge(const struct survey *survey, const struct table *table, struct verdict *verdict)
+static void judge(const struct advice_scan *scan, const struct table *table, struct verdict *verdict)
 {
     guint row = 0;
-    struct finding finding = weigh(survey, table, imbalance_of, &row, verdict);
+    struct finding finding = weigh(scan, table, imbalance_of, &row, verdict);
     finding.cause = CAUSE_IMBALANCE;
     finding.evidence = verdict_text(
         verdict,
@@ -66,7 +66,7 @@ static void judge(const struct survey *survey, const struct table *table, struct
         verdict->of_cause[CAUSE_IMBALANCE] = finding;
     verdict_add(verdict, finding);
 
-    finding = weigh(survey, table, lock_time_of, &row, verdict);
+    finding = weigh(scan, table, lock_time_of, &row, verdict);
     finding.cause = CAUSE_LOCK_WAITS;
     finding.evidence = verdict_text(
         verdict, "In this parallel region, threads waited %.2f s for locks and critical sections.",
@@ -77,26 +77,26 @@ static void judge(const struct survey *survey, const struct table *table, struct
 
 static bool conclude(void *self, struct verdict *verdict, GError **error)
 {
-    const struct survey *survey = self;
+    const struct advice_scan *scan = self;
     bool is_recorded = false;
-    for (guint i = 0; i < survey->trace->regions->len; i++)
-        is_recorded |= g_str_equal(((const struct trace_region *)survey->trace->regions->pdata[i])->binary,
-                                   OPENMP_GROUP);
+    for (guint i = 0; i < scan->trace->regions->len; i++)
+        is_recorded |=
+            g_str_equal(((const struct trace_region *)scan->trace->regions->pdata[i])->binary, OPENMP_GROUP);
     if (!is_recorded)
         return true;
     struct table *table = openmp_view.compute(
-        survey->reader, &(struct view_options){.range = survey->range, .by = "region"}, error);
+        scan->reader, &(struct view_options){.range = scan->range, .by = "region"}, error);
     if (!table)
         return false;
     if (table->rows->len)
-        judge(survey, table, verdict);
+        judge(scan, table, verdict);
     table_free(table);
     return true;
 }
 
-static void *begin(struct survey *survey)
+static void *begin(struct advice_scan *scan)
 {
-    return survey;
+    return scan;
 }
 
 const struct check openmp_check = {.begin = begin, .conclude = conclude};

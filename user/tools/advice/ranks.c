@@ -3,14 +3,14 @@
 #include "features/mpi/call_sites.h"
 #include "features/mpi/mpi_time.h"
 #include "features/mpi/wait_summary.h"
-#include "tools/advice/survey.h"
+#include "tools/advice/scan.h"
 
-struct census {
-    struct mpi_time time; /* first, as its visitor is given the census */
-    struct survey *survey;
+struct rank_sums {
+    struct mpi_time time; /* first, as its visitor is given the whole */
+    struct advice_scan *scan;
 };
 
-struct job {
+struct job_waits {
     unsigned ranks;
     double time_s;
     double mpi_s;
@@ -44,9 +44,9 @@ static double outside_mpi_s(const struct mpi_time *time, const struct mpi_proces
     return (double)(all - MIN(all, rank->totals.total_ns)) / NS_PER_S;
 }
 
-static struct job sum_job(const struct mpi_time *time)
+static struct job_waits sum_job(const struct mpi_time *time)
 {
-    struct job job = {0};
+    struct job_waits job = {0};
     for (guint i = 0; i < time->processes.all->len; i++) {
         const struct mpi_process *rank = time->processes.all->pdata[i];
         if (!rank->has_calls || rank->rank == TRACE_ABSENT || mpi_process_time(time, rank) == 0)
@@ -63,9 +63,9 @@ static struct job sum_job(const struct mpi_time *time)
 }
 
 /* A rank with less to do loses the difference only as far as it spends it in MPI. */
-static void find_imbalance(const struct census *census, struct job job, struct verdict *verdict)
+static void find_imbalance(const struct rank_sums *sums, struct job_waits job, struct verdict *verdict)
 {
-    const struct mpi_time *time = &census->time;
+    const struct mpi_time *time = &sums->time;
     double most_s = outside_mpi_s(time, job.busiest);
     double idle_s = 0;
     for (guint i = 0; i < time->processes.all->len; i++) {
@@ -80,7 +80,7 @@ static void find_imbalance(const struct census *census, struct job job, struct v
                     CAUSE_IMBALANCE,
                     {idle_s, job.time_s},
                     verdict_text(verdict, "rank %d%s", job.busiest->rank,
-                                 survey_on_host(census->survey, verdict, job.busiest->host)),
+                                 scan_on_host(sums->scan, verdict, job.busiest->host)),
                     verdict_text(verdict,
                                  "Of %u ranks, rank %d spent %.2f s outside MPI and rank %d only %.2f s; the "
                                  "mean is %.2f s.",
@@ -122,13 +122,14 @@ static struct finding describe_waits(const struct wait_summary *summary, struct 
                             "--view waits"};
 }
 
-static bool find_waits(const struct survey *survey, struct job job, struct verdict *verdict, GError **error)
+static bool find_waits(const struct advice_scan *scan, struct job_waits job, struct verdict *verdict,
+                       GError **error)
 {
-    struct wait_summary *summary = wait_summary_read(survey->reader, survey->range, WAITS_BY_SITE, error);
+    struct wait_summary *summary = wait_summary_read(scan->reader, scan->range, WAITS_BY_SITE, error);
     if (!summary)
         return false;
     struct loss loss = {(double)summary->total_ns / NS_PER_S, job.time_s};
-    bool is_read = !loss_matters(loss) || wait_summary_explain(summary, survey->reader, error);
+    bool is_read = !loss_matters(loss) || wait_summary_explain(summary, scan->reader, error);
     if (is_read && loss_matters(loss))
         verdict_add(verdict, describe_waits(summary, loss, verdict));
     if (!summary->has_records || *summary->gaps)
@@ -149,32 +150,31 @@ static bool uses_mpi_library(const struct trace *trace)
 
 static bool conclude(void *self, struct verdict *verdict, GError **error)
 {
-    struct census *census = self;
-    mpi_time_finish(&census->time);
-    struct job job = sum_job(&census->time);
+    struct rank_sums *sums = self;
+    mpi_time_finish(&sums->time);
+    struct job_waits job = sum_job(&sums->time);
     if (!job.busiest) {
         verdict->lacks[CAUSE_MPI_WAITS] =
-            uses_mpi_library(census->survey->trace) ? verdict_lack("--mpi", "no call was recorded") : NULL;
+            uses_mpi_library(sums->scan->trace) ? verdict_lack("--mpi", "no call was recorded") : NULL;
         return true;
     }
-    find_imbalance(census, job, verdict);
+    find_imbalance(sums, job, verdict);
     /* Waits are a part of the time in MPI, and to find them takes further visits. */
-    return !loss_matters((struct loss){job.mpi_s, job.time_s}) ||
-           find_waits(census->survey, job, verdict, error);
+    return !loss_matters((struct loss){job.mpi_s, job.time_s}) || find_waits(sums->scan, job, verdict, error);
 }
 
-static void *begin(struct survey *survey)
+static void *begin(struct advice_scan *scan)
 {
-    struct census *census = g_new(struct census, 1);
-    census->survey = survey;
-    mpi_time_init(&census->time, survey->reader, survey->range);
-    return census;
+    struct rank_sums *sums = g_new(struct rank_sums, 1);
+    sums->scan = scan;
+    mpi_time_init(&sums->time, scan->reader, scan->range);
+    return sums;
 }
 
-static void free_census(void *self)
+static void free_sums(void *self)
 {
-    mpi_time_clear(&((struct census *)self)->time);
+    mpi_time_clear(&((struct rank_sums *)self)->time);
     g_free(self);
 }
 
-const struct check mpi_check = {begin, &mpi_time_visitor, conclude, free_census};
+const struct check mpi_check = {begin, &mpi_time_visitor, conclude, free_sums};

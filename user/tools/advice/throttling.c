@@ -3,7 +3,7 @@
 #include "features/sysstat/cgroup_hierarchy.h"
 #include "report/rows.h"
 
-static void add_counter(struct throttled_cgroup *cgroup, const struct counter *counter)
+static void add_counter(struct throttled_cgroup *cgroup, const struct host_counter *counter)
 {
     cgroup->host = counter->host;
     cgroup->name = counter->metric->scope;
@@ -32,11 +32,11 @@ static bool is_outdone(const GPtrArray *cgroups, guint index)
     return false;
 }
 
-struct throttling throttling_of(const struct counters *counters, const char *host)
+struct throttling throttling_of(const struct host_counters *counters, const char *host)
 {
     struct rows cgroups = rows_new(sizeof(struct throttled_cgroup));
     for (guint i = 0; i < counters->all->len; i++) {
-        const struct counter *counter = counters->all->pdata[i];
+        const struct host_counter *counter = counters->all->pdata[i];
         if (counter->host == host && counter->name >= COUNTER_THROTTLED_TIME &&
             counter->name <= COUNTER_CPU_LIMIT)
             add_counter(rows_find(&cgroups, g_quark_from_string(counter->metric->scope), 0), counter);
@@ -56,14 +56,14 @@ struct throttling throttling_of(const struct counters *counters, const char *hos
     return all;
 }
 
-void throttling_add_finding(const struct survey *survey, const struct throttled_cgroup *cgroup,
+void throttling_add_finding(const struct advice_scan *scan, const struct throttled_cgroup *cgroup,
                             struct loss loss, struct verdict *verdict)
 {
     verdict_add(
         verdict,
         (struct finding){
             CAUSE_CGROUP_THROTTLING, loss,
-            verdict_text(verdict, "%s%s", cgroup->name, survey_on_host(survey, verdict, cgroup->host)),
+            verdict_text(verdict, "%s%s", cgroup->name, scan_on_host(scan, verdict, cgroup->host)),
             verdict_text(verdict,
                          "The cgroup used up its quota of %.2f CPUs in %.0f of %.0f periods, and was held "
                          "back for %.2f s, summed over the CPUs.",

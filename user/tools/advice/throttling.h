@@ -1,7 +1,7 @@
 /* The time that cgroups' CPU quotas held threads back on one host. */
 #pragma once
 
-#include "tools/advice/survey.h"
+#include "tools/advice/scan.h"
 
 /* One cgroup, over all of its series. */
 struct throttled_cgroup {
@@ -20,7 +20,7 @@ struct throttling {
     struct time_bins bins;
 };
 
-struct throttling throttling_of(const struct counters *counters, const char *host);
+struct throttling throttling_of(const struct host_counters *counters, const char *host);
 
-void throttling_add_finding(const struct survey *survey, const struct throttled_cgroup *cgroup,
+void throttling_add_finding(const struct advice_scan *scan, const struct throttled_cgroup *cgroup,
                             struct loss loss, struct verdict *verdict);

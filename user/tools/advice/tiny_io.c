@@ -4,14 +4,14 @@
 #include "base/units.h"
 #include "report/filtered.h"
 #include "report/rows.h"
-#include "tools/advice/survey.h"
+#include "tools/advice/scan.h"
 
 enum {
     TINY_BYTES = 1024,
     LEAST_CALLS_PER_FILE = 100, /* a small file is not read in too small pieces */
 };
 
-struct traffic {
+struct small_transfers {
     const char *file;
     bool writes;
     uint64_t calls;
@@ -19,8 +19,8 @@ struct traffic {
     double seconds;
 };
 
-struct census {
-    struct survey *survey;
+struct tiny_io_sums {
+    struct advice_scan *scan;
     struct filtered_reader filtered;
     struct rows files;
     struct trace_io begun;
@@ -36,69 +36,69 @@ static bool is_plain_file(const struct trace_handle *handle)
            (!g_str_has_prefix(file, "/dev/") || g_str_has_prefix(file, "/dev/shm/"));
 }
 
-static void add_traffic(struct census *census, const struct trace_handle *handle, struct traffic part)
+static void add_traffic(struct tiny_io_sums *sums, const struct trace_handle *handle,
+                        struct small_transfers part)
 {
     if (!is_plain_file(handle))
         return;
-    struct traffic *sum = rows_find(&census->files, (uintptr_t)handle->file, part.writes);
-    *sum = (struct traffic){handle->file, part.writes, sum->calls + part.calls, sum->bytes + part.bytes,
-                            sum->seconds + part.seconds};
+    struct small_transfers *sum = rows_find(&sums->files, (uintptr_t)handle->file, part.writes);
+    *sum = (struct small_transfers){handle->file, part.writes, sum->calls + part.calls,
+                                    sum->bytes + part.bytes, sum->seconds + part.seconds};
 }
 
 static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
     if (stay->state == THREAD_RUNNABLE || stay->state == THREAD_SLEEPING)
-        ((struct census *)self)->waited_s += stay->seconds;
+        ((struct tiny_io_sums *)self)->waited_s += stay->seconds;
 }
 
 static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
-    struct census *census = self;
+    struct tiny_io_sums *sums = self;
     if (io->kind == TRACE_IO_BEGIN) {
-        census->begun = *io;
-        census->begun_at = walker->time;
-        census->waited_s = 0;
+        sums->begun = *io;
+        sums->begun_at = walker->time;
+        sums->waited_s = 0;
     }
-    if (io->kind != TRACE_IO_COMPLETE || io->handle != census->begun.handle ||
-        census->begun.operation == TRACE_IO_FLUSH || MAX(io->bytes, census->begun.bytes) >= TINY_BYTES ||
-        !time_range_contains(census->survey->range, walker->time))
+    if (io->kind != TRACE_IO_COMPLETE || io->handle != sums->begun.handle ||
+        sums->begun.operation == TRACE_IO_FLUSH || MAX(io->bytes, sums->begun.bytes) >= TINY_BYTES ||
+        !time_range_contains(sums->scan->range, walker->time))
         return;
-    double seconds =
-        (double)time_range_overlap(census->survey->range, census->begun_at, walker->time) / NS_PER_S;
-    add_traffic(census, io->handle,
-                (struct traffic){NULL, census->begun.operation == TRACE_IO_WRITE, 1, io->bytes,
-                                 MAX(seconds - census->waited_s, 0)});
+    double seconds = (double)time_range_overlap(sums->scan->range, sums->begun_at, walker->time) / NS_PER_S;
+    add_traffic(sums, io->handle,
+                (struct small_transfers){NULL, sums->begun.operation == TRACE_IO_WRITE, 1, io->bytes,
+                                         MAX(seconds - sums->waited_s, 0)});
 }
 
 static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
                       const double *values)
 {
-    struct census *census = self;
+    struct tiny_io_sums *sums = self;
     struct filtered_calls calls;
-    if (!filtered_read(&census->filtered, walker->time, metric, values, &calls) || !calls.operation ||
+    if (!filtered_read(&sums->filtered, walker->time, metric, values, &calls) || !calls.operation ||
         calls.bytes == 0 || calls.bytes / MAX(calls.count, 1) >= TINY_BYTES)
         return;
     const struct trace_handle *handle = calls.destination ? calls.destination : calls.source;
     if (handle)
-        add_traffic(census, handle,
-                    (struct traffic){NULL, calls.destination != NULL, calls.count, calls.bytes,
-                                     (double)calls.total_ns / NS_PER_S});
+        add_traffic(sums, handle,
+                    (struct small_transfers){NULL, calls.destination != NULL, calls.count, calls.bytes,
+                                             (double)calls.total_ns / NS_PER_S});
 }
 
 static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError **error)
 {
-    struct census *census = self;
-    const struct traffic *worst = NULL;
+    struct tiny_io_sums *sums = self;
+    const struct small_transfers *worst = NULL;
     double lost_s = 0;
-    for (guint i = 0; i < census->files.all->len; i++) {
-        const struct traffic *traffic = census->files.all->pdata[i];
+    for (guint i = 0; i < sums->files.all->len; i++) {
+        const struct small_transfers *traffic = sums->files.all->pdata[i];
         if (traffic->calls < LEAST_CALLS_PER_FILE)
             continue;
         lost_s += traffic->seconds;
         worst = !worst || traffic->seconds > worst->seconds ? traffic : worst;
     }
     bool has_files = false;
-    const GPtrArray *handles = census->survey->trace->handles;
+    const GPtrArray *handles = sums->scan->trace->handles;
     for (guint i = 0; i < handles->len; i++)
         has_files |= ((const struct trace_handle *)handles->pdata[i])->is_posix;
     verdict->lacks[CAUSE_TINY_IO] = has_files ? NULL : verdict_lack("--posix-io", NULL);
@@ -106,7 +106,7 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
         verdict_add(
             verdict,
             (struct finding){CAUSE_TINY_IO,
-                             {lost_s, survey_work_s(census->survey)},
+                             {lost_s, scan_work_s(sums->scan)},
                              worst->file,
                              verdict_text(verdict, "%" PRIu64 " %s of %.0f bytes on average took %.2f s.",
                                           worst->calls, worst->writes ? "writes" : "reads",
@@ -120,20 +120,20 @@ static bool conclude(void *self, struct verdict *verdict, G_GNUC_UNUSED GError *
     return true;
 }
 
-static void *begin(struct survey *survey)
+static void *begin(struct advice_scan *scan)
 {
-    struct census *census = g_new(struct census, 1);
-    *census = (struct census){.survey = survey, .files = rows_new(sizeof(struct traffic))};
-    filtered_reader_init(&census->filtered, survey->reader, survey->range);
-    return census;
+    struct tiny_io_sums *sums = g_new(struct tiny_io_sums, 1);
+    *sums = (struct tiny_io_sums){.scan = scan, .files = rows_new(sizeof(struct small_transfers))};
+    filtered_reader_init(&sums->filtered, scan->reader, scan->range);
+    return sums;
 }
 
-static void free_census(void *self)
+static void free_sums(void *self)
 {
-    rows_clear(&((struct census *)self)->files);
+    rows_clear(&((struct tiny_io_sums *)self)->files);
     g_free(self);
 }
 
 static const struct walker_visitor visitor = {.stay = on_stay, .io = on_io, .metric = on_metric};
 
-const struct check tiny_io_check = {begin, &visitor, conclude, free_census};
+const struct check tiny_io_check = {begin, &visitor, conclude, free_sums};

@@ -28,7 +28,7 @@ enum {
 
 static const char *const side_names[SIDE_COUNT] = {"A", "B"};
 
-struct pair {
+struct compared_pair {
     const struct trace_context *example; /* of the heaviest code that goes by this name */
     const char *function;                /* its name in both archives */
     double example_weight;
@@ -44,10 +44,10 @@ struct comparison {
     GPtrArray *names[SIDE_COUNT]; /* by region */
     GPtrArray *pairs;
     GHashTable *by_name;
-    struct pair whole;
+    struct compared_pair whole;
 };
 
-static bool exceeds_noise(const struct pair *pair)
+static bool exceeds_noise(const struct compared_pair *pair)
 {
     return fabs(pair->delta) > pair->noise;
 }
@@ -114,9 +114,9 @@ static void add_side(struct comparison *comparison, enum side side)
             continue;
         const char *function = comparison->names[side]->pdata[sum->example->region->index];
         g_autofree char *name = shared_name(options->unit, function, sum->example);
-        struct pair *pair = g_hash_table_lookup(comparison->by_name, name);
+        struct compared_pair *pair = g_hash_table_lookup(comparison->by_name, name);
         if (!pair) {
-            pair = g_new0(struct pair, 1);
+            pair = g_new0(struct compared_pair, 1);
             g_ptr_array_add(comparison->pairs, pair);
             g_hash_table_insert(comparison->by_name, g_steal_pointer(&name), pair);
         }
@@ -139,17 +139,18 @@ static double grain(const struct profile *profile, const struct cost *cost)
                                   : cost->seconds / (double)cost->samples;
 }
 
-static void judge(const struct comparison *comparison, struct pair *pair, double deviations)
+static void judge(const struct comparison *comparison, struct compared_pair *pair, double deviations)
 {
     const struct profile *first = &comparison->profiles[SIDE_A];
-    struct estimate estimates[SIDE_COUNT];
+    struct sampled_estimate estimates[SIDE_COUNT];
     for (int side = 0; side < SIDE_COUNT; side++) {
         const struct profile *profile = &comparison->profiles[side];
         double scale = comparison->options->by_shares
                            ? profile_weight(first, &first->all) / profile_weight(profile, &profile->all)
                            : 1;
         pair->amounts[side] = scale * profile_weight(profile, &pair->costs[side]);
-        estimates[side] = (struct estimate){pair->amounts[side], scale * grain(profile, &pair->costs[side])};
+        estimates[side] =
+            (struct sampled_estimate){pair->amounts[side], scale * grain(profile, &pair->costs[side])};
     }
     pair->delta = pair->amounts[SIDE_B] - pair->amounts[SIDE_A];
     pair->noise = sampling_noise(estimates[SIDE_A], estimates[SIDE_B], deviations);
@@ -157,7 +158,8 @@ static void judge(const struct comparison *comparison, struct pair *pair, double
 
 static int compare_pairs(const void *one, const void *other)
 {
-    const struct pair *first = *(const struct pair *const *)one, *second = *(const struct pair *const *)other;
+    const struct compared_pair *first = *(const struct compared_pair *const *)one,
+                               *second = *(const struct compared_pair *const *)other;
     if (exceeds_noise(first) != exceeds_noise(second))
         return exceeds_noise(first) ? -1 : 1;
     double difference = fabs(second->delta) - fabs(first->delta);
@@ -197,7 +199,8 @@ static struct cell amount_cell(const struct profile *profile, double amount)
     return is_time(profile) ? CELL_REAL(amount) : CELL_INTEGER(round(CLAMP(amount, -0x1p62, 0x1p62)));
 }
 
-static void add_row(struct table *table, const struct comparison *comparison, const struct pair *pair)
+static void add_row(struct table *table, const struct comparison *comparison,
+                    const struct compared_pair *pair)
 {
     const struct profile *profiles = comparison->profiles;
     const struct trace_region *region = pair->example->region;
@@ -225,7 +228,7 @@ static void add_row(struct table *table, const struct comparison *comparison, co
 static char *describe(const struct comparison *comparison)
 {
     const struct profile *profiles = comparison->profiles;
-    const struct pair *whole = &comparison->whole;
+    const struct compared_pair *whole = &comparison->whole;
     int digits = is_time(profiles) ? 3 : 0;
     const char *unit = is_time(profiles) ? " s" : "";
     GString *text = g_string_new(NULL);
@@ -248,11 +251,11 @@ static char *describe(const struct comparison *comparison)
 
 static struct growth find_growth(const struct comparison *comparison)
 {
-    const struct pair *whole = &comparison->whole;
-    const struct pair *largest =
+    const struct compared_pair *whole = &comparison->whole;
+    const struct compared_pair *largest =
         !comparison->options->functions && whole->delta > whole->noise ? whole : NULL;
     for (guint i = 0; i < comparison->pairs->len; i++) {
-        const struct pair *pair = comparison->pairs->pdata[i];
+        const struct compared_pair *pair = comparison->pairs->pdata[i];
         if (pair->delta > pair->noise && (!largest || pair->delta >= largest->delta))
             largest = pair;
     }

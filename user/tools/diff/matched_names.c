@@ -8,7 +8,7 @@ enum {
     MOST_NAMESAKES = 2048 /* beyond which they are matched by their whole names only */
 };
 
-struct function {
+struct compared_function {
     int side;
     const struct trace_region *region;
     GPtrArray *files; /* of its lines, without their folders */
@@ -18,11 +18,11 @@ struct function {
 
 static void free_function(void *function)
 {
-    g_ptr_array_unref(((struct function *)function)->files);
+    g_ptr_array_unref(((struct compared_function *)function)->files);
     g_free(function);
 }
 
-static void add_file(struct function *function, const char *path)
+static void add_file(struct compared_function *function, const char *path)
 {
     const char *slash = strrchr(path, '/');
     const char *file = slash ? slash + 1 : path;
@@ -30,7 +30,7 @@ static void add_file(struct function *function, const char *path)
         g_ptr_array_add(function->files, (char *)file);
 }
 
-static bool may_share_file(const struct function *one, const struct function *other)
+static bool may_share_file(const struct compared_function *one, const struct compared_function *other)
 {
     for (guint i = 0; i < one->files->len; i++)
         if (g_ptr_array_find_with_equal_func(other->files, one->files->pdata[i], g_str_equal, NULL))
@@ -38,7 +38,7 @@ static bool may_share_file(const struct function *one, const struct function *ot
     return !one->files->len || !other->files->len;
 }
 
-static char *qualifier_of(const struct function *function)
+static char *qualifier_of(const struct compared_function *function)
 {
     const char *rest = function->region->name + unqualified_length(function->region->name);
     return rest[0] ? g_strndup(rest + strlen(" ("), strlen(rest) - strlen(" ()")) : g_strdup("");
@@ -56,7 +56,7 @@ static bool may_become(const char *brief, const char *detailed)
             (g_str_has_prefix(detailed, "in ") || brief[0] == '#' || strchr(detailed, '/')));
 }
 
-static bool may_be_same(const struct function *one, const struct function *other)
+static bool may_be_same(const struct compared_function *one, const struct compared_function *other)
 {
     if (one->side == other->side || one->has_twin || other->has_twin || !may_share_file(one, other))
         return false;
@@ -65,7 +65,7 @@ static bool may_be_same(const struct function *one, const struct function *other
     return may_become(first, second) || may_become(second, first);
 }
 
-static void unite(struct function **all, guint count, guint kept, guint dropped)
+static void unite(struct compared_function **all, guint count, guint kept, guint dropped)
 {
     for (guint i = 0; i < count && kept != dropped; i++)
         if (all[i]->set == dropped)
@@ -74,7 +74,7 @@ static void unite(struct function **all, guint count, guint kept, guint dropped)
 
 /* A pair has the fuller name. Where one side cannot tell several apart, they are summed under the bare one.
  */
-static char *name_of_set(struct function **all, guint count, const char *stem, guint set)
+static char *name_of_set(struct compared_function **all, guint count, const char *stem, guint set)
 {
     const char *names[2] = {"", ""};
     for (guint i = 0; i < count; i++) {
@@ -90,7 +90,7 @@ static char *name_of_set(struct function **all, guint count, const char *stem, g
 
 static void match_group(const char *stem, GPtrArray *group, GPtrArray *const names[2])
 {
-    struct function **all = (struct function **)group->pdata;
+    struct compared_function **all = (struct compared_function **)group->pdata;
     guint count = group->len;
     for (guint i = 0; i < count; i++) {
         all[i]->set = i;
@@ -112,15 +112,16 @@ static void match_group(const char *stem, GPtrArray *group, GPtrArray *const nam
 
 static void join_groups(GHashTable *groups, const struct trace *trace, int side)
 {
-    struct function **functions = g_new0(struct function *, trace->regions->len + 1);
+    struct compared_function **functions = g_new0(struct compared_function *, trace->regions->len + 1);
     for (guint i = 0; i < trace->regions->len; i++) {
         const struct trace_region *region = trace->regions->pdata[i];
         g_autofree char *stem = g_strndup(region->name, unqualified_length(region->name));
         GPtrArray *group = g_hash_table_lookup(groups, stem);
         if (!group)
             continue;
-        functions[i] = g_new(struct function, 1);
-        *functions[i] = (struct function){.side = side, .region = region, .files = g_ptr_array_new()};
+        functions[i] = g_new(struct compared_function, 1);
+        *functions[i] =
+            (struct compared_function){.side = side, .region = region, .files = g_ptr_array_new()};
         add_file(functions[i], region->file);
         g_ptr_array_add(group, functions[i]);
     }

@@ -13,7 +13,7 @@ double sampling_noise_deviations(size_t comparisons)
     return steps * STEP;
 }
 
-double sampling_noise(struct estimate one, struct estimate other, double deviations)
+double sampling_noise(struct sampled_estimate one, struct sampled_estimate other, double deviations)
 {
     /* Were the costs equal, both numbers of samples would be Poisson counts of this amount. */
     double common = (one.amount / one.grain + other.amount / other.grain) / (1 / one.grain + 1 / other.grain);

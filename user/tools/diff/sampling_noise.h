@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-struct estimate {
+struct sampled_estimate {
     double amount;
     double grain; /* what one sample weighs; above zero */
 };
@@ -11,4 +11,4 @@ struct estimate {
 /* In standard deviations: chance takes any of so many comparisons further in one run of a hundred. */
 double sampling_noise_deviations(size_t comparisons);
 
-double sampling_noise(struct estimate one, struct estimate other, double deviations);
+double sampling_noise(struct sampled_estimate one, struct sampled_estimate other, double deviations);

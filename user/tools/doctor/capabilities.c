@@ -191,7 +191,7 @@ static void check_pid_namespace(GArray *findings)
 static void check_kernel_samples(GArray *findings)
 {
     const char *subject = "kernel samples";
-    if (plain_sees_kernel())
+    if (perf_feed_sees_kernel())
         findings_add(findings, subject, VERDICT_OK, "time in the kernel is sampled too");
     else
         findings_add(findings, subject, VERDICT_LIMITED,
@@ -213,7 +213,7 @@ static void check_locked_memory(GArray *findings)
                      per_cpu ? per_cpu : "some", (uint64_t)limit.rlim_cur / 1024);
 }
 
-void survey_machine(GArray *findings)
+void capabilities_examine(GArray *findings)
 {
     check_cpu_clock(findings);
     check_hardware_counters(findings);
@@ -227,7 +227,7 @@ void survey_machine(GArray *findings)
         check_cgroups(findings);
     } else {
         check_kernel_samples(findings);
-        if (plain_sees_kernel())
+        if (perf_feed_sees_kernel())
             check_kernel_symbols(findings);
         check_locked_memory(findings);
     }

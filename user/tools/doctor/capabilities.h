@@ -4,4 +4,4 @@
 #include <glib.h>
 
 /* Adds to `findings` (record/findings.h). */
-void survey_machine(GArray *findings);
+void capabilities_examine(GArray *findings);

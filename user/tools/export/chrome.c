@@ -73,7 +73,7 @@ static void on_track(void *self, G_GNUC_UNUSED uint64_t time, const struct trace
         g_strdup_printf("\",\"pid\":%u,\"tid\":%u,\"ts\":", chrome->track.pid, chrome->track.tid);
 }
 
-static const char *category_of(struct frame frame)
+static const char *category_of(struct timeline_frame frame)
 {
     if (frame.kind == FRAME_INFERRED)
         return "stack";
@@ -85,7 +85,7 @@ static const char *category_of(struct frame frame)
 }
 
 /* Chrome's DevTools want the name on an end too. */
-static void begin_frame_event(struct chrome *chrome, char phase, uint64_t time, struct frame frame)
+static void begin_frame_event(struct chrome *chrome, char phase, uint64_t time, struct timeline_frame frame)
 {
     void **fields = &chrome->region_fields->pdata[2 * frame.region->index + (frame.kind == FRAME_ENTERED)];
     if (!*fields) {
@@ -96,7 +96,7 @@ static void begin_frame_event(struct chrome *chrome, char phase, uint64_t time, 
     fputs_unlocked(*fields, chrome->out);
 }
 
-static void on_push(void *self, uint64_t time, struct frame frame)
+static void on_push(void *self, uint64_t time, struct timeline_frame frame)
 {
     struct chrome *chrome = self;
     begin_frame_event(chrome, 'B', time, frame);
@@ -149,7 +149,7 @@ static struct call_facts *innermost_call(const struct chrome *chrome)
     return calls->len ? &g_array_index(calls, struct call_facts, calls->len - 1) : NULL;
 }
 
-static void on_pop(void *self, uint64_t time, struct frame frame, bool is_leave)
+static void on_pop(void *self, uint64_t time, struct timeline_frame frame, bool is_leave)
 {
     struct chrome *chrome = self;
     const struct call_facts *facts = frame.kind == FRAME_ENTERED ? innermost_call(chrome) : NULL;
@@ -218,7 +218,7 @@ static void print_number(FILE *out, double value)
 }
 
 /* Counters belong to a process, so their names tell threads and CPUs apart. */
-static void on_stretch(void *self, const struct stretch *stretch)
+static void on_stretch(void *self, const struct value_stretch *stretch)
 {
     struct chrome *chrome = self;
     const struct trace_member *member = stretch->member;

@@ -14,7 +14,7 @@ enum folded_root {
 
 struct export_request {
     struct reader *reader; /* with the selection in force */
-    const struct rows *rows;
+    const struct export_rows *rows;
     struct time_range range;
     const char *output; /* may be NULL where the format is one file */
     enum folded_root root;

@@ -11,7 +11,7 @@
 #include "tools/export/export.h"
 
 /* Stacks that read alike are one, whatever their lines, offsets and binaries. The first has no frame. */
-struct stack {
+struct folded_stack {
     const char *leaf;
     uint32_t caller;
     double weight;
@@ -48,16 +48,16 @@ static const char *frame_name(struct folding *folding, const char *name)
     return g_string_chunk_insert_const(folding->names, text[0] ? text : "[unknown]");
 }
 
-static struct stack *stack_at(const struct folding *folding, uint32_t index)
+static struct folded_stack *stack_at(const struct folding *folding, uint32_t index)
 {
-    return &g_array_index(folding->stacks, struct stack, index);
+    return &g_array_index(folding->stacks, struct folded_stack, index);
 }
 
 static uint32_t callee(struct folding *folding, uint32_t caller, const char *name)
 {
     uint32_t *slot = pair_map_claim(&folding->callees, (uintptr_t)name, caller);
     if (!*slot)
-        *slot = g_array_append_val(folding->stacks, ((struct stack){name, caller, 0}))->len - 1;
+        *slot = g_array_append_val(folding->stacks, ((struct folded_stack){name, caller, 0}))->len - 1;
     return *slot;
 }
 
@@ -178,7 +178,7 @@ bool export_folded(const struct export_request *request, GError **error)
         .least_period = INFINITY,
         .names = g_string_chunk_new(1 << 16),
         .region_names = g_new0(const char *, trace->regions->len + 1),
-        .stacks = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct stack)), 1),
+        .stacks = g_array_set_size(g_array_new(FALSE, TRUE, sizeof(struct folded_stack)), 1),
         .path = g_ptr_array_new(),
     };
     FILE *out = reader_visit(request->reader, &visitor, &folding, error)

@@ -25,7 +25,7 @@ enum record_kind {
     RECORD_STATE,
 };
 
-struct record {
+struct paraver_record {
     uint64_t time;
     uint64_t place; /* the kind, and the row below it */
     uint32_t type;  /* of an event; or the state; or the message's index */
@@ -53,7 +53,7 @@ struct paraver {
     uint64_t state_since;
 };
 
-static void add(struct paraver *paraver, enum record_kind kind, struct record record)
+static void add(struct paraver *paraver, enum record_kind kind, struct paraver_record record)
 {
     record.place = (uint64_t)kind << 32 | paraver->request->rows->row_of[paraver->location->index];
     sorter_add(paraver->sorter, &record);
@@ -89,7 +89,7 @@ static void update_state(struct paraver *paraver, uint64_t time)
         return;
     if (paraver->state_since < time)
         add(paraver, RECORD_STATE,
-            (struct record){paraver->state_since, .type = paraver->state, .number = time});
+            (struct paraver_record){paraver->state_since, .type = paraver->state, .number = time});
     paraver->state = state;
     paraver->state_since = time;
 }
@@ -113,7 +113,7 @@ static void on_track_end(void *self, uint64_t time)
     update_state(self, time);
 }
 
-static void on_push(void *self, uint64_t time, struct frame frame)
+static void on_push(void *self, uint64_t time, struct timeline_frame frame)
 {
     struct paraver *paraver = self;
     if (frame.kind != FRAME_ENTERED)
@@ -123,11 +123,11 @@ static void on_push(void *self, uint64_t time, struct frame frame)
     if (frame.region->state != THREAD_RUNNING)
         return;
     struct paraver_call call = paraver_call(paraver->labels, frame.region);
-    add(paraver, RECORD_EVENT, (struct record){time, .type = call.type, .number = call.value});
+    add(paraver, RECORD_EVENT, (struct paraver_record){time, .type = call.type, .number = call.value});
 }
 
 /* Paraver keeps a stack for each type, which the value 0 pops. */
-static void on_pop(void *self, uint64_t time, struct frame frame, G_GNUC_UNUSED bool is_leave)
+static void on_pop(void *self, uint64_t time, struct timeline_frame frame, G_GNUC_UNUSED bool is_leave)
 {
     struct paraver *paraver = self;
     if (frame.kind != FRAME_ENTERED)
@@ -136,15 +136,15 @@ static void on_pop(void *self, uint64_t time, struct frame frame, G_GNUC_UNUSED 
     update_state(paraver, time);
     if (frame.region->state == THREAD_RUNNING)
         add(paraver, RECORD_EVENT,
-            (struct record){time, .type = paraver_call(paraver->labels, frame.region).type});
+            (struct paraver_record){time, .type = paraver_call(paraver->labels, frame.region).type});
 }
 
 static void on_sample(void *self, uint64_t time, const struct trace_context *context)
 {
     struct paraver *paraver = self;
     add(paraver, RECORD_EVENT,
-        (struct record){time, .type = TYPE_SAMPLED_FUNCTION,
-                        .number = trace_context_index(paraver->trace, context)});
+        (struct paraver_record){time, .type = TYPE_SAMPLED_FUNCTION,
+                                .number = trace_context_index(paraver->trace, context)});
 }
 
 static void on_message(void *self, uint32_t index, enum message_side side)
@@ -152,25 +152,27 @@ static void on_message(void *self, uint32_t index, enum message_side side)
     struct paraver *paraver = self;
     if (side == SIDE_SEND)
         add(paraver, RECORD_MESSAGE,
-            (struct record){messages_at(&paraver->messages, index)->ends[side].time, .type = index});
+            (struct paraver_record){messages_at(&paraver->messages, index)->ends[side].time, .type = index});
 }
 
 /* A counter's event says how much it has grown since the last. */
-static void on_stretch(void *self, const struct stretch *stretch)
+static void on_stretch(void *self, const struct value_stretch *stretch)
 {
     struct paraver *paraver = self;
     bool counts = member_counts(stretch->member);
     if (!counts || stretch->time.from < stretch->time.to || stretch->value != 0)
         add(paraver, RECORD_EVENT,
-            (struct record){counts ? stretch->time.to : stretch->time.from,
-                            .type = paraver_metric(paraver->labels, stretch), .reading = stretch->value});
+            (struct paraver_record){counts ? stretch->time.to : stretch->time.from,
+                                    .type = paraver_metric(paraver->labels, stretch),
+                                    .reading = stretch->value});
 }
 
 static void on_hit(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
 {
     for (uint32_t i = 0; i < metric->member_count; i++)
         if (isfinite(values[i]))
-            on_stretch(self, &(struct stretch){metric, metric->members[i], NULL, {time, time}, values[i]});
+            on_stretch(self,
+                       &(struct value_stretch){metric, metric->members[i], NULL, {time, time}, values[i]});
 }
 
 static void on_gap(void *self, uint64_t time, bool begins)
@@ -192,7 +194,7 @@ static void print_field(FILE *out, uint64_t number)
 }
 
 /* No CPU, the only application, the task and its thread. */
-static void print_object(FILE *out, const struct rows *rows, uint32_t row)
+static void print_object(FILE *out, const struct export_rows *rows, uint32_t row)
 {
     fputs_unlocked(":0:1", out);
     print_field(out, rows->group_of[row] + 1);
@@ -213,7 +215,7 @@ static void print_sample(const struct paraver *paraver, FILE *out, const struct 
     }
 }
 
-static void print_event(const struct paraver *paraver, FILE *out, const struct record *record)
+static void print_event(const struct paraver *paraver, FILE *out, const struct paraver_record *record)
 {
     if (record->type == TYPE_SAMPLED_FUNCTION) {
         print_sample(paraver, out, &paraver->trace->contexts[record->number]);
@@ -228,7 +230,7 @@ static void print_event(const struct paraver *paraver, FILE *out, const struct r
 
 static void print_message(const struct paraver *paraver, FILE *out, const struct message *message)
 {
-    const struct rows *rows = paraver->request->rows;
+    const struct export_rows *rows = paraver->request->rows;
     const struct message_point *receive = &message->ends[SIDE_RECEIVE];
     print_field(out, message->ends[SIDE_SEND].other_time);
     print_object(out, rows, rows->row_of[receive->location]);
@@ -240,8 +242,8 @@ static void print_message(const struct paraver *paraver, FILE *out, const struct
 
 static void print_records(const struct paraver *paraver, FILE *out)
 {
-    for (const struct record *next; !ferror_unlocked(out) && (next = sorter_peek(paraver->sorter));) {
-        struct record record = *next;
+    for (const struct paraver_record *next; !ferror_unlocked(out) && (next = sorter_peek(paraver->sorter));) {
+        struct paraver_record record = *next;
         enum record_kind kind = record.place >> 32;
         sorter_pop(paraver->sorter);
         fputc_unlocked("321"[kind], out);
@@ -332,7 +334,7 @@ bool export_paraver(const struct export_request *request, GError **error)
         .request = request,
         .trace = trace,
         .labels = paraver_labels_new(trace),
-        .sorter = sorter_new(scratch, sizeof(struct record), SORTER_RUN_LENGTH),
+        .sorter = sorter_new(scratch, sizeof(struct paraver_record), SORTER_RUN_LENGTH),
         .cpu_kinds = cpu_regions_classify(trace),
         .entered = g_ptr_array_new(),
         .state = STATE_NOT_CREATED,

@@ -164,7 +164,7 @@ static struct metric_label *metric_at(const struct paraver_labels *labels, uint3
     return &g_array_index(labels->metrics, struct metric_label, type - TYPE_FIRST_METRIC);
 }
 
-uint32_t paraver_metric(struct paraver_labels *labels, const struct stretch *stretch)
+uint32_t paraver_metric(struct paraver_labels *labels, const struct value_stretch *stretch)
 {
     g_autofree char *name = stretch_name(stretch);
     uint32_t type = GPOINTER_TO_UINT(g_hash_table_lookup(labels->metric_types, name));
@@ -289,7 +289,7 @@ void paraver_print_pcf(const struct paraver_labels *labels, FILE *out)
 }
 
 /* Of each host its first location, in the order of the rows. `numbers` maps their names to places from 1. */
-static GPtrArray *list_hosts(const struct rows *rows, GHashTable *numbers)
+static GPtrArray *list_hosts(const struct export_rows *rows, GHashTable *numbers)
 {
     GPtrArray *hosts = g_ptr_array_new();
     for (guint i = 0; i < rows->groups->len; i++) {
@@ -305,7 +305,7 @@ static GPtrArray *list_hosts(const struct rows *rows, GHashTable *numbers)
 void paraver_print_header(const struct export_request *request, FILE *out)
 {
     const struct trace *trace = reader_trace(request->reader);
-    const struct rows *rows = request->rows;
+    const struct export_rows *rows = request->rows;
     g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GPtrArray) hosts = list_hosts(rows, numbers);
     g_autoptr(GDateTime) start = g_date_time_new_from_unix_local((int64_t)(trace->date_ns / NS_PER_S));
@@ -327,7 +327,7 @@ void paraver_print_header(const struct export_request *request, FILE *out)
 void paraver_print_row(const struct export_request *request, FILE *out)
 {
     const struct trace *trace = reader_trace(request->reader);
-    const struct rows *rows = request->rows;
+    const struct export_rows *rows = request->rows;
     g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GPtrArray) hosts = list_hosts(rows, numbers);
     fprintf(out, "LEVEL NODE SIZE %u\n", hosts->len);

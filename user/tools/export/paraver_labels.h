@@ -53,7 +53,7 @@ struct paraver_call paraver_call(struct paraver_labels *labels, const struct tra
 uint32_t paraver_function(struct paraver_labels *labels, const struct trace_region *region,
                           uint32_t distance);
 uint32_t paraver_line(struct paraver_labels *labels, const struct trace_source *source);
-uint32_t paraver_metric(struct paraver_labels *labels, const struct stretch *stretch);
+uint32_t paraver_metric(struct paraver_labels *labels, const struct value_stretch *stretch);
 
 /* Once all values are noted. Paraver has only integers, so a metric with fractions counts millionths. */
 int64_t paraver_metric_value(const struct paraver_labels *labels, uint32_t type, double value);

@@ -6,7 +6,7 @@
 #include "trace/reader_guard.h"
 
 /* A call or a wait, among the frames. */
-struct open_call {
+struct played_call {
     const struct trace_context *context;
     guint depth; /* the number of frames up to and with its own */
 };
@@ -44,9 +44,9 @@ struct playback {
 #define TELL(playback, what, ...) \
     ((playback)->listener->what ? (playback)->listener->what((playback)->self, __VA_ARGS__) : (void)0)
 
-static struct frame frame_at(const struct playback *playback, guint depth)
+static struct timeline_frame frame_at(const struct playback *playback, guint depth)
 {
-    return g_array_index(playback->frames, struct frame, depth);
+    return g_array_index(playback->frames, struct timeline_frame, depth);
 }
 
 static void show_track(struct playback *playback, uint64_t time)
@@ -85,7 +85,7 @@ static bool reach(struct playback *playback, uint64_t time)
 static void push(struct playback *playback, uint64_t time, const struct trace_region *region,
                  enum frame_kind kind)
 {
-    struct frame frame = {region, kind};
+    struct timeline_frame frame = {region, kind};
     if (reach(playback, time))
         TELL(playback, push, time, frame);
     g_array_append_val(playback->frames, frame);
@@ -107,10 +107,10 @@ static void pop_to(struct playback *playback, uint64_t time, guint depth)
         pop(playback, time, false);
 }
 
-static struct open_call innermost_call(const struct playback *playback)
+static struct played_call innermost_call(const struct playback *playback)
 {
     const GArray *calls = playback->calls;
-    return calls->len ? g_array_index(calls, struct open_call, calls->len - 1) : (struct open_call){0};
+    return calls->len ? g_array_index(calls, struct played_call, calls->len - 1) : (struct played_call){0};
 }
 
 static bool is_known_to_run(const struct playback *playback)
@@ -138,7 +138,7 @@ static bool advance(struct playback *playback, uint64_t time)
  */
 static void infer(struct playback *playback, uint64_t time, const struct trace_context *context)
 {
-    struct open_call call = innermost_call(playback);
+    struct played_call call = innermost_call(playback);
     GPtrArray *path = playback->path;
     path->len = 0;
     for (; context && context != call.context; context = context->parent)
@@ -210,7 +210,7 @@ static void on_enter(void *self, const struct walker *walker, const struct trace
     advance(playback, walker->time);
     infer(playback, walker->time, context->parent);
     push(playback, walker->time, context->region, FRAME_ENTERED);
-    g_array_append_val(playback->calls, ((struct open_call){context, playback->frames->len}));
+    g_array_append_val(playback->calls, ((struct played_call){context, playback->frames->len}));
 }
 
 static void on_leave(void *self, const struct walker *walker, G_GNUC_UNUSED const struct walker_call *call)
@@ -266,7 +266,7 @@ static void on_metric(void *self, const struct walker *walker, const struct trac
     }
 }
 
-static void on_stretch(void *self, const struct stretch *stretch)
+static void on_stretch(void *self, const struct value_stretch *stretch)
 {
     struct playback *playback = self;
     if (playback->has_begun)
@@ -330,8 +330,8 @@ bool playback_run(const struct export_request *request, struct messages *message
         .messages = messages,
         .running = {.index = trace->regions->len, .name = "[running]", .binary = "", .file = ""},
         .path = g_ptr_array_new(),
-        .frames = g_array_new(FALSE, FALSE, sizeof(struct frame)),
-        .calls = g_array_new(FALSE, FALSE, sizeof(struct open_call)),
+        .frames = g_array_new(FALSE, FALSE, sizeof(struct timeline_frame)),
+        .calls = g_array_new(FALSE, FALSE, sizeof(struct played_call)),
     };
     playback.readings = readings_new(request->reader, request->range, on_stretch, &playback);
     filtered_reader_init(&playback.filtered, request->reader, WHOLE_ARCHIVE);

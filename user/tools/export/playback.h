@@ -17,7 +17,7 @@ enum frame_kind {
     FRAME_RUNNING, /* stands where a running thread has no other; its region's index follows the archive's */
 };
 
-struct frame {
+struct timeline_frame {
     const struct trace_region *region;
     enum frame_kind kind;
 };
@@ -29,15 +29,15 @@ struct listener {
     void (*track_begin)(void *self, uint64_t time, const struct trace_location *location,
                         const struct trace_thread *thread);
     void (*track_end)(void *self, uint64_t time);
-    void (*push)(void *self, uint64_t time, struct frame frame);
+    void (*push)(void *self, uint64_t time, struct timeline_frame frame);
     /* With `is_leave`, the reader has the attributes of the frame's own leave. */
-    void (*pop)(void *self, uint64_t time, struct frame frame, bool is_leave);
+    void (*pop)(void *self, uint64_t time, struct timeline_frame frame, bool is_leave);
     void (*sample)(void *self, uint64_t time, const struct trace_context *context);
     void (*io)(void *self, uint64_t time, const struct trace_io *io);
     void (*mpi)(void *self, uint64_t time, const struct trace_mpi *mpi);
     void (*message)(void *self, uint32_t index, enum message_side side);
     /* May come after the track's end. */
-    void (*stretch)(void *self, const struct stretch *stretch);
+    void (*stretch)(void *self, const struct value_stretch *stretch);
     /* Of a tracepoint. */
     void (*hit)(void *self, uint64_t time, const struct trace_metric *metric, const double *values);
     void (*filtered)(void *self, uint64_t time, const struct filtered_calls *calls);

@@ -17,7 +17,7 @@ struct last_reading {
 struct readings {
     const struct reader *reader;
     struct time_range range;
-    void (*emit)(void *self, const struct stretch *stretch);
+    void (*emit)(void *self, const struct value_stretch *stretch);
     void *self;
     GPtrArray *by_metric; /* arrays, by member */
     GPtrArray *of_track;
@@ -25,7 +25,7 @@ struct readings {
 };
 
 struct readings *readings_new(const struct reader *reader, struct time_range range,
-                              void (*emit)(void *self, const struct stretch *stretch), void *self)
+                              void (*emit)(void *self, const struct value_stretch *stretch), void *self)
 {
     struct readings *readings = g_new(struct readings, 1);
     *readings = (struct readings){reader,
@@ -57,9 +57,9 @@ static void emit_within(const struct readings *readings, const struct last_readi
         value *= (double)inside / (double)(to - from);
     from = MAX(from, readings->range.from);
     if (isfinite(value))
-        readings->emit(
-            readings->self,
-            &(struct stretch){series->metric, series->member, series->scope, {from, from + inside}, value});
+        readings->emit(readings->self,
+                       &(struct value_stretch){
+                           series->metric, series->member, series->scope, {from, from + inside}, value});
 }
 
 static bool looks_back(const struct trace_member *member)
@@ -117,7 +117,7 @@ void readings_end_track(struct readings *readings, uint64_t time)
     g_ptr_array_set_size(readings->of_track, 0);
 }
 
-char *stretch_name(const struct stretch *stretch)
+char *stretch_name(const struct value_stretch *stretch)
 {
     const char *scope = stretch->scope;
     return scope ? g_strconcat(scope, ": ", stretch->member->name, NULL) : g_strdup(stretch->member->name);

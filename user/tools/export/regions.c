@@ -16,7 +16,7 @@ enum {
 struct regions {
     const struct export_request *request;
     const struct trace *trace;
-    const struct rows *rows;
+    const struct export_rows *rows;
     struct sink sink;
     struct messages messages;
     GHashTable *strings;  /* ids plus one, as are the next two */
@@ -74,7 +74,7 @@ static OTF2_CommRef comm_id(struct regions *regions, uint32_t index)
 /* Pipit numbers a process's threads by their ids; but ViTE takes a message's peer for a location's id. */
 static OTF2_LocationRef location_id(const struct regions *regions, uint32_t row)
 {
-    const struct rows *rows = regions->rows;
+    const struct export_rows *rows = regions->rows;
     uint32_t group = rows->group_of[row];
     if (regions->messages.all->len == 0)
         return row;
@@ -117,13 +117,13 @@ static void on_track(void *self, G_GNUC_UNUSED uint64_t time, const struct trace
         open_row(regions, row);
 }
 
-static void on_push(void *self, uint64_t time, struct frame frame)
+static void on_push(void *self, uint64_t time, struct timeline_frame frame)
 {
     struct regions *regions = self;
     OTF2_EvtWriter_Enter(regions->writer, NULL, stamp(regions, time), region_id(regions, frame.region));
 }
 
-static void on_pop(void *self, uint64_t time, struct frame frame, G_GNUC_UNUSED bool is_leave)
+static void on_pop(void *self, uint64_t time, struct timeline_frame frame, G_GNUC_UNUSED bool is_leave)
 {
     struct regions *regions = self;
     OTF2_EvtWriter_Leave(regions->writer, NULL, stamp(regions, time), region_id(regions, frame.region));
@@ -204,7 +204,7 @@ static void define_threads(struct regions *regions)
 static void define_comms(struct regions *regions)
 {
     OTF2_GlobalDefWriter *out = regions->sink.definitions;
-    const struct rows *rows = regions->rows;
+    const struct export_rows *rows = regions->rows;
     uint64_t *leaders = g_new(uint64_t, rows->groups->len + 1);
     uint64_t *ranks = g_new(uint64_t, rows->groups->len + 1);
     uint32_t count = 0;

@@ -1,19 +1,19 @@
 #include "tools/export/rows.h"
 
-struct search {
+struct row_search {
     const struct trace_location *location;
     bool *has_thread; /* by location */
 };
 
 static void on_location(void *self, const struct trace_location *location)
 {
-    ((struct search *)self)->location = location;
+    ((struct row_search *)self)->location = location;
 }
 
 static void on_thread(void *self, G_GNUC_UNUSED uint64_t time,
                       G_GNUC_UNUSED const struct trace_thread *thread)
 {
-    struct search *search = self;
+    struct row_search *search = self;
     search->has_thread[search->location->index] = true;
 }
 
@@ -26,7 +26,7 @@ static int compare_locations(const void *one, const void *other)
     return (a->group_id > b->group_id) - (a->group_id < b->group_id);
 }
 
-static void number_rows(struct rows *rows)
+static void number_rows(struct export_rows *rows)
 {
     g_ptr_array_sort(rows->locations, compare_locations);
     rows->group_of = g_new(uint32_t, rows->locations->len + 1);
@@ -40,18 +40,18 @@ static void number_rows(struct rows *rows)
     }
 }
 
-bool rows_list(struct rows *rows, struct reader *reader, bool with_devices, GError **error)
+bool rows_list(struct export_rows *rows, struct reader *reader, bool with_devices, GError **error)
 {
     static const struct trace_visitor visitor = {.location_begin = on_location, .thread_begin = on_thread};
     const GPtrArray *all = reader_trace(reader)->locations;
-    *rows = (struct rows){.locations = g_ptr_array_new(),
-                          .groups = g_array_new(FALSE, FALSE, sizeof(struct row_group)),
-                          .row_of = g_new(uint32_t, all->len + 1)};
+    *rows = (struct export_rows){.locations = g_ptr_array_new(),
+                                 .groups = g_array_new(FALSE, FALSE, sizeof(struct row_group)),
+                                 .row_of = g_new(uint32_t, all->len + 1)};
     const struct trace_selection *selection = reader_selection(reader);
     bool names_threads = selection && (selection->lists[SELECT_PROCESS] || selection->lists[SELECT_THREAD]);
     bool *has_thread = g_new0(bool, all->len + 1);
-    bool is_read =
-        !names_threads || reader_visit(reader, &visitor, &(struct search){.has_thread = has_thread}, error);
+    bool is_read = !names_threads ||
+                   reader_visit(reader, &visitor, &(struct row_search){.has_thread = has_thread}, error);
     for (guint i = 0; i < all->len; i++) {
         const struct trace_location *location = all->pdata[i];
         bool is_wanted = location->holds_threads ? has_thread[i] || !names_threads
@@ -65,7 +65,7 @@ bool rows_list(struct rows *rows, struct reader *reader, bool with_devices, GErr
     return is_read;
 }
 
-void rows_clear(struct rows *rows)
+void rows_clear(struct export_rows *rows)
 {
     g_ptr_array_unref(rows->locations);
     g_array_unref(rows->groups);

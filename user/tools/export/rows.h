@@ -11,7 +11,7 @@ struct row_group {
     uint32_t row_count;
 };
 
-struct rows {
+struct export_rows {
     GPtrArray *locations;
     GArray *groups;
     uint32_t *row_of;   /* by a location's index; NO_ROW for one that is left out */
@@ -19,10 +19,10 @@ struct rows {
 };
 
 /* Reads the events if the selection names processes or threads. Clear it even after a failure. */
-bool rows_list(struct rows *rows, struct reader *reader, bool with_devices, GError **error);
-void rows_clear(struct rows *rows);
+bool rows_list(struct export_rows *rows, struct reader *reader, bool with_devices, GError **error);
+void rows_clear(struct export_rows *rows);
 
-static inline const struct row_group *rows_group(const struct rows *rows, uint32_t group)
+static inline const struct row_group *rows_group(const struct export_rows *rows, uint32_t group)
 {
     return &g_array_index(rows->groups, struct row_group, group);
 }

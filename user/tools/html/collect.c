@@ -9,7 +9,7 @@
 #include "format/kernel_names.h"
 #include "tools/html/collect_parts.h"
 
-struct collector {
+struct page_collector {
     struct model *model;
     struct series_collector *series;
     struct io_collector io;
@@ -23,37 +23,37 @@ struct collector {
     bool in_gap;
     uint64_t gap_since;
     uint32_t thread_key;
-    struct row *cpu_row; /* where the thread runs; NULL when unknown */
+    struct page_row *cpu_row; /* where the thread runs; NULL when unknown */
     uint64_t cpu_since;
 };
 
-static struct row *own_row(const struct collector *collector)
+static struct page_row *own_row(const struct page_collector *collector)
 {
     return model_row(collector->model, collector->walker->location);
 }
 
 /* Of the event at hand; 0 where it lacks the attribute. */
-static uint64_t number(const struct collector *collector, uint32_t attribute)
+static uint64_t number(const struct page_collector *collector, uint32_t attribute)
 {
     int64_t value = reader_number(collector->model->reader, attribute, 0);
     return (uint64_t)MAX(value, 0);
 }
 
-static uint32_t state_key(const struct collector *collector, enum thread_state state)
+static uint32_t state_key(const struct page_collector *collector, enum thread_state state)
 {
     return state == THREAD_RUNNING && collector->model->trace->lacks_scheduling ? CATEGORY_ALIVE : state;
 }
 
 static void on_stay(void *self, G_GNUC_UNUSED const struct walker *walker, const struct stay *stay)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     lane_add(model_lane(collector->model, own_row(collector), LANE_STATES),
              (struct piece){stay->span.from, stay->span.to, round(stay->seconds * NS_PER_S),
                             state_key(collector, stay->state), .count = 1});
 }
 
 /* The innermost call, of which there must be one. */
-static uint32_t call_key(const struct collector *collector, enum thread_state state)
+static uint32_t call_key(const struct page_collector *collector, enum thread_state state)
 {
     uint32_t key = labels_region_key(collector->model->labels,
                                      walker_innermost_call(collector->walker)->context->region);
@@ -61,25 +61,25 @@ static uint32_t call_key(const struct collector *collector, enum thread_state st
 }
 
 /* Before anything changes what the row is busy with. */
-static void end_activity(struct collector *collector, uint64_t time)
+static void end_activity(struct page_collector *collector, uint64_t time)
 {
     const struct walker *walker = collector->walker;
-    struct row *row = own_row(collector);
+    struct page_row *row = own_row(collector);
     uint64_t since = collector->activity_since;
     collector->activity_since = time;
     if (since == time)
         return;
     if (walker->call_count)
         model_add_span(collector->model, row, LANE_ACTIVITY, since, time, call_key(collector, walker->state));
-    else if (row->lanes[LANE_ACTIVITY] && walker->in_thread && !walker->stands_in)
+    else if (row->lanes[LANE_ACTIVITY] && walker->in_thread && !walker->is_aggregate)
         model_add_span(collector->model, row, LANE_ACTIVITY, since, time,
                        state_key(collector, walker->state));
 }
 
 /* Up to a row's first call its activity is its states, and most rows never make one. */
-static void begin_activities(struct collector *collector, const struct walker *walker)
+static void begin_activities(struct page_collector *collector, const struct walker *walker)
 {
-    struct row *row = own_row(collector);
+    struct page_row *row = own_row(collector);
     if (row->lanes[LANE_ACTIVITY])
         return;
     if (row->lanes[LANE_STATES])
@@ -89,7 +89,7 @@ static void begin_activities(struct collector *collector, const struct walker *w
     collector->activity_since = walker->in_thread ? walker->state_since : walker->time;
 }
 
-static void end_stay_on_cpu(struct collector *collector, uint64_t time)
+static void end_stay_on_cpu(struct page_collector *collector, uint64_t time)
 {
     if (collector->cpu_row && collector->walker->state == THREAD_RUNNING && collector->cpu_since < time)
         model_add_span(collector->model, collector->cpu_row, LANE_ACTIVITY, collector->cpu_since, time,
@@ -99,7 +99,7 @@ static void end_stay_on_cpu(struct collector *collector, uint64_t time)
 
 static void on_cpu_change(void *self, const struct walker *walker, int32_t cpu)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     if (collector->has_cpu_locations || !walker->in_thread)
         return;
     end_stay_on_cpu(collector, walker->time);
@@ -114,7 +114,7 @@ static void on_cpu_change(void *self, const struct walker *walker, int32_t cpu)
 }
 
 /* `lasted` is the call's whole length, if it began before the archive and that is known; otherwise 0. */
-static void leave_call(struct collector *collector, uint32_t depth, uint64_t time, uint64_t lasted,
+static void leave_call(struct page_collector *collector, uint32_t depth, uint64_t time, uint64_t lasted,
                        bool continues)
 {
     struct model *model = collector->model;
@@ -137,13 +137,13 @@ static void leave_call(struct collector *collector, uint32_t depth, uint64_t tim
                                        .count = 0});
 }
 
-static void leave_open_calls(struct collector *collector, uint64_t time)
+static void leave_open_calls(struct page_collector *collector, uint64_t time)
 {
     for (uint32_t depth = collector->walker->call_count; depth-- > 0;)
         leave_call(collector, depth, time, 0, false);
 }
 
-static void end_gap(struct collector *collector, uint64_t time)
+static void end_gap(struct page_collector *collector, uint64_t time)
 {
     if (collector->in_gap)
         model_add_span(collector->model, own_row(collector), LANE_GAPS, collector->gap_since, time, 0);
@@ -152,7 +152,7 @@ static void end_gap(struct collector *collector, uint64_t time)
 
 static void on_gap(void *self, const struct walker *walker, bool begins)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     end_gap(collector, walker->time);
     collector->in_gap = begins;
     collector->gap_since = walker->time;
@@ -160,7 +160,7 @@ static void on_gap(void *self, const struct walker *walker, bool begins)
 
 static void on_location_begin(void *self, const struct walker *walker)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     collector->walker = walker;
     collector->activity_since = 0;
     series_restart(collector->series, walker);
@@ -169,14 +169,14 @@ static void on_location_begin(void *self, const struct walker *walker)
 
 static void on_location_end(void *self, const struct walker *walker)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     leave_open_calls(collector, collector->activity_since);
     end_gap(collector, walker->trace->length_ns);
 }
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     const struct trace_thread *thread = &walker->thread;
     g_autofree char *name = thread->tid == TRACE_ABSENT
                                 ? g_strdup(thread->comm)
@@ -194,7 +194,7 @@ static void on_thread_begin(void *self, const struct walker *walker)
 }
 
 /* As in the view `threads`, the kernel's count holds for a thread whose whole life is in the range. */
-static void add_cpu_excess(struct collector *collector, const struct trace_thread_end *end)
+static void add_cpu_excess(struct page_collector *collector, const struct trace_thread_end *end)
 {
     const struct walker *walker = collector->walker;
     if (!walker_cpu_time_applies(walker, end) || walker->trace->lacks_scheduling)
@@ -206,7 +206,7 @@ static void add_cpu_excess(struct collector *collector, const struct trace_threa
 
 static void on_thread_end(void *self, const struct walker *walker, const struct trace_thread_end *end)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     leave_open_calls(collector, walker->time);
     end_activity(collector, walker->time);
     end_stay_on_cpu(collector, walker->time);
@@ -218,7 +218,7 @@ static void on_thread_end(void *self, const struct walker *walker, const struct 
 
 static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     if (!walker->in_thread)
         return;
     if (!walker->call_count || call_key(collector, wait_state(wait)) != call_key(collector, walker->state))
@@ -228,7 +228,7 @@ static void on_state_change(void *self, const struct walker *walker, const struc
 
 static void on_call_enter(void *self, const struct walker *walker, const struct trace_context *context)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     begin_activities(collector, walker);
     end_activity(collector, walker->time);
     /* Labels are numbered in the order in which their calls begin. */
@@ -238,7 +238,7 @@ static void on_call_enter(void *self, const struct walker *walker, const struct 
 static void on_call_leave(void *self, const struct walker *walker,
                           G_GNUC_UNUSED const struct walker_call *call)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     leave_call(collector, walker->call_count - 1, walker->time, number(collector, collector->lasted),
                number(collector, collector->continues));
 }
@@ -246,7 +246,7 @@ static void on_call_leave(void *self, const struct walker *walker,
 static void on_sample(void *self, const struct walker *walker, const struct trace_context *context,
                       const struct trace_generator *generator, double weight)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     struct model *model = collector->model;
     /* Time and different events do not add up, so where an archive has several, the first event is shown. */
     if (model->event && !g_str_equal(generator->event, model->event))
@@ -260,7 +260,8 @@ static void on_sample(void *self, const struct walker *walker, const struct trac
              (struct piece){walker->time, walker->time, weight, index, .count = 1});
 }
 
-static void add_filtered_calls(struct collector *collector, uint64_t time, const struct filtered_calls *calls)
+static void add_filtered_calls(struct page_collector *collector, uint64_t time,
+                               const struct filtered_calls *calls)
 {
     struct model *model = collector->model;
     uint64_t age = (uint64_t)MAX(reader_number(model->reader, collector->filtered.age, 0), 0);
@@ -285,7 +286,7 @@ static void add_filtered_calls(struct collector *collector, uint64_t time, const
 static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
                       const double *values)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     const char *name = metric->member_count ? metric->members[0]->name : "";
     struct filtered_calls calls;
     bool gives_cpu = metric->member_count == 1 && g_str_equal(name, "CPU");
@@ -299,7 +300,7 @@ static void on_metric(void *self, const struct walker *walker, const struct trac
 
 static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
-    struct collector *collector = self;
+    struct page_collector *collector = self;
     const struct walker_call *call = walker_innermost_call(walker);
     /* For a call that began before the recording, the file is known only at its end. */
     io_read(&collector->io, walker->time, call ? call->since : walker->time, io);
@@ -328,7 +329,7 @@ bool collect_events(struct reader *reader, struct model *model, GError **error)
                                                   .metric = on_metric,
                                                   .io = on_io,
                                                   .gap = on_gap};
-    struct collector collector = {
+    struct page_collector collector = {
         .model = model,
         .series = series_collector_new(model),
         .lasted = reader_attribute(reader, "lasted"),

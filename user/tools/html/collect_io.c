@@ -11,7 +11,7 @@ enum {
     MOST_BEGUN = 65536 /* more than any queue holds; only a damaged archive never completes them */
 };
 
-struct operation {
+struct drawn_operation {
     struct trace_io begun;
     uint64_t time;
     uint64_t end; /* of one that was cancelled */
@@ -22,8 +22,8 @@ void io_collector_init(struct io_collector *collector, struct model *model)
     /* Under --max-size a tally may span any number of the usual intervals. */
     bool is_thinned = reader_property(model->reader, "BPFTRACE_OTF2::MAX_SIZE");
     *collector = (struct io_collector){.model = model,
-                                       .begun = g_array_new(FALSE, FALSE, sizeof(struct operation)),
-                                       .cancelled = g_array_new(FALSE, FALSE, sizeof(struct operation)),
+                                       .begun = g_array_new(FALSE, FALSE, sizeof(struct drawn_operation)),
+                                       .cancelled = g_array_new(FALSE, FALSE, sizeof(struct drawn_operation)),
                                        .longest_tally_ns = is_thinned ? model->trace->length_ns : TALLY_NS,
                                        .last_tallies = g_hash_table_new(NULL, NULL)};
 }
@@ -62,7 +62,7 @@ static void add_bytes(struct io_collector *collector, struct time_range time,
                         piece);
         return;
     }
-    struct series **series = &collector->device_series[writes];
+    struct page_series **series = &collector->device_series[writes];
     if (!*series)
         *series =
             series_new_counter(model, collector->location, writes ? "block::written" : "block::read", "B");
@@ -73,16 +73,16 @@ void io_read(struct io_collector *collector, uint64_t time, uint64_t call_start,
 {
     GArray *begun = collector->begun;
     if (io->kind == TRACE_IO_BEGIN && begun->len < MOST_BEGUN)
-        g_array_append_val(begun, ((struct operation){*io, call_start, 0}));
+        g_array_append_val(begun, ((struct drawn_operation){*io, call_start, 0}));
     if (io->kind != TRACE_IO_COMPLETE && io->kind != TRACE_IO_CANCELLED)
         return;
     for (guint i = begun->len; i-- > 0;) {
-        const struct operation *operation = &g_array_index(begun, struct operation, i);
+        const struct drawn_operation *operation = &g_array_index(begun, struct drawn_operation, i);
         if (operation->begun.handle != io->handle || operation->begun.matching != io->matching)
             continue;
         if (io->kind == TRACE_IO_CANCELLED && collector->location->holds_threads)
             g_array_append_val(collector->cancelled,
-                               ((struct operation){operation->begun, operation->time, time}));
+                               ((struct drawn_operation){operation->begun, operation->time, time}));
         else if (operation->begun.operation != TRACE_IO_FLUSH)
             add_bytes(collector, (struct time_range){operation->time, time}, io->handle,
                       operation->begun.operation == TRACE_IO_WRITE, io->bytes, 1);
@@ -94,7 +94,8 @@ void io_read(struct io_collector *collector, uint64_t time, uint64_t call_start,
 void io_leave_call(struct io_collector *collector, bool continues)
 {
     for (guint i = 0; !continues && i < collector->cancelled->len; i++) {
-        const struct operation *operation = &g_array_index(collector->cancelled, struct operation, i);
+        const struct drawn_operation *operation =
+            &g_array_index(collector->cancelled, struct drawn_operation, i);
         if (operation->begun.operation != TRACE_IO_FLUSH)
             add_bytes(collector, (struct time_range){operation->time, operation->end},
                       operation->begun.handle, operation->begun.operation == TRACE_IO_WRITE, 0, 1);

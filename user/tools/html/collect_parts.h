@@ -15,8 +15,8 @@ void series_restart(struct series_collector *collector, const struct walker *wal
 void series_read(struct series_collector *collector, const struct trace_metric *metric, const double *values);
 
 /* A new series of changes, for what is no metric in the archive. */
-struct series *series_new_counter(struct model *model, const struct trace_location *location,
-                                  const char *name, const char *unit);
+struct page_series *series_new_counter(struct model *model, const struct trace_location *location,
+                                       const char *name, const char *unit);
 
 struct io_collector {
     struct model *model;
@@ -25,8 +25,8 @@ struct io_collector {
     GArray *cancelled; /* in the innermost call */
     uint64_t thread_start;
     uint64_t longest_tally_ns;
-    GHashTable *last_tallies;        /* of the thread: when the latest ended, by call and file */
-    struct series *device_series[2]; /* for reading and writing */
+    GHashTable *last_tallies;             /* of the thread: when the latest ended, by call and file */
+    struct page_series *device_series[2]; /* for reading and writing */
 };
 
 void io_collector_init(struct io_collector *collector, struct model *model);

@@ -5,8 +5,8 @@
 #include "tools/html/collect_parts.h"
 #include "trace/metric_readings.h"
 
-struct follower {
-    struct series *series;
+struct series_follower {
+    struct page_series *series;
     uint64_t era; /* of its last reading; 0 before the first */
     struct metric_reading last;
     double least; /* these two: of the readings at its series' `first_time` */
@@ -15,7 +15,7 @@ struct follower {
 
 struct series_collector {
     struct model *model;
-    struct follower **followers; /* by metric, then by member */
+    struct series_follower **followers; /* by metric, then by member */
     const struct walker *walker;
     uint64_t era;
     uint64_t era_start;
@@ -25,7 +25,7 @@ struct series_collector *series_collector_new(struct model *model)
 {
     struct series_collector *collector = g_new(struct series_collector, 1);
     *collector = (struct series_collector){
-        .model = model, .followers = g_new0(struct follower *, model->trace->metrics->len + 1)};
+        .model = model, .followers = g_new0(struct series_follower *, model->trace->metrics->len + 1)};
     return collector;
 }
 
@@ -44,17 +44,17 @@ void series_restart(struct series_collector *collector, const struct walker *wal
     collector->era_start = walker->time;
 }
 
-struct series *series_new_counter(struct model *model, const struct trace_location *location,
-                                  const char *name, const char *unit)
+struct page_series *series_new_counter(struct model *model, const struct trace_location *location,
+                                       const char *name, const char *unit)
 {
-    struct series *series = g_new(struct series, 1);
-    *series = (struct series){.name = name,
-                              .description = "",
-                              .unit = unit,
-                              .location = location,
-                              .counts = true,
-                              .first_value = NAN,
-                              .lane = lane_new(model->pool, MERGE_BY_KEY)};
+    struct page_series *series = g_new(struct page_series, 1);
+    *series = (struct page_series){.name = name,
+                                   .description = "",
+                                   .unit = unit,
+                                   .location = location,
+                                   .counts = true,
+                                   .first_value = NAN,
+                                   .lane = lane_new(model->pool, MERGE_BY_KEY)};
     g_ptr_array_add(model->series, series);
     return series;
 }
@@ -66,7 +66,7 @@ static void add_piece(const struct model *model, struct lane *lane, uint64_t sta
         lane_add(lane, (struct piece){start, end, amount, 0, .count = 1});
 }
 
-static void add_level(struct model *model, struct series *series, const struct trace_member *member,
+static void add_level(struct model *model, struct page_series *series, const struct trace_member *member,
                       struct metric_reading before, struct metric_reading after)
 {
     if (before.time == after.time)
@@ -85,9 +85,9 @@ static void add_level(struct model *model, struct series *series, const struct t
     add_piece(model, series->rises, before.time, after.time, last - first);
 }
 
-static void note_first(struct follower *follower, struct metric_reading reading)
+static void note_first(struct series_follower *follower, struct metric_reading reading)
 {
-    struct series *series = follower->series;
+    struct page_series *series = follower->series;
     if (isnan(series->first_value)) {
         series->first_time = reading.time;
         follower->least = follower->most = reading.value;
@@ -99,11 +99,11 @@ static void note_first(struct follower *follower, struct metric_reading reading)
     series->first_value = series->counts ? 0 : (follower->least + follower->most) / 2;
 }
 
-static void follow(struct series_collector *collector, struct follower *follower,
+static void follow(struct series_collector *collector, struct series_follower *follower,
                    const struct trace_member *member, struct metric_reading reading)
 {
     struct model *model = collector->model;
-    struct series *series = follower->series;
+    struct page_series *series = follower->series;
     bool continues = series->scope ? follower->era : follower->era == collector->era;
     if (continues && reading.time < follower->last.time)
         return;
@@ -136,12 +136,12 @@ void series_read(struct series_collector *collector, const struct trace_metric *
 {
     const struct trace_location *location = collector->walker->location;
     uint64_t time = collector->walker->time;
-    struct follower **followers = &collector->followers[metric->index];
+    struct series_follower **followers = &collector->followers[metric->index];
     if (!*followers)
-        *followers = g_new0(struct follower, metric->member_count + 1);
+        *followers = g_new0(struct series_follower, metric->member_count + 1);
     for (uint32_t i = 0; i < metric->member_count; i++) {
         const struct trace_member *member = metric->members[i];
-        struct follower *follower = &(*followers)[i];
+        struct series_follower *follower = &(*followers)[i];
         if (!isfinite(values[i]))
             continue;
         if (!follower->series || (!metric->scope && follower->series->location != location)) {

@@ -80,7 +80,7 @@ static void put_labels(GString *out, const struct labels *labels, const GArray *
     close_with(out, ']');
 }
 
-static void put_row(GString *out, const struct row *row)
+static void put_row(GString *out, const struct page_row *row)
 {
     const struct trace_location *location = row->location;
     open_with(out, NULL, '{');
@@ -105,7 +105,7 @@ static void put_series(GString *out, const GPtrArray *all)
     g_autoptr(GHashTable) places = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     open_with(out, "series", '[');
     for (guint i = 0; i < all->len; i++) {
-        const struct series *series = all->pdata[i];
+        const struct page_series *series = all->pdata[i];
         g_autofree char *member =
             g_strdup_printf("%d %d %s %s", series->counts, series->scope != NULL, series->unit, series->name);
         if (!g_hash_table_contains(places, member)) {
@@ -132,7 +132,7 @@ static void put_series(GString *out, const GPtrArray *all)
     close_with(out, ']');
     open_with(out, "members", '[');
     for (guint i = 0; i < members->len; i++) {
-        const struct series *series = members->pdata[i];
+        const struct page_series *series = members->pdata[i];
         open_with(out, NULL, '{');
         put_text(out, "name", series->name);
         put_text(out, "description", series->description);

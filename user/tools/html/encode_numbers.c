@@ -114,7 +114,7 @@ static void put_tree(struct encoder *encoder)
     }
 }
 
-static void put_row(struct encoder *encoder, const struct row *row)
+static void put_row(struct encoder *encoder, const struct page_row *row)
 {
     int count = LANE_COUNT;
     while (count > LANE_CALLS && !row->lanes[count - 1])
@@ -137,7 +137,7 @@ void encode_numbers(GString *out, const struct model *model, const struct call_t
     for (guint i = 0; i < model->rows->len; i++)
         put_row(&encoder, model->rows->pdata[i]);
     for (guint i = 0; i < model->series->len; i++) {
-        const struct series *series = model->series->pdata[i];
+        const struct page_series *series = model->series->pdata[i];
         put_lane(&encoder, series->lane, NULL);
         put_lane(&encoder, series->rises, NULL);
     }

@@ -14,7 +14,7 @@ enum {
 };
 
 struct html_limits {
-    struct budget budget;
+    struct page_budget budget;
     size_t bytes;
 };
 
@@ -43,7 +43,7 @@ static GString *begin_page(void)
     return out;
 }
 
-static GString *write_page(struct model *model, const struct table *advice, struct budget budget)
+static GString *write_page(struct model *model, const struct table *advice, struct page_budget budget)
 {
     lane_pool_fit(model->sample_pool, budget.samples);
     lane_pool_fit(model->pool, budget.pieces);
@@ -65,7 +65,7 @@ static GString *write_page(struct model *model, const struct table *advice, stru
 static GString *write_page_that_fits(struct model *model, const struct table *advice,
                                      const struct html_limits *limits)
 {
-    struct budget budget = limits->budget;
+    struct page_budget budget = limits->budget;
     for (;;) {
         GString *page = write_page(model, advice, budget);
         if (page->len <= limits->bytes)
@@ -77,9 +77,9 @@ static GString *write_page_that_fits(struct model *model, const struct table *ad
             return page;
         }
         double share = 0.8 * (double)limits->bytes / (double)page->len;
-        budget =
-            (struct budget){(size_t)(share * (double)budget.samples), (size_t)(share * (double)budget.pieces),
-                            (size_t)(share * (double)budget.nodes)};
+        budget = (struct page_budget){(size_t)(share * (double)budget.samples),
+                                      (size_t)(share * (double)budget.pieces),
+                                      (size_t)(share * (double)budget.nodes)};
         g_string_free(page, TRUE);
     }
 }

@@ -2,7 +2,7 @@
 
 #include "base/units.h"
 
-struct model *model_new(const struct reader *reader, struct time_range range, struct budget budget)
+struct model *model_new(const struct reader *reader, struct time_range range, struct page_budget budget)
 {
     const struct trace *trace = reader_trace(reader);
     struct model *model = g_new(struct model, 1);
@@ -14,7 +14,7 @@ struct model *model_new(const struct reader *reader, struct time_range range, st
         .sample_pool = lane_pool_new(budget.samples, 0),
         .pool = lane_pool_new(budget.pieces, LABEL_OTHER_THREADS),
         .rows = g_ptr_array_new_with_free_func(g_free),
-        .row_of_location = g_new0(struct row *, trace->locations->len + 1),
+        .row_of_location = g_new0(struct page_row *, trace->locations->len + 1),
         .series = g_ptr_array_new_with_free_func(g_free),
         .scopes = g_string_chunk_new(KIB),
         .sampled = g_new0(struct sampled, trace->context_count + 1),
@@ -40,17 +40,17 @@ void model_free(struct model *model)
     g_free(model);
 }
 
-struct row *model_add_row(struct model *model, const char *host, int32_t cpu)
+struct page_row *model_add_row(struct model *model, const char *host, int32_t cpu)
 {
-    struct row *row = g_new(struct row, 1);
-    *row = (struct row){.host = host, .cpu = cpu};
+    struct page_row *row = g_new(struct page_row, 1);
+    *row = (struct page_row){.host = host, .cpu = cpu};
     g_ptr_array_add(model->rows, row);
     return row;
 }
 
-struct row *model_row(struct model *model, const struct trace_location *location)
+struct page_row *model_row(struct model *model, const struct trace_location *location)
 {
-    struct row **row = &model->row_of_location[location->index];
+    struct page_row **row = &model->row_of_location[location->index];
     if (!*row) {
         *row = model_add_row(model, location->host, location->cpu);
         (*row)->location = location;
@@ -58,7 +58,7 @@ struct row *model_row(struct model *model, const struct trace_location *location
     return *row;
 }
 
-struct lane *model_lane(struct model *model, struct row *row, enum row_lane which)
+struct lane *model_lane(struct model *model, struct page_row *row, enum row_lane which)
 {
     if (row->lanes[which])
         return row->lanes[which];
@@ -69,14 +69,14 @@ struct lane *model_lane(struct model *model, struct row *row, enum row_lane whic
     return row->lanes[which];
 }
 
-void model_add_whole(struct model *model, struct row *row, enum row_lane which, struct piece piece)
+void model_add_whole(struct model *model, struct page_row *row, enum row_lane which, struct piece piece)
 {
     if (time_range_touches(model->range, piece.start, piece.end))
         lane_add(model_lane(model, row, which), piece);
 }
 
-void model_add_span(struct model *model, struct row *row, enum row_lane which, uint64_t start, uint64_t end,
-                    uint32_t key)
+void model_add_span(struct model *model, struct page_row *row, enum row_lane which, uint64_t start,
+                    uint64_t end, uint32_t key)
 {
     if (time_range_touches(model->range, start, end))
         lane_add(model_lane(model, row, which),

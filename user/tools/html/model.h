@@ -28,7 +28,7 @@ enum row_lane {
 };
 
 /* A line of the timeline: a location, or a CPU as the threads' own events tell of it. */
-struct row {
+struct page_row {
     const struct trace_location *location; /* NULL for the second kind */
     const char *host;
     int32_t cpu;                    /* TRACE_ABSENT unless it is one */
@@ -36,7 +36,7 @@ struct row {
 };
 
 /* One member of one metric. An amount is a counter's change, or a level's integral over nanoseconds. */
-struct series {
+struct page_series {
     const char *name;
     const char *description;
     const char *unit;
@@ -51,7 +51,7 @@ struct series {
 };
 
 /* How much may stay: pieces of samples, all other pieces, and nodes of the call tree. */
-struct budget {
+struct page_budget {
     size_t samples;
     size_t pieces;
     size_t nodes;
@@ -70,7 +70,7 @@ struct model {
     struct lane_pool *sample_pool;
     struct lane_pool *pool;
     GPtrArray *rows;
-    struct row **row_of_location;
+    struct page_row **row_of_location;
     GPtrArray *series;
     GStringChunk *scopes;
     struct sampled *sampled; /* by context; no budget touches it */
@@ -78,16 +78,16 @@ struct model {
     uint64_t unmatched_messages;
 };
 
-struct model *model_new(const struct reader *reader, struct time_range range, struct budget budget);
+struct model *model_new(const struct reader *reader, struct time_range range, struct page_budget budget);
 void model_free(struct model *model);
 
-struct row *model_add_row(struct model *model, const char *host, int32_t cpu);
-struct row *model_row(struct model *model, const struct trace_location *location);
-struct lane *model_lane(struct model *model, struct row *row, enum row_lane which);
+struct page_row *model_add_row(struct model *model, const char *host, int32_t cpu);
+struct page_row *model_row(struct model *model, const struct trace_location *location);
+struct lane *model_lane(struct model *model, struct page_row *row, enum row_lane which);
 
 /* Adds all of the piece, if it touches the range. The page tells which part of it counts. */
-void model_add_whole(struct model *model, struct row *row, enum row_lane which, struct piece piece);
+void model_add_whole(struct model *model, struct page_row *row, enum row_lane which, struct piece piece);
 
 /* Adds the part of the span that lies in the range, if there is one. */
-void model_add_span(struct model *model, struct row *row, enum row_lane which, uint64_t start, uint64_t end,
-                    uint32_t key);
+void model_add_span(struct model *model, struct page_row *row, enum row_lane which, uint64_t start,
+                    uint64_t end, uint32_t key);

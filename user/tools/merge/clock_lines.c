@@ -14,7 +14,7 @@ static const double LARGEST_DRIFT = 0.25;
 /* The value of the second clock less that of the first. */
 struct difference {
     uint32_t clocks[2];
-    struct estimate estimate;
+    struct offset_estimate estimate;
 };
 
 struct fit {
@@ -96,7 +96,7 @@ static void fit_rates(struct fit *fit, bool guesses)
         const struct link *link = &g_array_index(fit->links, struct link, i);
         if (!link_is_two_way(link) && !guesses)
             continue;
-        struct estimate drift = link_is_two_way(link) ? link_drift(link) : link_drift_one_way(link);
+        struct offset_estimate drift = link_is_two_way(link) ? link_drift(link) : link_drift_one_way(link);
         struct difference step = {{link->clocks[0], link->clocks[1]},
                                   {log1p(drift.value), MAX(drift.doubt, LEAST_DOUBT_OF_DRIFT)}};
         g_array_append_val(differences, step);
@@ -197,11 +197,11 @@ static void note_leeways(struct host_clock *clocks, const struct fit *fit)
     }
 }
 
-void clocks_fit_lines(struct host_clock *clocks, uint32_t count, struct meetings *meetings)
+void clocks_fit_lines(struct host_clock *clocks, uint32_t count, struct sync_points *sync_points)
 {
     if (count == 0)
         return;
-    g_autoptr(GArray) links = links_collect(meetings, count);
+    g_autoptr(GArray) links = links_collect(sync_points, count);
     g_autofree uint32_t *sets = sets_new(count);
     bool has_one_way = false;
     for (guint i = 0; i < links->len; i++) {

@@ -1,4 +1,4 @@
-/* Checks the straight lines against every meeting, and bends them where that is needed. */
+/* Checks the straight lines against every synchronisation point, and bends them where that is needed. */
 #include "tools/merge/clocks.h"
 
 enum {
@@ -10,10 +10,11 @@ enum {
 
 /* NTP slews each of two clocks by half of this at most. */
 static const double STEEPEST_BEND = 1e-3;
-/* Beyond it, floats round by more than a few nanoseconds, and the meetings are not to be believed anyway. */
+/* Beyond it, floats round by more than a few nanoseconds, and the synchronisation points are not to be
+ * believed anyway. */
 static const double LARGEST_BEND_NS = 1e8;
 
-struct check {
+struct clock_check {
     struct host_clock *clocks;
     bool bends;
     struct disorder disorder;
@@ -28,28 +29,29 @@ static void bend_up(struct host_clock *clock, int64_t elapsed, int64_t lack)
     knot[1] = MAX(knot[1], needed);
 }
 
-static void check_meeting(void *self, const struct meeting *meeting)
+static void check_sync_point(void *self, const struct sync_point *sync_point)
 {
-    struct check *check = self;
+    struct clock_check *check = self;
     int64_t latest = INT64_MIN;
-    for (const struct moment *at = meeting->departures; at < meeting->departures + meeting->departure_count;
-         at++)
+    for (const struct moment *at = sync_point->departures;
+         at < sync_point->departures + sync_point->departure_count; at++)
         latest = MAX(latest, clock_corrected(&check->clocks[at->clock], at->time));
     int64_t worst = 0;
-    for (const struct moment *at = meeting->arrivals; at < meeting->arrivals + meeting->arrival_count; at++) {
+    for (const struct moment *at = sync_point->arrivals;
+         at < sync_point->arrivals + sync_point->arrival_count; at++) {
         int64_t lack = latest - clock_corrected(&check->clocks[at->clock], at->time);
         if (lack > 0 && check->bends)
             bend_up(&check->clocks[at->clock], at->time, lack);
         worst = MAX(worst, lack);
     }
-    check->disorder.meetings += worst > 0;
+    check->disorder.sync_points += worst > 0;
     check->disorder.worst_ns = MAX(check->disorder.worst_ns, (uint64_t)worst);
 }
 
-static struct disorder check_all(struct host_clock *clocks, struct meetings *meetings, bool bends)
+static struct disorder check_all(struct host_clock *clocks, struct sync_points *sync_points, bool bends)
 {
-    struct check check = {.clocks = clocks, .bends = bends};
-    meetings_visit(meetings, check_meeting, &check);
+    struct clock_check check = {.clocks = clocks, .bends = bends};
+    sync_points_visit(sync_points, check_sync_point, &check);
     return check.disorder;
 }
 
@@ -76,7 +78,7 @@ static double smooth(struct host_clock *clock)
 
 /* Delaying an arrival delays the departures near it, so it takes rounds. Contradictions would take forever.
  */
-static void bend(struct host_clock *clocks, uint32_t count, struct meetings *meetings,
+static void bend(struct host_clock *clocks, uint32_t count, struct sync_points *sync_points,
                  struct clock_outcome *outcome)
 {
     for (struct host_clock *clock = clocks; clock < clocks + count; clock++) {
@@ -86,7 +88,7 @@ static void bend(struct host_clock *clocks, uint32_t count, struct meetings *mee
     }
     double largest = 0;
     for (int round = 0; round < ROUNDS_MAX && largest < LARGEST_BEND_NS; round++) {
-        if (check_all(clocks, meetings, true).meetings == 0) {
+        if (check_all(clocks, sync_points, true).sync_points == 0) {
             outcome->remaining = (struct disorder){0};
             outcome->largest_bend_ns = (uint64_t)ceil(largest);
             return;
@@ -98,18 +100,18 @@ static void bend(struct host_clock *clocks, uint32_t count, struct meetings *mee
         g_clear_pointer(&clocks[i].bends, g_free);
 }
 
-void clocks_correct(struct host_clock *clocks, uint32_t count, struct meetings *meetings,
+void clocks_correct(struct host_clock *clocks, uint32_t count, struct sync_points *sync_points,
                     struct clock_outcome *outcome)
 {
-    *outcome = (struct clock_outcome){.by_dates = check_all(clocks, meetings, false)};
-    clocks_fit_lines(clocks, count, meetings);
+    *outcome = (struct clock_outcome){.by_dates = check_all(clocks, sync_points, false)};
+    clocks_fit_lines(clocks, count, sync_points);
     /* Dates that contradict nothing are the better guess: the lines assume equal delays both ways. */
-    for (uint32_t i = 0; i < count && outcome->by_dates.meetings == 0; i++) {
+    for (uint32_t i = 0; i < count && outcome->by_dates.sync_points == 0; i++) {
         clocks[i].offset_ns = 0;
         clocks[i].drift = 0;
     }
-    if (outcome->by_dates.meetings)
-        outcome->remaining = check_all(clocks, meetings, false);
-    if (outcome->remaining.meetings)
-        bend(clocks, count, meetings, outcome);
+    if (outcome->by_dates.sync_points)
+        outcome->remaining = check_all(clocks, sync_points, false);
+    if (outcome->remaining.sync_points)
+        bend(clocks, count, sync_points, outcome);
 }

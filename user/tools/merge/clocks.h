@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "tools/merge/meetings.h"
+#include "tools/merge/sync_points.h"
 
 /* Its times are nanoseconds that have elapsed on it since `date_ns`. */
 struct host_clock {
@@ -17,12 +17,13 @@ struct host_clock {
     float *bends; /* NULL, or at every multiple of `1 << bend_shift` after `first` */
     unsigned bend_shift;
 
-    uint32_t reference; /* the first of the clocks that meetings tie it to: perhaps itself */
-    double leeway_ns; /* how far meetings let it move against its closest peer; infinite when only one way */
+    uint32_t reference; /* the first of the clocks that synchronisation points tie it to: perhaps itself */
+    double leeway_ns;   /* how far synchronisation points let it move against its closest peer; infinite when
+                           only one way */
 };
 
 struct disorder {
-    uint64_t meetings; /* with an arrival before a departure */
+    uint64_t sync_points; /* with an arrival before a departure */
     uint64_t worst_ns;
 };
 
@@ -33,11 +34,11 @@ struct clock_outcome {
 };
 
 /* Sets every member from `offset_ns` on. Free the bends with g_free(). */
-void clocks_correct(struct host_clock *clocks, uint32_t count, struct meetings *meetings,
+void clocks_correct(struct host_clock *clocks, uint32_t count, struct sync_points *sync_points,
                     struct clock_outcome *outcome);
 
 /* The first step of that. */
-void clocks_fit_lines(struct host_clock *clocks, uint32_t count, struct meetings *meetings);
+void clocks_fit_lines(struct host_clock *clocks, uint32_t count, struct sync_points *sync_points);
 
 static inline double clock_bend_at(const struct host_clock *clock, int64_t elapsed)
 {

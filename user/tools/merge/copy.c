@@ -77,7 +77,7 @@ static struct location_copy *open_target(struct copy *copy)
 
 bool copy_prepare(struct copy *copy, uint64_t tick, const OTF2_AttributeList *list)
 {
-    const struct source *source = copy->source;
+    const struct merge_source *source = copy->source;
     if (tick < copy->last_tick ||
         (copy->is_ours && (tick < source->first_tick || tick > source_last_tick(source))))
         return false;
@@ -247,7 +247,7 @@ static void begin_location(struct copy *copy, uint32_t location)
     copy->out = copy->interval
                     ? NULL
                     : location_copy_new(unifier->sink, copy->mapping->ids[OTF2_TYPE_LOCATION][location]);
-    copy->clock = &g_array_index(unifier->survey->clocks, struct host_clock, host->clock);
+    copy->clock = &g_array_index(unifier->scan->clocks, struct host_clock, host->clock);
     copy->start = host->start;
     copy->last_tick = copy->records = copy->threads_begun = 0;
     copy->thread = NULL;
@@ -270,9 +270,9 @@ static void end_location(struct copy *copy, bool is_sound, uint64_t *event_count
         location_copy_close(own->copy);
 }
 
-static void note_what_is_missing(const struct mapping *mapping, unsigned damaged, uint64_t foreign)
+static void note_what_is_missing(const struct reference_mapping *mapping, unsigned damaged, uint64_t foreign)
 {
-    struct notes *notes = mapping->unifier->survey->notes;
+    struct notes *notes = mapping->unifier->scan->notes;
     g_autofree char *damage =
         g_strdup_printf(MISSING_EVENTS "%u of the locations of '%s' could not be read to their end.", damaged,
                         mapping->input->folder);
@@ -283,7 +283,7 @@ static void note_what_is_missing(const struct mapping *mapping, unsigned damaged
                   mapping->input->folder);
 }
 
-void copy_events(struct mapping *mapping, struct source *source, struct copy_totals *totals)
+void copy_events(struct reference_mapping *mapping, struct merge_source *source, struct copy_totals *totals)
 {
     struct copy copy = {
         .mapping = mapping,

@@ -11,4 +11,4 @@ struct copy_totals {
 };
 
 /* Leaves each location's number of events in its definition. What cannot be read or copied is noted. */
-void copy_events(struct mapping *mapping, struct source *source, struct copy_totals *totals);
+void copy_events(struct reference_mapping *mapping, struct merge_source *source, struct copy_totals *totals);

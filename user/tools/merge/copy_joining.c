@@ -295,12 +295,13 @@ static OTF2_CallbackCode on_IoOperationCancelled(EVENT_PARAMETERS, OTF2_IoHandle
 }
 
 /* The definition of its class, or NULL. */
-static const struct definition *class_of(const struct source *source, OTF2_MetricRef id)
+static const struct input_definition *class_of(const struct merge_source *source, OTF2_MetricRef id)
 {
     uint64_t index = source_find(source, OTF2_TYPE_METRIC, id);
     if (index != UNDEFINED && source_at(source, OTF2_TYPE_METRIC, index)->kind == DEFINE_METRIC_INSTANCE)
         index = source_word(source, OTF2_TYPE_METRIC, index, INSTANCE_CLASS);
-    const struct definition *class = index == UNDEFINED ? NULL : source_at(source, OTF2_TYPE_METRIC, index);
+    const struct input_definition *class =
+        index == UNDEFINED ? NULL : source_at(source, OTF2_TYPE_METRIC, index);
     return class && class->kind == DEFINE_METRIC_CLASS ? class : NULL;
 }
 
@@ -308,7 +309,7 @@ static OTF2_CallbackCode on_Metric(EVENT_PARAMETERS, OTF2_MetricRef metric, uint
                                    const OTF2_Type *types, const OTF2_MetricValue *given)
 {
     struct copy *copy = data;
-    const struct definition *class = class_of(copy->source, metric);
+    const struct input_definition *class = class_of(copy->source, metric);
     if (!class || class->word_count != CLASS_MEMBERS + (uint32_t)count || !MAP(METRIC, metric) ||
         !copy_prepare(copy, tick, list))
         return OTF2_CALLBACK_INTERRUPT;

@@ -5,8 +5,8 @@
 #include "tools/merge/location_copy.h"
 
 struct copy {
-    struct mapping *mapping;
-    const struct source *source;
+    struct reference_mapping *mapping;
+    const struct merge_source *source;
     const struct rotated_interval *interval; /* NULL unless the input is one */
     bool is_ours;
     struct copy_totals *totals;

@@ -12,28 +12,30 @@ static GArray *claim_group(struct unifier *unifier, struct digest digest, const 
     return unifier->groups->pdata[*id];
 }
 
-/* A seat beyond all ranks stands for the unknown one. */
-static uint64_t merged_seat(const struct mapping *mapping, uint64_t own_seat)
+/* A global rank beyond all ranks stands for the unknown one. */
+static uint64_t merged_global_rank(const struct reference_mapping *mapping, uint64_t own_global_rank)
 {
-    const struct seat *seat = seating_at(&mapping->seating, own_seat);
-    if (!seat)
-        return mapping->unifier->seat_count;
-    return g_array_index(mapping->unifier->survey->jobs, struct merged_job, mapping->input->jobs[seat->job])
-               .first_seat +
-           seat->rank;
+    const struct global_rank *global_rank = rank_list_at(&mapping->rank_list, own_global_rank);
+    if (!global_rank)
+        return mapping->unifier->global_rank_count;
+    return g_array_index(mapping->unifier->scan->jobs, struct merged_job,
+                         mapping->input->jobs[global_rank->job])
+               .first_global_rank +
+           global_rank->rank;
 }
 
-static void take_seats(struct mapping *mapping)
+static void take_global_ranks(struct reference_mapping *mapping)
 {
-    for (guint i = 0; i < mapping->seating.seats->len; i++) {
-        uint64_t location = g_array_index(mapping->seating.seats, struct seat, i).location;
+    for (guint i = 0; i < mapping->rank_list.global_ranks->len; i++) {
+        uint64_t location = g_array_index(mapping->rank_list.global_ranks, struct global_rank, i).location;
         if (location != UNDEFINED)
-            mapping->unifier->seat_locations[merged_seat(mapping, i)] =
+            mapping->unifier->global_rank_locations[merged_global_rank(mapping, i)] =
                 mapping->ids[OTF2_TYPE_LOCATION][location];
     }
 }
 
-uint64_t groups_map_group(struct mapping *mapping, const struct definition *group, uint64_t *words)
+uint64_t groups_map_group(struct reference_mapping *mapping, const struct input_definition *group,
+                          uint64_t *words)
 {
     OTF2_GroupType type = words[GROUP_TYPE];
     OTF2_Paradigm paradigm = words[GROUP_PARADIGM];
@@ -52,8 +54,8 @@ uint64_t groups_map_group(struct mapping *mapping, const struct definition *grou
     uint64_t id = 0;
     GArray *merged = claim_group(mapping->unifier, digest, words, &id);
     if (type == OTF2_GROUP_TYPE_COMM_LOCATIONS && paradigm == OTF2_PARADIGM_MPI) {
-        mapping->unifier->seats_group = id;
-        take_seats(mapping);
+        mapping->unifier->global_ranks_group = id;
+        take_global_ranks(mapping);
         return id;
     }
     /* A rotation lists its threads at its end, each once. */
@@ -84,10 +86,11 @@ void groups_add_region(struct unifier *unifier, const char *binary, uint64_t reg
     g_array_append_val(claim_group(unifier, digest, head, &id), region);
 }
 
-uint64_t groups_map_mpi_comm(struct mapping *mapping, const struct definition *comm, uint64_t *words)
+uint64_t groups_map_mpi_comm(struct reference_mapping *mapping, const struct input_definition *comm,
+                             uint64_t *words)
 {
     struct unifier *unifier = mapping->unifier;
-    const struct source *source = mapping->source;
+    const struct merge_source *source = mapping->source;
     const uint64_t *own =
         source_words(source, source_at(source, OTF2_TYPE_GROUP, source_words(source, comm)[COMM_GROUP]));
     const uint64_t head[] = {mapping_id(mapping, OTF2_TYPE_STRING, own[WORD_NAME]), own[GROUP_TYPE],
@@ -95,12 +98,12 @@ uint64_t groups_map_mpi_comm(struct mapping *mapping, const struct definition *c
     struct digest digest = {mapping->identities[comm->index], 0};
     GArray *members = claim_group(unifier, digest, head, &words[COMM_GROUP]);
     uint32_t size = 0;
-    const uint64_t *seats = comm_seats(source, comm->index, &size);
+    const uint64_t *global_ranks = comm_global_ranks(source, comm->index, &size);
     while (members->len < GROUP_MEMBERS + size)
-        g_array_append_vals(members, &(uint64_t){unifier->seat_count}, 1);
+        g_array_append_vals(members, &(uint64_t){unifier->global_rank_count}, 1);
     for (uint32_t rank = 0; rank < size; rank++) {
         uint64_t *member = &g_array_index(members, uint64_t, GROUP_MEMBERS + rank);
-        *member = MIN(*member, merged_seat(mapping, seats[rank]));
+        *member = MIN(*member, merged_global_rank(mapping, global_ranks[rank]));
     }
     bool is_new = false;
     uint64_t id = unifier_claim(unifier, OTF2_TYPE_COMM, digest, &is_new);
@@ -144,31 +147,31 @@ static bool has_unknown_member(const struct unifier *unifier)
         if (words[GROUP_TYPE] != OTF2_GROUP_TYPE_COMM_GROUP || words[GROUP_PARADIGM] != OTF2_PARADIGM_MPI)
             continue;
         for (guint i = GROUP_MEMBERS; i < group->len; i++)
-            if (words[i] == unifier->seat_count)
+            if (words[i] == unifier->global_rank_count)
                 return true;
     }
     return false;
 }
 
-static void fill_seats(struct unifier *unifier, GArray *seats)
+static void fill_global_ranks(struct unifier *unifier, GArray *global_ranks)
 {
-    for (guint job = 0; job < unifier->survey->jobs->len; job++) {
-        const struct merged_job *merged = &g_array_index(unifier->survey->jobs, struct merged_job, job);
+    for (guint job = 0; job < unifier->scan->jobs->len; job++) {
+        const struct merged_job *merged = &g_array_index(unifier->scan->jobs, struct merged_job, job);
         for (uint32_t rank = 0; rank < merged->size; rank++) {
-            uint64_t location = unifier->seat_locations[merged->first_seat + rank];
+            uint64_t location = unifier->global_rank_locations[merged->first_global_rank + rank];
             if (location == UNDEFINED)
                 location = add_placeholder(unifier, job, rank);
-            g_array_append_val(seats, location);
+            g_array_append_val(global_ranks, location);
         }
     }
     if (has_unknown_member(unifier))
-        g_array_append_vals(seats, &(uint64_t){add_placeholder(unifier, NO_JOB, 0)}, 1);
+        g_array_append_vals(global_ranks, &(uint64_t){add_placeholder(unifier, NO_JOB, 0)}, 1);
 }
 
 void groups_write(struct unifier *unifier)
 {
-    if (unifier->seats_group != UNDEFINED)
-        fill_seats(unifier, unifier->groups->pdata[unifier->seats_group]);
+    if (unifier->global_ranks_group != UNDEFINED)
+        fill_global_ranks(unifier, unifier->groups->pdata[unifier->global_ranks_group]);
     for (guint id = 0; id < unifier->groups->len; id++) {
         const GArray *group = unifier->groups->pdata[id];
         definition_write(unifier->sink->definitions, DEFINE_GROUP, id, (const void *)group->data, group->len);

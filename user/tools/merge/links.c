@@ -19,7 +19,7 @@ struct point {
     int64_t y;
 };
 
-struct collection {
+struct link_collection {
     GArray *links;
     GHashTable *by_clocks;
     uint32_t *peer_counts;
@@ -78,7 +78,7 @@ static void prune(struct link *link, enum direction direction)
     link->sizes_when_pruned[direction] = g_array_set_size(hull, kept)->len;
 }
 
-static struct link *find_link(struct collection *collection, uint32_t low, uint32_t high)
+static struct link *find_link(struct link_collection *collection, uint32_t low, uint32_t high)
 {
     /* GLib hashes the low half of a pointer. */
     void *key = GSIZE_TO_POINTER((uint64_t)low << 32 | (uint32_t)(high + low * UINT32_C(0x9e3779b1)));
@@ -98,7 +98,7 @@ static struct link *find_link(struct collection *collection, uint32_t low, uint3
     return &g_array_index(collection->links, struct link, number - 1);
 }
 
-static void add_trip(struct collection *collection, const struct moment *from, const struct moment *to)
+static void add_trip(struct link_collection *collection, const struct moment *from, const struct moment *to)
 {
     struct link *link = from->clock == to->clock
                             ? NULL
@@ -114,12 +114,12 @@ static void add_trip(struct collection *collection, const struct moment *from, c
 }
 
 /* The first clock of each side stands in for the rest, or a collective would cost the square of its size. */
-static void add_meeting(void *self, const struct meeting *meeting)
+static void add_sync_point(void *self, const struct sync_point *sync_point)
 {
-    for (uint32_t i = 0; i < meeting->arrival_count; i++)
-        add_trip(self, &meeting->departures[0], &meeting->arrivals[i]);
-    for (uint32_t i = 1; i < meeting->departure_count; i++)
-        add_trip(self, &meeting->departures[i], &meeting->arrivals[0]);
+    for (uint32_t i = 0; i < sync_point->arrival_count; i++)
+        add_trip(self, &sync_point->departures[0], &sync_point->arrivals[i]);
+    for (uint32_t i = 1; i < sync_point->departure_count; i++)
+        add_trip(self, &sync_point->departures[i], &sync_point->arrivals[0]);
 }
 
 static void clear_link(void *link)
@@ -128,16 +128,16 @@ static void clear_link(void *link)
     g_array_unref(((struct link *)link)->hulls[BACK]);
 }
 
-GArray *links_collect(struct meetings *meetings, uint32_t clock_count)
+GArray *links_collect(struct sync_points *sync_points, uint32_t clock_count)
 {
-    struct collection collection = {
+    struct link_collection collection = {
         .links = g_array_new(FALSE, FALSE, sizeof(struct link)),
         .by_clocks = g_hash_table_new(NULL, NULL),
         .peer_counts = g_new0(uint32_t, clock_count),
         .sets = sets_new(clock_count),
     };
     g_array_set_clear_func(collection.links, clear_link);
-    meetings_visit(meetings, add_meeting, &collection);
+    sync_points_visit(sync_points, add_sync_point, &collection);
     for (guint i = 0; i < collection.links->len; i++) {
         prune(&g_array_index(collection.links, struct link, i), FORTH);
         prune(&g_array_index(collection.links, struct link, i), BACK);
@@ -198,7 +198,7 @@ static double edge_of_room(const struct link *link, double inside, double outsid
     return inside;
 }
 
-struct estimate link_drift(const struct link *link)
+struct offset_estimate link_drift(const struct link *link)
 {
     double best = roomiest_drift(link);
     /* Where no line fits, those count that miss by up to twice as much as the best. */
@@ -210,20 +210,20 @@ struct estimate link_drift(const struct link *link)
     /* With all of one direction before all of the other, the room grows without end on one side. */
     else if (fabs(best) > 0.99 * LARGEST_DRIFT)
         best = best > 0 ? low : high;
-    return (struct estimate){best, high - low};
+    return (struct offset_estimate){best, high - low};
 }
 
-struct estimate link_drift_one_way(const struct link *link)
+struct offset_estimate link_drift_one_way(const struct link *link)
 {
     const GArray *hull = link->hulls[link->hulls[FORTH]->len ? FORTH : BACK];
     const struct point *points = (const void *)hull->data;
     if (hull->len < 2)
-        return (struct estimate){0, 2 * LARGEST_DRIFT};
+        return (struct offset_estimate){0, 2 * LARGEST_DRIFT};
     int64_t middle = points[0].x + (points[hull->len - 1].x - points[0].x) / 2;
     guint right = 1;
     while (points[right].x < middle)
         right++;
     double drift =
         (double)(points[right].y - points[right - 1].y) / (double)(points[right].x - points[right - 1].x) - 1;
-    return (struct estimate){fabs(drift) < LARGEST_DRIFT ? drift : 0, LARGEST_DRIFT};
+    return (struct offset_estimate){fabs(drift) < LARGEST_DRIFT ? drift : 0, LARGEST_DRIFT};
 }

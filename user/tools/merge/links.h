@@ -1,11 +1,11 @@
 /*
- * The meetings of two clocks, reduced to the few that can bound a straight line between them. With the
- * first clock's time as `y` and the second's as `x`, the line y = start + rate * x must pass above whatever
- * went forth, from the first to the second, and below whatever came back.
+ * The synchronisation points of two clocks, reduced to the few that can bound a straight line between them.
+ * With the first clock's time as `y` and the second's as `x`, the line y = start + rate * x must pass above
+ * whatever went forth, from the first to the second, and below whatever came back.
  */
 #pragma once
 
-#include "tools/merge/meetings.h"
+#include "tools/merge/sync_points.h"
 
 enum direction {
     FORTH,
@@ -19,7 +19,7 @@ struct link {
 };
 
 /* Of `struct link`. A clock with very many peers is linked to some of them, but stays connected. */
-GArray *links_collect(struct meetings *meetings, uint32_t clock_count);
+GArray *links_collect(struct sync_points *sync_points, uint32_t clock_count);
 
 static inline bool link_is_two_way(const struct link *link)
 {
@@ -30,16 +30,16 @@ static inline bool link_is_two_way(const struct link *link)
 double link_least_start(const struct link *link, double rate);
 double link_greatest_start(const struct link *link, double rate);
 
-struct estimate {
+struct offset_estimate {
     double value;
     double doubt; /* the width of the range that it may lie in */
 };
 
-/* Of rate - 1. It is 0 unless the meetings rule that out. */
-struct estimate link_drift(const struct link *link);
+/* Of rate - 1. It is 0 unless the synchronisation points rule that out. */
+struct offset_estimate link_drift(const struct link *link);
 
 /* A guess for a link of one direction: that its quickest messages took equally long. */
-struct estimate link_drift_one_way(const struct link *link);
+struct offset_estimate link_drift_one_way(const struct link *link);
 
 /* Disjoint sets of clocks. Each starts as its own parent, and a set's root is its lowest member. */
 uint32_t set_root(uint32_t *parents, uint32_t member);

@@ -2,15 +2,15 @@
 
 #include <math.h>
 
-struct counter {
+struct carried_counter {
     OTF2_MetricValue earlier; /* the total of the intervals before */
     OTF2_MetricValue last;
 };
 
-struct counters {
+struct carried_counters {
     uint32_t interval;
     uint8_t count;
-    struct counter members[];
+    struct carried_counter members[];
 };
 
 struct location_copy *location_copy_new(struct sink *sink, uint64_t id)
@@ -100,14 +100,14 @@ void location_copy_continue_counters(struct location_copy *copy, uint32_t interv
 {
     if (!copy->counters)
         copy->counters = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct counters *counters = g_hash_table_lookup(copy->counters, GUINT_TO_POINTER(metric));
+    struct carried_counters *counters = g_hash_table_lookup(copy->counters, GUINT_TO_POINTER(metric));
     if (!counters) {
         counters = g_malloc0(sizeof *counters + count * sizeof *counters->members);
         counters->count = count;
         g_hash_table_insert(copy->counters, GUINT_TO_POINTER(metric), counters);
     }
     for (uint8_t i = 0; i < count && i < counters->count; i++) {
-        struct counter *counter = &counters->members[i];
+        struct carried_counter *counter = &counters->members[i];
         if (!accumulates[i])
             continue;
         if (counters->interval != interval)

@@ -25,12 +25,12 @@ struct merge {
     const struct merge_request *request;
     struct progress *progress;
     struct notes notes;
-    struct survey survey;
-    GPtrArray *surveyed; /* the request's folder for each input */
+    struct input_scan scan;
+    GPtrArray *scanned; /* the request's folder for each input */
     struct merge_summary summary;
 };
 
-static void survey_all(struct merge *merge, const GPtrArray *fatal)
+static void scan_all(struct merge *merge, const GPtrArray *fatal)
 {
     const struct merge_request *request = merge->request;
     for (guint i = 0; i < request->folder_count; i++) {
@@ -41,37 +41,37 @@ static void survey_all(struct merge *merge, const GPtrArray *fatal)
                       folder);
         } else if (input_make_ready(folder, &merge->notes)) {
             merge->progress->reading = folder;
-            survey_add(&merge->survey, folder);
+            scan_add(&merge->scan, folder);
             merge->progress->reading = NULL;
         }
-        if (merge->survey.inputs->len > merge->surveyed->len)
-            g_ptr_array_add(merge->surveyed, (char *)folder);
+        if (merge->scan.inputs->len > merge->scanned->len)
+            g_ptr_array_add(merge->scanned, (char *)folder);
     }
-    survey_join_intervals(&merge->survey);
+    scan_join_intervals(&merge->scan);
     notes_add_lines(&merge->notes, NULL, request->notices);
     for (char *const *what = request->absent; what && *what; what++)
         notes_add_absent(&merge->notes, *what);
-    for (guint i = 0; i < merge->survey.owners->len; i++)
-        notes_host_is_present(&merge->notes, g_array_index(merge->survey.owners, struct clock_owner, i).host);
+    for (guint i = 0; i < merge->scan.owners->len; i++)
+        notes_host_is_present(&merge->notes, g_array_index(merge->scan.owners, struct clock_owner, i).host);
 }
 
 static void note_reading(void *self, uint32_t input)
 {
     struct merge *merge = self;
-    merge->progress->reading = merge->surveyed->pdata[input];
+    merge->progress->reading = merge->scanned->pdata[input];
 }
 
 /* `interval` is NULL unless the input is one. */
 static bool copy_input(struct merge *merge, struct unifier *unifier, guint number,
                        const struct rotated_interval *interval, struct copy_totals *totals, GError **error)
 {
-    const struct input *input = survey_input(&merge->survey, number);
-    message_status("merging: writing archive %u of %u", number + 1, merge->survey.inputs->len);
+    const struct input *input = scan_input(&merge->scan, number);
+    message_status("merging: writing archive %u of %u", number + 1, merge->scan.inputs->len);
     note_reading(merge, number);
-    struct source *source = input_reopen(input, error);
+    struct merge_source *source = input_reopen(input, error);
     bool is_open = source;
     if (is_open) {
-        struct mapping mapping;
+        struct reference_mapping mapping;
         mapping_init(&mapping, unifier, input, source, interval);
         /* Copying an interval adds contexts to its own. Any other input's locations need their events
          * counted. */
@@ -95,7 +95,7 @@ static bool copy_rotation(struct merge *merge, struct unifier *unifier, guint fi
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
-    struct rotation *rotation = rotation_read(&merge->survey, first, note_reading, merge, error);
+    struct rotation *rotation = rotation_read(&merge->scan, first, note_reading, merge, error);
     merge->progress->reading = NULL;
     if (!rotation)
         return false;
@@ -113,8 +113,8 @@ static bool copy_rotation(struct merge *merge, struct unifier *unifier, guint fi
 
 static bool copy_all(struct merge *merge, struct unifier *unifier, struct copy_totals *totals, GError **error)
 {
-    for (guint i = 0; i < merge->survey.inputs->len; i++) {
-        const struct input *input = survey_input(&merge->survey, i);
+    for (guint i = 0; i < merge->scan.inputs->len; i++) {
+        const struct input *input = scan_input(&merge->scan, i);
         if (input->previous != NO_INPUT)
             continue;
         if (!(input->next == NO_INPUT ? copy_input(merge, unifier, i, NULL, totals, error)
@@ -128,12 +128,12 @@ static void write_clock(struct merge *merge, struct sink *sink)
 {
     int64_t first = INT64_MAX;
     int64_t last = 0;
-    for (guint i = 0; i < merge->survey.inputs->len; i++) {
-        const struct input *input = survey_input(&merge->survey, i);
+    for (guint i = 0; i < merge->scan.inputs->len; i++) {
+        const struct input *input = scan_input(&merge->scan, i);
         for (guint k = 0; k < input->hosts->len; k++) {
             const struct input_host *host = &g_array_index(input->hosts, struct input_host, k);
             const struct host_clock *clock =
-                &g_array_index(merge->survey.clocks, struct host_clock, host->clock);
+                &g_array_index(merge->scan.clocks, struct host_clock, host->clock);
             first = MIN(first, MAX(clock_corrected(clock, host->start), 0));
             last = MAX(last, clock_corrected(clock, host->start + input->length_ns));
         }
@@ -144,20 +144,21 @@ static void write_clock(struct merge *merge, struct sink *sink)
 
 static bool write_all(struct merge *merge, GError **error)
 {
-    const struct survey *survey = &merge->survey;
-    uint64_t seats = 0;
-    for (guint i = 0; i < survey->jobs->len; i++)
-        seats += g_array_index(survey->jobs, struct merged_job, i).size;
+    const struct input_scan *scan = &merge->scan;
+    uint64_t global_ranks = 0;
+    for (guint i = 0; i < scan->jobs->len; i++)
+        global_ranks += g_array_index(scan->jobs, struct merged_job, i).size;
     struct sink sink;
-    sink_open(&sink, merge->request->output, MAX(survey->regions.used, MAX(survey->location_count, seats)));
+    sink_open(&sink, merge->request->output,
+              MAX(scan->regions.used, MAX(scan->location_count, global_ranks)));
     write_clock(merge, &sink);
     struct unifier unifier;
     struct copy_totals totals = {0};
-    unifier_init(&unifier, &sink, survey);
+    unifier_init(&unifier, &sink, scan);
     if (!copy_all(merge, &unifier, &totals, error))
         return false;
     unifier_finish(&unifier);
-    summary_add_notes(&merge->summary, survey);
+    summary_add_notes(&merge->summary, scan);
     notes_write(&merge->notes, sink.archive);
     OTF2_Archive_SetMachineName(sink.archive, CLUSTER_CLASS);
     merge->summary.events = totals.events;
@@ -165,38 +166,37 @@ static bool write_all(struct merge *merge, GError **error)
     return true;
 }
 
-static bool merge_surveyed(struct merge *merge, GError **error)
+static bool merge_scanned(struct merge *merge, GError **error)
 {
-    struct survey *survey = &merge->survey;
-    if (survey->inputs->len == 0)
+    struct input_scan *scan = &merge->scan;
+    if (scan->inputs->len == 0)
         return fail(error, "cannot merge: there is no archive to read.\nName the folders that the recordings "
                            "made, or the one that holds them.");
     message_status("merging: correcting clocks");
-    if (!meetings_match(survey->meetings, &merge->summary.meetings, error))
+    if (!sync_points_match(scan->sync_points, &merge->summary.sync_points, error))
         return false;
-    clocks_correct((void *)survey->clocks->data, survey->clocks->len, survey->meetings,
-                   &merge->summary.clocks);
-    return meetings_check(survey->meetings, error) && write_all(merge, error);
+    clocks_correct((void *)scan->clocks->data, scan->clocks->len, scan->sync_points, &merge->summary.clocks);
+    return sync_points_check(scan->sync_points, error) && write_all(merge, error);
 }
 
 static bool attempt(const struct merge_request *request, struct progress *progress, const GPtrArray *fatal)
 {
     g_autoptr(GError) error = NULL;
-    struct meetings *meetings = meetings_new(request->output, SORTER_RUN_LENGTH, &error);
-    if (!meetings) {
+    struct sync_points *sync_points = sync_points_new(request->output, SORTER_RUN_LENGTH, &error);
+    if (!sync_points) {
         message_error(error);
         return false;
     }
-    struct merge merge = {.request = request, .progress = progress, .surveyed = g_ptr_array_new()};
+    struct merge merge = {.request = request, .progress = progress, .scanned = g_ptr_array_new()};
     notes_init(&merge.notes);
-    survey_init(&merge.survey, &merge.notes, meetings);
-    survey_all(&merge, fatal);
+    scan_init(&merge.scan, &merge.notes, sync_points);
+    scan_all(&merge, fatal);
     bool succeeded = false;
-    if (merge.survey.inputs->len == 0 && request->left_over) {
+    if (merge.scan.inputs->len == 0 && request->left_over) {
         g_autofree char *text = notes_text(&merge.notes);
         succeeded = g_file_set_contents(request->left_over, text, -1, &error);
     } else {
-        succeeded = merge_surveyed(&merge, &error);
+        succeeded = merge_scanned(&merge, &error);
     }
     message_status_clear();
     if (!succeeded || !request->left_over)
@@ -204,11 +204,11 @@ static bool attempt(const struct merge_request *request, struct progress *progre
     if (!succeeded)
         message_error(error);
     else if (!request->left_over)
-        summary_print_merge(&merge.summary, &merge.survey, request->output);
-    survey_clear(&merge.survey);
+        summary_print_merge(&merge.summary, &merge.scan, request->output);
+    scan_clear(&merge.scan);
     notes_clear(&merge.notes);
-    g_ptr_array_unref(merge.surveyed);
-    meetings_free(meetings);
+    g_ptr_array_unref(merge.scanned);
+    sync_points_free(sync_points);
     return succeeded;
 }
 

@@ -10,23 +10,23 @@ enum region_kind {
     REGION_ESTIMATED_MARK,
 };
 
-static uint64_t context_word(const struct mapping *mapping, uint64_t index, uint32_t word)
+static uint64_t context_word(const struct reference_mapping *mapping, uint64_t index, uint32_t word)
 {
     return source_word(mapping->source, OTF2_TYPE_CALLING_CONTEXT, index, word);
 }
 
 /* A context like the input's with that index, but below another parent. */
-static uint64_t move_context(struct mapping *mapping, uint64_t index, uint64_t parent)
+static uint64_t move_context(struct reference_mapping *mapping, uint64_t index, uint64_t parent)
 {
     const GArray *all = mapping->source->definitions;
-    const struct definition *context = source_at(mapping->source, OTF2_TYPE_CALLING_CONTEXT, index);
+    const struct input_definition *context = source_at(mapping->source, OTF2_TYPE_CALLING_CONTEXT, index);
     uint64_t *words = mapping_words(mapping, context);
     words[CONTEXT_PARENT] = parent;
     uint64_t known = mapping->unifier->counts[OTF2_TYPE_CALLING_CONTEXT];
     uint64_t id = mapping_define_later(mapping, context, words);
     /* In our archives, a context's offset comes right after it. */
-    const struct definition *offset = context + 1;
-    if (id >= known && offset < &g_array_index(all, struct definition, all->len) &&
+    const struct input_definition *offset = context + 1;
+    if (id >= known && offset < &g_array_index(all, struct input_definition, all->len) &&
         offset->kind == DEFINE_CONTEXT_PROPERTY &&
         source_words(mapping->source, offset)[WORD_OWNER] == index) {
         words = mapping_words(mapping, offset);
@@ -36,17 +36,17 @@ static uint64_t move_context(struct mapping *mapping, uint64_t index, uint64_t p
     return id;
 }
 
-static uint64_t context_at_no_line(struct mapping *mapping, uint64_t region, uint64_t parent)
+static uint64_t context_at_no_line(struct reference_mapping *mapping, uint64_t region, uint64_t parent)
 {
     const uint64_t words[] = {
         [CONTEXT_REGION] = region, [CONTEXT_LINE] = UNDEFINED, [CONTEXT_PARENT] = parent};
-    const struct definition like = {
+    const struct input_definition like = {
         .kind = DEFINE_CONTEXT, .space = OTF2_TYPE_CALLING_CONTEXT, .word_count = G_N_ELEMENTS(words)};
     return mapping_define_later(mapping, &like, words);
 }
 
 /* As conversion defines it, so that it is one with an input's. */
-static uint64_t mark_region(struct mapping *mapping, const char *name)
+static uint64_t mark_region(struct reference_mapping *mapping, const char *name)
 {
     struct unifier *unifier = mapping->unifier;
     uint64_t text = unifier_string(unifier, name);
@@ -61,10 +61,10 @@ static uint64_t mark_region(struct mapping *mapping, const char *name)
                               0};
     struct digest group = {0};
     digest_add_text(&group, FOLDED_NAME);
-    const struct definition like = {.kind = DEFINE_REGION,
-                                    .space = OTF2_TYPE_REGION,
-                                    .word_count = G_N_ELEMENTS(words),
-                                    .salt = digest_of_pair(group.wide, 0)};
+    const struct input_definition like = {.kind = DEFINE_REGION,
+                                          .space = OTF2_TYPE_REGION,
+                                          .word_count = G_N_ELEMENTS(words),
+                                          .salt = digest_of_pair(group.wide, 0)};
     uint64_t known = unifier->counts[OTF2_TYPE_REGION];
     uint64_t id = mapping_define_later(mapping, &like, words);
     if (id >= known)
@@ -72,11 +72,11 @@ static uint64_t mark_region(struct mapping *mapping, const char *name)
     return id;
 }
 
-static uint8_t *find_region_kinds(const struct source *source)
+static uint8_t *find_region_kinds(const struct merge_source *source)
 {
     uint8_t *kinds = g_new0(uint8_t, source_count(source, OTF2_TYPE_REGION) + 1);
     for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_GROUP); i++) {
-        const struct definition *group = source_at(source, OTF2_TYPE_GROUP, i);
+        const struct input_definition *group = source_at(source, OTF2_TYPE_GROUP, i);
         const uint64_t *words = source_words(source, group);
         const char *binary = source_string(source, words[WORD_NAME]);
         for (uint32_t at = GROUP_MEMBERS;
@@ -94,13 +94,13 @@ static uint8_t *find_region_kinds(const struct source *source)
     return kinds;
 }
 
-static enum region_kind kind_of(const struct mapping *mapping, uint64_t context)
+static enum region_kind kind_of(const struct reference_mapping *mapping, uint64_t context)
 {
     uint64_t region = context_word(mapping, context, CONTEXT_REGION);
     return region == UNDEFINED ? REGION_IN_KERNEL : mapping->moved.region_kinds[region];
 }
 
-static uint8_t find_marks(const struct mapping *mapping, uint64_t context)
+static uint8_t find_marks(const struct reference_mapping *mapping, uint64_t context)
 {
     uint8_t marks = 0;
     for (; context != UNDEFINED; context = context_word(mapping, context, CONTEXT_PARENT))
@@ -117,7 +117,8 @@ static uint64_t context_at_level(const GArray *path, uint32_t level)
 
 /* Folds the frames before the kernel's, and sets `depth` to their number. NULL where they stay as they are.
  */
-static const GArray *fold(struct mapping *mapping, const GArray *path, uint64_t parent, uint32_t *depth)
+static const GArray *fold(struct reference_mapping *mapping, const GArray *path, uint64_t parent,
+                          uint32_t *depth)
 {
     struct recursion_level *levels = g_new(struct recursion_level, path->len);
     for (*depth = 0; *depth < path->len; ++*depth) {
@@ -134,13 +135,13 @@ static const GArray *fold(struct mapping *mapping, const GArray *path, uint64_t 
     }
     struct recursions *recursions = mapping->unifier->folding.recursions;
     recursions_reserve(recursions, (uint32_t)mapping->unifier->counts[OTF2_TYPE_REGION]);
-    recursions_survey(recursions, levels, *depth);
+    recursions_scan(recursions, levels, *depth);
     const GArray *folded = recursions_fold(recursions, parent, levels, *depth);
     g_free(levels);
     return folded;
 }
 
-static struct moved_context place(struct mapping *mapping, const GArray *path, uint64_t parent)
+static struct moved_context place(struct reference_mapping *mapping, const GArray *path, uint64_t parent)
 {
     struct moved_context moved = {0};
     uint32_t level = 0;
@@ -165,8 +166,8 @@ static struct moved_context place(struct mapping *mapping, const GArray *path, u
     return moved;
 }
 
-struct moved_context moved_contexts_place(struct mapping *mapping, uint64_t leaf, const GArray *path,
-                                          uint64_t parent)
+struct moved_context moved_contexts_place(struct reference_mapping *mapping, uint64_t leaf,
+                                          const GArray *path, uint64_t parent)
 {
     struct moved_contexts *moved = &mapping->moved;
     if (!moved->known) {
@@ -182,7 +183,7 @@ struct moved_context moved_contexts_place(struct mapping *mapping, uint64_t leaf
     return g_array_index(moved->known, struct moved_context, *slot - 1);
 }
 
-void moved_contexts_finish(struct mapping *mapping)
+void moved_contexts_finish(struct reference_mapping *mapping)
 {
     struct moved_contexts *moved = &mapping->moved;
     held_definitions_write(moved->held, mapping->unifier->sink, DEFINE_REGION, DEFINE_CONTEXT_PROPERTY);

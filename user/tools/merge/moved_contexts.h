@@ -7,7 +7,7 @@
 #include "base/pair_map.h"
 #include "format/recursion.h"
 
-struct mapping;
+struct reference_mapping;
 struct notes;
 
 /* Of the merged archive. */
@@ -36,10 +36,10 @@ struct moved_context {
 
 /* `path` has indexes of the input's contexts from `leaf` outwards, and may be empty. They are placed below
  * `parent`, which is a merged id. */
-struct moved_context moved_contexts_place(struct mapping *mapping, uint64_t leaf, const GArray *path,
-                                          uint64_t parent);
+struct moved_context moved_contexts_place(struct reference_mapping *mapping, uint64_t leaf,
+                                          const GArray *path, uint64_t parent);
 /* Writes their definitions, after mapping_write(), and frees all. */
-void moved_contexts_finish(struct mapping *mapping);
+void moved_contexts_finish(struct reference_mapping *mapping);
 
 /* Adds the counts to the archive's properties, with a notice. */
 void merged_folding_report(const struct merged_folding *folding, struct notes *notes);

@@ -16,7 +16,7 @@ enum {
     PROPERTIES_MAX = 32,
 };
 
-struct line {
+struct note_line {
     char *text;
     GString *hosts;
     char *last_host;
@@ -25,7 +25,7 @@ struct line {
 
 static void free_line(void *data)
 {
-    struct line *line = data;
+    struct note_line *line = data;
     g_free(line->text);
     g_free(line->last_host);
     g_string_free(line->hosts, TRUE);
@@ -53,10 +53,10 @@ void notes_add(struct notes *notes, const char *host, const char *format, ...)
     va_start(arguments, format);
     g_autofree char *text = g_strdelimit(g_strdup_vprintf(format, arguments), "\n", ' ');
     va_end(arguments);
-    struct line *line = g_hash_table_lookup(notes->lines_seen, text);
+    struct note_line *line = g_hash_table_lookup(notes->lines_seen, text);
     if (!line) {
-        line = g_new(struct line, 1);
-        *line = (struct line){.text = g_steal_pointer(&text), .hosts = g_string_new(NULL)};
+        line = g_new(struct note_line, 1);
+        *line = (struct note_line){.text = g_steal_pointer(&text), .hosts = g_string_new(NULL)};
         g_ptr_array_add(notes->lines, line);
         g_hash_table_insert(notes->lines_seen, line->text, line);
     }
@@ -95,7 +95,7 @@ void notes_host_is_present(struct notes *notes, const char *host)
 {
     g_autofree char *node = g_strconcat("node ", host, NULL);
     g_autofree char *text = g_strdup_printf(ABSENT_FORMAT, node);
-    struct line *line = g_hash_table_lookup(notes->lines_seen, text);
+    struct note_line *line = g_hash_table_lookup(notes->lines_seen, text);
     if (line) {
         g_hash_table_remove(notes->lines_seen, text);
         g_ptr_array_remove(notes->lines, line);
@@ -144,7 +144,7 @@ static void combine_property(void *name, void *value, void *notes)
         set_property(notes, name, g_strdup(value));
 }
 
-void notes_take_from(struct notes *notes, const struct source *source, const char *host)
+void notes_take_from(struct notes *notes, const struct merge_source *source, const char *host)
 {
     static const struct {
         const char *property;
@@ -170,7 +170,7 @@ void notes_take_from(struct notes *notes, const struct source *source, const cha
     notes_add_lines(notes, host, g_hash_table_lookup(source->properties, PROPERTY("NOTICES")));
 }
 
-static char *spell(const struct line *line)
+static char *spell(const struct note_line *line)
 {
     if (line->host_count > HOSTS_NAMED)
         return g_strdup_printf("%s and %u more: %s", line->hosts->str, line->host_count - HOSTS_NAMED,

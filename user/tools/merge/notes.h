@@ -31,7 +31,7 @@ void notes_host_is_present(struct notes *notes, const char *host);
 void notes_add_lines(struct notes *notes, const char *host, const char *lines);
 
 /* `host` is NULL for a merged archive. */
-void notes_take_from(struct notes *notes, const struct source *source, const char *host);
+void notes_take_from(struct notes *notes, const struct merge_source *source, const char *host);
 
 /* To a property that is the sum of the inputs'. */
 void notes_add_count(struct notes *notes, const char *property, uint64_t count);

@@ -11,34 +11,38 @@ struct group_facts {
     uint64_t rank;
 };
 
-static const uint64_t *mpi_group_members(const struct source *source, uint64_t group, OTF2_GroupType type,
-                                         uint32_t *count)
+static const uint64_t *mpi_group_members(const struct merge_source *source, uint64_t group,
+                                         OTF2_GroupType type, uint32_t *count)
 {
     if (group == UNDEFINED)
         return NULL;
-    const struct definition *definition = source_at(source, OTF2_TYPE_GROUP, group);
+    const struct input_definition *definition = source_at(source, OTF2_TYPE_GROUP, group);
     const uint64_t *words = source_words(source, definition);
     *count = definition->word_count - GROUP_MEMBERS;
     return words[GROUP_TYPE] == type && words[GROUP_PARADIGM] == OTF2_PARADIGM_MPI ? words + GROUP_MEMBERS
                                                                                    : NULL;
 }
 
-const uint64_t *comm_seats(const struct source *source, uint64_t comm, uint32_t *size)
+const uint64_t *comm_global_ranks(const struct merge_source *source, uint64_t comm, uint32_t *size)
 {
     return mpi_group_members(source, source_word(source, OTF2_TYPE_COMM, comm, COMM_GROUP),
                              OTF2_GROUP_TYPE_COMM_GROUP, size);
 }
 
-const struct seat *seating_at(const struct seating *seating, uint64_t seat)
+const struct global_rank *rank_list_at(const struct rank_list *rank_list, uint64_t global_rank)
 {
-    const struct seat *seats = (const void *)seating->seats->data;
-    return seat < seating->seats->len && seats[seat].job != NO_JOB ? &seats[seat] : NULL;
+    const struct global_rank *global_ranks = (const void *)rank_list->global_ranks->data;
+    return global_rank < rank_list->global_ranks->len && global_ranks[global_rank].job != NO_JOB
+               ? &global_ranks[global_rank]
+               : NULL;
 }
 
-static void read_properties(struct seating *seating, const struct source *source, struct group_facts *facts)
+static void read_properties(struct rank_list *rank_list, const struct merge_source *source,
+                            struct group_facts *facts)
 {
     for (guint i = 0; i < source->definitions->len; i++) {
-        const struct definition *definition = &g_array_index(source->definitions, struct definition, i);
+        const struct input_definition *definition =
+            &g_array_index(source->definitions, struct input_definition, i);
         const uint64_t *words = source_words(source, definition);
         if (definition->kind != DEFINE_LOCATION_GROUP_PROPERTY || words[WORD_OWNER] == UNDEFINED)
             continue;
@@ -48,74 +52,75 @@ static void read_properties(struct seating *seating, const struct source *source
         else if (strcmp(name, RANK_PROPERTY) == 0)
             facts[words[WORD_OWNER]].rank = words[PROPERTY_VALUE] + 1;
         else if (strcmp(name, PLACEHOLDER_PROPERTY) == 0)
-            seating->is_placeholder[words[WORD_OWNER]] = words[PROPERTY_VALUE];
+            rank_list->is_placeholder[words[WORD_OWNER]] = words[PROPERTY_VALUE];
     }
 }
 
 /* A job's ranks sit side by side and in order, so that other tools' archives need no properties. */
-static void add_seat(struct seating *seating, const struct source *source, uint64_t location,
-                     const struct group_facts *facts, uint64_t *last_job)
+static void add_global_rank(struct rank_list *rank_list, const struct merge_source *source, uint64_t location,
+                            const struct group_facts *facts, uint64_t *last_job)
 {
     uint64_t group = source_word(source, OTF2_TYPE_LOCATION, location, LOCATION_GROUP);
-    struct seat seat = {.location = UNDEFINED, .job = NO_JOB};
-    bool is_unknown = group != UNDEFINED && seating->is_placeholder[group] && !facts[group].rank;
+    struct global_rank global_rank = {.location = UNDEFINED, .job = NO_JOB};
+    bool is_unknown = group != UNDEFINED && rank_list->is_placeholder[group] && !facts[group].rank;
     if (!is_unknown) {
         uint64_t job = group == UNDEFINED ? *last_job : facts[group].job;
-        if (seating->jobs->len == 0 || job != *last_job)
-            g_array_append_vals(seating->jobs, &(struct seated_job){.name = ""}, 1);
+        if (rank_list->jobs->len == 0 || job != *last_job)
+            g_array_append_vals(rank_list->jobs, &(struct ranked_job){.name = ""}, 1);
         *last_job = job;
-        seat.job = seating->jobs->len - 1;
-        seat.rank = g_array_index(seating->jobs, struct seated_job, seat.job).size++;
+        global_rank.job = rank_list->jobs->len - 1;
+        global_rank.rank = g_array_index(rank_list->jobs, struct ranked_job, global_rank.job).size++;
     }
-    if (group != UNDEFINED && !seating->is_placeholder[group]) {
-        seat.location = location;
-        seating->seat_of_group[group] = seating->seats->len;
+    if (group != UNDEFINED && !rank_list->is_placeholder[group]) {
+        global_rank.location = location;
+        rank_list->global_rank_of_group[group] = rank_list->global_ranks->len;
     }
-    g_array_append_val(seating->seats, seat);
+    g_array_append_val(rank_list->global_ranks, global_rank);
 }
 
-static void name_jobs(struct seating *seating, const struct source *source)
+static void name_jobs(struct rank_list *rank_list, const struct merge_source *source)
 {
     for (uint32_t comm = 0; comm < source_count(source, OTF2_TYPE_COMM); comm++) {
         const uint64_t *words = source_words(source, source_at(source, OTF2_TYPE_COMM, comm));
         uint32_t size = 0;
-        const uint64_t *seats = comm_seats(source, comm, &size);
-        const struct seat *first = seats && size ? seating_at(seating, seats[0]) : NULL;
+        const uint64_t *global_ranks = comm_global_ranks(source, comm, &size);
+        const struct global_rank *first =
+            global_ranks && size ? rank_list_at(rank_list, global_ranks[0]) : NULL;
         if (first && strcmp(source_string(source, words[WORD_NAME]), "MPI_COMM_WORLD") == 0)
-            g_array_index(seating->jobs, struct seated_job, first->job).name =
+            g_array_index(rank_list->jobs, struct ranked_job, first->job).name =
                 source_string(source, source_word(source, OTF2_TYPE_GROUP, words[COMM_GROUP], WORD_NAME));
     }
 }
 
-void seating_read(struct seating *seating, const struct source *source)
+void rank_list_read(struct rank_list *rank_list, const struct merge_source *source)
 {
     uint32_t group_count = source_count(source, OTF2_TYPE_LOCATION_GROUP);
-    *seating = (struct seating){
-        .seats = g_array_new(FALSE, FALSE, sizeof(struct seat)),
-        .jobs = g_array_new(FALSE, FALSE, sizeof(struct seated_job)),
-        .seat_of_group = g_new(uint64_t, group_count + 1),
+    *rank_list = (struct rank_list){
+        .global_ranks = g_array_new(FALSE, FALSE, sizeof(struct global_rank)),
+        .jobs = g_array_new(FALSE, FALSE, sizeof(struct ranked_job)),
+        .global_rank_of_group = g_new(uint64_t, group_count + 1),
         .is_placeholder = g_new0(bool, group_count + 1),
     };
-    memset(seating->seat_of_group, 0xff, group_count * sizeof(uint64_t));
+    memset(rank_list->global_rank_of_group, 0xff, group_count * sizeof(uint64_t));
     struct group_facts *facts = g_new0(struct group_facts, group_count + 1);
-    read_properties(seating, source, facts);
+    read_properties(rank_list, source, facts);
     const uint64_t *locations = NULL;
     uint32_t count = 0;
     for (uint32_t group = 0; !locations && group < source_count(source, OTF2_TYPE_GROUP); group++)
         locations = mpi_group_members(source, group, OTF2_GROUP_TYPE_COMM_LOCATIONS, &count);
     uint64_t last_job = 0;
     for (uint32_t i = 0; locations && i < count; i++)
-        add_seat(seating, source, locations[i], facts, &last_job);
+        add_global_rank(rank_list, source, locations[i], facts, &last_job);
     g_free(facts);
-    name_jobs(seating, source);
+    name_jobs(rank_list, source);
 }
 
-void seating_clear(struct seating *seating)
+void rank_list_clear(struct rank_list *rank_list)
 {
-    g_array_unref(seating->seats);
-    g_array_unref(seating->jobs);
-    g_free(seating->seat_of_group);
-    g_free(seating->is_placeholder);
+    g_array_unref(rank_list->global_ranks);
+    g_array_unref(rank_list->jobs);
+    g_free(rank_list->global_rank_of_group);
+    g_free(rank_list->is_placeholder);
 }
 
 static void clear_job(void *job)
@@ -136,65 +141,70 @@ struct continued_jobs {
     uint32_t count;
 };
 
-static bool can_join(const GArray *jobs, uint32_t number, const struct seating *seating, uint32_t job,
+static bool can_join(const GArray *jobs, uint32_t number, const struct rank_list *rank_list, uint32_t job,
                      struct continued_jobs continued)
 {
     const struct merged_job *merged = &g_array_index(jobs, struct merged_job, number);
-    const struct seated_job *own = &g_array_index(seating->jobs, struct seated_job, job);
+    const struct ranked_job *own = &g_array_index(rank_list->jobs, struct ranked_job, job);
     if (merged->size != own->size || strcmp(merged->name, own->name) != 0)
         return false;
     for (uint32_t i = 0; i < continued.count; i++)
         if (continued.numbers[i] == number)
             return true;
-    for (guint i = 0; i < seating->seats->len; i++) {
-        const struct seat *seat = &g_array_index(seating->seats, struct seat, i);
-        if (seat->job == job && seat->location != UNDEFINED && merged->is_recorded[seat->rank])
+    for (guint i = 0; i < rank_list->global_ranks->len; i++) {
+        const struct global_rank *global_rank =
+            &g_array_index(rank_list->global_ranks, struct global_rank, i);
+        if (global_rank->job == job && global_rank->location != UNDEFINED &&
+            merged->is_recorded[global_rank->rank])
             return false;
     }
     return true;
 }
 
-static uint32_t admit_job(GArray *jobs, const struct seating *seating, uint32_t job,
+static uint32_t admit_job(GArray *jobs, const struct rank_list *rank_list, uint32_t job,
                           struct continued_jobs continued)
 {
     uint32_t number = 0;
-    uint32_t first_seat = 0;
-    for (; number < jobs->len && !can_join(jobs, number, seating, job, continued); number++)
-        first_seat += g_array_index(jobs, struct merged_job, number).size;
+    uint32_t first_global_rank = 0;
+    for (; number < jobs->len && !can_join(jobs, number, rank_list, job, continued); number++)
+        first_global_rank += g_array_index(jobs, struct merged_job, number).size;
     if (number == jobs->len) {
-        const struct seated_job *own = &g_array_index(seating->jobs, struct seated_job, job);
-        struct merged_job added = {g_strdup(own->name), own->size, first_seat, g_new0(bool, own->size)};
+        const struct ranked_job *own = &g_array_index(rank_list->jobs, struct ranked_job, job);
+        struct merged_job added = {g_strdup(own->name), own->size, first_global_rank,
+                                   g_new0(bool, own->size)};
         g_array_append_val(jobs, added);
     }
-    for (guint i = 0; i < seating->seats->len; i++) {
-        const struct seat *seat = &g_array_index(seating->seats, struct seat, i);
-        if (seat->job == job && seat->location != UNDEFINED)
-            g_array_index(jobs, struct merged_job, number).is_recorded[seat->rank] = true;
+    for (guint i = 0; i < rank_list->global_ranks->len; i++) {
+        const struct global_rank *global_rank =
+            &g_array_index(rank_list->global_ranks, struct global_rank, i);
+        if (global_rank->job == job && global_rank->location != UNDEFINED)
+            g_array_index(jobs, struct merged_job, number).is_recorded[global_rank->rank] = true;
     }
     return number;
 }
 
-uint32_t *merged_jobs_admit(GArray *jobs, const struct seating *seating, const uint32_t *continued,
+uint32_t *merged_jobs_admit(GArray *jobs, const struct rank_list *rank_list, const uint32_t *continued,
                             uint32_t continued_count)
 {
-    uint32_t *numbers = g_new(uint32_t, seating->jobs->len + 1);
-    for (uint32_t job = 0; job < seating->jobs->len; job++)
-        numbers[job] = admit_job(jobs, seating, job, (struct continued_jobs){continued, continued_count});
+    uint32_t *numbers = g_new(uint32_t, rank_list->jobs->len + 1);
+    for (uint32_t job = 0; job < rank_list->jobs->len; job++)
+        numbers[job] = admit_job(jobs, rank_list, job, (struct continued_jobs){continued, continued_count});
     return numbers;
 }
 
-uint64_t *comm_identities(const struct source *source, const struct seating *seating, const uint32_t *jobs)
+uint64_t *comm_identities(const struct merge_source *source, const struct rank_list *rank_list,
+                          const uint32_t *jobs)
 {
     uint64_t *identities = g_new0(uint64_t, source_count(source, OTF2_TYPE_COMM) + 1);
     struct pair_map namesakes = {0};
     for (uint32_t comm = 0; comm < source_count(source, OTF2_TYPE_COMM); comm++) {
         uint32_t size = 0;
-        const uint64_t *seats = comm_seats(source, comm, &size);
-        if (!seats)
+        const uint64_t *global_ranks = comm_global_ranks(source, comm, &size);
+        if (!global_ranks)
             continue;
-        const struct seat *known = NULL;
+        const struct global_rank *known = NULL;
         for (uint32_t i = 0; !known && i < size; i++)
-            known = seating_at(seating, seats[i]);
+            known = rank_list_at(rank_list, global_ranks[i]);
         struct digest digest = {0};
         digest_add_text(&digest, source_string(source, source_word(source, OTF2_TYPE_COMM, comm, WORD_NAME)));
         digest_add(&digest, size);

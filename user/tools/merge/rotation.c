@@ -23,7 +23,7 @@ struct thread_reader {
 
     /* Of the interval: */
     struct rotated_interval *interval;
-    const struct source *source;
+    const struct merge_source *source;
     uint64_t attributes[ATTRIBUTE_COUNT];
     bool has_scheduling;
     guint earlier_threads;
@@ -144,7 +144,7 @@ static OTF2_CallbackCode on_ThreadEnd(EVENT_PARAMETERS, OTF2_CommRef comm G_GNUC
     return OTF2_CALLBACK_SUCCESS;
 }
 
-static uint64_t region_of(const struct source *source, OTF2_CallingContextRef id)
+static uint64_t region_of(const struct merge_source *source, OTF2_CallingContextRef id)
 {
     return source_word(source, OTF2_TYPE_CALLING_CONTEXT, source_find(source, OTF2_TYPE_CALLING_CONTEXT, id),
                        CONTEXT_REGION);
@@ -160,7 +160,7 @@ static void add_earlier_call(struct thread_reader *reader, struct earlier_call c
     g_array_append_val(calls, call);
 }
 
-static bool is_wait(const struct source *source, OTF2_CallingContextRef id)
+static bool is_wait(const struct merge_source *source, OTF2_CallingContextRef id)
 {
     static const char *const waits[] = {"[runnable]", "[sleeping]", "[blocked]", NULL};
     return g_strv_contains(waits, source_name(source, OTF2_TYPE_REGION, region_of(source, id)));
@@ -203,7 +203,7 @@ static OTF2_CallbackCode on_Metric(EVENT_PARAMETERS, OTF2_MetricRef id, uint8_t 
 
 static struct rotated_location *find_place(struct thread_reader *reader, uint32_t location)
 {
-    const struct source *source = reader->source;
+    const struct merge_source *source = reader->source;
     uint64_t group = source_word(source, OTF2_TYPE_LOCATION, location, LOCATION_GROUP);
     /* Namesakes within an interval are told apart by their order. */
     for (unsigned namesakes = 0;; namesakes++) {
@@ -241,17 +241,17 @@ static OTF2_EvtReaderCallbacks *new_callbacks(void)
     return callbacks;
 }
 
-static void read_locations(struct thread_reader *reader, struct source *source)
+static void read_locations(struct thread_reader *reader, struct merge_source *source)
 {
     struct rotated_interval *interval = reader->interval;
-    struct seating seating;
-    seating_read(&seating, source);
+    struct rank_list rank_list;
+    rank_list_read(&rank_list, source);
     OTF2_EvtReaderCallbacks *callbacks = new_callbacks();
     for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_LOCATION); i++) {
         uint64_t group = source_word(source, OTF2_TYPE_LOCATION, i, LOCATION_GROUP);
         g_ptr_array_add(interval->threads, reader->threads = g_ptr_array_new());
         reader->thread = NULL;
-        if (group != UNDEFINED && seating.is_placeholder[group])
+        if (group != UNDEFINED && rank_list.is_placeholder[group])
             continue;
         reader->enters = g_array_new(FALSE, FALSE, sizeof(uint64_t));
         source_read_events(source, i, callbacks, reader, NULL);
@@ -264,10 +264,10 @@ static void read_locations(struct thread_reader *reader, struct source *source)
                 ((struct rotated_thread *)reader->threads->pdata[0])->process;
     }
     OTF2_EvtReaderCallbacks_Delete(callbacks);
-    seating_clear(&seating);
+    rank_list_clear(&rank_list);
 }
 
-static void read_interval(struct thread_reader *reader, struct source *source, uint32_t input)
+static void read_interval(struct thread_reader *reader, struct merge_source *source, uint32_t input)
 {
     static const char *const names[ATTRIBUTE_COUNT] = {
         "pid", "tid", "process", "comm", "process_comm", "exit_status", "cpu_time", "unstarted"};
@@ -335,12 +335,12 @@ static void free_thread(void *thread)
     g_free(thread);
 }
 
-static bool read_intervals(struct thread_reader *reader, const struct survey *survey, uint32_t number,
+static bool read_intervals(struct thread_reader *reader, const struct input_scan *scan, uint32_t number,
                            void (*on_reading)(void *self, uint32_t input), void *self, GError **error)
 {
-    for (; number != NO_INPUT; number = survey_input(survey, number)->next) {
+    for (; number != NO_INPUT; number = scan_input(scan, number)->next) {
         on_reading(self, number);
-        struct source *source = input_reopen(survey_input(survey, number), error);
+        struct merge_source *source = input_reopen(scan_input(scan, number), error);
         if (!source)
             return false;
         read_interval(reader, source, number);
@@ -349,12 +349,12 @@ static bool read_intervals(struct thread_reader *reader, const struct survey *su
     return true;
 }
 
-struct rotation *rotation_read(const struct survey *survey, uint32_t first_input,
+struct rotation *rotation_read(const struct input_scan *scan, uint32_t first_input,
                                void (*on_reading)(void *self, uint32_t input), void *self, GError **error)
 {
     struct rotation *rotation = g_new(struct rotation, 1);
     *rotation = (struct rotation){
-        .salt = survey_input(survey, first_input)->content,
+        .salt = scan_input(scan, first_input)->content,
         .intervals = g_ptr_array_new_with_free_func(free_interval),
         .processes = g_ptr_array_new_with_free_func(free_process),
         .threads = g_ptr_array_new_with_free_func(free_thread),
@@ -368,7 +368,7 @@ struct rotation *rotation_read(const struct survey *survey, uint32_t first_input
         .survivors = g_hash_table_new(NULL, NULL),
         .still_alive = g_hash_table_new(NULL, NULL),
     };
-    bool is_read = read_intervals(&reader, survey, first_input, on_reading, self, error);
+    bool is_read = read_intervals(&reader, scan, first_input, on_reading, self, error);
     for (guint i = 0; i < rotation->intervals->len; i++)
         place_threads(rotation->intervals->pdata[i]);
     rotation->thread_location_count = rotation->locations->len;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tools/merge/survey.h"
+#include "tools/merge/input_scan.h"
 
 struct rotated_process {
     char *comm; /* the last that it had */
@@ -68,7 +68,7 @@ struct rotation {
 };
 
 /* Reads the threads of the input and of all that follow it. `on_reading` is told of each input first. */
-struct rotation *rotation_read(const struct survey *survey, uint32_t first_input,
+struct rotation *rotation_read(const struct input_scan *scan, uint32_t first_input,
                                void (*on_reading)(void *self, uint32_t input), void *self, GError **error);
 void rotation_free(struct rotation *rotation);
 

@@ -15,8 +15,8 @@ static uint64_t name_with_id(struct unifier *unifier, const char *comm, uint32_t
     return unifier_string(unifier, name);
 }
 
-static uint64_t group_of(struct mapping *mapping, const struct rotated_process *process, uint64_t node,
-                         uint64_t creator)
+static uint64_t group_of(struct reference_mapping *mapping, const struct rotated_process *process,
+                         uint64_t node, uint64_t creator)
 {
     struct unifier *unifier = mapping->unifier;
     struct rotation *rotation = mapping->interval->rotation;
@@ -34,13 +34,14 @@ static uint64_t group_of(struct mapping *mapping, const struct rotated_process *
 }
 
 /* For a process that this interval may have put among its short ones. */
-static uint64_t own_group(struct mapping *mapping, const struct rotated_process *process)
+static uint64_t own_group(struct reference_mapping *mapping, const struct rotated_process *process)
 {
     uint32_t host = g_array_index(mapping->input->hosts, struct input_host, 0).node;
     return group_of(mapping, process, mapping->ids[SPACE_NODE][host], UNDEFINED);
 }
 
-static void define_location(struct mapping *mapping, struct rotated_location *location, const uint64_t *words)
+static void define_location(struct reference_mapping *mapping, struct rotated_location *location,
+                            const uint64_t *words)
 {
     if (location->is_defined)
         return;
@@ -52,7 +53,7 @@ static void define_location(struct mapping *mapping, struct rotated_location *lo
     }
 }
 
-static uint64_t map_location(struct mapping *mapping, uint32_t index, const uint64_t *words)
+static uint64_t map_location(struct reference_mapping *mapping, uint32_t index, const uint64_t *words)
 {
     const struct rotated_interval *interval = mapping->interval;
     const GPtrArray *threads = interval->threads->pdata[index];
@@ -64,7 +65,8 @@ static uint64_t map_location(struct mapping *mapping, uint32_t index, const uint
     return interval->rotation->first_location + location->index;
 }
 
-static uint64_t salt_of_instance(struct mapping *mapping, const struct definition *instance, uint64_t *words)
+static uint64_t salt_of_instance(struct reference_mapping *mapping, const struct input_definition *instance,
+                                 uint64_t *words)
 {
     const struct rotated_interval *interval = mapping->interval;
     if (words[INSTANCE_SCOPE_KIND] != OTF2_SCOPE_LOCATION_GROUP)
@@ -77,8 +79,8 @@ static uint64_t salt_of_instance(struct mapping *mapping, const struct definitio
     return process->index;
 }
 
-uint64_t rotation_map(struct mapping *mapping, const struct definition *definition, uint64_t *words,
-                      uint64_t *salt)
+uint64_t rotation_map(struct reference_mapping *mapping, const struct input_definition *definition,
+                      uint64_t *words, uint64_t *salt)
 {
     const struct rotated_interval *interval = mapping->interval;
     switch (definition->kind) {

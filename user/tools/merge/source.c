@@ -14,7 +14,7 @@ enum {
     NEWEST_FORMAT = 1
 };
 
-static void read_properties(struct source *source)
+static void read_properties(struct merge_source *source)
 {
     uint32_t count = 0;
     g_autofree char **names = NULL;
@@ -29,7 +29,7 @@ static void read_properties(struct source *source)
     source->description = description ? secrets_mask(description) : NULL;
 }
 
-static bool load(struct source *source, const char *anchor, GError **error)
+static bool load(struct merge_source *source, const char *anchor, GError **error)
 {
     uint64_t size = 0;
     const char *fault = reader_check_file(anchor, &size);
@@ -51,13 +51,13 @@ static bool load(struct source *source, const char *anchor, GError **error)
     return !fault || fail(error, "%s %s.", path, fault);
 }
 
-struct source *source_open(const char *folder, GError **error)
+struct merge_source *source_open(const char *folder, GError **error)
 {
-    struct source *source = g_new(struct source, 1);
-    *source = (struct source){
+    struct merge_source *source = g_new(struct merge_source, 1);
+    *source = (struct merge_source){
         .stem = g_build_filename(folder, ARCHIVE_EVENTS, NULL),
         .properties = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
-        .definitions = g_array_new(FALSE, FALSE, sizeof(struct definition)),
+        .definitions = g_array_new(FALSE, FALSE, sizeof(struct input_definition)),
         .words = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .word_spaces = g_byte_array_new(),
         .strings = g_ptr_array_new(),
@@ -74,7 +74,7 @@ struct source *source_open(const char *folder, GError **error)
     return source;
 }
 
-void source_close(struct source *source)
+void source_close(struct merge_source *source)
 {
     if (source->otf2) {
         guard_begin(source->stem);
@@ -96,7 +96,7 @@ void source_close(struct source *source)
     g_free(source);
 }
 
-uint64_t source_find_named(const struct source *source, uint8_t space, const char *name)
+uint64_t source_find_named(const struct merge_source *source, uint8_t space, const char *name)
 {
     for (uint32_t i = 0; i < source_count(source, space); i++)
         if (strcmp(source_string(source, source_word(source, space, i, WORD_NAME)), name) == 0)
@@ -104,7 +104,7 @@ uint64_t source_find_named(const struct source *source, uint8_t space, const cha
     return UNDEFINED;
 }
 
-uint64_t source_attribute_id(const struct source *source, const char *name)
+uint64_t source_attribute_id(const struct merge_source *source, const char *name)
 {
     uint64_t index = source_find_named(source, OTF2_TYPE_ATTRIBUTE, name);
     return index == UNDEFINED ? UNDEFINED : source_at(source, OTF2_TYPE_ATTRIBUTE, index)->id;
@@ -120,7 +120,7 @@ uint64_t source_attribute(const OTF2_AttributeList *list, uint64_t id)
     return source_value_bits(type, value);
 }
 
-uint64_t source_elapsed(const struct source *source, uint64_t tick)
+uint64_t source_elapsed(const struct merge_source *source, uint64_t tick)
 {
     uint64_t ticks = MIN(tick - MIN(tick, source->first_tick), source->length_ticks);
     if (source->ticks_per_second == NS_PER_S)
@@ -128,7 +128,7 @@ uint64_t source_elapsed(const struct source *source, uint64_t tick)
     return (uint64_t)((unsigned __int128)ticks * NS_PER_S / source->ticks_per_second);
 }
 
-static bool open_files(struct source *source)
+static bool open_files(struct merge_source *source)
 {
     for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_LOCATION); i++) {
         if (source_word(source, OTF2_TYPE_LOCATION, i, LOCATION_EVENTS) == 0)
@@ -142,7 +142,7 @@ static bool open_files(struct source *source)
 }
 
 /* Other tools map a location's ids to global ones there, and libotf2 then applies that. Ours are empty. */
-static bool read_local_definitions(struct source *source, uint64_t id)
+static bool read_local_definitions(struct merge_source *source, uint64_t id)
 {
     g_autofree char *path = g_strdup_printf("%s/%" PRIu64 ".def", source->stem, id);
     uint64_t size = 0;
@@ -157,7 +157,7 @@ static bool read_local_definitions(struct source *source, uint64_t id)
     return sound && count < size;
 }
 
-static bool read_file(struct source *source, uint64_t id, uint64_t expected,
+static bool read_file(struct merge_source *source, uint64_t id, uint64_t expected,
                       const OTF2_EvtReaderCallbacks *callbacks, void *data)
 {
     /* libotf2 parses its whole buffer even when a cut file did not fill it, so have malloc zero it. */
@@ -186,8 +186,8 @@ static bool read_file(struct source *source, uint64_t id, uint64_t expected,
     return sound;
 }
 
-bool source_read_events(struct source *source, uint32_t location, const OTF2_EvtReaderCallbacks *callbacks,
-                        void *data, OTF2_ErrorCallback on_error)
+bool source_read_events(struct merge_source *source, uint32_t location,
+                        const OTF2_EvtReaderCallbacks *callbacks, void *data, OTF2_ErrorCallback on_error)
 {
     uint64_t id = source_at(source, OTF2_TYPE_LOCATION, location)->id;
     uint64_t expected = source_word(source, OTF2_TYPE_LOCATION, location, LOCATION_EVENTS);

@@ -7,7 +7,7 @@
 #define LONGEST_NS (UINT64_C(1) << 59)
 #define LATEST_DATE_NS (UINT64_C(1) << 62)
 
-struct field {
+struct definition_field {
     uint8_t space;
     uint64_t value;
 };
@@ -34,8 +34,9 @@ struct field {
         space_of_type(type), source_value_bits(type, value) \
     }
 
-#define ADD(...) \
-    add_fields(data, (struct field[]){__VA_ARGS__}, G_N_ELEMENTS(((struct field[]){__VA_ARGS__})))
+#define ADD(...)                                               \
+    add_fields(data, (struct definition_field[]){__VA_ARGS__}, \
+               G_N_ELEMENTS(((struct definition_field[]){__VA_ARGS__})))
 #define DEFINE(kind, space, id, ...) (ADD(__VA_ARGS__), define(data, DEFINE_##kind, space, id))
 #define DESCRIBE(kind, ...) DEFINE(kind, SPACE_PLAIN, 0, __VA_ARGS__)
 
@@ -59,7 +60,7 @@ uint64_t source_value_bits(OTF2_Type type, OTF2_AttributeValue value)
     }
 }
 
-static void add_fields(struct source *source, const struct field *fields, size_t count)
+static void add_fields(struct merge_source *source, const struct definition_field *fields, size_t count)
 {
     guint first = source->words->len;
     g_array_set_size(source->words, first + count);
@@ -76,7 +77,7 @@ static void add_fields(struct source *source, const struct field *fields, size_t
     }
 }
 
-static void index_id(struct source *source, uint8_t space, uint64_t id)
+static void index_id(struct merge_source *source, uint8_t space, uint64_t id)
 {
     GHashTable **sparse = &source->sparse_ids[space];
     size_t count = source_count(source, space);
@@ -93,13 +94,14 @@ static void index_id(struct source *source, uint8_t space, uint64_t id)
 }
 
 /* Of the words that were added since the last one. */
-static OTF2_CallbackCode define(struct source *source, enum definition_kind kind, uint8_t space, uint64_t id)
+static OTF2_CallbackCode define(struct merge_source *source, enum definition_kind kind, uint8_t space,
+                                uint64_t id)
 {
-    struct definition definition = {
+    struct input_definition definition = {
         .kind = kind, .space = space, .index = source_count(source, space), .id = id};
     if (source->definitions->len) {
-        const struct definition *last =
-            &g_array_index(source->definitions, struct definition, source->definitions->len - 1);
+        const struct input_definition *last =
+            &g_array_index(source->definitions, struct input_definition, source->definitions->len - 1);
         definition.first_word = last->first_word + last->word_count;
     }
     definition.word_count = source->words->len - definition.first_word;
@@ -109,7 +111,8 @@ static OTF2_CallbackCode define(struct source *source, enum definition_kind kind
     return source->fault ? OTF2_CALLBACK_INTERRUPT : OTF2_CALLBACK_SUCCESS;
 }
 
-static void add_salt(struct source *source, uint8_t space, uint64_t id, OTF2_StringRef name, uint64_t value)
+static void add_salt(struct merge_source *source, uint8_t space, uint64_t id, OTF2_StringRef name,
+                     uint64_t value)
 {
     uint64_t index = source_find(source, space, id);
     uint64_t text = source_find(source, OTF2_TYPE_STRING, name);
@@ -121,7 +124,7 @@ static void add_salt(struct source *source, uint8_t space, uint64_t id, OTF2_Str
 static OTF2_CallbackCode on_ClockProperties(void *data, uint64_t ticks_per_second, uint64_t offset,
                                             uint64_t length, uint64_t date)
 {
-    struct source *source = data;
+    struct merge_source *source = data;
     source->ticks_per_second = ticks_per_second;
     source->first_tick = offset;
     source->length_ticks = length;
@@ -131,7 +134,7 @@ static OTF2_CallbackCode on_ClockProperties(void *data, uint64_t ticks_per_secon
 
 static OTF2_CallbackCode on_String(void *data, OTF2_StringRef id, const char *text)
 {
-    struct source *source = data;
+    struct merge_source *source = data;
     struct digest digest = {0};
     digest_add_text(&digest, text);
     g_ptr_array_add(source->strings, g_string_chunk_insert(source->text, text));
@@ -356,7 +359,7 @@ static OTF2_CallbackCode on_IoPreCreatedHandleState(void *data, OTF2_IoHandleRef
     return DESCRIBE(HANDLE_STATE, REF(IO_HANDLE, handle), PLAIN(mode), PLAIN(status));
 }
 
-static void register_callbacks(struct source *source, OTF2_GlobalDefReader *file)
+static void register_callbacks(struct merge_source *source, OTF2_GlobalDefReader *file)
 {
     OTF2_GlobalDefReaderCallbacks *callbacks = OTF2_GlobalDefReaderCallbacks_New();
 #define LISTEN(record) OTF2_GlobalDefReaderCallbacks_Set##record##Callback(callbacks, on_##record)
@@ -394,7 +397,7 @@ static void register_callbacks(struct source *source, OTF2_GlobalDefReader *file
     OTF2_GlobalDefReaderCallbacks_Delete(callbacks);
 }
 
-const char *source_load_definitions(struct source *source, uint64_t file_size)
+const char *source_load_definitions(struct merge_source *source, uint64_t file_size)
 {
     uint64_t expected = 0;
     OTF2_Reader_GetNumberOfGlobalDefinitions(source->otf2, &expected);

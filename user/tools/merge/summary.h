@@ -1,10 +1,10 @@
 /* What a merge says at its end: what it corrected, and what remains. */
 #pragma once
 
-#include "tools/merge/survey.h"
+#include "tools/merge/input_scan.h"
 
 struct merge_summary {
-    struct meeting_counts meetings;
+    struct sync_point_counts sync_points;
     struct clock_outcome clocks;
     uint64_t length_ns;
     uint64_t events;
@@ -12,7 +12,7 @@ struct merge_summary {
 };
 
 /* Whatever makes the result doubtful, so that the archive keeps it too. */
-void summary_add_notes(const struct merge_summary *summary, const struct survey *survey);
+void summary_add_notes(const struct merge_summary *summary, const struct input_scan *scan);
 
-void summary_print_merge(const struct merge_summary *summary, const struct survey *survey,
+void summary_print_merge(const struct merge_summary *summary, const struct input_scan *scan,
                          const char *output);

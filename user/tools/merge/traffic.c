@@ -1,20 +1,20 @@
 /* The ends of messages and collectives, from the threads of an input's ranks. */
 #include "tools/merge/digest.h"
-#include "tools/merge/survey.h"
+#include "tools/merge/input_scan.h"
 
 struct traffic {
-    struct meetings *meetings;
+    struct sync_points *sync_points;
     const struct input *input;
-    struct source *source;
-    const struct seating *seating;
+    struct merge_source *source;
+    const struct rank_list *rank_list;
     uint64_t *identities;
-    uint32_t *seat_clocks;     /* UINT32_MAX for a placeholder */
-    struct pair_map own_ranks; /* by communicator and seat; from 1 */
-    uint64_t as_posted;        /* the id of that attribute */
+    uint32_t *global_rank_clocks; /* UINT32_MAX for a placeholder */
+    struct pair_map own_ranks;    /* by communicator and global rank; from 1 */
+    uint64_t as_posted;           /* the id of that attribute */
     bool saw_start;
 
     /* Of the rank being read: */
-    uint64_t seat;
+    uint64_t global_rank;
     const struct input_host *host;
     GHashTable *requests;    /* when each open one was made */
     GArray *collective_logs; /* by communicator */
@@ -44,7 +44,7 @@ static bool find_comm(struct traffic *traffic, OTF2_CommRef id, uint64_t *comm, 
     *comm = source_find(traffic->source, OTF2_TYPE_COMM, id);
     if (*comm == UNDEFINED || !traffic->identities[*comm])
         return false;
-    uint32_t *slot = pair_map_claim(&traffic->own_ranks, *comm, (uint32_t)traffic->seat);
+    uint32_t *slot = pair_map_claim(&traffic->own_ranks, *comm, (uint32_t)traffic->global_rank);
     if (!*slot)
         *slot = UINT32_MAX;
     *own_rank = *slot - 1;
@@ -59,9 +59,9 @@ static OTF2_CallbackCode add_message(struct traffic *traffic, bool sends, uint32
     uint32_t size = 0;
     if (!find_comm(traffic, id, &comm, &own))
         return OTF2_CALLBACK_SUCCESS;
-    const uint64_t *seats = comm_seats(traffic->source, comm, &size);
-    if (peer >= size || (seats[peer] < traffic->seating->seats->len &&
-                         traffic->seat_clocks[seats[peer]] == traffic->host->clock))
+    const uint64_t *global_ranks = comm_global_ranks(traffic->source, comm, &size);
+    if (peer >= size || (global_ranks[peer] < traffic->rank_list->global_ranks->len &&
+                         traffic->global_rank_clocks[global_ranks[peer]] == traffic->host->clock))
         return OTF2_CALLBACK_SUCCESS;
     struct digest channel = {traffic->identities[comm], 0};
     digest_add(&channel, sends ? (uint64_t)own << 32 | peer : (uint64_t)peer << 32 | own);
@@ -70,7 +70,7 @@ static OTF2_CallbackCode add_message(struct traffic *traffic, bool sends, uint32
     end.order += UINT64_C(1) << 63; /* times may be negative */
     end.clock = traffic->host->clock;
     end.is_certain = traffic->is_certain;
-    (sends ? meetings_add_departure : meetings_add_arrival)(traffic->meetings, &end);
+    (sends ? sync_points_add_departure : sync_points_add_arrival)(traffic->sync_points, &end);
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -141,7 +141,7 @@ static OTF2_CallbackCode on_CallingContextEnter(EVENT_PARAMETERS, OTF2_CallingCo
                                                 uint32_t distance G_GNUC_UNUSED)
 {
     struct traffic *traffic = data;
-    const struct source *source = traffic->source;
+    const struct merge_source *source = traffic->source;
     uint64_t region = source_word(source, OTF2_TYPE_CALLING_CONTEXT,
                                   source_find(source, OTF2_TYPE_CALLING_CONTEXT, id), CONTEXT_REGION);
     if (source_word(source, OTF2_TYPE_REGION, region, REGION_PARADIGM) == OTF2_PARADIGM_MPI)
@@ -214,13 +214,13 @@ static OTF2_CallbackCode on_MpiCollectiveEnd(EVENT_PARAMETERS, OTF2_CollectiveOp
         .clock = traffic->host->clock,
         .is_collective = true,
         .is_certain = traffic->is_certain,
-        .detail = meetings_comm_number(traffic->meetings, traffic->identities[comm]),
+        .detail = sync_points_comm_number(traffic->sync_points, traffic->identities[comm]),
     };
     if (departs && end.time != INT64_MIN)
-        meetings_add_departure(traffic->meetings, &end);
+        sync_points_add_departure(traffic->sync_points, &end);
     end.time = time_of(traffic, tick);
     if (arrives)
-        meetings_add_arrival(traffic->meetings, &end);
+        sync_points_add_arrival(traffic->sync_points, &end);
     traffic->collective_begin = INT64_MIN;
     return OTF2_CALLBACK_SUCCESS;
 }
@@ -249,7 +249,7 @@ static OTF2_EvtReaderCallbacks *new_callbacks(void)
 }
 
 /* Without MPI_Init the recording began late, and --max-size may have folded calls. */
-static bool saw_start(const struct source *source)
+static bool saw_start(const struct merge_source *source)
 {
     for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_REGION); i++) {
         const uint64_t *words = source_words(source, source_at(source, OTF2_TYPE_REGION, i));
@@ -263,18 +263,18 @@ static bool saw_start(const struct source *source)
 
 static void index_ranks(struct traffic *traffic)
 {
-    const struct source *source = traffic->source;
-    const GArray *seats = traffic->seating->seats;
-    for (guint i = 0; i < seats->len; i++) {
-        uint64_t location = g_array_index(seats, struct seat, i).location;
-        traffic->seat_clocks[i] =
+    const struct merge_source *source = traffic->source;
+    const GArray *global_ranks = traffic->rank_list->global_ranks;
+    for (guint i = 0; i < global_ranks->len; i++) {
+        uint64_t location = g_array_index(global_ranks, struct global_rank, i).location;
+        traffic->global_rank_clocks[i] =
             location == UNDEFINED ? UINT32_MAX : input_host_of(traffic->input, source, location)->clock;
     }
     for (uint32_t comm = 0; comm < source_count(source, OTF2_TYPE_COMM); comm++) {
         uint32_t size = 0;
-        const uint64_t *members = comm_seats(source, comm, &size);
+        const uint64_t *members = comm_global_ranks(source, comm, &size);
         for (uint32_t rank = 0; members && rank < size; rank++)
-            if (members[rank] < seats->len && traffic->seat_clocks[members[rank]] != UINT32_MAX)
+            if (members[rank] < global_ranks->len && traffic->global_rank_clocks[members[rank]] != UINT32_MAX)
                 *pair_map_claim(&traffic->own_ranks, comm, (uint32_t)members[rank]) = rank + 1;
     }
 }
@@ -284,9 +284,10 @@ static void finish_rank(struct traffic *traffic)
     for (guint comm = 0; comm < traffic->collective_logs->len; comm++) {
         struct collective_log *log = &g_array_index(traffic->collective_logs, struct collective_log, comm);
         if (log->count)
-            meetings_count_collectives(traffic->meetings,
-                                       meetings_comm_number(traffic->meetings, traffic->identities[comm]),
-                                       log->is_mixed ? ORDER_UNKNOWN : log->count);
+            sync_points_count_collectives(
+                traffic->sync_points,
+                sync_points_comm_number(traffic->sync_points, traffic->identities[comm]),
+                log->is_mixed ? ORDER_UNKNOWN : log->count);
         *log = (struct collective_log){0};
     }
     g_hash_table_remove_all(traffic->requests);
@@ -303,16 +304,17 @@ static void read_ranks(struct traffic *traffic)
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));
     for (uint32_t i = 0; i < source_count(traffic->source, OTF2_TYPE_LOCATION); i++) {
         uint64_t group = source_word(traffic->source, OTF2_TYPE_LOCATION, i, LOCATION_GROUP);
-        if (group != UNDEFINED && traffic->seating->seat_of_group[group] != UNDEFINED)
-            g_array_append_vals(threads, &(uint64_t){traffic->seating->seat_of_group[group] << 32 | i}, 1);
+        if (group != UNDEFINED && traffic->rank_list->global_rank_of_group[group] != UNDEFINED)
+            g_array_append_vals(threads,
+                                &(uint64_t){traffic->rank_list->global_rank_of_group[group] << 32 | i}, 1);
     }
     g_array_sort(threads, compare_words);
     OTF2_EvtReaderCallbacks *callbacks = new_callbacks();
     for (guint i = 0; i < threads->len; i++) {
         uint64_t thread = g_array_index(threads, uint64_t, i);
-        if (thread >> 32 != traffic->seat)
+        if (thread >> 32 != traffic->global_rank)
             finish_rank(traffic);
-        traffic->seat = thread >> 32;
+        traffic->global_rank = thread >> 32;
         traffic->thread = (uint32_t)thread;
         traffic->host = input_host_of(traffic->input, traffic->source, traffic->thread);
         traffic->is_certain = traffic->saw_start;
@@ -324,17 +326,17 @@ static void read_ranks(struct traffic *traffic)
     OTF2_EvtReaderCallbacks_Delete(callbacks);
 }
 
-void survey_traffic(struct meetings *meetings, const struct input *input, struct source *source,
-                    const struct seating *seating)
+void scan_traffic(struct sync_points *sync_points, const struct input *input, struct merge_source *source,
+                  const struct rank_list *rank_list)
 {
     uint64_t as_posted = source_find_named(source, OTF2_TYPE_ATTRIBUTE, "as_posted");
     struct traffic traffic = {
-        .meetings = meetings,
+        .sync_points = sync_points,
         .input = input,
         .source = source,
-        .seating = seating,
-        .identities = comm_identities(source, seating, input->jobs),
-        .seat_clocks = g_new(uint32_t, seating->seats->len + 1),
+        .rank_list = rank_list,
+        .identities = comm_identities(source, rank_list, input->jobs),
+        .global_rank_clocks = g_new(uint32_t, rank_list->global_ranks->len + 1),
         .as_posted =
             as_posted == UNDEFINED ? UNDEFINED : source_at(source, OTF2_TYPE_ATTRIBUTE, as_posted)->id,
         .saw_start = saw_start(source),
@@ -345,7 +347,7 @@ void survey_traffic(struct meetings *meetings, const struct input *input, struct
     index_ranks(&traffic);
     read_ranks(&traffic);
     g_free(traffic.identities);
-    g_free(traffic.seat_clocks);
+    g_free(traffic.global_rank_clocks);
     pair_map_clear(&traffic.own_ranks);
     g_hash_table_unref(traffic.requests);
     g_array_unref(traffic.collective_logs);

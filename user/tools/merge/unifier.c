@@ -82,21 +82,21 @@ void held_definitions_write(const GArray *all, struct sink *sink, enum definitio
     }
 }
 
-void unifier_init(struct unifier *unifier, struct sink *sink, const struct survey *survey)
+void unifier_init(struct unifier *unifier, struct sink *sink, const struct input_scan *scan)
 {
     *unifier = (struct unifier){
         .sink = sink,
-        .survey = survey,
+        .scan = scan,
         .words = g_array_new(FALSE, FALSE, sizeof(uint64_t)),
         .groups = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref),
         .held = held_definitions_new(),
-        .seats_group = UNDEFINED,
+        .global_ranks_group = UNDEFINED,
         .folding.recursions = recursions_new(),
     };
-    for (guint i = 0; i < survey->jobs->len; i++)
-        unifier->seat_count += g_array_index(survey->jobs, struct merged_job, i).size;
-    unifier->seat_locations = g_new(uint64_t, unifier->seat_count + 1);
-    memset(unifier->seat_locations, 0xff, (unifier->seat_count + 1) * sizeof(uint64_t));
+    for (guint i = 0; i < scan->jobs->len; i++)
+        unifier->global_rank_count += g_array_index(scan->jobs, struct merged_job, i).size;
+    unifier->global_rank_locations = g_new(uint64_t, unifier->global_rank_count + 1);
+    memset(unifier->global_rank_locations, 0xff, (unifier->global_rank_count + 1) * sizeof(uint64_t));
     unifier_string(unifier, "");
     uint64_t name = unifier_string(unifier, CLUSTER_CLASS);
     unifier->root = UNIFIER_DEFINE(unifier, DEFINE_NODE, SPACE_NODE, name, name, UNDEFINED);
@@ -109,21 +109,21 @@ void unifier_finish(struct unifier *unifier)
     held_definitions_write(unifier->held, unifier->sink, DEFINE_STRING, DEFINE_HANDLE_STATE);
     for (int space = 0; space < SPACE_COUNT; space++)
         pair_map_clear(&unifier->known[space]);
-    merged_folding_report(&unifier->folding, unifier->survey->notes);
+    merged_folding_report(&unifier->folding, unifier->scan->notes);
     recursions_free(unifier->folding.recursions);
     g_array_unref(unifier->words);
     g_ptr_array_unref(unifier->groups);
     g_array_unref(unifier->held);
-    g_free(unifier->seat_locations);
+    g_free(unifier->global_rank_locations);
 }
 
-static bool is_named(const struct mapping *mapping, uint64_t string, const char *name)
+static bool is_named(const struct reference_mapping *mapping, uint64_t string, const char *name)
 {
     return strcmp(source_string(mapping->source, string), name) == 0;
 }
 
 /* Placeholders are made anew for the ranks that are still absent, and so is what merging says of a host. */
-static bool is_dropped(const struct mapping *mapping, const struct definition *definition)
+static bool is_dropped(const struct reference_mapping *mapping, const struct input_definition *definition)
 {
     const uint64_t *words = source_words(mapping->source, definition);
     uint8_t owner_space = mapping->source->word_spaces->data[definition->first_word];
@@ -139,17 +139,17 @@ static bool is_dropped(const struct mapping *mapping, const struct definition *d
         return is_named(mapping, words[PROPERTY_NAME], OFFSET_PROPERTY) ||
                is_named(mapping, words[PROPERTY_NAME], DRIFT_PROPERTY);
     case DEFINE_LOCATION_GROUP:
-        return mapping->seating.is_placeholder[definition->index];
+        return mapping->rank_list.is_placeholder[definition->index];
     case DEFINE_LOCATION:
-        return words[LOCATION_GROUP] != UNDEFINED && mapping->seating.is_placeholder[words[LOCATION_GROUP]];
+        return words[LOCATION_GROUP] != UNDEFINED && mapping->rank_list.is_placeholder[words[LOCATION_GROUP]];
     default:
         return false;
     }
 }
 
-uint64_t *mapping_words(struct mapping *mapping, const struct definition *definition)
+uint64_t *mapping_words(struct reference_mapping *mapping, const struct input_definition *definition)
 {
-    const struct source *source = mapping->source;
+    const struct merge_source *source = mapping->source;
     const uint64_t *given = source_words(source, definition);
     uint64_t *words = (void *)g_array_set_size(mapping->unifier->words, definition->word_count)->data;
     for (uint32_t i = 0; i < definition->word_count; i++)
@@ -158,17 +158,17 @@ uint64_t *mapping_words(struct mapping *mapping, const struct definition *defini
         words[NODE_PARENT] = mapping->unifier->root;
     if (definition->kind == DEFINE_LOCATION_GROUP_PROPERTY &&
         is_named(mapping, given[PROPERTY_NAME], MPI_JOB_PROPERTY)) {
-        const struct seat *seat =
-            seating_at(&mapping->seating, mapping->seating.seat_of_group[given[WORD_OWNER]]);
-        if (seat)
-            words[PROPERTY_VALUE] = mapping->input->jobs[seat->job];
+        const struct global_rank *global_rank =
+            rank_list_at(&mapping->rank_list, mapping->rank_list.global_rank_of_group[given[WORD_OWNER]]);
+        if (global_rank)
+            words[PROPERTY_VALUE] = mapping->input->jobs[global_rank->job];
     }
     return words;
 }
 
-static bool refers_to_held(const struct mapping *mapping, const struct definition *definition)
+static bool refers_to_held(const struct reference_mapping *mapping, const struct input_definition *definition)
 {
-    const struct source *source = mapping->source;
+    const struct merge_source *source = mapping->source;
     for (uint32_t at = definition->first_word; at < definition->first_word + definition->word_count; at++) {
         uint8_t space = source->word_spaces->data[at];
         uint64_t index = g_array_index(source->words, uint64_t, at);
@@ -180,7 +180,7 @@ static bool refers_to_held(const struct mapping *mapping, const struct definitio
 }
 
 /* How many of its words make two definitions one. Readers find an attribute by its name alone. */
-static uint32_t key_length(const struct definition *definition)
+static uint32_t key_length(const struct input_definition *definition)
 {
     switch (definition->kind) {
     case DEFINE_ATTRIBUTE:
@@ -197,7 +197,7 @@ static uint32_t key_length(const struct definition *definition)
     }
 }
 
-static uint64_t salt_of(const struct mapping *mapping, const struct definition *definition,
+static uint64_t salt_of(const struct reference_mapping *mapping, const struct input_definition *definition,
                         const uint64_t *words)
 {
     switch (definition->kind) {
@@ -214,7 +214,7 @@ static uint64_t salt_of(const struct mapping *mapping, const struct definition *
 }
 
 /* These refer to locations or their groups, or share their ids with what does. */
-static bool goes_with_locations(const struct definition *definition)
+static bool goes_with_locations(const struct input_definition *definition)
 {
     return (definition->kind >= DEFINE_LOCATION_GROUP && definition->kind <= DEFINE_LOCATION_PROPERTY) ||
            (definition->kind >= DEFINE_METRIC_CLASS && definition->kind <= DEFINE_METRIC_RECORDER);
@@ -222,7 +222,7 @@ static bool goes_with_locations(const struct definition *definition)
 
 /* Where an input may make too many contexts, a new one waits for an event that needs it, and may then be
  * folded. */
-static bool is_deferred(const struct mapping *mapping, const struct definition *definition,
+static bool is_deferred(const struct reference_mapping *mapping, const struct input_definition *definition,
                         const uint64_t *words)
 {
     const struct unifier *unifier = mapping->unifier;
@@ -239,7 +239,8 @@ static bool is_deferred(const struct mapping *mapping, const struct definition *
     return !pair_map_find(&unifier->known[OTF2_TYPE_CALLING_CONTEXT], digest.wide, (uint32_t)digest.other);
 }
 
-static uint64_t map_definition(struct mapping *mapping, const struct definition *definition, uint8_t *fate)
+static uint64_t map_definition(struct reference_mapping *mapping, const struct input_definition *definition,
+                               uint8_t *fate)
 {
     if (definition->kind == DEFINE_STRING || is_dropped(mapping, definition))
         return UNDEFINED;
@@ -273,33 +274,34 @@ static uint64_t map_definition(struct mapping *mapping, const struct definition 
     return id;
 }
 
-void mapping_init(struct mapping *mapping, struct unifier *unifier, const struct input *input,
-                  const struct source *source, const struct rotated_interval *interval)
+void mapping_init(struct reference_mapping *mapping, struct unifier *unifier, const struct input *input,
+                  const struct merge_source *source, const struct rotated_interval *interval)
 {
-    *mapping = (struct mapping){.unifier = unifier,
-                                .input = input,
-                                .source = source,
-                                .interval = interval,
-                                .fates = g_new0(uint8_t, source->definitions->len + 1),
-                                .moved.held = held_definitions_new()};
+    *mapping = (struct reference_mapping){.unifier = unifier,
+                                          .input = input,
+                                          .source = source,
+                                          .interval = interval,
+                                          .fates = g_new0(uint8_t, source->definitions->len + 1),
+                                          .moved.held = held_definitions_new()};
     for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_LOCATION); i++)
         unifier->folding.events +=
             MIN(source_word(source, OTF2_TYPE_LOCATION, i, LOCATION_EVENTS), UINT32_MAX);
-    seating_read(&mapping->seating, source);
-    mapping->identities = comm_identities(source, &mapping->seating, input->jobs);
+    rank_list_read(&mapping->rank_list, source);
+    mapping->identities = comm_identities(source, &mapping->rank_list, input->jobs);
     for (int space = 0; space < SPACE_COUNT; space++) {
         mapping->ids[space] = g_new(uint64_t, source_count(source, space) + 1);
         mapping->first_new[space] = unifier->counts[space];
     }
     for (guint i = 0; i < source->definitions->len; i++) {
-        const struct definition *definition = &g_array_index(source->definitions, struct definition, i);
+        const struct input_definition *definition =
+            &g_array_index(source->definitions, struct input_definition, i);
         mapping->ids[definition->space][definition->index] =
             map_definition(mapping, definition, &mapping->fates[i]);
     }
 }
 
 /* Once for a host that has several clocks. */
-static void describe_host(struct mapping *mapping, const struct input_host *host)
+static void describe_host(struct reference_mapping *mapping, const struct input_host *host)
 {
     struct unifier *unifier = mapping->unifier;
     uint64_t node = mapping->ids[SPACE_NODE][host->node];
@@ -311,9 +313,8 @@ static void describe_host(struct mapping *mapping, const struct input_host *host
                        OTF2_TYPE_UINT64, mapping->input->content);
     if (node < mapping->first_new[SPACE_NODE])
         return;
-    const struct host_clock *clock = &g_array_index(unifier->survey->clocks, struct host_clock, host->clock);
-    const struct clock_owner *owner =
-        &g_array_index(unifier->survey->owners, struct clock_owner, host->clock);
+    const struct host_clock *clock = &g_array_index(unifier->scan->clocks, struct host_clock, host->clock);
+    const struct clock_owner *owner = &g_array_index(unifier->scan->owners, struct clock_owner, host->clock);
     OTF2_AttributeValue drift = {.float64 = owner->earlier_drift_ppm + clock->drift * 1e6};
     UNIFIER_DEFINE(unifier, DEFINE_NODE_PROPERTY, SPACE_PLAIN, node, unifier_string(unifier, OFFSET_PROPERTY),
                    OTF2_TYPE_INT64, (uint64_t)owner->earlier_offset_ns + (uint64_t)clock->offset_ns);
@@ -321,11 +322,12 @@ static void describe_host(struct mapping *mapping, const struct input_host *host
                    OTF2_TYPE_DOUBLE, drift.uint64);
 }
 
-void mapping_write(struct mapping *mapping)
+void mapping_write(struct reference_mapping *mapping)
 {
-    const struct source *source = mapping->source;
+    const struct merge_source *source = mapping->source;
     for (guint i = 0; i < source->definitions->len; i++) {
-        const struct definition *definition = &g_array_index(source->definitions, struct definition, i);
+        const struct input_definition *definition =
+            &g_array_index(source->definitions, struct input_definition, i);
         if (mapping->fates[i] == FATE_NEW)
             definition_write(mapping->unifier->sink->definitions, definition->kind,
                              mapping->ids[definition->space][definition->index],
@@ -335,7 +337,7 @@ void mapping_write(struct mapping *mapping)
         describe_host(mapping, &g_array_index(mapping->input->hosts, struct input_host, i));
 }
 
-uint64_t mapping_define_later(struct mapping *mapping, const struct definition *definition,
+uint64_t mapping_define_later(struct reference_mapping *mapping, const struct input_definition *definition,
                               const uint64_t *words)
 {
     bool is_new = false;
@@ -347,11 +349,11 @@ uint64_t mapping_define_later(struct mapping *mapping, const struct definition *
     return id;
 }
 
-void mapping_clear(struct mapping *mapping)
+void mapping_clear(struct reference_mapping *mapping)
 {
     for (int space = 0; space < SPACE_COUNT; space++)
         g_free(mapping->ids[space]);
-    seating_clear(&mapping->seating);
+    rank_list_clear(&mapping->rank_list);
     g_free(mapping->identities);
     g_free(mapping->fates);
 }

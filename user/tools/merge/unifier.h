@@ -8,7 +8,7 @@
 
 struct unifier {
     struct sink *sink;
-    const struct survey *survey;
+    const struct input_scan *scan;
     struct pair_map known[SPACE_COUNT]; /* ids from 1, by digest */
     uint64_t counts[SPACE_COUNT];
     uint64_t root;
@@ -18,18 +18,18 @@ struct unifier {
     /* Groups grow with every input, so they and all that refers to them are written last. */
     GPtrArray *groups; /* by id: arrays of words */
     GArray *held;
-    uint64_t seats_group;
-    uint64_t *seat_locations;
-    uint32_t seat_count;
+    uint64_t global_ranks_group;
+    uint64_t *global_rank_locations;
+    uint32_t global_rank_count;
 };
 
 /* From one input's indexes to the merged archive's ids. */
-struct mapping {
+struct reference_mapping {
     struct unifier *unifier;
     const struct input *input;
-    const struct source *source;
+    const struct merge_source *source;
     const struct rotated_interval *interval; /* NULL unless the input is one of a rotation */
-    struct seating seating;
+    struct rank_list rank_list;
     uint64_t *identities;
     uint64_t *ids[SPACE_COUNT]; /* UNDEFINED for what is dropped, and for a string that is not yet used */
     uint64_t first_new[SPACE_COUNT];
@@ -38,7 +38,7 @@ struct mapping {
     struct moved_contexts moved;
 };
 
-void unifier_init(struct unifier *unifier, struct sink *sink, const struct survey *survey);
+void unifier_init(struct unifier *unifier, struct sink *sink, const struct input_scan *scan);
 /* Writes what was held back, and frees all. */
 void unifier_finish(struct unifier *unifier);
 
@@ -60,11 +60,11 @@ void held_definitions_add(GArray *all, enum definition_kind kind, uint64_t id, c
 void held_definitions_write(const GArray *all, struct sink *sink, enum definition_kind first,
                             enum definition_kind last);
 
-void mapping_init(struct mapping *mapping, struct unifier *unifier, const struct input *input,
-                  const struct source *source, const struct rotated_interval *interval);
+void mapping_init(struct reference_mapping *mapping, struct unifier *unifier, const struct input *input,
+                  const struct merge_source *source, const struct rotated_interval *interval);
 /* Writes its new definitions, with the numbers of events that its locations have by now. */
-void mapping_write(struct mapping *mapping);
-void mapping_clear(struct mapping *mapping);
+void mapping_write(struct reference_mapping *mapping);
+void mapping_clear(struct reference_mapping *mapping);
 
 /* Around the copying of its intervals. The second gives the number of their events. */
 void rotation_begin(struct rotation *rotation, struct unifier *unifier);
@@ -73,10 +73,10 @@ uint64_t rotation_finish(struct rotation *rotation, struct unifier *unifier);
  * For a definition of an interval, with its words mapped: its id, or UNDEFINED where its words and `salt`
  * decide as for any input. It may change both.
  */
-uint64_t rotation_map(struct mapping *mapping, const struct definition *definition, uint64_t *words,
-                      uint64_t *salt);
+uint64_t rotation_map(struct reference_mapping *mapping, const struct input_definition *definition,
+                      uint64_t *words, uint64_t *salt);
 
-static inline uint64_t mapping_id(struct mapping *mapping, uint8_t space, uint64_t index)
+static inline uint64_t mapping_id(struct reference_mapping *mapping, uint8_t space, uint64_t index)
 {
     if (space == SPACE_PLAIN || index == UNDEFINED)
         return index;
@@ -87,14 +87,16 @@ static inline uint64_t mapping_id(struct mapping *mapping, uint8_t space, uint64
 }
 
 /* The definition's words with merged ids, until the next call. */
-uint64_t *mapping_words(struct mapping *mapping, const struct definition *definition);
+uint64_t *mapping_words(struct reference_mapping *mapping, const struct input_definition *definition);
 /* The id of one like `definition` with these words. If it is new, moved_contexts_finish() writes it. */
-uint64_t mapping_define_later(struct mapping *mapping, const struct definition *definition,
+uint64_t mapping_define_later(struct reference_mapping *mapping, const struct input_definition *definition,
                               const uint64_t *words);
 
 /* Both are given the definition's words, already mapped, and give its id. */
-uint64_t groups_map_group(struct mapping *mapping, const struct definition *group, uint64_t *words);
-uint64_t groups_map_mpi_comm(struct mapping *mapping, const struct definition *comm, uint64_t *words);
+uint64_t groups_map_group(struct reference_mapping *mapping, const struct input_definition *group,
+                          uint64_t *words);
+uint64_t groups_map_mpi_comm(struct reference_mapping *mapping, const struct input_definition *comm,
+                             uint64_t *words);
 /* For a new region that no input has. */
 void groups_add_region(struct unifier *unifier, const char *binary, uint64_t region);
 /* Gives each rank without a recording its placeholder, and writes all groups. */

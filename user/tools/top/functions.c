@@ -5,7 +5,7 @@
 #include <zlib.h>
 
 #include "base/io.h"
-#include "record/saver.h"
+#include "record/symbol_writer.h"
 #include "symbols/binary_entry.h"
 #include "symbols/elf/debug_link.h"
 #include "symbols/elf/demangle.h"
@@ -50,7 +50,7 @@ static void free_binary(void *pointer)
 
 static void free_function(void *pointer)
 {
-    struct function *function = pointer;
+    struct top_function *function = pointer;
     g_free(function->name);
     g_free(function->binary);
     g_free(function);
@@ -129,20 +129,20 @@ static void *digest_of(const char *key)
 }
 
 /* Takes over the name. */
-static struct function *intern(struct functions *functions, char *name, const char *binary)
+static struct top_function *intern(struct functions *functions, char *name, const char *binary)
 {
     char *key = key_of(name, binary);
-    struct function *function = g_hash_table_lookup(functions->by_key, key);
+    struct top_function *function = g_hash_table_lookup(functions->by_key, key);
     if (function) {
         g_free(key);
         g_free(name);
         return function;
     }
-    function = g_new(struct function, 1);
+    function = g_new(struct top_function, 1);
     void *earlier = NULL;
     g_hash_table_steal_extended(functions->set_aside, digest_of(key), NULL, &earlier);
-    *function =
-        (struct function){.name = name, .binary = g_strdup(binary), .self_ever = GPOINTER_TO_SIZE(earlier)};
+    *function = (struct top_function){
+        .name = name, .binary = g_strdup(binary), .self_ever = GPOINTER_TO_SIZE(earlier)};
     g_hash_table_insert(functions->by_key, key, function);
     return function;
 }
@@ -182,8 +182,8 @@ static char *name_of(const struct named_binary *binary, const struct symbol *sym
     return qualified_name(base, binary->kind == BINARY_ELF ? symbol->module : NULL);
 }
 
-static struct function *name_address(struct functions *functions, struct named_binary *binary,
-                                     uint64_t address)
+static struct top_function *name_address(struct functions *functions, struct named_binary *binary,
+                                         uint64_t address)
 {
     const struct symbol *symbol = find_symbol(binary, address);
     g_autofree char *module = binary->kind == BINARY_KERNEL && symbol && symbol->module[0]
@@ -199,13 +199,13 @@ static struct function *name_address(struct functions *functions, struct named_b
     return intern(functions, name, module ? module : binary->name);
 }
 
-struct function *functions_find(struct functions *functions, struct frame frame)
+struct top_function *functions_find(struct functions *functions, struct frame frame)
 {
     struct named_binary *binary = find_binary(functions, frame.binary);
     if (!binary)
         return intern(functions, g_strdup(frame.binary == BINARY_ID_TRUNCATED ? "[truncated]" : "[unknown]"),
                       "");
-    struct function *function = g_hash_table_lookup(binary->functions, GSIZE_TO_POINTER(frame.address));
+    struct top_function *function = g_hash_table_lookup(binary->functions, GSIZE_TO_POINTER(frame.address));
     if (!function)
         g_hash_table_insert(binary->functions, GSIZE_TO_POINTER(frame.address),
                             function = name_address(functions, binary, frame.address));
@@ -235,15 +235,15 @@ static void forget_addresses(G_GNUC_UNUSED void *id, void *binary, G_GNUC_UNUSED
 
 static gboolean reset_or_drop(G_GNUC_UNUSED void *key, void *value, G_GNUC_UNUSED void *unused)
 {
-    struct function *function = value;
+    struct top_function *function = value;
     function->self = function->total = 0;
     return function->self_ever == 0;
 }
 
 static int compare_weights(const void *one, const void *other)
 {
-    uint64_t first = ((const struct function *)one)->self_ever;
-    uint64_t second = ((const struct function *)other)->self_ever;
+    uint64_t first = ((const struct top_function *)one)->self_ever;
+    uint64_t second = ((const struct top_function *)other)->self_ever;
     return (first < second) - (first > second);
 }
 
@@ -255,7 +255,7 @@ void functions_end_interval(struct functions *functions)
         return;
     g_autoptr(GList) all = g_list_sort(functions_list(functions), compare_weights);
     for (const GList *link = g_list_nth(all, FUNCTIONS_KEPT); link; link = link->next) {
-        const struct function *function = link->data;
+        const struct top_function *function = link->data;
         g_autofree char *key = key_of(function->name, function->binary);
         g_hash_table_insert(functions->set_aside, digest_of(key), GSIZE_TO_POINTER(function->self_ever));
         g_hash_table_remove(functions->by_key, key);

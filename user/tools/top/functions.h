@@ -4,7 +4,7 @@
 #include "journal/stack.h"
 
 /* Weights are periods: nanoseconds, or events. */
-struct function {
+struct top_function {
     char *name; /* still mangled */
     char *binary;
     uint64_t self; /* in this interval */
@@ -22,8 +22,8 @@ void functions_free(struct functions *functions);
 void functions_read(struct functions *functions, const struct journal_entry *entry);
 
 /* Valid until the interval ends. */
-struct function *functions_find(struct functions *functions, struct frame frame);
-/* Of struct function. Free the list. */
+struct top_function *functions_find(struct functions *functions, struct frame frame);
+/* Of struct top_function. Free the list. */
 GList *functions_list(const struct functions *functions);
 
 /* After each piece of the journal: forgets the binaries that no later sample can name. */

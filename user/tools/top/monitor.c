@@ -30,7 +30,7 @@ struct monitor {
     struct targets targets;
     struct engine *engine;
     struct screen *screen; /* NULL for plain output */
-    struct board *board;
+    struct top_tables *tables;
     int poller; /* for the targets' exits and the screen */
 
     GByteArray *piece; /* its names have been read, and its events have not */
@@ -68,7 +68,7 @@ static bool start(struct monitor *monitor, GError **error)
     if (!(monitor->engine = engine_new(recording, &targets->scope, error)) ||
         !engine_begin_journal(monitor->engine, NULL, error))
         return false;
-    monitor->board = board_new(recording, clock_now());
+    monitor->tables = top_tables_new(recording, clock_now());
     return !recording->command || launch_release(&monitor->supervisor.launch, error);
 }
 
@@ -91,7 +91,7 @@ static void print_picture(struct monitor *monitor, struct page page, struct pict
 static void take_journal(struct monitor *monitor, GByteArray *piece)
 {
     g_autoptr(GByteArray) written = engine_take_journal(monitor->engine);
-    board_read_names(monitor->board, written);
+    top_tables_read_names(monitor->tables, written);
     g_byte_array_append(piece, written->data, written->len);
 }
 
@@ -108,7 +108,7 @@ static bool read_piece(struct monitor *monitor)
         return false;
     g_autoptr(GByteArray) piece = monitor->piece;
     take_journal(monitor, monitor->piece = g_byte_array_new());
-    board_read_events(monitor->board, piece, monitor->cut_at);
+    top_tables_read_events(monitor->tables, piece, monitor->cut_at);
     monitor->cut_at = 0;
     return true;
 }
@@ -121,9 +121,9 @@ static void show_picture(struct monitor *monitor, uint64_t time)
         monitor->next_picture = time + interval;
     monitor->pictures++;
     if (monitor->screen)
-        screen_show(monitor->screen, board_take_picture(monitor->board));
+        screen_show(monitor->screen, top_tables_take_picture(monitor->tables));
     else
-        print_picture(monitor, monitor->config->page, board_take_picture(monitor->board));
+        print_picture(monitor, monitor->config->page, top_tables_take_picture(monitor->tables));
 }
 
 /* Returns when it is next due. */
@@ -189,7 +189,7 @@ static void print_last_picture(struct monitor *monitor)
     /* This is all that stays of the screen, and the interval may have had hardly a sample. */
     if (monitor->screen)
         page_set_order(&page, ORDER_TIME);
-    print_picture(monitor, page, board_take_picture(monitor->board));
+    print_picture(monitor, page, top_tables_take_picture(monitor->tables));
 }
 
 static bool check_output(const struct monitor *monitor, GError **error)
@@ -230,7 +230,7 @@ int monitor_run(const struct record_config *recording, const struct monitor_conf
     if (monitor.engine)
         engine_end_journal(monitor.engine);
     g_clear_pointer(&monitor.engine, engine_free);
-    g_clear_pointer(&monitor.board, board_free);
+    g_clear_pointer(&monitor.tables, top_tables_free);
     g_byte_array_unref(monitor.piece);
     io_close(&monitor.poller);
     targets_close(&monitor.targets);

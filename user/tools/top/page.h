@@ -1,7 +1,7 @@
 /* A picture as lines of text, in the order and at the place that the user chose. */
 #pragma once
 
-#include "tools/top/board.h"
+#include "tools/top/tables.h"
 
 extern const char *const top_view_names[];
 

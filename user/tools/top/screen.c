@@ -12,7 +12,7 @@
 #include "base/io.h"
 #include "base/message.h"
 #include "base/text.h"
-#include "tools/top/warden.h"
+#include "tools/top/terminal_guard.h"
 
 #define REVERSED "\033[7m"
 #define BOLD "\033[1m"
@@ -28,7 +28,7 @@ enum {
 };
 
 struct screen {
-    struct warden warden;
+    struct terminal_guard guard;
     struct termios usual;
     struct termios drawing;
     int keys; /* -1 without a keyboard */
@@ -57,7 +57,7 @@ struct screen *screen_new(struct page page, GError **error)
     screen->drawing.c_iflag &= ~(tcflag_t)IXON;
     screen->drawing.c_cc[VMIN] = 1;
     screen->drawing.c_cc[VTIME] = 0;
-    if (!warden_start(&screen->warden, &screen->usual, &screen->drawing)) {
+    if (!terminal_guard_start(&screen->guard, &screen->usual, &screen->drawing)) {
         fail(error, "cannot start a process: %s.\nCheck ulimit -u and ulimit -n.", g_strerror(errno));
         g_free(screen);
         return NULL;
@@ -99,8 +99,8 @@ void screen_shield(struct screen *screen, bool on)
     }
     AUTO_CLOSE int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
     replace_stream(screen, STDIN_FILENO, nothing);
-    replace_stream(screen, STDOUT_FILENO, screen->warden.held_output);
-    replace_stream(screen, STDERR_FILENO, screen->warden.held_output);
+    replace_stream(screen, STDOUT_FILENO, screen->guard.held_output);
+    replace_stream(screen, STDERR_FILENO, screen->guard.held_output);
 }
 
 static void print(const char *text)
@@ -171,7 +171,7 @@ static void take_terminal(struct screen *screen)
 {
     /* In the background, this stops us until we are in the foreground. */
     tcsetattr(STDOUT_FILENO, TCSANOW, &screen->drawing);
-    warden_order(&screen->warden, WARDEN_SCREEN_ENTERED);
+    terminal_guard_order(&screen->guard, TERMINAL_GUARD_SCREEN_ENTERED);
     if (!screen->is_entered)
         print(SCREEN_ENTER);
     screen->is_entered = true;
@@ -185,14 +185,14 @@ static void return_terminal(struct screen *screen)
     screen->is_entered = false;
     print(SCREEN_LEAVE);
     tcsetattr(STDOUT_FILENO, TCSANOW, &screen->usual);
-    warden_order(&screen->warden, WARDEN_SCREEN_LEFT);
+    terminal_guard_order(&screen->guard, TERMINAL_GUARD_SCREEN_LEFT);
 }
 
 void screen_enter(struct screen *screen, int poller)
 {
     epoll_ctl(poller, EPOLL_CTL_ADD, screen->keys, &(struct epoll_event){.events = EPOLLIN});
     epoll_ctl(poller, EPOLL_CTL_ADD, screen->signals, &(struct epoll_event){.events = EPOLLIN});
-    replace_stream(screen, STDERR_FILENO, screen->warden.held_output);
+    replace_stream(screen, STDERR_FILENO, screen->guard.held_output);
     take_terminal(screen);
 }
 
@@ -208,15 +208,15 @@ void screen_leave(struct screen *screen)
 {
     return_terminal(screen);
     restore_streams(screen);
-    warden_order(&screen->warden, WARDEN_RELEASE);
+    terminal_guard_order(&screen->guard, TERMINAL_GUARD_RELEASE);
     let_stop(SIG_UNBLOCK);
 }
 
 void screen_free(struct screen *screen)
 {
     screen_leave(screen);
-    io_close(&screen->warden.held_output);
-    io_close(&screen->warden.channel);
+    io_close(&screen->guard.held_output);
+    io_close(&screen->guard.channel);
     io_close(&screen->keys);
     io_close(&screen->signals);
     picture_clear(&screen->picture);

@@ -1,6 +1,6 @@
 #include "tools/top/threads.h"
 
-struct thread {
+struct top_thread_state {
     uint32_t pid; /* as the user sees them */
     uint32_t tid;
     char comm[COMM_BYTES];
@@ -31,7 +31,7 @@ static const struct column columns[THREADS_COLUMNS] = {
 
 static void free_thread(void *pointer)
 {
-    g_clear_pointer(&((struct thread *)pointer)->leaves, g_hash_table_unref);
+    g_clear_pointer(&((struct top_thread_state *)pointer)->leaves, g_hash_table_unref);
     g_free(pointer);
 }
 
@@ -51,12 +51,13 @@ void threads_free(struct threads *threads)
     g_free(threads);
 }
 
-static struct thread *find(const struct threads *threads, const struct journal_entry *entry, size_t field)
+static struct top_thread_state *find(const struct threads *threads, const struct journal_entry *entry,
+                                     size_t field)
 {
     return g_hash_table_lookup(threads->living, GSIZE_TO_POINTER(entry_field(entry, field)));
 }
 
-static void charge(struct thread *thread, uint64_t time)
+static void charge(struct top_thread_state *thread, uint64_t time)
 {
     uint64_t elapsed = thread->state_known && time > thread->since ? time - thread->since : 0;
     thread->cpu_ns += thread->state == STATE_RUNNING ? elapsed : 0;
@@ -64,7 +65,7 @@ static void charge(struct thread *thread, uint64_t time)
     thread->since = MAX(thread->since, time);
 }
 
-static void change_state(struct thread *thread, enum task_state state, uint64_t time)
+static void change_state(struct top_thread_state *thread, enum task_state state, uint64_t time)
 {
     /* It was only taken to be running, or its leaving was lost. */
     if (state == STATE_RUNNING && thread->state == STATE_RUNNING)
@@ -89,20 +90,20 @@ static void begin_thread(struct threads *threads, const struct journal_entry *en
     end_thread(threads, entry, THREAD_TID);
     if (entry_field(entry, THREAD_FLAGS) & TASK_IS_BYSTANDER)
         return;
-    struct thread *thread = g_new(struct thread, 1);
-    *thread = (struct thread){.pid = (uint32_t)entry_field(entry, THREAD_VISIBLE_PID),
-                              .tid = (uint32_t)entry_field(entry, THREAD_VISIBLE_TID),
-                              .state = STATE_RUNNABLE,
-                              .state_known = entry_field(entry, THREAD_IS_NEW),
-                              .since = entry->time};
+    struct top_thread_state *thread = g_new(struct top_thread_state, 1);
+    *thread = (struct top_thread_state){.pid = (uint32_t)entry_field(entry, THREAD_VISIBLE_PID),
+                                        .tid = (uint32_t)entry_field(entry, THREAD_VISIBLE_TID),
+                                        .state = STATE_RUNNABLE,
+                                        .state_known = entry_field(entry, THREAD_IS_NEW),
+                                        .since = entry->time};
     g_strlcpy(thread->comm, entry->texts[0], COMM_BYTES);
     g_hash_table_insert(threads->living, GSIZE_TO_POINTER(entry_field(entry, THREAD_TID)), thread);
 }
 
 static void read_switch(const struct threads *threads, const struct journal_entry *entry)
 {
-    struct thread *from = find(threads, entry, SCHED_FROM);
-    struct thread *to = find(threads, entry, SCHED_TO);
+    struct top_thread_state *from = find(threads, entry, SCHED_FROM);
+    struct top_thread_state *to = find(threads, entry, SCHED_TO);
     if (from) {
         change_state(from, entry_field(entry, SCHED_STATE), entry->time);
         from->switches++;
@@ -113,7 +114,7 @@ static void read_switch(const struct threads *threads, const struct journal_entr
 
 void threads_read(struct threads *threads, const struct journal_entry *entry)
 {
-    struct thread *thread = NULL;
+    struct top_thread_state *thread = NULL;
     switch (entry->kind) {
     case ENTRY_THREAD:
         begin_thread(threads, entry);
@@ -143,10 +144,10 @@ void threads_read(struct threads *threads, const struct journal_entry *entry)
     }
 }
 
-void threads_add_sample(struct threads *threads, const struct journal_entry *entry, struct function *leaf,
+void threads_add_sample(struct threads *threads, const struct journal_entry *entry, struct top_function *leaf,
                         uint64_t cpu_ns)
 {
-    struct thread *thread = find(threads, entry, SAMPLE_TID);
+    struct top_thread_state *thread = find(threads, entry, SAMPLE_TID);
     if (!thread)
         return;
     if (threads->has_switches && !thread->state_known)
@@ -162,12 +163,12 @@ void threads_forget_states(struct threads *threads, uint64_t time)
 {
     g_autoptr(GList) all = g_hash_table_get_values(threads->living);
     for (const GList *link = all; link; link = link->next) {
-        ((struct thread *)link->data)->state_known = false;
+        ((struct top_thread_state *)link->data)->state_known = false;
         charge(link->data, time);
     }
 }
 
-static struct cell commonest_leaf(const struct thread *thread)
+static struct cell commonest_leaf(const struct top_thread_state *thread)
 {
     if (!thread->leaves)
         return CELL_EMPTY;
@@ -177,7 +178,7 @@ static struct cell commonest_leaf(const struct thread *thread)
     g_hash_table_iter_init(&iterator, thread->leaves);
     for (void *leaf, *count; g_hash_table_iter_next(&iterator, &leaf, &count);) {
         if (GPOINTER_TO_SIZE(count) > most)
-            best = CELL_TEXT(((struct function *)leaf)->name);
+            best = CELL_TEXT(((struct top_function *)leaf)->name);
         most = MAX(most, GPOINTER_TO_SIZE(count));
     }
     return best;
@@ -192,7 +193,7 @@ struct table *threads_end_interval(struct threads *threads, uint64_t from, uint6
     const double percent = 100 / (double)MAX(to - from, 1);
     *cpu_ns = 0;
     for (const GList *link = all; link; link = link->next) {
-        struct thread *thread = link->data;
+        struct top_thread_state *thread = link->data;
         charge(thread, to);
         thread->cpu_ns_ever += thread->cpu_ns;
         *cpu_ns += thread->cpu_ns;

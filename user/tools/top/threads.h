@@ -25,7 +25,7 @@ void threads_free(struct threads *threads);
 /* Any entry of the streams of tasks and of scheduling, in time order. */
 void threads_read(struct threads *threads, const struct journal_entry *entry);
 /* `cpu_ns` is 0 unless the event is a clock. */
-void threads_add_sample(struct threads *threads, const struct journal_entry *entry, struct function *leaf,
+void threads_add_sample(struct threads *threads, const struct journal_entry *entry, struct top_function *leaf,
                         uint64_t cpu_ns);
 /* Switches were lost, so nobody is known to be running. */
 void threads_forget_states(struct threads *threads, uint64_t time);

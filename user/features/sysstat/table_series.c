@@ -1,4 +1,4 @@
-#include "features/sysstat/roster.h"
+#include "features/sysstat/table_series.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ struct variant {
     struct series_member members[STAT_MEMBERS_MAX];
 };
 
-struct entry {
+struct series_entry {
     struct series *series; /* NULL while it is unused */
     uint64_t identity;
     uint64_t present;
@@ -24,7 +24,7 @@ struct entry {
     uint64_t pass;  /* that last showed it */
 };
 
-struct roster {
+struct table_series {
     const struct stat_table *table;
     struct series_log *log;
     GPtrArray *variants;
@@ -37,56 +37,57 @@ struct roster {
 
 static void free_entry(void *pointer)
 {
-    struct entry *entry = pointer;
+    struct series_entry *entry = pointer;
     g_clear_pointer(&entry->series, series_free);
     g_free(entry);
 }
 
-struct roster *roster_new(const struct stat_table *table, struct series_log *log)
+struct table_series *table_series_new(const struct stat_table *table, struct series_log *log)
 {
-    struct roster *roster = g_new(struct roster, 1);
-    *roster = (struct roster){.table = table,
+    struct table_series *instances = g_new(struct table_series, 1);
+    *instances =
+        (struct table_series){.table = table,
                               .log = log,
                               .variants = g_ptr_array_new_with_free_func(g_free),
                               .entries = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_entry)};
-    return roster;
+    return instances;
 }
 
-void roster_free(struct roster *roster)
+void table_series_free(struct table_series *instances)
 {
-    g_hash_table_unref(roster->entries);
-    g_ptr_array_unref(roster->variants);
-    g_free(roster);
+    g_hash_table_unref(instances->entries);
+    g_ptr_array_unref(instances->variants);
+    g_free(instances);
 }
 
-static const struct series_class *class_of(struct roster *roster, uint64_t present)
+static const struct series_class *class_of(struct table_series *instances, uint64_t present)
 {
-    for (guint i = 0; i < roster->variants->len; i++) {
-        const struct variant *variant = roster->variants->pdata[i];
+    for (guint i = 0; i < instances->variants->len; i++) {
+        const struct variant *variant = instances->variants->pdata[i];
         if (variant->present == present)
             return &variant->class;
     }
-    const struct stat_table *table = roster->table;
+    const struct stat_table *table = instances->table;
     struct variant *variant = g_new0(struct variant, 1);
     variant->present = present;
     variant->class = (struct series_class){sysstat_group_names[table->group], variant->members, 0};
     for (size_t i = 0; i < table->member_count; i++)
         if (present & STAT_BIT(i))
             variant->members[variant->class.member_count++] = table->members[i];
-    g_ptr_array_add(roster->variants, variant);
+    g_ptr_array_add(instances->variants, variant);
     return &variant->class;
 }
 
-static void put(const struct roster *roster, struct series *series, const struct stat_item *item,
+static void put(const struct table_series *instances, struct series *series, const struct stat_item *item,
                 bool as_it_began)
 {
     uint64_t values[STAT_MEMBERS_MAX];
     size_t count = 0;
-    for (size_t i = 0; i < roster->table->member_count; i++)
+    for (size_t i = 0; i < instances->table->member_count; i++)
         if (item->present & STAT_BIT(i))
             values[count++] =
-                as_it_began && roster->table->members[i].kind == SERIES_COUNTER ? 0 : item->values[i];
-    series_put_at(series, as_it_began ? roster->previous : roster->now, values);
+                as_it_began && instances->table->members[i].kind == SERIES_COUNTER ? 0 : item->values[i];
+    series_put_at(series, as_it_began ? instances->previous : instances->now, values);
 }
 
 static uint64_t sum_counters(const struct stat_table *table, const struct stat_item *item)
@@ -98,74 +99,76 @@ static uint64_t sum_counters(const struct stat_table *table, const struct stat_i
 }
 
 /* Whether all that it has counted happened since the last pass. `entry` is NULL for an unknown name. */
-static bool began_at_zero(const struct roster *roster, const struct entry *entry,
+static bool began_at_zero(const struct table_series *instances, const struct series_entry *entry,
                           const struct stat_item *item)
 {
-    if (!roster->previous)
+    if (!instances->previous)
         return false;
-    if (entry && !entry->series && entry->pass + 1 == roster->pass)
+    if (entry && !entry->series && entry->pass + 1 == instances->pass)
         return true;
-    return roster->table->starts_at_zero && item->age_s <= (roster->now - roster->previous) / NS_PER_S &&
+    return instances->table->starts_at_zero &&
+           item->age_s <= (instances->now - instances->previous) / NS_PER_S &&
            (!entry || !entry->count || entry->present == item->present);
 }
 
 static void take_item(void *context, const struct stat_item *item)
 {
-    struct roster *roster = context;
-    const struct stat_table *table = roster->table;
+    struct table_series *instances = context;
+    const struct stat_table *table = instances->table;
     char number[sizeof "4294967295"];
     const char *key = item->name;
     if (!key) {
         g_snprintf(number, sizeof number, "%u", item->cpu);
         key = number;
     }
-    roster->found = true;
-    struct entry *entry = g_hash_table_lookup(roster->entries, key);
-    if (entry && entry->pass == roster->pass)
+    instances->found = true;
+    struct series_entry *entry = g_hash_table_lookup(instances->entries, key);
+    if (entry && entry->pass == instances->pass)
         return;
     uint64_t count = sum_counters(table, item);
     bool continues = entry && entry->series && entry->identity == item->identity &&
                      entry->present == item->present &&
-                     (entry->pass + 1 == roster->pass || count >= entry->count);
-    bool from_zero = !continues && began_at_zero(roster, entry, item);
+                     (entry->pass + 1 == instances->pass || count >= entry->count);
+    bool from_zero = !continues && began_at_zero(instances, entry, item);
     if (!entry) {
-        entry = g_new0(struct entry, 1);
-        g_hash_table_insert(roster->entries, g_strdup(key), entry);
+        entry = g_new0(struct series_entry, 1);
+        g_hash_table_insert(instances->entries, g_strdup(key), entry);
     }
     if (!continues)
         g_clear_pointer(&entry->series, series_free);
     if (!continues && (count || !table->hides_unused)) {
-        entry->series = series_new(roster->log, class_of(roster, item->present),
+        entry->series = series_new(instances->log, class_of(instances, item->present),
                                    (struct series_subject){table->scope, item->cpu, item->name, false});
         if (from_zero)
-            put(roster, entry->series, item, true);
+            put(instances, entry->series, item, true);
     }
     if (entry->series)
-        put(roster, entry->series, item, false);
-    *entry = (struct entry){entry->series, item->identity, item->present, count, roster->pass};
+        put(instances, entry->series, item, false);
+    *entry = (struct series_entry){entry->series, item->identity, item->present, count, instances->pass};
 }
 
 static void take_warning(void *context, const char *sentence)
 {
-    series_log_notice(((struct roster *)context)->log, "%s", sentence);
+    series_log_notice(((struct table_series *)context)->log, "%s", sentence);
 }
 
-static gboolean is_gone(G_GNUC_UNUSED void *name, void *entry, void *roster)
+static gboolean is_gone(G_GNUC_UNUSED void *name, void *entry, void *instances)
 {
-    return ((struct entry *)entry)->pass + ABSENCES_TO_FORGET <= ((struct roster *)roster)->pass;
+    return ((struct series_entry *)entry)->pass + ABSENCES_TO_FORGET <=
+           ((struct table_series *)instances)->pass;
 }
 
-bool roster_read(struct roster *roster, struct stat_reading *reading, uint64_t now)
+bool table_series_read(struct table_series *instances, struct stat_reading *reading, uint64_t now)
 {
-    roster->pass++;
-    roster->now = now;
-    roster->found = false;
+    instances->pass++;
+    instances->now = now;
+    instances->found = false;
     reading->emit = take_item;
     reading->warn = take_warning;
-    reading->context = roster;
+    reading->context = instances;
     reading->failed = false;
-    roster->table->read(reading);
-    roster->previous = reading->failed ? 0 : now;
-    g_hash_table_foreach_remove(roster->entries, is_gone, roster);
-    return roster->found;
+    instances->table->read(reading);
+    instances->previous = reading->failed ? 0 : now;
+    g_hash_table_foreach_remove(instances->entries, is_gone, instances);
+    return instances->found;
 }

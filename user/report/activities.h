@@ -35,7 +35,7 @@ struct activity {
  * An array of struct activity, whose times add up to those of the stretches. Their texts last as long as
  * `texts`. Sorts the stretches. NULL on failure.
  */
-GArray *meanwhile_find(struct reader *reader, GArray *stretches, GStringChunk *texts, GError **error);
+GArray *activities_find(struct reader *reader, GArray *stretches, GStringChunk *texts, GError **error);
 
 /* "computing in solve", "preempted by backup (812)" */
 char *activity_describe(const struct activity *activity);

@@ -7,7 +7,7 @@
 
 #include "records.h"
 
-struct census_thread {
+struct listed_thread {
     uint32_t tid;
     uint32_t pid;
     uint32_t parent_pid;
@@ -17,10 +17,10 @@ struct census_thread {
 };
 
 /* False when it has exited. */
-bool census_read(uint32_t pid, uint32_t tid, struct census_thread *thread);
+bool part_counts_read(uint32_t pid, uint32_t tid, struct listed_thread *thread);
 
-/* Of struct census_thread; parents come before their children. We and ours are no descendants. */
-GArray *census_take(const GArray *pids, bool with_descendants);
+/* Of struct listed_thread; parents come before their children. We and ours are no descendants. */
+GArray *thread_list_read(const GArray *pids, bool with_descendants);
 
 /* The process's pid in its own PID namespace. */
-uint32_t census_own_pid(uint32_t pid);
+uint32_t thread_list_own_pid(uint32_t pid);

@@ -1,4 +1,4 @@
-#include "record/probes/habits.h"
+#include "record/probes/return_safety.h"
 
 /* A handler on another stack, or one that switches stacks, can interrupt even a leaf. So can unknown code. */
 static const char *const switching[] = {"sigaltstack",
@@ -45,7 +45,7 @@ static const char *const spawning[] = {
     "posix_spawn", "posix_spawnp", "wordexp", "execl",   "execle",       "execlp",    "execv",  "execve",
     "execveat",    "execvp",       "execvpe", "fexecve", "pthread_exit", "thrd_exit", NULL};
 
-bool habits_depend_on(const char *import)
+bool return_safety_depends_on(const char *import)
 {
     const char *const *const lists[] = {switching, handling, unwinding, calling_back, spawning};
     for (size_t i = 0; i < G_N_ELEMENTS(lists); i++)
@@ -62,12 +62,12 @@ static bool imports_any(const struct linkage *linkage, const char *const *names)
     return false;
 }
 
-struct habits habits_of(const struct linkage *linkage)
+struct return_safety return_safety_of(const struct linkage *linkage)
 {
     if (!linkage->is_complete)
-        return (struct habits){0};
+        return (struct return_safety){0};
     bool unwinds = imports_any(linkage, unwinding);
-    return (struct habits){
+    return (struct return_safety){
         .leaves_stacks_alone =
             !imports_any(linkage, switching) && !(unwinds && imports_any(linkage, handling)),
         .has_plain_imports = linkage->has_only_libc && !unwinds && !imports_any(linkage, calling_back),

@@ -1,6 +1,6 @@
 /*
- * What MPI says about the order of times on different clocks. In a meeting no arrival precedes any
- * departure: a message has one of each, and a collective may have many. They are kept in a scratch file.
+ * What MPI says about the order of times on different clocks. In a synchronisation point no arrival precedes
+ * any departure: a message has one of each, and a collective may have many. They are kept in a scratch file.
  */
 #pragma once
 
@@ -25,40 +25,40 @@ struct moment {
 };
 
 /* Each side has a clock once at most, and neither is empty. */
-struct meeting {
+struct sync_point {
     const struct moment *departures;
     const struct moment *arrivals;
     uint32_t departure_count;
     uint32_t arrival_count;
 };
 
-struct meeting_counts {
+struct sync_point_counts {
     uint64_t messages;
     uint64_t collectives;
     uint64_t doubtful; /* messages that were left out, since lost records may have shifted their matching */
 };
 
-struct meetings;
+struct sync_points;
 
 /* The scratch files in `folder` have no names. */
-struct meetings *meetings_new(const char *folder, size_t run_length, GError **error);
-void meetings_free(struct meetings *meetings);
+struct sync_points *sync_points_new(const char *folder, size_t run_length, GError **error);
+void sync_points_free(struct sync_points *sync_points);
 
-void meetings_add_departure(struct meetings *meetings, const struct endpoint *endpoint);
-void meetings_add_arrival(struct meetings *meetings, const struct endpoint *endpoint);
+void sync_points_add_departure(struct sync_points *sync_points, const struct endpoint *endpoint);
+void sync_points_add_arrival(struct sync_points *sync_points, const struct endpoint *endpoint);
 
 /* A small number for a communicator, for the `detail` of its collectives. */
-uint32_t meetings_comm_number(struct meetings *meetings, uint64_t identity);
+uint32_t sync_points_comm_number(struct sync_points *sync_points, uint64_t identity);
 #define ORDER_UNKNOWN UINT64_MAX /* as a count: none of the communicator's collectives can be matched */
 /* Once per rank. Where all ranks agree, even their uncertain endpoints are matched. */
-void meetings_count_collectives(struct meetings *meetings, uint32_t comm, uint64_t count);
+void sync_points_count_collectives(struct sync_points *sync_points, uint32_t comm, uint64_t count);
 
 /* Ends the adding. */
-bool meetings_match(struct meetings *meetings, struct meeting_counts *counts, GError **error);
+bool sync_points_match(struct sync_points *sync_points, struct sync_point_counts *counts, GError **error);
 
 /* As often as needed. */
-void meetings_visit(struct meetings *meetings, void (*visit)(void *self, const struct meeting *meeting),
-                    void *self);
+void sync_points_visit(struct sync_points *sync_points,
+                       void (*visit)(void *self, const struct sync_point *sync_point), void *self);
 
 /* False if the scratch file has failed. */
-bool meetings_check(const struct meetings *meetings, GError **error);
+bool sync_points_check(const struct sync_points *sync_points, GError **error);

@@ -6,7 +6,7 @@
 
 #include "record/probes/libraries.h"
 
-struct habits {
+struct return_safety {
     /* Nothing but its own calls and returns can reach a function that is running. */
     bool leaves_stacks_alone;
     /* What it calls in other binaries returns, and calls nothing back. */
@@ -16,6 +16,6 @@ struct habits {
 };
 
 /* Whether importing this name bears on any of them. */
-bool habits_depend_on(const char *import);
+bool return_safety_depends_on(const char *import);
 
-struct habits habits_of(const struct linkage *linkage);
+struct return_safety return_safety_of(const struct linkage *linkage);

@@ -8,4 +8,5 @@
 #include "tools/merge/merge.h"
 
 /* With `takes_all`, the inputs are this task's alone. Says what it has done, or why not. */
-bool teamwork_merge(const struct job *job, const struct inputs *inputs, bool takes_all, const char *output);
+bool merge_in_parallel(const struct launcher_job *job, const struct inputs *inputs, bool takes_all,
+                       const char *output);

@@ -1,4 +1,4 @@
-#include "report/thread_census.h"
+#include "report/worker_sums.h"
 
 #include <float.h>
 #include <math.h>
@@ -11,9 +11,9 @@ enum {
     FUNCTIONS_KEPT = 2048, /* of a worker; any other has less than 0.05% of its weight */
 };
 
-struct census {
+struct worker_sums {
     const struct profile *profile;
-    enum census_unit unit;
+    enum worker_unit unit;
     const uint32_t *labels;
     bool keeps_functions;
     GPtrArray *workers;
@@ -25,31 +25,32 @@ struct census {
     double thread_sampled_s;
 };
 
-static struct worker *find_worker(struct census *census, const struct walker *walker)
+static struct worker *find_worker(struct worker_sums *sums, const struct walker *walker)
 {
     const struct trace_thread *thread = &walker->thread;
     const struct trace_location *location = walker->location;
-    uint32_t *slot = census->unit == CENSUS_RANKS
-                         ? pair_map_claim(&census->by_key, 0, (uint32_t)location->rank)
-                         : pair_map_claim(&census->by_key, thread->process,
-                                          census->unit == CENSUS_THREADS ? (uint32_t)thread->tid : 0);
+    uint32_t *slot = sums->unit == WORKERS_ARE_RANKS
+                         ? pair_map_claim(&sums->by_key, 0, (uint32_t)location->rank)
+                         : pair_map_claim(&sums->by_key, thread->process,
+                                          sums->unit == WORKERS_ARE_THREADS ? (uint32_t)thread->tid : 0);
     /* A process can use a tid twice. */
-    if (!*slot || (census->unit == CENSUS_THREADS && !thread->resumes)) {
+    if (!*slot || (sums->unit == WORKERS_ARE_THREADS && !thread->resumes)) {
         struct worker worker = {
             .identity = *thread, .location = location, .life = {UINT64_MAX, 0}, .cpu_s = CELL_REAL(0)};
-        g_ptr_array_add(census->workers, g_memdup2(&worker, sizeof worker));
-        *slot = census->workers->len;
+        g_ptr_array_add(sums->workers, g_memdup2(&worker, sizeof worker));
+        *slot = sums->workers->len;
     }
-    return census->workers->pdata[*slot - 1];
+    return sums->workers->pdata[*slot - 1];
 }
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct census *census = self;
-    if (walker->thread.is_aside || (census->unit == CENSUS_RANKS && walker->location->rank == TRACE_ABSENT))
+    struct worker_sums *sums = self;
+    if (walker->thread.is_aside ||
+        (sums->unit == WORKERS_ARE_RANKS && walker->location->rank == TRACE_ABSENT))
         return;
-    census->worker = find_worker(census, walker);
-    census->worker->is_scattered |= walker->location->cpu != TRACE_ABSENT;
+    sums->worker = find_worker(sums, walker);
+    sums->worker->is_scattered |= walker->location->cpu != TRACE_ABSENT;
 }
 
 static void end_delay(struct worker *worker, const struct walker *walker)
@@ -66,7 +67,7 @@ static void end_delay(struct worker *worker, const struct walker *walker)
 
 static void on_state_change(void *self, const struct walker *walker, const struct trace_context *wait)
 {
-    struct worker *worker = ((struct census *)self)->worker;
+    struct worker *worker = ((struct worker_sums *)self)->worker;
     if (worker && !wait)
         end_delay(worker, walker);
     if (!worker || !wait || !time_range_contains(walker->range, walker->time))
@@ -82,16 +83,16 @@ static void on_state_change(void *self, const struct walker *walker, const struc
 
 static void on_cpu_change(void *self, const struct walker *walker, int32_t cpu)
 {
-    struct worker *worker = ((struct census *)self)->worker;
+    struct worker *worker = ((struct worker_sums *)self)->worker;
     if (worker && walker->cpu != TRACE_ABSENT && walker->cpu != cpu)
         worker->migrations += time_range_contains(walker->range, walker->time);
 }
 
-static void add_to_region(struct census *census, uint32_t region, const struct cost *cost)
+static void add_to_region(struct worker_sums *sums, uint32_t region, const struct cost *cost)
 {
-    if (census->by_region[region].samples == 0)
-        g_array_append_val(census->regions, region);
-    cost_add(&census->by_region[region], cost);
+    if (sums->by_region[region].samples == 0)
+        g_array_append_val(sums->regions, region);
+    cost_add(&sums->by_region[region], cost);
 }
 
 static guint count_heavier(const GArray *functions, double weight)
@@ -129,53 +130,53 @@ static GArray *copy_heaviest(const GArray *functions, double top_weight)
 }
 
 /* Moves `by_region` into the worker, whose earlier threads may have had the same functions. */
-static void keep_functions(struct census *census, struct worker *worker)
+static void keep_functions(struct worker_sums *sums, struct worker *worker)
 {
     for (guint i = 0; worker->functions && i < worker->functions->len; i++) {
         const struct function_cost *kept = &g_array_index(worker->functions, struct function_cost, i);
         struct cost cost = function_cost_expand(kept);
-        add_to_region(census, kept->region, &cost);
+        add_to_region(sums, kept->region, &cost);
     }
     g_clear_pointer(&worker->functions, g_array_unref);
     g_autoptr(GArray) functions =
-        g_array_sized_new(FALSE, FALSE, sizeof(struct function_cost), census->regions->len);
-    for (guint i = 0; i < census->regions->len; i++) {
-        uint32_t region = g_array_index(census->regions, uint32_t, i);
-        const struct cost *cost = &census->by_region[region];
+        g_array_sized_new(FALSE, FALSE, sizeof(struct function_cost), sums->regions->len);
+    for (guint i = 0; i < sums->regions->len; i++) {
+        uint32_t region = g_array_index(sums->regions, uint32_t, i);
+        const struct cost *cost = &sums->by_region[region];
         struct function_cost function = {region, MIN(cost->samples, UINT32_MAX),
-                                         profile_weight(census->profile, cost)};
-        census->by_region[region] = (struct cost){0};
+                                         profile_weight(sums->profile, cost)};
+        sums->by_region[region] = (struct cost){0};
         g_array_append_val(functions, function);
         if (function.weight > worker->top.weight)
             worker->top = function;
     }
-    g_array_set_size(census->regions, 0);
-    if (census->keeps_functions || worker->is_scattered)
+    g_array_set_size(sums->regions, 0);
+    if (sums->keeps_functions || worker->is_scattered)
         worker->functions = copy_heaviest(functions, worker->top.weight);
 }
 
 static void on_sampled(void *self, const uint32_t *contexts, size_t count, const struct cost *costs)
 {
-    struct census *census = self;
-    census->thread_sampled_s = 0;
-    if (!census->worker || count == 0)
+    struct worker_sums *sums = self;
+    sums->thread_sampled_s = 0;
+    if (!sums->worker || count == 0)
         return;
     for (size_t i = 0; i < count; i++) {
         uint32_t context = contexts[i];
         uint32_t ahead = contexts[MIN(i + LOOK_AHEAD, count - 1)];
         prefetch(&costs[ahead]);
-        prefetch(&census->labels[ahead]);
-        add_to_region(census, census->labels[context], &costs[context]);
-        cost_add(&census->worker->sampled, &costs[context]);
-        census->thread_sampled_s += costs[context].seconds;
+        prefetch(&sums->labels[ahead]);
+        add_to_region(sums, sums->labels[context], &costs[context]);
+        cost_add(&sums->worker->sampled, &costs[context]);
+        sums->thread_sampled_s += costs[context].seconds;
     }
-    keep_functions(census, census->worker);
+    keep_functions(sums, sums->worker);
 }
 
 static void on_thread_end(void *self, const struct walker *walker, const struct trace_thread_end *end)
 {
-    struct census *census = self;
-    struct worker *worker = g_steal_pointer(&census->worker);
+    struct worker_sums *sums = self;
+    struct worker *worker = g_steal_pointer(&sums->worker);
     struct time_range range = walker->range;
     if (!worker || !time_range_touches(range, walker->thread_since, walker->time))
         return;
@@ -185,9 +186,9 @@ static void on_thread_end(void *self, const struct walker *walker, const struct 
         worker->spent_ns[state] += walker->spent_ns[state];
     if (walker_cpu_time_applies(walker, end)) {
         worker->cpu_s.real += (double)end->cpu_ns / 1e9;
-    } else if (census->profile->trace->lacks_scheduling) {
-        worker->cpu_s.real += census->thread_sampled_s;
-        worker->cpu_s.filled &= census->profile->knows_time;
+    } else if (sums->profile->trace->lacks_scheduling) {
+        worker->cpu_s.real += sums->thread_sampled_s;
+        worker->cpu_s.filled &= sums->profile->knows_time;
     } else {
         worker->cpu_s.real += (double)walker->spent_ns[THREAD_RUNNING] / 1e9;
     }
@@ -207,8 +208,8 @@ static uint32_t *label_by_function(const struct profile *profile)
     return labels;
 }
 
-GPtrArray *thread_census_take(struct reader *reader, struct profile *profile, struct time_range range,
-                              enum census_unit unit, const uint32_t *labels, GError **error)
+GPtrArray *worker_sums_read(struct reader *reader, struct profile *profile, struct time_range range,
+                            enum worker_unit unit, const uint32_t *labels, GError **error)
 {
     static const struct walker_visitor visitor = {.thread_begin = on_thread_begin,
                                                   .thread_end = on_thread_end,
@@ -217,17 +218,17 @@ GPtrArray *thread_census_take(struct reader *reader, struct profile *profile, st
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(free_worker);
     g_autoptr(GArray) regions = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autofree uint32_t *own_labels = labels ? NULL : label_by_function(profile);
-    struct census census = {profile,
-                            unit,
-                            labels ? labels : own_labels,
-                            labels != NULL,
-                            all,
-                            .regions = regions,
-                            .by_region = g_new0(struct cost, profile->trace->regions->len + 1)};
-    bool is_read = profile_read(profile, reader, range,
-                                &(struct profile_observer){{visitor, &census}, on_sampled}, error);
-    pair_map_clear(&census.by_key);
-    g_free(census.by_region);
+    struct worker_sums sums = {profile,
+                               unit,
+                               labels ? labels : own_labels,
+                               labels != NULL,
+                               all,
+                               .regions = regions,
+                               .by_region = g_new0(struct cost, profile->trace->regions->len + 1)};
+    bool is_read =
+        profile_read(profile, reader, range, &(struct profile_observer){{visitor, &sums}, on_sampled}, error);
+    pair_map_clear(&sums.by_key);
+    g_free(sums.by_region);
     if (!is_read)
         return NULL;
     GPtrArray *living = g_ptr_array_new_with_free_func(free_worker);
@@ -242,22 +243,22 @@ GPtrArray *thread_census_take(struct reader *reader, struct profile *profile, st
     return living;
 }
 
-void worker_add_columns(struct table *table, const struct trace *trace, enum census_unit unit)
+void worker_add_columns(struct table *table, const struct trace *trace, enum worker_unit unit)
 {
     table_add_column(table, (struct column){"command", COLUMN_TEXT}, "command");
     table_add_column(table, (struct column){"pid", COLUMN_INTEGER}, "pid");
-    if (unit == CENSUS_THREADS)
+    if (unit == WORKERS_ARE_THREADS)
         table_add_column(table, (struct column){"tid", COLUMN_INTEGER}, "tid");
     table_add_column(table, (struct column){"rank", COLUMN_INTEGER}, trace->rank_count ? "rank" : NULL);
     table_add_column(table, (struct column){"host", COLUMN_TEXT}, trace->hosts->len > 1 ? "host" : NULL);
 }
 
 struct cell *worker_fill_cells(struct cell *cells, const struct trace_thread *thread,
-                               const struct trace_location *location, enum census_unit unit)
+                               const struct trace_location *location, enum worker_unit unit)
 {
-    *cells++ = CELL_TEXT(unit == CENSUS_THREADS ? thread->comm : thread->process_comm);
+    *cells++ = CELL_TEXT(unit == WORKERS_ARE_THREADS ? thread->comm : thread->process_comm);
     *cells++ = number_or_empty(thread->pid);
-    if (unit == CENSUS_THREADS)
+    if (unit == WORKERS_ARE_THREADS)
         *cells++ = number_or_empty(thread->tid);
     *cells++ = number_or_empty(location->rank);
     *cells++ = CELL_TEXT(location->host);

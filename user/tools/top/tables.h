@@ -28,15 +28,15 @@ struct picture {
 
 void picture_clear(struct picture *picture);
 
-struct board;
+struct top_tables;
 
-struct board *board_new(const struct record_config *config, uint64_t start);
-void board_free(struct board *board);
+struct top_tables *top_tables_new(const struct record_config *config, uint64_t start);
+void top_tables_free(struct top_tables *tables);
 
 /* Every piece comes to both, in order. Names may be read ahead of the events. */
-void board_read_names(struct board *board, const GByteArray *piece);
+void top_tables_read_names(struct top_tables *tables, const GByteArray *piece);
 /* The piece holds all that happened up to `until`, and nothing later. */
-void board_read_events(struct board *board, const GByteArray *piece, uint64_t until);
+void top_tables_read_events(struct top_tables *tables, const GByteArray *piece, uint64_t until);
 
 /* What was read since the last picture. */
-struct picture board_take_picture(struct board *board);
+struct picture top_tables_take_picture(struct top_tables *tables);

@@ -8,36 +8,37 @@
 #include "record/output/journal_file.h"
 #include "record/size_config.h"
 
-struct keeper;
+struct size_limiter;
 
 /* Under --in-memory, takes the room on the disk that the journal and the archive will need at the end. */
-bool keeper_reserve(const struct size_config *config, const struct journal_file *file, GError **error);
+bool size_limiter_reserve(const struct size_config *config, const struct journal_file *file, GError **error);
 
 /* With its journal, which goes to the file. Takes that over; without one, the journal is a passing one. NULL
  * on failure. */
-struct keeper *keeper_new(const struct size_config *config, struct journal_file *file, GError **error);
-struct journal *keeper_journal(const struct keeper *keeper);
+struct size_limiter *size_limiter_new(const struct size_config *config, struct journal_file *file,
+                                      GError **error);
+struct journal *size_limiter_journal(const struct size_limiter *limiter);
 /* Once the journal is whole; frees it too. Returns 0, or the errno that cut it short. */
-int keeper_close(struct keeper *keeper);
+int size_limiter_close(struct size_limiter *limiter);
 
-void keeper_describe(const struct keeper *keeper, struct journal_stream *session);
+void size_limiter_describe(const struct size_limiter *limiter, struct journal_stream *session);
 
 /* What the kernel should send less of, since it would only be thinned. */
-struct keeper_advice {
+struct size_limiter_advice {
     unsigned halvings;
     uint64_t min_duration_ns;
 };
 
 /* Call it often. It does not wait. */
-struct keeper_advice keeper_tend(struct keeper *keeper, uint64_t now);
+struct size_limiter_advice size_limiter_tend(struct size_limiter *limiter, uint64_t now);
 /* Both want all streams flushed up to the same moment. */
-bool keeper_is_due(const struct keeper *keeper, uint64_t now);
-void keeper_compact(struct keeper *keeper);
+bool size_limiter_is_due(const struct size_limiter *limiter, uint64_t now);
+void size_limiter_compact(struct size_limiter *limiter);
 
 /* Takes over the empty file, which is closed once it is a whole journal that ends at `time`. */
-void keeper_dump(struct keeper *keeper, int file, uint64_t time);
-bool keeper_is_dumping(const struct keeper *keeper);
-bool keeper_is_working(const struct keeper *keeper);
+void size_limiter_dump(struct size_limiter *limiter, int file, uint64_t time);
+bool size_limiter_is_dumping(const struct size_limiter *limiter);
+bool size_limiter_is_working(const struct size_limiter *limiter);
 
 /* The journal is about to end: gives up any compaction. */
-void keeper_stop(struct keeper *keeper);
+void size_limiter_stop(struct size_limiter *limiter);

@@ -1,4 +1,4 @@
-#include "features/sysstat/process_ledger.h"
+#include "features/sysstat/process_totals.h"
 
 #include <string.h>
 
@@ -32,7 +32,7 @@ static const struct series_member members[] = {
 
 const struct stat_table process_table = {SYSSTAT_PROCESSES, SERIES_OF_PROCESS, STAT_MEMBERS(members)};
 
-struct process {
+struct process_total {
     uint32_t pid;
     uint32_t threads;
     uint64_t start_time;
@@ -45,14 +45,14 @@ struct process {
     uint64_t values[USAGE_MEMBERS];
 };
 
-struct thread {
-    struct process *process;
+struct thread_total {
+    struct process_total *process;
     uint64_t start_time;
     uint64_t seen_at; /* a poll's time */
     uint64_t counters[USAGE_COUNTERS];
 };
 
-struct process_ledger {
+struct process_totals {
     struct series_log *log;
     bool has_io_delay;
     struct series_member members[USAGE_MEMBERS];
@@ -71,20 +71,20 @@ struct process_ledger {
 
 static void free_process(void *pointer)
 {
-    struct process *process = pointer;
+    struct process_total *process = pointer;
     g_clear_pointer(&process->series, series_free);
     g_free(process);
 }
 
-static bool is_measured(const struct process_ledger *ledger, int member)
+static bool is_measured(const struct process_totals *totals, int member)
 {
-    return member != USAGE_IO_DELAY || ledger->has_io_delay;
+    return member != USAGE_IO_DELAY || totals->has_io_delay;
 }
 
-struct process_ledger *process_ledger_new(struct series_log *log, bool has_io_delay)
+struct process_totals *process_totals_new(struct series_log *log, bool has_io_delay)
 {
-    struct process_ledger *ledger = g_new(struct process_ledger, 1);
-    *ledger = (struct process_ledger){
+    struct process_totals *totals = g_new(struct process_totals, 1);
+    *totals = (struct process_totals){
         .log = log,
         .has_io_delay = has_io_delay,
         .threads = g_hash_table_new_full(NULL, NULL, NULL, g_free),
@@ -94,100 +94,101 @@ struct process_ledger *process_ledger_new(struct series_log *log, bool has_io_de
     };
     size_t count = 0;
     for (int member = 0; member < USAGE_MEMBERS; member++)
-        if (is_measured(ledger, member))
-            ledger->members[count++] = members[member];
-    ledger->polled_class = (struct series_class){"processes", ledger->members, count};
-    ledger->brief_class = (struct series_class){"brief processes", ledger->members, count};
-    return ledger;
+        if (is_measured(totals, member))
+            totals->members[count++] = members[member];
+    totals->polled_class = (struct series_class){"processes", totals->members, count};
+    totals->brief_class = (struct series_class){"brief processes", totals->members, count};
+    return totals;
 }
 
-void process_ledger_free(struct process_ledger *ledger)
+void process_totals_free(struct process_totals *totals)
 {
-    g_hash_table_unref(ledger->threads);
-    g_hash_table_unref(ledger->processes);
-    g_ptr_array_unref(ledger->ended);
-    g_free(ledger);
+    g_hash_table_unref(totals->threads);
+    g_hash_table_unref(totals->processes);
+    g_ptr_array_unref(totals->ended);
+    g_free(totals);
 }
 
-static void write_process(const struct process_ledger *ledger, struct process *process,
+static void write_process(const struct process_totals *totals, struct process_total *process,
                           const struct series_class *class, uint64_t time)
 {
     if (!process->series)
-        process->series = series_new(ledger->log, class,
+        process->series = series_new(totals->log, class,
                                      (struct series_subject){SERIES_OF_PROCESS, process->pid, NULL, true});
     uint64_t values[USAGE_MEMBERS];
     size_t count = 0;
     for (int member = 0; member < USAGE_MEMBERS; member++)
-        if (is_measured(ledger, member))
+        if (is_measured(totals, member))
             values[count++] = process->values[member];
     series_put_at(process->series, time, values);
     process->written_at = time;
 }
 
 /* An idle process is not written. Before it changes, say how long it stayed as it was. */
-static void prepare_change(const struct process_ledger *ledger, struct process *process)
+static void prepare_change(const struct process_totals *totals, struct process_total *process)
 {
-    if (process->series && process->written_at < ledger->polled_at)
-        write_process(ledger, process, &ledger->polled_class, ledger->polled_at);
+    if (process->series && process->written_at < totals->polled_at)
+        write_process(totals, process, &totals->polled_class, totals->polled_at);
     process->has_changed = true;
 }
 
-static void unlist(struct process_ledger *ledger, const struct process *process)
+static void unlist(struct process_totals *totals, const struct process_total *process)
 {
-    if (g_hash_table_lookup(ledger->processes, GUINT_TO_POINTER(process->pid)) == process)
-        g_hash_table_steal(ledger->processes, GUINT_TO_POINTER(process->pid));
+    if (g_hash_table_lookup(totals->processes, GUINT_TO_POINTER(process->pid)) == process)
+        g_hash_table_steal(totals->processes, GUINT_TO_POINTER(process->pid));
 }
 
-static void end_process(struct process_ledger *ledger, struct process *process, uint64_t time)
+static void end_process(struct process_totals *totals, struct process_total *process, uint64_t time)
 {
-    unlist(ledger, process);
-    prepare_change(ledger, process);
-    process->end_time = MAX(time, ledger->polled_at);
+    unlist(totals, process);
+    prepare_change(totals, process);
+    process->end_time = MAX(time, totals->polled_at);
     process->values[USAGE_RESIDENT] = process->values[USAGE_VIRTUAL] = 0;
     if (process->series) {
-        g_ptr_array_add(ledger->ended, process);
+        g_ptr_array_add(totals->ended, process);
     } else {
-        write_process(ledger, process, &ledger->brief_class, time);
+        write_process(totals, process, &totals->brief_class, time);
         free_process(process);
     }
 }
 
 /* The caller removes the thread. */
-static void release_thread(struct process_ledger *ledger, const struct thread *thread, uint64_t time)
+static void release_thread(struct process_totals *totals, const struct thread_total *thread, uint64_t time)
 {
     if (--thread->process->threads == 0 && thread->process->is_exiting)
-        end_process(ledger, thread->process, time);
+        end_process(totals, thread->process, time);
 }
 
-static struct process *join_process(struct process_ledger *ledger, const struct usage_record *record,
-                                    uint64_t time)
+static struct process_total *join_process(struct process_totals *totals, const struct usage_record *record,
+                                          uint64_t time)
 {
-    struct process *process = g_hash_table_lookup(ledger->processes, GUINT_TO_POINTER(record->pid));
+    struct process_total *process = g_hash_table_lookup(totals->processes, GUINT_TO_POINTER(record->pid));
     /* The pid has been used again, and we missed the end. */
     if (process && process->start_time != record->process_start_time) {
-        unlist(ledger, process);
+        unlist(totals, process);
         process->is_exiting = true;
         if (process->threads == 0)
-            end_process(ledger, process, time);
+            end_process(totals, process, time);
         process = NULL;
     }
     if (!process) {
-        process = g_new(struct process, 1);
-        *process = (struct process){
+        process = g_new(struct process_total, 1);
+        *process = (struct process_total){
             .pid = record->pid, .start_time = record->process_start_time, .has_changed = true};
-        g_hash_table_insert(ledger->processes, GUINT_TO_POINTER(record->pid), process);
+        g_hash_table_insert(totals->processes, GUINT_TO_POINTER(record->pid), process);
     }
     process->threads++;
     return process;
 }
 
-static uint64_t cpu_time_of(const struct thread *thread)
+static uint64_t cpu_time_of(const struct thread_total *thread)
 {
     return thread->counters[USAGE_USER_TIME] + thread->counters[USAGE_SYSTEM_TIME];
 }
 
 /* As getrusage does: the exact CPU time, split as the ticks fell, and neither part ever shrinks. */
-static void split_cpu_time(const struct thread *thread, const struct usage_record *record, uint64_t *counters)
+static void split_cpu_time(const struct thread_total *thread, const struct usage_record *record,
+                           uint64_t *counters)
 {
     uint64_t step = record->cpu_time - MIN(record->cpu_time, cpu_time_of(thread));
     double ticks = (double)record->values[USAGE_USER_TIME] + (double)record->values[USAGE_SYSTEM_TIME];
@@ -198,7 +199,7 @@ static void split_cpu_time(const struct thread *thread, const struct usage_recor
     counters[USAGE_USER_TIME] = cpu_time_of(thread) + step - counters[USAGE_SYSTEM_TIME];
 }
 
-static void advance_thread(const struct process_ledger *ledger, struct thread *thread,
+static void advance_thread(const struct process_totals *totals, struct thread_total *thread,
                            const struct usage_record *record, bool counts)
 {
     uint64_t counters[USAGE_COUNTERS];
@@ -208,14 +209,14 @@ static void advance_thread(const struct process_ledger *ledger, struct thread *t
         if (counters[i] <= thread->counters[i])
             continue;
         if (counts) {
-            prepare_change(ledger, thread->process);
+            prepare_change(totals, thread->process);
             thread->process->values[i] += counters[i] - thread->counters[i];
         }
         thread->counters[i] = counters[i];
     }
 }
 
-static void take_memory(const struct process_ledger *ledger, struct process *process,
+static void take_memory(const struct process_totals *totals, struct process_total *process,
                         const struct usage_record *record)
 {
     const __u64 *given = record->values;
@@ -223,7 +224,7 @@ static void take_memory(const struct process_ledger *ledger, struct process *pro
     /* An exiting thread may have let go of the memory already. */
     if (given[USAGE_VIRTUAL] &&
         (given[USAGE_RESIDENT] != values[USAGE_RESIDENT] || given[USAGE_VIRTUAL] != values[USAGE_VIRTUAL])) {
-        prepare_change(ledger, process);
+        prepare_change(totals, process);
         values[USAGE_RESIDENT] = given[USAGE_RESIDENT];
         values[USAGE_VIRTUAL] = given[USAGE_VIRTUAL];
     }
@@ -233,7 +234,7 @@ static void take_memory(const struct process_ledger *ledger, struct process *pro
  * Before Linux 6.16, the memory is gone when an exit is reported. All that is left is getrusage's peak, which
  * is this program's only where it exceeds that of the programs before the exec.
  */
-static void take_peak(const struct process_ledger *ledger, struct process *process,
+static void take_peak(const struct process_totals *totals, struct process_total *process,
                       const struct usage_record *record)
 {
     uint64_t peak = process->values[USAGE_PEAK_RESIDENT];
@@ -244,107 +245,107 @@ static void take_peak(const struct process_ledger *ledger, struct process *proce
     if (record->maxrss_pages > process->inherited_pages)
         peak = MAX(peak, (uint64_t)record->maxrss_pages * PAGE_BYTES);
     if (peak != process->values[USAGE_PEAK_RESIDENT])
-        prepare_change(ledger, process);
+        prepare_change(totals, process);
     process->values[USAGE_PEAK_RESIDENT] = peak;
 }
 
-static struct thread *take_record(struct process_ledger *ledger, const struct usage_record *record,
-                                  uint64_t time)
+static struct thread_total *take_record(struct process_totals *totals, const struct usage_record *record,
+                                        uint64_t time)
 {
     void *key = GSIZE_TO_POINTER(record->address);
-    struct thread *thread = g_hash_table_lookup(ledger->threads, key);
+    struct thread_total *thread = g_hash_table_lookup(totals->threads, key);
     /* Another task in the same memory is younger. An exec may make a thread look older. */
     bool is_known = thread && record->start_time <= thread->start_time;
     if (!is_known) {
         if (thread)
-            release_thread(ledger, thread, time);
-        thread = g_new(struct thread, 1);
-        *thread = (struct thread){.process = join_process(ledger, record, time),
-                                  .start_time = record->start_time,
-                                  .seen_at = ledger->polled_at};
-        g_hash_table_insert(ledger->threads, key, thread);
+            release_thread(totals, thread, time);
+        thread = g_new(struct thread_total, 1);
+        *thread = (struct thread_total){.process = join_process(totals, record, time),
+                                        .start_time = record->start_time,
+                                        .seen_at = totals->polled_at};
+        g_hash_table_insert(totals->threads, key, thread);
     }
-    advance_thread(ledger, thread, record, is_known || record->start_time >= ledger->horizon);
-    take_memory(ledger, thread->process, record);
-    take_peak(ledger, thread->process, record);
+    advance_thread(totals, thread, record, is_known || record->start_time >= totals->horizon);
+    take_memory(totals, thread->process, record);
+    take_peak(totals, thread->process, record);
     thread->process->is_exiting |= record->header.detail;
     return thread;
 }
 
-void process_ledger_note_exit(struct process_ledger *ledger, const struct usage_record *record)
+void process_totals_note_exit(struct process_totals *totals, const struct usage_record *record)
 {
-    if (!ledger->polled_at)
+    if (!totals->polled_at)
         return;
     if (record->header.kind != USAGE_ENDED) {
-        take_record(ledger, record, record->header.time);
+        take_record(totals, record, record->header.time);
         return;
     }
     void *key = GSIZE_TO_POINTER(record->address);
-    const struct thread *thread = g_hash_table_lookup(ledger->threads, key);
+    const struct thread_total *thread = g_hash_table_lookup(totals->threads, key);
     if (!thread)
         return;
-    prepare_change(ledger, thread->process);
+    prepare_change(totals, thread->process);
     thread->process->values[USAGE_SYSTEM_TIME] +=
         record->cpu_time - MIN(record->cpu_time, cpu_time_of(thread));
-    release_thread(ledger, thread, record->header.time);
-    g_hash_table_remove(ledger->threads, key);
+    release_thread(totals, thread, record->header.time);
+    g_hash_table_remove(totals->threads, key);
 }
 
 /* Its end was lost, or it has left the scope. One poll may miss a thread whose exit is still to be read. */
 static gboolean release_if_gone(G_GNUC_UNUSED void *address, void *pointer, void *context)
 {
-    struct process_ledger *ledger = context;
-    struct thread *thread = pointer;
-    if (thread->seen_at >= ledger->polled_at)
+    struct process_totals *totals = context;
+    struct thread_total *thread = pointer;
+    if (thread->seen_at >= totals->polled_at)
         return FALSE;
     thread->process->is_exiting |= thread->process->threads == 1;
-    release_thread(ledger, thread, ledger->polled_at);
+    release_thread(totals, thread, totals->polled_at);
     return TRUE;
 }
 
-static void end_those_without_threads(struct process_ledger *ledger)
+static void end_those_without_threads(struct process_totals *totals)
 {
     g_autoptr(GPtrArray) empty = g_ptr_array_new();
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, ledger->processes);
+    g_hash_table_iter_init(&iterator, totals->processes);
     for (void *process; g_hash_table_iter_next(&iterator, NULL, &process);)
-        if (((struct process *)process)->threads == 0)
+        if (((struct process_total *)process)->threads == 0)
             g_ptr_array_add(empty, process);
     for (guint i = 0; i < empty->len; i++)
-        end_process(ledger, empty->pdata[i], ledger->polled_at);
+        end_process(totals, empty->pdata[i], totals->polled_at);
 }
 
 static int compare_ends(const void *one, const void *other)
 {
-    uint64_t first = (*(struct process *const *)one)->end_time;
-    uint64_t second = (*(struct process *const *)other)->end_time;
+    uint64_t first = (*(struct process_total *const *)one)->end_time;
+    uint64_t second = (*(struct process_total *const *)other)->end_time;
     return (first > second) - (first < second);
 }
 
-void process_ledger_poll(struct process_ledger *ledger, uint64_t time, const struct usage_record *records,
+void process_totals_poll(struct process_totals *totals, uint64_t time, const struct usage_record *records,
                          size_t count, bool everyone)
 {
     for (size_t i = 0; i < count; i++)
-        take_record(ledger, &records[i], time)->seen_at = time;
-    g_hash_table_foreach_remove(ledger->threads, release_if_gone, ledger);
-    end_those_without_threads(ledger);
+        take_record(totals, &records[i], time)->seen_at = time;
+    g_hash_table_foreach_remove(totals->threads, release_if_gone, totals);
+    end_those_without_threads(totals);
 
-    g_ptr_array_sort(ledger->ended, compare_ends);
-    for (guint i = 0; i < ledger->ended->len; i++) {
-        struct process *process = ledger->ended->pdata[i];
-        write_process(ledger, process, &ledger->polled_class, process->end_time);
+    g_ptr_array_sort(totals->ended, compare_ends);
+    for (guint i = 0; i < totals->ended->len; i++) {
+        struct process_total *process = totals->ended->pdata[i];
+        write_process(totals, process, &totals->polled_class, process->end_time);
     }
-    g_ptr_array_set_size(ledger->ended, 0);
+    g_ptr_array_set_size(totals->ended, 0);
 
     GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, ledger->processes);
+    g_hash_table_iter_init(&iterator, totals->processes);
     for (void *pointer; g_hash_table_iter_next(&iterator, NULL, &pointer);) {
-        struct process *process = pointer;
+        struct process_total *process = pointer;
         if (process->has_changed || everyone)
-            write_process(ledger, process, &ledger->polled_class, time);
+            write_process(totals, process, &totals->polled_class, time);
         process->has_changed = false;
     }
     /* A poll does not see a thread that is still being created. */
-    ledger->horizon = ledger->polled_at ? ledger->polled_at : time;
-    ledger->polled_at = time;
+    totals->horizon = totals->polled_at ? totals->polled_at : time;
+    totals->polled_at = time;
 }

@@ -46,9 +46,9 @@ struct input {
     uint32_t next;
 };
 
-struct survey {
+struct input_scan {
     struct notes *notes;
-    struct meetings *meetings;
+    struct sync_points *sync_points;
     GArray *inputs;
     GArray *clocks;
     GArray *owners;
@@ -59,28 +59,28 @@ struct survey {
     uint64_t location_count;
 };
 
-void survey_init(struct survey *survey, struct notes *notes, struct meetings *meetings);
-void survey_clear(struct survey *survey);
+void scan_init(struct input_scan *scan, struct notes *notes, struct sync_points *sync_points);
+void scan_clear(struct input_scan *scan);
 
 /* An archive that cannot be used is noted and left out. */
-void survey_add(struct survey *survey, const char *folder);
+void scan_add(struct input_scan *scan, const char *folder);
 
-/* After the last survey_add(): puts each interval of a rotation at the very end of the one before. */
-void survey_join_intervals(struct survey *survey);
+/* After the last scan_add(): puts each interval of a rotation at the very end of the one before. */
+void scan_join_intervals(struct input_scan *scan);
 
-static inline struct input *survey_input(const struct survey *survey, uint32_t number)
+static inline struct input *scan_input(const struct input_scan *scan, uint32_t number)
 {
-    return &g_array_index(survey->inputs, struct input, number);
+    return &g_array_index(scan->inputs, struct input, number);
 }
 
-/* Fails if it is no longer what was surveyed. */
-struct source *input_reopen(const struct input *input, GError **error);
+/* Fails if it is no longer what was scaned. */
+struct merge_source *input_reopen(const struct input *input, GError **error);
 
-uint64_t source_content(const struct source *source);
-bool source_node_is_root_of(const struct source *source, uint64_t node, const char *class);
-const struct input_host *input_host_of(const struct input *input, const struct source *source,
+uint64_t source_content(const struct merge_source *source);
+bool source_node_is_root_of(const struct merge_source *source, uint64_t node, const char *class);
+const struct input_host *input_host_of(const struct input *input, const struct merge_source *source,
                                        uint64_t location);
 
 /* Adds the ends of the input's messages and collectives. */
-void survey_traffic(struct meetings *meetings, const struct input *input, struct source *source,
-                    const struct seating *seating);
+void scan_traffic(struct sync_points *sync_points, const struct input *input, struct merge_source *source,
+                  const struct rank_list *rank_list);

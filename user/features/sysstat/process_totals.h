@@ -4,18 +4,18 @@
 #include "record/polling/series_log.h"
 #include "usage_records.h"
 
-struct process_ledger;
+struct process_totals;
 
 /* `has_io_delay`: whether the kernel accounts for it. Otherwise that member is left out. */
-struct process_ledger *process_ledger_new(struct series_log *log, bool has_io_delay);
-void process_ledger_free(struct process_ledger *ledger);
+struct process_totals *process_totals_new(struct series_log *log, bool has_io_delay);
+void process_totals_free(struct process_totals *totals);
 
 /*
  * Takes a reading of every thread in scope, and writes the processes that have changed; with `everyone`, all.
  * The first poll is where the counting starts.
  */
-void process_ledger_poll(struct process_ledger *ledger, uint64_t time, const struct usage_record *records,
+void process_totals_poll(struct process_totals *totals, uint64_t time, const struct usage_record *records,
                          size_t count, bool everyone);
 
 /* A thread is exiting, or has ended. */
-void process_ledger_note_exit(struct process_ledger *ledger, const struct usage_record *record);
+void process_totals_note_exit(struct process_totals *totals, const struct usage_record *record);

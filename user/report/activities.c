@@ -1,4 +1,4 @@
-#include "report/meanwhile.h"
+#include "report/activities.h"
 
 #include "format/openmp_names.h"
 #include "report/callers.h"
@@ -18,7 +18,7 @@ const char *const activity_kind_names[ACTIVITY_KIND_COUNT] = {
 };
 
 /* What the states give exactly. Samples and the CPUs' occupants then split it up. */
-struct account {
+struct activity_account {
     double asked_ns;
     double seen_ns;
     double computing_ns;
@@ -27,11 +27,11 @@ struct account {
     double occupied_ns;
 };
 
-struct walk {
+struct activity_walk {
     const struct trace *trace;
     const GArray *stretches;
     GStringChunk *texts;
-    struct account *accounts;
+    struct activity_account *accounts;
     struct rows activities;
     struct occupants *occupants;
 
@@ -44,30 +44,31 @@ struct walk {
     uint64_t since;
 };
 
-static void book(struct walk *walk, uint32_t account, enum activity_kind kind, const char *what, double ns)
+static void book(struct activity_walk *walk, uint32_t account, enum activity_kind kind, const char *what,
+                 double ns)
 {
     uint64_t text_and_kind = (uintptr_t)what * ACTIVITY_KIND_COUNT + kind;
     struct activity *sum = rows_find(&walk->activities, text_and_kind, account);
     *sum = (struct activity){account, kind, what, sum->ns + ns};
 }
 
-static const struct trace_region *innermost_call(const struct walk *walk)
+static const struct trace_region *innermost_call(const struct activity_walk *walk)
 {
     return walker_innermost_call(walk->walker)->context->region;
 }
 
-static const struct trace_region *outermost_mpi_call(const struct walk *walk)
+static const struct trace_region *outermost_mpi_call(const struct activity_walk *walk)
 {
     const struct walker_call *call = walker_outermost_call(walk->walker, TRACE_PARADIGM_MPI);
     return call ? call->context->region : NULL;
 }
 
-static bool is_in_system_call(const struct walk *walk)
+static bool is_in_system_call(const struct activity_walk *walk)
 {
     return walk->walker->call_count && g_str_equal(innermost_call(walk)->binary, "[syscalls]");
 }
 
-static bool is_computing(const struct walk *walk)
+static bool is_computing(const struct activity_walk *walk)
 {
     return !walk->walker->wait && !is_in_system_call(walk) && !outermost_mpi_call(walk);
 }
@@ -85,7 +86,7 @@ static const struct trace_context *culprit_of(const struct trace_context *contex
 }
 
 /* For all but computing and being preempted. */
-static struct activity present_activity(const struct walk *walk)
+static struct activity present_activity(const struct activity_walk *walk)
 {
     const struct trace_region *mpi = outermost_mpi_call(walk);
     if (mpi)
@@ -101,7 +102,7 @@ static struct activity present_activity(const struct walk *walk)
                                                              : NULL};
 }
 
-static void release_held(struct walk *walk)
+static void release_held(struct activity_walk *walk)
 {
     if (walk->held->len == 0)
         return;
@@ -119,9 +120,9 @@ static void release_held(struct walk *walk)
     g_array_set_size(walk->held, 0);
 }
 
-static void pass_within(struct walk *walk, const struct stretch *stretch, uint64_t from, uint64_t to)
+static void pass_within(struct activity_walk *walk, const struct stretch *stretch, uint64_t from, uint64_t to)
 {
-    struct account *account = &walk->accounts[stretch->account];
+    struct activity_account *account = &walk->accounts[stretch->account];
     double ns = (double)stretch_overlap(stretch, from, to);
     account->seen_ns += ns;
     if (is_computing(walk)) {
@@ -143,7 +144,7 @@ static void pass_within(struct walk *walk, const struct stretch *stretch, uint64
     }
 }
 
-static void pass_time(struct walk *walk)
+static void pass_time(struct activity_walk *walk)
 {
     uint64_t from = walk->since;
     uint64_t time = walk->since = walk->walker->time;
@@ -156,7 +157,7 @@ static void pass_time(struct walk *walk)
 
 static void on_thread_begin(void *self, const struct walker *walker)
 {
-    struct walk *walk = self;
+    struct activity_walk *walk = self;
     walk->is_alive = true;
     walk->since = walker->time;
 }
@@ -164,7 +165,7 @@ static void on_thread_begin(void *self, const struct walker *walker)
 /* Some tools' archives begin no threads. */
 static void on_location_begin(void *self, const struct walker *walker)
 {
-    struct walk *walk = self;
+    struct activity_walk *walk = self;
     walk->walker = walker;
     on_thread_begin(walk, walker);
     sweep_start(&walk->sweep, walk->stretches, walker->location->index);
@@ -180,7 +181,7 @@ static void on_thread_end(void *self, G_GNUC_UNUSED const struct walker *walker,
 {
     pass_time(self);
     release_held(self);
-    ((struct walk *)self)->is_alive = false;
+    ((struct activity_walk *)self)->is_alive = false;
 }
 
 static void on_state_change(void *self, G_GNUC_UNUSED const struct walker *walker,
@@ -197,7 +198,7 @@ static void on_cpu_change(void *self, G_GNUC_UNUSED const struct walker *walker,
 static void on_call_enter(void *self, const struct walker *walker,
                           G_GNUC_UNUSED const struct trace_context *context)
 {
-    struct walk *walk = self;
+    struct activity_walk *walk = self;
     pass_time(walk);
     release_held(walk);
     walk->files->len = walker->call_count;
@@ -214,14 +215,14 @@ static void on_call_leave(void *self, G_GNUC_UNUSED const struct walker *walker,
 static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
     if (walker->call_count && io->handle->is_posix)
-        ((struct walk *)self)->files->pdata[walker->call_count - 1] = (char *)io->handle->file;
+        ((struct activity_walk *)self)->files->pdata[walker->call_count - 1] = (char *)io->handle->file;
 }
 
 /* Until the end, a sampled function's `ns` is its samples' weight, under a kind that nothing else has. */
 static void on_sample(void *self, const struct walker *walker, const struct trace_context *context,
                       G_GNUC_UNUSED const struct trace_generator *generator, double weight)
 {
-    struct walk *walk = self;
+    struct activity_walk *walk = self;
     pass_time(walk);
     if (walk->sweep.open->len == 0 || !is_computing(walk) || !(weight > 0))
         return;
@@ -237,16 +238,16 @@ static void on_sample(void *self, const struct walker *walker, const struct trac
 
 static void on_occupant(void *self, uint32_t account, const char *task, uint64_t nanoseconds)
 {
-    struct walk *walk = self;
+    struct activity_walk *walk = self;
     walk->accounts[account].occupied_ns += (double)nanoseconds;
     book(walk, account, ACTIVITY_PREEMPTED, task, (double)nanoseconds);
 }
 
-static void turn_samples_into_time(struct walk *walk)
+static void turn_samples_into_time(struct activity_walk *walk)
 {
     for (guint i = 0, count = walk->activities.all->len; i < count; i++) {
         struct activity *sampled = walk->activities.all->pdata[i];
-        const struct account *account = &walk->accounts[sampled->account];
+        const struct activity_account *account = &walk->accounts[sampled->account];
         if (sampled->kind != ACTIVITY_UNKNOWN)
             continue;
         book(walk, sampled->account, ACTIVITY_COMPUTING, sampled->what,
@@ -255,11 +256,11 @@ static void turn_samples_into_time(struct walk *walk)
     }
 }
 
-static GArray *close_accounts(struct walk *walk, uint32_t count)
+static GArray *close_accounts(struct activity_walk *walk, uint32_t count)
 {
     turn_samples_into_time(walk);
     for (uint32_t i = 0; i < count; i++) {
-        const struct account *account = &walk->accounts[i];
+        const struct activity_account *account = &walk->accounts[i];
         double unsampled_ns = account->sample_weight > 0 ? 0 : account->computing_ns;
         book(walk, i, walk->trace->lacks_scheduling ? ACTIVITY_UNKNOWN : ACTIVITY_COMPUTING, NULL,
              unsampled_ns);
@@ -273,12 +274,12 @@ static GArray *close_accounts(struct walk *walk, uint32_t count)
     return activities;
 }
 
-static uint32_t open_accounts(struct walk *walk)
+static uint32_t open_accounts(struct activity_walk *walk)
 {
     uint32_t count = 0;
     for (guint i = 0; i < walk->stretches->len; i++)
         count = MAX(count, g_array_index(walk->stretches, struct stretch, i).account + 1);
-    walk->accounts = g_new0(struct account, count + 1);
+    walk->accounts = g_new0(struct activity_account, count + 1);
     for (guint i = 0; i < walk->stretches->len; i++) {
         const struct stretch *stretch = &g_array_index(walk->stretches, struct stretch, i);
         walk->accounts[stretch->account].asked_ns += (double)(stretch->to - stretch->from);
@@ -286,7 +287,7 @@ static uint32_t open_accounts(struct walk *walk)
     return count;
 }
 
-GArray *meanwhile_find(struct reader *reader, GArray *stretches, GStringChunk *texts, GError **error)
+GArray *activities_find(struct reader *reader, GArray *stretches, GStringChunk *texts, GError **error)
 {
     static const struct walker_visitor visitor = {.location_begin = on_location_begin,
                                                   .location_end = on_location_end,
@@ -301,13 +302,13 @@ GArray *meanwhile_find(struct reader *reader, GArray *stretches, GStringChunk *t
     stretches_sort(stretches);
     g_autoptr(GPtrArray) files = g_ptr_array_new();
     g_autoptr(GArray) held = g_array_new(FALSE, FALSE, sizeof(struct activity));
-    struct walk walk = {.trace = reader_trace(reader),
-                        .stretches = stretches,
-                        .texts = texts,
-                        .activities = rows_new(sizeof(struct activity)),
-                        .occupants = occupants_new(reader_trace(reader)),
-                        .files = files,
-                        .held = held};
+    struct activity_walk walk = {.trace = reader_trace(reader),
+                                 .stretches = stretches,
+                                 .texts = texts,
+                                 .activities = rows_new(sizeof(struct activity)),
+                                 .occupants = occupants_new(reader_trace(reader)),
+                                 .files = files,
+                                 .held = held};
     uint32_t account_count = open_accounts(&walk);
     const struct trace_selection *selection = reader_selection(reader);
     reader_select(reader, NULL);

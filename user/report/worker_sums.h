@@ -3,10 +3,10 @@
 
 #include "report/profile.h"
 
-enum census_unit {
-    CENSUS_THREADS,
-    CENSUS_PROCESSES,
-    CENSUS_RANKS,
+enum worker_unit {
+    WORKERS_ARE_THREADS,
+    WORKERS_ARE_PROCESSES,
+    WORKERS_ARE_RANKS,
 };
 
 /* Small, since each of many threads may have thousands. */
@@ -48,8 +48,8 @@ struct worker {
  * The workers that lived in the range, in the archive's order; NULL on failure. Reads the profile on the way.
  * `labels` gives for each context the region that its samples count for; NULL for its own, and only the top.
  */
-GPtrArray *thread_census_take(struct reader *reader, struct profile *profile, struct time_range range,
-                              enum census_unit unit, const uint32_t *labels, GError **error);
+GPtrArray *worker_sums_read(struct reader *reader, struct profile *profile, struct time_range range,
+                            enum worker_unit unit, const uint32_t *labels, GError **error);
 
 enum {
     WORKER_COLUMNS_MAX = 5
@@ -57,10 +57,10 @@ enum {
 
 /* command, pid, tid unless the unit is larger, rank and host; people see the last two only where they differ.
  */
-void worker_add_columns(struct table *table, const struct trace *trace, enum census_unit unit);
+void worker_add_columns(struct table *table, const struct trace *trace, enum worker_unit unit);
 /* Returns the cell after them. */
 struct cell *worker_fill_cells(struct cell *cells, const struct trace_thread *thread,
-                               const struct trace_location *location, enum census_unit unit);
+                               const struct trace_location *location, enum worker_unit unit);
 
 static inline struct cell number_or_empty(int64_t number)
 {

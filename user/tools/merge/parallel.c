@@ -1,4 +1,4 @@
-#include "tools/merge/teamwork.h"
+#include "tools/merge/parallel.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -87,7 +87,7 @@ static void gather(const char *parts, struct step step, unsigned count, GPtrArra
 }
 
 /* From this task's own result upwards, for as long as it is the last of its group. */
-static bool climb(const struct job *job, const char *parts, struct merge_request last)
+static bool climb(const struct launcher_job *job, const char *parts, struct merge_request last)
 {
     struct step step = {0, job->rank};
     for (unsigned width = job->size;; width = (width + FAN_IN - 1) / FAN_IN) {
@@ -117,7 +117,7 @@ static bool climb(const struct job *job, const char *parts, struct merge_request
 }
 
 /* The intervals of a rotation go to one task, since only neighbours in one merge are joined. */
-static guint start_of_share(const GPtrArray *folders, const struct job *job, unsigned rank)
+static guint start_of_share(const GPtrArray *folders, const struct launcher_job *job, unsigned rank)
 {
     guint start = (uint64_t)folders->len * rank / job->size;
     while (start > 0 && start < folders->len &&
@@ -126,7 +126,8 @@ static guint start_of_share(const GPtrArray *folders, const struct job *job, uns
     return start;
 }
 
-bool teamwork_merge(const struct job *job, const struct inputs *inputs, bool takes_all, const char *output)
+bool merge_in_parallel(const struct launcher_job *job, const struct inputs *inputs, bool takes_all,
+                       const char *output)
 {
     g_autofree char *parts_name = g_strconcat("parts-", job->name, NULL);
     g_autofree char *parts = g_build_filename(output, parts_name, NULL);

@@ -1,4 +1,4 @@
-#include "tools/top/warden.h"
+#include "tools/top/terminal_guard.h"
 
 #include <fcntl.h>
 #include <glib.h>
@@ -79,8 +79,8 @@ static void take_order(struct watch *watch)
         io_close(&watch->channel);
         return;
     }
-    watch->is_on_screen = order == WARDEN_SCREEN_ENTERED;
-    if (order == WARDEN_RELEASE)
+    watch->is_on_screen = order == TERMINAL_GUARD_SCREEN_ENTERED;
+    if (order == TERMINAL_GUARD_RELEASE)
         release(watch);
     send(watch->channel, &order, 1, MSG_NOSIGNAL);
 }
@@ -103,7 +103,8 @@ static _Noreturn void keep_watch(struct watch watch)
     _exit(0);
 }
 
-bool warden_start(struct warden *warden, const struct termios *usual, const struct termios *drawing)
+bool terminal_guard_start(struct terminal_guard *guard, const struct termios *usual,
+                          const struct termios *drawing)
 {
     int channel[2] = {-1, -1};
     int output[2] = {-1, -1};
@@ -117,13 +118,13 @@ bool warden_start(struct warden *warden, const struct termios *usual, const stru
     }
     io_close(&channel[1]);
     io_close(&output[0]);
-    *warden = (struct warden){channel[0], output[1]};
+    *guard = (struct terminal_guard){channel[0], output[1]};
     return pid > 0;
 }
 
-void warden_order(const struct warden *warden, enum warden_order order)
+void terminal_guard_order(const struct terminal_guard *guard, enum terminal_guard_order order)
 {
     uint8_t byte = order;
-    if (send(warden->channel, &byte, 1, MSG_NOSIGNAL) == 1)
-        TEMP_FAILURE_RETRY(read(warden->channel, &byte, 1));
+    if (send(guard->channel, &byte, 1, MSG_NOSIGNAL) == 1)
+        TEMP_FAILURE_RETRY(read(guard->channel, &byte, 1));
 }

@@ -1,4 +1,4 @@
-#include "record/perf_feed/census.h"
+#include "record/perf_feed/thread_list.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,7 @@ enum {
 };
 
 /* Also for a zombie, whose process may have other threads. */
-static bool parse_stat(uint32_t pid, uint32_t tid, struct census_thread *thread)
+static bool parse_stat(uint32_t pid, uint32_t tid, struct listed_thread *thread)
 {
     g_autofree char *name = g_strdup_printf("task/%u/stat", tid);
     g_autofree char *text = proc_read(pid, name);
@@ -34,7 +34,7 @@ static bool parse_stat(uint32_t pid, uint32_t tid, struct census_thread *thread)
     if (g_strv_length(fields) <= FIELD_CPU)
         return false;
     char state = fields[FIELD_STATE][0];
-    *thread = (struct census_thread){
+    *thread = (struct listed_thread){
         .tid = tid,
         .pid = pid,
         .parent_pid = (uint32_t)strtoul(fields[FIELD_PARENT], NULL, 10),
@@ -47,7 +47,7 @@ static bool parse_stat(uint32_t pid, uint32_t tid, struct census_thread *thread)
     return true;
 }
 
-bool census_read(uint32_t pid, uint32_t tid, struct census_thread *thread)
+bool part_counts_read(uint32_t pid, uint32_t tid, struct listed_thread *thread)
 {
     return parse_stat(pid, tid, thread) && thread->state != STATE_EXITED;
 }
@@ -59,7 +59,7 @@ static GHashTable *list_children(void)
     g_auto(GStrv) names = proc_list();
     for (char **name = names; *name; name++) {
         uint32_t pid = (uint32_t)strtoul(*name, NULL, 10);
-        struct census_thread process;
+        struct listed_thread process;
         if (pid == 0 || pid == (uint32_t)getpid() || !parse_stat(pid, pid, &process))
             continue;
         GArray *siblings = g_hash_table_lookup(children, GUINT_TO_POINTER(process.parent_pid));
@@ -73,24 +73,24 @@ static GHashTable *list_children(void)
 
 static void add_threads(GArray *threads, uint32_t pid)
 {
-    struct census_thread thread;
-    if (census_read(pid, pid, &thread))
+    struct listed_thread thread;
+    if (part_counts_read(pid, pid, &thread))
         g_array_append_val(threads, thread);
     AUTO_CLOSE int folder = proc_open_process(pid);
     g_auto(GStrv) names = kernel_folder_list("/proc/self/fd/%d/task", folder);
     for (char **name = names; *name; name++) {
         uint32_t tid = (uint32_t)strtoul(*name, NULL, 10);
-        if (tid != pid && census_read(pid, tid, &thread))
+        if (tid != pid && part_counts_read(pid, tid, &thread))
             g_array_append_val(threads, thread);
     }
 }
 
-GArray *census_take(const GArray *pids, bool with_descendants)
+GArray *thread_list_read(const GArray *pids, bool with_descendants)
 {
     g_autoptr(GHashTable) children = with_descendants ? list_children() : g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     g_autoptr(GArray) queue = g_array_copy((GArray *)pids);
-    GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct census_thread));
+    GArray *threads = g_array_new(FALSE, FALSE, sizeof(struct listed_thread));
     for (guint i = 0; i < queue->len; i++) {
         uint32_t pid = g_array_index(queue, uint32_t, i);
         if (!g_hash_table_add(seen, GUINT_TO_POINTER(pid)))
@@ -103,7 +103,7 @@ GArray *census_take(const GArray *pids, bool with_descendants)
     return threads;
 }
 
-uint32_t census_own_pid(uint32_t pid)
+uint32_t thread_list_own_pid(uint32_t pid)
 {
     g_autofree char *status = proc_read(pid, "status");
     char *line = status ? strstr(status, "\nNSpid:\t") : NULL;
