@@ -16,9 +16,12 @@ $(STAMPS)/tests/bench/pmpi_wrapper.c.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem
 # A tracepoint dictates the parameters of its program.
 $(STAMPS)/bpf/%.tidy: TIDY_OPTIONS = --checks=-misc-unused-parameters
 
-.PHONY: lint lint-c lint-shell lint-python format
+.PHONY: lint lint-layers lint-c lint-shell lint-python format
 
-lint: lint-c lint-shell lint-python
+lint: lint-layers lint-c lint-shell lint-python
+
+lint-layers:
+	scripts/check_layers.py user
 
 lint-c: $(C_FILES:%=$(STAMPS)/%.format) $(TIDY_FILES:%=$(STAMPS)/%.tidy)
 
