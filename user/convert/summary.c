@@ -24,24 +24,6 @@ static const char *const truncation_reasons[STACK_OUTCOMES] = {
     [STACK_IN_TRUNCATED_CALL] = "inside a call whose own stack is truncated or was not taken",
 };
 
-static const char *const losses[GAP_CAUSES] = {
-    [GAP_SCHED_RING] = "scheduling records: a ring was full.",
-    [GAP_SAMPLE_RING] = "samples: a ring was full.",
-    [GAP_TASK_RING] =
-        "records of threads starting and ending: the recorder was stopped or starved for seconds.",
-    [GAP_MAPPING_RING] = "reports of mappings and threads, which other jobs also cause: a ring was full.",
-    [GAP_RECURSION] = "records: the kernel skipped a BPF program that had interrupted itself.",
-    [GAP_CALL_RING] = "records of calls: a ring was full.",
-    [GAP_CALL_UNPAIRED] =
-        "calls: their totals found a ring full, there were too many threads, or a probe interrupted another.",
-    [GAP_BLOCK_RING] = "records of block I/O: a ring was full.",
-    [GAP_IRQ_RING] = "records of interrupts: a ring was full.",
-    [GAP_IDLE_RING] = "records of idle states: a ring was full.",
-    [GAP_COUNTER_RING] = "readings of counters: a ring was full.",
-    [GAP_TRACEPOINT_RING] = "hits of tracepoints: a ring was full.",
-    [GAP_PROCESS_RING] = "statistics of processes: a ring was full.",
-};
-
 static const char *hint_for_loss(int cause)
 {
     if (cause == GAP_SAMPLE_RING)
@@ -49,7 +31,7 @@ static const char *hint_for_loss(int cause)
                     hint_applies("lower -F") ? "use --call-graph=fp" : "raise -c");
     if (cause == GAP_CALL_RING)
         return HINT(" ", "raise -m", "use --min-duration", "use --no-call-stacks");
-    return g_str_has_suffix(losses[cause], "a ring was full.") ? HINT(" ", "raise -m") : "";
+    return g_str_has_suffix(gap_losses[cause], "a ring was full.") ? HINT(" ", "raise -m") : "";
 }
 
 static void append_stacks(GString *text, const uint64_t *outcomes)
@@ -105,8 +87,8 @@ static void append_top_functions(GString *text, const struct timeline *timeline,
 static void warn_of_gaps(const struct session *session)
 {
     for (int cause = 0; cause < GAP_CAUSES; cause++)
-        if (session->lost[cause] && losses[cause])
-            message_warning("lost %" PRIu64 " %s%s", session->lost[cause], losses[cause],
+        if (session->lost[cause] && gap_losses[cause])
+            message_warning("lost %" PRIu64 " %s%s", session->lost[cause], gap_losses[cause],
                             hint_for_loss(cause));
     if (session->mappings_lost)
         message_warning("user frames are [unknown] from each loss of mappings until /proc was read again.");

@@ -180,22 +180,41 @@ enum sample_field {
 };
 
 enum gap_cause {
-    GAP_SCHED_RING,
-    GAP_SAMPLE_RING,
-    GAP_TASK_RING,
-    GAP_MAPPING_RING,
-    GAP_RECURSION, /* the kernel skipped a program that was already running */
-    GAP_THROTTLED, /* counts pauses, not records */
-    GAP_NEW_CPU,   /* until its events were opened; counts nothing */
-    GAP_CALL_RING,
-    GAP_CALL_UNPAIRED, /* calls that BPF had no room to follow */
-    GAP_BLOCK_RING,
-    GAP_IRQ_RING,
-    GAP_IDLE_RING,
-    GAP_COUNTER_RING,
-    GAP_TRACEPOINT_RING,
-    GAP_PROCESS_RING,
+    GAP_SCHED_RING = 0,
+    GAP_SAMPLE_RING = 1,
+    GAP_TASK_RING = 2,
+    GAP_MAPPING_RING = 3,
+    GAP_RECURSION = 4, /* the kernel skipped a program that was already running */
+    GAP_THROTTLED = 5, /* counts pauses, not records */
+    GAP_NEW_CPU = 6,   /* until its events were opened; counts nothing */
+    GAP_CALL_RING = 7,
+    GAP_CALL_UNPAIRED = 8, /* calls that BPF had no room to follow */
+    GAP_BLOCK_RING = 9,
+    GAP_IRQ_RING = 10,
+    GAP_IDLE_RING = 11,
+    GAP_COUNTER_RING = 12,
+    GAP_TRACEPOINT_RING = 13,
+    GAP_PROCESS_RING = 14,
     GAP_CAUSES,
+};
+
+/* What the summary says after "lost N"; NULL for a cause that loses no records. */
+static const char *const gap_losses[GAP_CAUSES] = {
+    [GAP_SCHED_RING] = "scheduling records: a ring was full.",
+    [GAP_SAMPLE_RING] = "samples: a ring was full.",
+    [GAP_TASK_RING] =
+        "records of threads starting and ending: the recorder was stopped or starved for seconds.",
+    [GAP_MAPPING_RING] = "reports of mappings and threads, which other jobs also cause: a ring was full.",
+    [GAP_RECURSION] = "records: the kernel skipped a BPF program that had interrupted itself.",
+    [GAP_CALL_RING] = "records of calls: a ring was full.",
+    [GAP_CALL_UNPAIRED] =
+        "calls: their totals found a ring full, there were too many threads, or a probe interrupted another.",
+    [GAP_BLOCK_RING] = "records of block I/O: a ring was full.",
+    [GAP_IRQ_RING] = "records of interrupts: a ring was full.",
+    [GAP_IDLE_RING] = "records of idle states: a ring was full.",
+    [GAP_COUNTER_RING] = "readings of counters: a ring was full.",
+    [GAP_TRACEPOINT_RING] = "hits of tracepoints: a ring was full.",
+    [GAP_PROCESS_RING] = "statistics of processes: a ring was full.",
 };
 
 /* Entries of one stream are in time order, or nearly. A stream is a class and a CPU. */

@@ -27,6 +27,7 @@ enum trace_paradigm {
     TRACE_PARADIGM_OTHER,
     TRACE_PARADIGM_MPI,
     TRACE_PARADIGM_OPENMP,
+    TRACE_PARADIGMS,
 };
 
 struct trace_region {

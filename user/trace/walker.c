@@ -28,7 +28,11 @@ struct walker_private {
 
 static void pop_call(struct walker_private *walk)
 {
-    walk->open_by_region[walk->walker.calls[--walk->walker.call_count].context->region->index]--;
+    struct walker *walker = &walk->walker;
+    const struct trace_region *region = walker_innermost_call(walker)->context->region;
+    if (walker->outermost[region->paradigm] == walker->call_count--)
+        walker->outermost[region->paradigm] = 0;
+    walk->open_by_region[region->index]--;
 }
 
 static void start_afresh(struct walker_private *walk, const struct trace_location *location, uint64_t time)
@@ -157,6 +161,8 @@ static void on_enter(void *self, uint64_t time, const struct trace_context *cont
     }
     walker->calls[walker->call_count++] =
         (struct walker_call){context, time, walk->open_by_region[context->region->index]++ > 0};
+    if (!walker->outermost[context->region->paradigm])
+        walker->outermost[context->region->paradigm] = walker->call_count;
 }
 
 static void on_leave(void *self, uint64_t time, const struct trace_context *context)
@@ -244,14 +250,6 @@ bool walker_run(struct reader *reader, struct time_range range, const struct wal
                 void *self, GError **error)
 {
     return walker_run_all(reader, range, &(struct walker_client){*visitor, self}, 1, error);
-}
-
-const struct walker_call *walker_outermost_call(const struct walker *walker, enum trace_paradigm paradigm)
-{
-    for (uint32_t i = 0; i < walker->call_count; i++)
-        if (walker->calls[i].context->region->paradigm == paradigm)
-            return &walker->calls[i];
-    return NULL;
 }
 
 uint64_t walker_growth_start(const struct walker *walker, uint64_t before)

@@ -48,9 +48,8 @@ struct walker {
     bool in_thread;             /* false on a CPU or a device, and in archives that begin no threads */
     struct trace_thread thread; /* all zeros outside one */
     uint64_t thread_since;
-    bool is_aggregate; /* for threads that were folded into it, or recorded elsewhere; its timeline has no
-                        * stays
-                        */
+    /* It stands for threads that were folded into it, or recorded elsewhere. Its timeline has no stays. */
+    bool is_aggregate;
 
     enum thread_state state;
     enum thread_state previous_state;
@@ -62,6 +61,7 @@ struct walker {
 
     struct walker_call *calls; /* the open ones, outermost first */
     uint32_t call_count;
+    uint32_t outermost[TRACE_PARADIGMS]; /* its index in `calls` plus one, or 0 */
 
     /* Within the range, and complete in `thread_end`. */
     uint64_t spent_ns[THREAD_STATE_COUNT];
@@ -124,7 +124,11 @@ static inline const struct walker_call *walker_innermost_call(const struct walke
     return walker->call_count ? &walker->calls[walker->call_count - 1] : NULL;
 }
 
-const struct walker_call *walker_outermost_call(const struct walker *walker, enum trace_paradigm paradigm);
+static inline const struct walker_call *walker_outermost_call(const struct walker *walker,
+                                                              enum trace_paradigm paradigm)
+{
+    return walker->outermost[paradigm] ? &walker->calls[walker->outermost[paradigm] - 1] : NULL;
+}
 
 /*
  * Whether the thread has had a turn on a CPU since its last wait. A wake-up makes one wait follow another at

@@ -123,8 +123,6 @@ static bool complete(struct record_config *config, GError **error)
                             : calls->syscalls ? "--syscall"
                             : calls->off_cpu  ? "--off-cpu"
                                               : NULL);
-    config_need_bpf(config,
-                    limits->max_overhead_given && limits->max_overhead < 100 ? "--max-overhead" : NULL);
     return true;
 }
 

@@ -21,6 +21,8 @@ static const char *named_source(const struct record_config *config)
 {
     if (config->needs.bpf_for)
         return config->needs.bpf_for;
+    if (config->limits.max_overhead_given && config->limits.max_overhead < 100)
+        return "--max-overhead";
     return sources_all_have(config, SOURCE_WITHOUT_BPF) ? NULL : "one of these sources";
 }
 

@@ -10,4 +10,4 @@ extern const uint64_t perf_feed_register_mask;
 struct pt_regs perf_feed_registers(const uint64_t *values, bool is_32_bit, bool in_kernel);
 
 /* `top` is the stack from its pointer up. */
-struct pointer_leaf plain_pointer_leaf(const struct pt_regs *registers, struct snapshot *top);
+struct pointer_leaf perf_feed_pointer_leaf(const struct pt_regs *registers, struct snapshot *top);

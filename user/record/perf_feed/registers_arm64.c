@@ -15,7 +15,8 @@ struct pt_regs perf_feed_registers(const uint64_t *values, bool is_32_bit, bool 
     return registers;
 }
 
-struct pointer_leaf plain_pointer_leaf(const struct pt_regs *registers, G_GNUC_UNUSED struct snapshot *top)
+struct pointer_leaf perf_feed_pointer_leaf(const struct pt_regs *registers,
+                                           G_GNUC_UNUSED struct snapshot *top)
 {
     return (struct pointer_leaf){registers->pc, registers->pstate, code_address(LINK_OF(registers)),
                                  FP_OF(registers) - registers->sp};

@@ -32,7 +32,7 @@ struct pt_regs perf_feed_registers(const uint64_t *values, G_GNUC_UNUSED bool is
     };
 }
 
-struct pointer_leaf plain_pointer_leaf(const struct pt_regs *registers, struct snapshot *top)
+struct pointer_leaf perf_feed_pointer_leaf(const struct pt_regs *registers, struct snapshot *top)
 {
     uint64_t words[2] = {0};
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)

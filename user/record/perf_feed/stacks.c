@@ -141,7 +141,7 @@ enum stack_outcome perf_feed_stack_read(const struct perf_sample *record, const 
         return STACK_KERNEL_ONLY;
     if (attr->exclude_callchain_user)
         return unwind_copy(&registers, snapshot, delivery);
-    const struct pointer_leaf leaf = plain_pointer_leaf(&registers, &snapshot);
+    const struct pointer_leaf leaf = perf_feed_pointer_leaf(&registers, &snapshot);
     struct perf_chain user = callers_in(all, PERF_CONTEXT_USER);
     return unwind_pointer_chain(delivery->locator, &leaf, false, user.words, user.length, stack);
 }

@@ -73,7 +73,7 @@ static inline struct input *scan_input(const struct input_scan *scan, uint32_t n
     return &g_array_index(scan->inputs, struct input, number);
 }
 
-/* Fails if it is no longer what was scaned. */
+/* Fails if it is no longer what was scanned. */
 struct merge_source *input_reopen(const struct input *input, GError **error);
 
 uint64_t source_content(const struct merge_source *source);
