@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "features/metrics/scorep_abi.h"
+#include "plugins/scorep_abi.h"
 
 enum {
     LOADS = 3

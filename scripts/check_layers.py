@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 # A layer may include only those before it.
 LAYERS = [
+    "plugins",
     "base",
     "sandbox",
     "format",

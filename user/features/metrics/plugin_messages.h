@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-#include "features/metrics/scorep_abi.h"
+#include "plugins/scorep_abi.h"
 
 enum {
     PLUGIN_CHANNEL = 3, /* its descriptor in the plugin's process */
