@@ -346,7 +346,11 @@ MACHINE = with_drivers("""
     mkdir /sys/fs/cgroup/advice-{quota,memory}
     inside='echo 0 >/sys/fs/cgroup/advice-$0/cgroup.procs; exec "$@"'
     slow="-F 50 -i 200"
-    record healthy $slow --sysstat --off-cpu --posix-io --block-io -- "$WORKLOADS/ailments" healthy 3
+    # Under emulation the recorder's start takes a second of both CPUs, which advice would rightly report.
+    taskset -pc 0 $$
+    record healthy $slow --sysstat --off-cpu --posix-io --block-io -- \\
+        taskset -c 1 "$WORKLOADS/ailments" healthy 3
+    taskset -pc 0,1 $$
 
     echo 30000 100000 >/sys/fs/cgroup/advice-quota/cpu.max
     record throttled $slow --sysstat=cgroup --cgroup /sys/fs/cgroup/advice-quota -- \\
