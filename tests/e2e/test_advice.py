@@ -349,7 +349,7 @@ MACHINE = with_drivers("""
     # Under emulation the recorder's start takes a second of both CPUs, which advice would rightly report.
     taskset -pc 0 $$
     record healthy $slow --sysstat --off-cpu --posix-io --block-io -- \\
-        taskset -c 1 "$WORKLOADS/ailments" healthy 3
+        taskset -c 1 "$WORKLOADS/ailments" healthy 6
     taskset -pc 0,1 $$
 
     echo 30000 100000 >/sys/fs/cgroup/advice-quota/cpu.max
