@@ -111,7 +111,7 @@ static void on_mpi(void *data, const struct walker *walker, const struct trace_m
 {
     struct mpi_time *self = data;
     const struct walker_call *call = walker_outermost_call(walker, TRACE_PARADIGM_MPI);
-    if (!call)
+    if (!call || !self->call)
         return;
     struct mpi_usage *sender = sender_of(self, call, mpi);
     if (sender && (mpi->sent_bytes || mpi->kind == TRACE_MPI_SEND || mpi->kind == TRACE_MPI_ISEND)) {
