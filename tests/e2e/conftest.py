@@ -14,7 +14,6 @@ pytest.register_assert_rewrite(
 
 from guests import KERNELS, Guests  # noqa: E402
 from recording import BUILD, PROGRAM, WORKLOADS, Tracer  # noqa: E402
-from stolen_time import pytest_runtest_makereport, pytest_runtest_setup  # noqa: E402, F401
 from terminals import Terminal  # noqa: E402
 
 

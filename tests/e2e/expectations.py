@@ -21,9 +21,14 @@ def assert_split(samples, tolerance=0.03):
         assert stack[0] == "_start" and stack[-3:-1] == ("main", "work"), stack
 
 
-def assert_time_on_cpu(result, between_switches_s, cpu_s, tolerance):
-    """What the hypervisor steals passes between a thread's switches too, but is not its CPU time."""
-    assert cpu_s * (1 - tolerance) <= between_switches_s <= cpu_s * (1 + tolerance) + result.stolen_s
+def assert_time_on_cpu(between_switches_s, facts, tolerance):
+    """Against the workload's own counter, which also runs while a hypervisor holds the CPU back."""
+    assert between_switches_s == pytest.approx(facts["on_cpu_ns"] / 1e9, rel=tolerance)
+
+
+def assert_sampled_time(sampled_s, facts, tolerance):
+    """A timer that is held back fires once, so samples see only a part of the time that was stolen."""
+    assert facts["cpu_ns"] * (1 - tolerance) <= sampled_s * 1e9 <= facts["on_cpu_ns"] * (1 + tolerance)
 
 
 def assert_family(trace, facts):

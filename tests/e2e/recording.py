@@ -8,11 +8,10 @@ import select
 import signal
 import subprocess
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import contract
-from stolen_time import stolen_s
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", CHECKOUT / "build")).resolve()
@@ -22,6 +21,8 @@ WORKLOADS = BUILD / "workloads"
 PATIENCE_S = 120
 # What the tracer says once events flow, when it has no command of its own to start.
 STARTED = "bpftrace-otf2: recording"
+# Has a workload also report `on_cpu_ns`; see workload.h.
+ON_CPU = {"WORKLOAD_ON_CPU": "1"}
 
 
 def environment(extra=None):
@@ -50,7 +51,6 @@ class Result:
     stdout: str
     stderr: str
     trace: contract.Trace | None = None
-    stolen_s: float = 0  # by the hypervisor meanwhile, from all CPUs
 
     @property
     def facts(self):
@@ -76,7 +76,6 @@ class Running:
     stdout_file: Path
     stderr_file: Path
     output: Path | None
-    stolen_before_s: float = field(default_factory=stolen_s)
 
     @property
     def stdout(self):
@@ -99,7 +98,7 @@ class Running:
 
     def wait(self):
         status = self.process.wait(PATIENCE_S)
-        return Result(status, self.stdout, self.stderr, stolen_s=stolen_s() - self.stolen_before_s)
+        return Result(status, self.stdout, self.stderr)
 
     def finish(self, status=0):
         """Waits for the end, and checks the exit status and the archive."""

@@ -49,10 +49,10 @@ def build():
     )
 
 
-def scenario(script):
+def scenario(script, slow=True):
     return Scenario(
         f"TRACER={ARM64}/bpftrace-otf2 PATH={ARM64}/workloads:{ARM64}/fixtures:$PATH\n{script}",
-        slow=True,
+        slow=slow,
         # QEMU counts the instructions of all CPUs as each one's.
         options=("--cpus", "1", "--qemu", "-icount", "--qemu", "shift=0,sleep=off"),
         prepare=build,
@@ -99,10 +99,13 @@ PROBES = scenario(f"""
             dd if=/dev/zero of=/dev/null count=37 bs=4099 status=none'
     rm probed hazards markers
 """)
-SYSTEM = scenario("""
+SYSTEM = scenario(
+    """
     record trace -a --dwarf none -F 199 --irq -t sched:sched_process_exec -- \\
         bash -c 'counted; modprobe raid6_pq'
-""")
+""",
+    slow=False,
+)
 
 
 def samples_of(guest, build, shape):

@@ -129,7 +129,6 @@ def links(folder, names):
     return [name for name in names if Path(folder, name).is_symlink()]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_a_launcher_ends_the_job_as_it_would_without_us(tracer, launcher):
     script = f"{MEET % 3}; [ {RANK} != 1 ] || kill -SEGV $$; exec sleep 1000"
@@ -173,7 +172,6 @@ def test_ranks_come_and_go_with_their_own_descriptors_signals_and_status(tracer)
     assert [trace.thread(pid).exit_status for pid in pids] == [7, 137, 134, 137]
 
 
-@pytest.mark.slow
 def test_a_rank_that_comes_after_the_end_gets_a_part_and_a_second_run_none(tracer):
     def run(rank, env=None):
         task = Task(tracer, rank, 2, env={"SLURM_STEP_TASKS_PER_NODE": "1"} | (env or {}))

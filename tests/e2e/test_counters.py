@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import contract
-from expectations import assert_refusal, assert_time_on_cpu, assert_whole
+from expectations import assert_refusal, assert_whole
 from guests import Scenario
-from recording import WORKLOADS
+from recording import ON_CPU, WORKLOADS
 
 REPEAT = WORKLOADS / "repeat"
 SPLIT = WORKLOADS / "split"
@@ -38,7 +38,7 @@ def nested(module_tracer):
     """perf stat runs inside the recording, so that both count the very same run."""
     script = f"{REPEAT} faults 3000; {SPLIT} 0.5; for i in 1 2 3 4 5 6 7 8; do sleep 0.001; done"
     perf = ["perf", "stat", "-x", ";", "-o", "perf.csv", "-e", ",".join(EVENTS)]
-    result = module_tracer.record("-E", ",".join(EVENTS), "--", *perf, "sh", "-c", script)
+    result = module_tracer.record("-E", ",".join(EVENTS), "--", *perf, "sh", "-c", script, env=ON_CPU)
     lines = [line.split(";") for line in (module_tracer.folder / "perf.csv").read_text().splitlines()]
     return result, {line[2]: float(line[0]) for line in lines if len(line) > 2}
 
@@ -78,7 +78,10 @@ def test_the_view_adds_up_in_every_grouping(module_tracer, nested):
         thread.tid: last(thread, "cs") for thread in trace.threads
     }
     seconds = {row["function"]: float(row["task_clock_s"]) for row in rows["function"]}
-    assert seconds["heavy"] / (seconds["heavy"] + seconds["light"]) == pytest.approx(0.75, abs=0.06)
+    split = nested[0].facts["split"]
+    assert seconds["heavy"] / (seconds["heavy"] + seconds["light"]) == pytest.approx(
+        split["heavy_on_cpu_ns"] / split["on_cpu_ns"], abs=0.06
+    )
 
 
 def test_a_short_command_is_counted_from_its_exec(tracer):
@@ -113,7 +116,7 @@ def test_a_running_process_is_counted_from_the_start_to_the_end(tracer):
     options = ("--no-instruction-sampling", "-E", "task-clock", "--metric-frequency", 200)
     result = tracer.record(*options, "--delay", 0.1, "-d", 0.4, "-p", workload.pid)
     thread = result.trace.thread("split")
-    assert_time_on_cpu(result, thread.cpu_s, last(thread, "task-clock") / 1e9, 0.02)
+    assert thread.cpu_s == pytest.approx(last(thread, "task-clock") / 1e9, rel=0.02)
     assert len(thread.metric("task-clock")) >= 100 * thread.cpu_s
 
 

@@ -9,26 +9,29 @@ from pathlib import Path
 import pytest
 
 import contract
-from expectations import assert_time_on_cpu, assert_whole, during
-from recording import WORKLOADS, parse_facts
+from expectations import assert_sampled_time, assert_whole, during
+from recording import ON_CPU, WORKLOADS, parse_facts
 from traces import leaves
 
 BURSTS = WORKLOADS / "bursts"
 # Sleeps with which a regular timer sees too few of the bursts, and too many.
 SLEEPS_US = (400, 400, 400, 150, 880)
 DEVIATIONS = 4.5
+LONGEST_TURN_NS = 300_000
 
 
 @pytest.fixture(scope="module")
 def services(module_tracer):
-    return [module_tracer.record("-F", 997, "--", BURSTS, "service", 2, sleep) for sleep in SLEEPS_US]
+    return [
+        module_tracer.record("-F", 997, "--", BURSTS, "service", 2, sleep, env=ON_CPU) for sleep in SLEEPS_US
+    ]
 
 
 def test_a_services_functions_add_up_to_its_cpu_time(module_tracer, services):
     for result in services:
         assert_whole(result.trace)
         total_s = sum(float(row["self_s"]) for row in module_tracer.report(result.trace))
-        assert_time_on_cpu(result, total_s, result.facts["service"]["cpu_ns"] / 1e9, 0.05)
+        assert_sampled_time(total_s, result.facts["service"], 0.05)
 
 
 def test_bursts_lose_no_share_to_steady_work(module_tracer, services):
@@ -81,7 +84,11 @@ def test_threads_that_are_alive_at_the_end_have_the_kernels_count(tracer):
     assert cpu_times(tracer, result.trace) == pytest.approx(truth, rel=0.01, abs=0.002)
     # A slice has only the time between switches, which must leave out the copying of stacks.
     between_switches_s = sum(cpu_times(tracer, result.trace, "--from", "1us").values())
-    assert between_switches_s <= 1.05 * sum(truth.values()) + result.stolen_s
+    # A turn is some microseconds of work, so the few that are far longer were held back by a hypervisor.
+    waits = [pair for thread in result.trace.threads for pair in itertools.pairwise(thread.states())]
+    held_back = [turn for one, next_one in waits if (turn := next_one.start - one.end) > LONGEST_TURN_NS]
+    assert len(held_back) < len(waits) / 100
+    assert between_switches_s - sum(held_back) / 1e9 <= 1.05 * sum(truth.values())
 
 
 def test_rotated_archives_share_the_kernels_count(tracer):

@@ -49,9 +49,7 @@ def test_io_has_every_call(tracer, name):
     assert_default_view(tracer, trace, "io")
 
 
-@pytest.mark.parametrize(
-    "name", ["mpit", *(pytest.param(name, marks=pytest.mark.slow) for name in ("mpi", "mpiotf"))]
-)
+@pytest.mark.parametrize("name", ["mpit", "mpi", "mpiotf"])
 @pytest.mark.usefixtures("own_runtimes")
 def test_mpi_has_every_message(tracer, name):
     trace = tracer.record("--experiment", name, "--", *MPICH.run(2, "rounds", "alone", 300)).trace

@@ -346,7 +346,6 @@ def test_vite_draws_a_recording(tracer, recorded):
     assert boxes >= len(recorded.threads)
 
 
-@pytest.mark.slow
 def test_chromium_reads_every_frame(tracer, recorded):
     path = export(tracer, recorded.directory, "chrome")
     with chromium() as browser:

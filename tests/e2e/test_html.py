@@ -254,7 +254,6 @@ def test_a_recording_agrees_with_the_other_views(browser, tracer):
     assert 0 < on_cpus <= page.run("return sumOf(model.threads, ({running}) => running)") + 1
 
 
-@pytest.mark.slow
 def test_ten_million_events_are_reduced_and_keep_their_totals(browser, tracer):
     generator = BUILD / "bench/bin/make_journal"
     make = ["make", "-s", "-C", CHECKOUT, f"BUILD={BUILD}", generator]

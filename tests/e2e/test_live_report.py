@@ -5,8 +5,6 @@ import io
 import os
 import re
 
-import pytest
-
 from expectations import assert_refusal, assert_whole
 from puppets import Puppet
 from recording import wait_until
@@ -53,7 +51,6 @@ def test_reports_follow_the_recording_and_leave_it_whole(tracer):
     assert_reports_follow(tracer)
 
 
-@pytest.mark.slow
 @needs_plain_events
 def test_also_without_root():
     with user_tracer() as user:
@@ -68,7 +65,6 @@ def test_a_recording_in_memory_has_nothing_to_report_yet(tracer):
     puppet.dismiss().finish()
 
 
-@pytest.mark.slow
 def test_a_missing_temporary_folder_is_named(tracer):
     puppet = Puppet(tracer, *FAULTS)
     assert_refusal(tracer.run("report", puppet.output, env={"TMPDIR": "/no/such"}), 1, "/no/such", "TMPDIR")

@@ -90,7 +90,7 @@ def test_merged_archives_merge(tracer, nodes, job):
     assert len(again.trace.threads) == 6
 
 
-@pytest.mark.parametrize("tasks", [3, pytest.param(35, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("tasks", [3, 35])
 def test_a_launchers_tasks_merge_as_a_tree(tracer, nodes, job, tasks):
     def start(rank):
         numbers = {"RANK": rank, "SIZE": tasks, "LOCAL_RANK": 0, "LOCAL_SIZE": 1}

@@ -20,7 +20,7 @@ from puppets import wait_for_checkpoints
 from recording import PATIENCE_S, PROGRAM, wait_until
 from traces import the
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_runtimes")]
+pytestmark = pytest.mark.usefixtures("own_runtimes")
 ROUNDS, SIZE = 40, 6
 MESSAGES = 3 * ROUNDS * SIZE
 JOB = ("-o", "job", "--mpi", "--", OPEN_MPI.folder / "halo", ROUNDS)

@@ -28,7 +28,6 @@ from traces import attributes
 
 pytestmark = pytest.mark.usefixtures("own_runtimes")
 
-slow = pytest.mark.slow
 both_libraries = pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.name)
 
 
@@ -88,27 +87,24 @@ def test_every_message_collective_and_communicator_is_the_programs_own(tracer, l
 
 
 @both_libraries
-@pytest.mark.parametrize("program", ["ring", pytest.param("channel", marks=slow)])
+@pytest.mark.parametrize("program", ["ring", "channel"])
 def test_fortran_and_cxx(tracer, library, program):
     trace = tracer.record("--mpi", "--", *library.run(2, program)).trace
     assert_matches_diaries(trace, tracer.folder, 2)
 
 
-@slow
 @both_libraries
 def test_threads_of_a_rank(tracer, library):
     trace = tracer.record("--mpi", "--", *library.run(2, "rounds", "threads", 10)).trace
     assert_matches_diaries(trace, tracer.folder, 2)
 
 
-@slow
 def test_a_statically_linked_program(tracer):
     program = FIXTURES / "static"
     trace = tracer.record("--mpi-library", program, "--", *MPICH.run(2, program, "steady", 5)).trace
     assert_matches_diaries(trace, tracer.folder, 2)
 
 
-@slow
 def test_two_jobs_of_different_libraries_stay_apart(tracer):
     jobs = (" ".join(map(str, library.run(2, "rounds", "steady", 5))) for library in LIBRARIES)
     trace = tracer.record("--mpi", "--", "sh", "-c", " && ".join(jobs)).trace
@@ -145,7 +141,6 @@ def test_a_wildcard_without_status_is_matched_only_where_one_send_fits(tracer):
     assert result.trace.properties["MPI_UNMATCHED"] == "4"
 
 
-@slow
 @both_libraries
 def test_nothing_is_guessed_between_two_groups(tracer, library):
     trace = tracer.record("--mpi", "--", *library.run(2, "rounds", "two_groups")).trace
@@ -167,7 +162,6 @@ def test_a_profile_has_totals_and_no_records(tracer):
     assert_sent_bytes_agree(tracer, trace, 2)
 
 
-@slow
 def test_a_long_profile_has_a_bounded_number_of_totals(tracer):
     running = tracer.start("--mpi=profile", "--", *OPEN_MPI.run(2, "rounds", "until_stopped"))
     await_rounds(tracer.folder, 900)
@@ -180,7 +174,6 @@ def test_a_long_profile_has_a_bounded_number_of_totals(tracer):
     assert column(trace)["MPI_Sendrecv"] == diary(tracer.folder, 0).total()
 
 
-@slow
 def test_a_delayed_recording_knows_older_communicators(tracer):
     running = tracer.start("--mpi", "--delay", 3, "--", *OPEN_MPI.run(2, "rounds", "gated", 3))
     await_pids(tracer.folder, 2)
@@ -191,7 +184,6 @@ def test_a_delayed_recording_knows_older_communicators(tracer):
         assert traced_lines(trace, rank) == diary(tracer.folder, rank) + Counter({"comm MPI_Comm_dup 0 1": 2})
 
 
-@slow
 def test_a_size_limit_leaves_totals_and_no_half_message(tracer):
     trace = tracer.record("--mpi", "--max-size", "300K", "--", *MPICH.run(1, "rounds", "alone", 10000)).trace
     assert not mpi_records(trace)
@@ -200,7 +192,6 @@ def test_a_size_limit_leaves_totals_and_no_half_message(tracer):
     assert_sent_bytes_agree(tracer, trace, 1)
 
 
-@slow
 def test_a_window_keeps_the_ranks(tracer):
     running = tracer.start(
         "--mpi", "--flight-recorder", "0.5", "--", *OPEN_MPI.run(2, "rounds", "until_stopped")
@@ -220,7 +211,6 @@ def test_polls_are_folded_and_counted(tracer):
     assert result.trace.properties["MPI_UNMATCHED"] == "0"
 
 
-@slow
 @both_libraries
 def test_the_budget_detaches_polls_and_says_what_is_unmatched(tracer, library):
     result = tracer.record("--mpi", "--", *library.run(1, "rounds", "polls", 2000))
@@ -230,7 +220,6 @@ def test_the_budget_detaches_polls_and_says_what_is_unmatched(tracer, library):
     assert f"unmatched: {messages} sends and {messages} receives" in result.stderr
 
 
-@slow
 def test_a_budget_that_was_asked_for_detaches_all_messages_at_once(tracer):
     options = ["--mpi", "--max-overhead", 0.1, "--no-call-stacks"]
     result = tracer.record(*options, "--", *MPICH.run(1, "rounds", "alone", 200_000))
@@ -238,7 +227,7 @@ def test_a_budget_that_was_asked_for_detaches_all_messages_at_once(tracer):
     assert 0 < column(result.trace)["MPI_Sendrecv"] < 200_000
 
 
-@pytest.mark.parametrize("library", [OPEN_MPI, pytest.param(MPICH, marks=slow)], ids=lambda each: each.name)
+@pytest.mark.parametrize("library", [OPEN_MPI, MPICH], ids=lambda each: each.name)
 def test_attaching_to_a_running_job(tracer, library):
     job = tracer.spawn(library.run(2, "rounds", "gated", 10))
     pids = await_pids(tracer.folder, 2)
@@ -253,7 +242,6 @@ def test_attaching_to_a_running_job(tracer, library):
     assert "4 MPI records have no peer" in notices(trace)
 
 
-@slow
 def test_starting_an_older_request_invents_no_message(tracer):
     job = tracer.spawn(OPEN_MPI.run(2, "rounds", "old_requests"))
     await_pids(tracer.folder, 2)
@@ -265,7 +253,6 @@ def test_starting_an_older_request_invents_no_message(tracer):
     assert "only timed" not in notices(trace)
 
 
-@slow
 def test_attaching_to_one_rank_that_hangs(tracer):
     job = tracer.spawn(OPEN_MPI.run(2, "rounds", "hangs"))
     pids = await_pids(tracer.folder, 2)
@@ -276,7 +263,6 @@ def test_attaching_to_one_rank_that_hangs(tracer):
     assert "MPI: 1 of 2 ranks" in result.stderr
 
 
-@slow
 @pytest.mark.parametrize("mode", ["trace", "profile"])
 def test_a_deadlock_shows_its_calls(tracer, mode):
     running = tracer.start(f"--mpi={mode}", "--", *OPEN_MPI.run(2, "rounds", "hangs"))
@@ -294,7 +280,6 @@ def test_a_deadlock_shows_its_calls(tracer, mode):
         assert [call.attributes.get("unfinished") for call in calls(trace, name)] == [1]
 
 
-@slow
 def test_a_library_that_is_loaded_late(tracer):
     command = OPEN_MPI.run(2, FIXTURES / "loader", OPEN_MPI.folder / "rounds.so", "until_stopped")
     running = tracer.start("--mpi-library", MPICH.path, "--", *command)

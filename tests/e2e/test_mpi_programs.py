@@ -8,7 +8,7 @@ import pytest
 from mpi_runs import OPEN_MPI, diary, lines_of, traced_lines
 from recording import CHECKOUT
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("own_runtimes")]
+pytestmark = pytest.mark.usefixtures("own_runtimes")
 INPUTS = CHECKOUT / "tests/workloads"
 
 

@@ -51,9 +51,7 @@ def test_each_kind_is_found_within_five_percent(tracer, library):
     assert "unmatched" not in tracer.run("report", result.trace.directory, "--view", "waits").stdout
 
 
-@pytest.mark.parametrize(
-    "library", [OPEN_MPI, pytest.param(MPICH, marks=pytest.mark.slow)], ids=lambda library: library.name
-)
+@pytest.mark.parametrize("library", [OPEN_MPI, MPICH], ids=lambda library: library.name)
 def test_what_the_late_rank_did_meanwhile(tracer, library):
     job = library.run(2, "late_ranks", "causes", ROUNDS, DELAY_S)
     trace = tracer.record("--mpi", "--posix-io", "--off-cpu", "--", *job).trace

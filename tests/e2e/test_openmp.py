@@ -29,9 +29,7 @@ from traces import the
 pytestmark = pytest.mark.usefixtures("own_runtimes")
 
 WHOLE = ("--max-overhead", 100)
-slow = pytest.mark.slow
-MIXED = pytest.param("mixed", marks=slow)
-on_both_runtimes = pytest.mark.parametrize("runtime", ["gnu", pytest.param("llvm", marks=slow)])
+on_both_runtimes = pytest.mark.parametrize("runtime", ["gnu", "llvm"])
 
 # /tmp/teams gets the system's own library, which nothing else maps in a guest.
 GUEST = Scenario(
@@ -54,7 +52,7 @@ def record(tracer, runtime, *arguments, options=WHOLE):
     return tracer.record("--openmp", *options, "--", FIXTURES / runtime / "teams", *arguments, env=PASSIVE)
 
 
-@pytest.fixture(scope="module", params=["gnu", "llvm", MIXED])
+@pytest.fixture(scope="module", params=["gnu", "llvm", "mixed"])
 def waits(request, module_tracer):
     return record(module_tracer, request.param, "waits", TEAM)
 
@@ -94,7 +92,7 @@ def test_threads_and_slices_add_up(waits, module_tracer):
         assert total(column, "--to", middle) + total(column, "--from", middle) == whole
 
 
-@pytest.mark.parametrize("runtime", ["gnu", "llvm", MIXED])
+@pytest.mark.parametrize("runtime", ["gnu", "llvm", "mixed"])
 def test_each_construct_is_counted(tracer, runtime):
     trace = record(tracer, runtime, "shapes", 3).trace
     assert_shapes(trace, runtime, 3)
@@ -104,7 +102,7 @@ def test_each_construct_is_counted(tracer, runtime):
     assert (tasking["tasks"], tasking["imbalance_s"], tasking["work_s"]) == ("21", "", "")
 
 
-@pytest.mark.parametrize("runtime", ["gnu", MIXED])
+@pytest.mark.parametrize("runtime", ["gnu", "mixed"])
 def test_fortran(tracer, runtime):
     trace = tracer.record("--openmp", *WHOLE, "--", FIXTURES / runtime / "loops", env=PASSIVE).trace
     assert counts(trace) == {"grid::relax": region(5, 2, barrier=10, critical=10, lock=10)}
@@ -131,7 +129,6 @@ def test_samples_stand_under_their_region(tracer, runtime):
         assert any("omp_outlined" in sample.leaf or "_omp_fn" in sample.leaf for sample in inside)
 
 
-@slow
 def test_a_hot_lock_is_detached_and_its_region_is_not(tracer):
     result = record(tracer, "gnu", "hot", 3, options=())
     row = the(view(result.trace, "openmp"))
@@ -161,7 +158,6 @@ def test_attaching(tracer, runtime, monkeypatch):
     assert_shapes(running.finish().trace, runtime, 2)
 
 
-@slow
 def test_a_stripped_program_has_regions_by_offset(tracer):
     shutil.copy(FIXTURES / "gnu/libgomp.so.1", tracer.folder)
     subprocess.run(["strip", "-o", tracer.folder / "bare", FIXTURES / "gnu/teams"], check=True)
@@ -173,7 +169,7 @@ def test_a_stripped_program_has_regions_by_offset(tracer):
     assert counts(trace) == {f"bare+{int(address, 16):#x}": region(3, 2, barrier=6, lock=6)}
 
 
-@pytest.mark.parametrize("library", [OPEN_MPI, pytest.param(MPICH, marks=slow)], ids=["openmpi", "mpich"])
+@pytest.mark.parametrize("library", [OPEN_MPI, MPICH], ids=["openmpi", "mpich"])
 def test_threads_sit_under_their_rank(tracer, library):
     result = tracer.record("--openmp", "--mpi", *WHOLE, "--", *library.run(2, "hybrid"), env=PASSIVE)
     trace = result.trace

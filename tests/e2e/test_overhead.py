@@ -7,8 +7,8 @@ import pytest
 from otf2 import events
 
 from call_checks import call_counts
-from expectations import assert_time_on_cpu
-from recording import WORKLOADS
+from expectations import assert_sampled_time
+from recording import ON_CPU, WORKLOADS
 from traces import attributes, the
 
 HOT = WORKLOADS / "hot"
@@ -50,12 +50,12 @@ def test_the_default_budget_leaves_a_given_rate_alone(tracer):
 
 
 def test_a_tight_budget_lowers_the_rate_and_times_stay_right(tracer):
-    result = tracer.record("--max-overhead", "0.01", "--", *BUSY)
+    result = tracer.record("--max-overhead", "0.01", "--", *BUSY, env=ON_CPU)
     first, second, *_ = periods(result.trace)
     assert second == pytest.approx(2 * first, rel=0.01)
     assert "--max-overhead 0.01" in " ".join(result.stderr.split())
     sampled_s = sum(sample.weight for sample in result.trace.samples) / 1e9
-    assert_time_on_cpu(result, result.trace.process("split").cpu_s, sampled_s, 0.25)
+    assert_sampled_time(sampled_s, result.facts["split"], 0.2)
 
 
 def test_what_is_turned_down_is_said_at_once(tracer):

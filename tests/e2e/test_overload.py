@@ -147,8 +147,8 @@ def few_descriptors():
     [
         ("threads", 4000),
         ("processes", 1200),
-        pytest.param("threads", 100_000, marks=pytest.mark.slow),
-        pytest.param("processes", 10_000, marks=pytest.mark.slow),
+        ("threads", 100_000),
+        ("processes", 10_000),
     ],
 )
 def test_short_tasks_take_bounded_descriptors_memory_and_files(tracer, record_property, kind, count):

@@ -97,7 +97,6 @@ def test_install_stages_under_destdir_and_uninstall_undoes_it(tmp_path):
     assert files_under(stage) == set()
 
 
-@pytest.mark.slow
 def test_deb_depends_on_every_library_that_it_links():
     build_deb()
     (package,) = BUILD.glob("*.deb")
@@ -116,7 +115,6 @@ def test_deb_installs_records_and_leaves_nothing(guest):
     assert guest.text("left_in_usr") == ""
 
 
-@pytest.mark.slow
 def test_installed_from_a_clone_it_needs_no_checkout(tracer, tmp_path):
     clone = tmp_path / "clone"
     run("git", "-c", "advice.detachedHead=false", "clone", "--quiet", CHECKOUT.as_uri(), clone)
@@ -125,7 +123,6 @@ def test_installed_from_a_clone_it_needs_no_checkout(tracer, tmp_path):
     assert_records_and_reports(tracer, tmp_path / "prefix/bin/bpftrace-otf2")
 
 
-@pytest.mark.slow
 def test_each_compiler_builds_without_warnings_and_records(tracer):
     build_with_each_compiler()
     for pair in COMPILERS:

@@ -81,7 +81,6 @@ def test_the_planner_has_no_privileges_and_its_end_costs_one_file(tracer, endles
     check_only_one_file_is_lost(recording.finish(), endless, cause)
 
 
-@pytest.mark.slow
 def test_a_planner_that_hangs_costs_one_file(tracer, endless):
     check_only_one_file_is_lost(start_with_both(tracer, endless).finish(), endless, "more than 60 s")
 

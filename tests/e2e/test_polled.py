@@ -127,7 +127,6 @@ def test_totals_are_whole_with_a_long_interval_and_across_rotation(tracer):
     assert sum(values[-1] for values in parts) == 1_200_000_000
 
 
-@pytest.mark.slow
 def test_a_read_that_hangs_costs_neither_the_trace_nor_other_metrics(tracer):
     write(tracer.folder / "cpu0/cpufreq/scaling_cur_freq", 1200000)
     prefix = (*powercap(tracer), *with_folder(tracer.folder / "cpu0", "/sys/devices/system/cpu/cpu0"))

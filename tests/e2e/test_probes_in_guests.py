@@ -16,8 +16,7 @@ KERNEL = Scenario(
         sh -c '{COPY}; dd if=/dev/nullb0 of=/dev/null count=11 bs=4096 iflag=direct status=none'
     attempt misspelt "$TRACER" --kprobe vfs_wirte -- true
     attempt all "$TRACER" --kprobe '*' -- true
-    """,
-    slow=True,
+    """
 )
 OPTIONS = " ".join(f"--uprobe 'probed:{glob}'" for glob in PROBED_FUNCTIONS)
 USER = Scenario(

@@ -69,7 +69,6 @@ def test_every_view_has_the_rows_of_its_csv(tracer):
     assert [row["threads"] for row in trace.report("openmp", by="process", sort="rank:asc")] == [2, 3]
 
 
-@pytest.mark.slow
 def test_diff_returns_rows():
     before, after = (bpftrace_otf2.record([WORKLOADS / "split", seconds]) for seconds in (0.05, 0.5))
     assert "heavy" in [row["function"] for row in bpftrace_otf2.diff(before, after)]

@@ -177,7 +177,6 @@ def test_reading_the_kernels_symbols_again_leaves_no_memory_behind(tracer):
     assert after <= before + 1024
 
 
-@pytest.mark.slow
 def test_a_long_run_stays_flat(tracer):
     """`make soak` makes it 20 minutes."""
     seconds, keep, steps = int(os.environ.get("SOAK_S", 40)), 3, 20

@@ -7,7 +7,7 @@ import pytest
 
 from expectations import assert_split, assert_time_on_cpu, assert_whole, during
 from guests import Scenario
-from recording import CHECKOUT, WORKLOADS
+from recording import CHECKOUT, ON_CPU, WORKLOADS
 from traces import leaves, share, the
 
 SPLIT = WORKLOADS / "split"
@@ -89,11 +89,9 @@ def test_no_kernel_leaves_kernel_frames_out(tracer):
 
 
 def test_without_instruction_sampling_the_schedule_remains(tracer):
-    result = tracer.record("--no-instruction-sampling", "--", SPLIT, 0.3)
+    result = tracer.record("--no-instruction-sampling", "--", SPLIT, 0.3, env=ON_CPU)
     assert not result.trace.samples
-    assert_time_on_cpu(
-        result, result.trace.process("split").cpu_s, result.facts["split"]["cpu_ns"] / 1e9, 0.1
-    )
+    assert_time_on_cpu(result.trace.process("split").cpu_s, result.facts["split"], 0.1)
 
 
 def test_lo2s_flags_for_our_defaults_are_accepted(tracer):

@@ -7,7 +7,7 @@ import pytest
 
 from expectations import assert_time_on_cpu, assert_whole, during
 from guests import Scenario
-from recording import WORKLOADS
+from recording import ON_CPU, WORKLOADS
 from traces import the
 
 SCHEDULING = Scenario('record trace --no-instruction-sampling -- "$WORKLOADS/scheduling"')
@@ -15,7 +15,7 @@ SCHEDULING = Scenario('record trace --no-instruction-sampling -- "$WORKLOADS/sch
 
 @pytest.fixture(scope="module")
 def phases(module_tracer):
-    return module_tracer.record("--", WORKLOADS / "scheduling")
+    return module_tracer.record("--", WORKLOADS / "scheduling", env=ON_CPU)
 
 
 def states_in(trace, phase, *names):
@@ -69,7 +69,7 @@ def test_threads_that_share_a_cpu_are_runnable_in_turn(phases):
         # The clock is read a moment before getrusage, and a moment after.
         assert 0 < phase["preemptions"] <= len(preemptions) - phase["waits"] <= phase["preemptions"] + 2
         off_cpu_s = sum(state.duration_s for state in states_in(phases.trace, phase))
-        assert_time_on_cpu(phases, (phase["end_ns"] - phase["start_ns"]) / 1e9 - off_cpu_s, 0.2, 0.1)
+        assert_time_on_cpu((phase["end_ns"] - phase["start_ns"]) / 1e9 - off_cpu_s, phase, 0.05)
 
 
 def test_a_new_thread_is_runnable_before_it_runs(phases):
@@ -115,10 +115,10 @@ def test_each_exec_is_marked_and_changes_the_names(tracer):
 
 
 def test_an_exec_from_a_second_thread_stays_in_its_process(tracer):
-    result = tracer.record("--", WORKLOADS / "thread_exec", WORKLOADS / "split", 0.3)
+    result = tracer.record("--", WORKLOADS / "thread_exec", WORKLOADS / "split", 0.3, env=ON_CPU)
     process = the(result.trace.processes)
     assert (process.pid, process.comm) == (result.facts["split"]["pid"], "split")
-    assert_time_on_cpu(result, process.cpu_s, result.facts["split"]["cpu_ns"] / 1e9, 0.1)
+    assert_time_on_cpu(process.cpu_s, result.facts["split"], 0.1)
     assert any(sample.stack[-3:] == ("main", "work", "heavy") for sample in process.samples)
 
 

@@ -13,7 +13,7 @@ import contract
 from call_checks import bytes_moved, call_counts, within
 from expectations import assert_time_on_cpu
 from guests import Scenario
-from recording import WORKLOADS, wait_until
+from recording import ON_CPU, WORKLOADS, wait_until
 from traces import the
 
 PHASES = WORKLOADS / "phases"
@@ -47,7 +47,7 @@ def total(trace, name):
 @pytest.fixture(scope="module")
 def thinned(module_tracer):
     folder = module_tracer.folder
-    return module_tracer.record("-v", "--max-size", SIZE, *EVERYTHING, "--", PHASES, 2, folder)
+    return module_tracer.record("-v", "--max-size", SIZE, *EVERYTHING, "--", PHASES, 2, folder, env=ON_CPU)
 
 
 def test_the_archive_fits_and_says_what_was_thinned(thinned):
@@ -84,7 +84,7 @@ def test_processes_still_add_up(module_tracer, thinned):
     row = rows[0]
     assert float(row["cpu_s"]) == pytest.approx(cpu_s, rel=0.05)
     waited_s = sum(float(row[f"{state}_s"]) for state in ("runnable", "sleeping", "blocked"))
-    assert_time_on_cpu(thinned, float(row["lifetime_s"]) - waited_s, cpu_s, 0.25)
+    assert_time_on_cpu(float(row["lifetime_s"]) - waited_s, thinned.facts["phases"], 0.25)
 
 
 def test_a_run_that_fits_is_left_whole(tracer):

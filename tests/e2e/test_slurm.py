@@ -19,18 +19,21 @@ NODES = ("n1", "n2")
 pytestmark = pytest.mark.parametrize("guest", ["6.12"], indirect=True)
 
 
-def scenario(script):
+def scenario(script, slow=True):
     start = f". {Path(__file__).with_name('guest_slurm.sh')}; start_slurm {SLURM} {CHECKOUT}"
     whole = shlex.quote(f"PS4='+$SECONDS '; {start}\n{script}")
-    return Scenario(f"unshare --mount --net bash -euxc {whole}", slow=True, last=1, prepare=unpack_slurm)
+    return Scenario(f"unshare --mount --net bash -euxc {whole}", slow=slow, last=1, prepare=unpack_slurm)
 
 
-STEPS = scenario("""
+STEPS = scenario(
+    """
     attempt root srun -N2 --ntasks-per-node 2 bpftrace-otf2 -o root -F 97 -- \\
         sh -c 'exec repeat threads $((1 + SLURM_PROCID)) >facts.$SLURM_PROCID'
     sysctl kernel.perf_event_paranoid=2
     attempt own as_user nobody srun -N2 -n2 bpftrace-otf2 -o own -F 97 -- split 0.3
-""")
+""",
+    slow=False,
+)
 # The stranger's job shares n1 with the recorded one, and wakes it.
 PROLOG = scenario("""
     cp $site/bin/split $site/bin/secret-program

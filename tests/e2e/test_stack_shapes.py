@@ -98,9 +98,7 @@ def test_the_summary_counts_every_truncated_stack(shapes):
     assert sum(truncations(shapes).values()) == sum(not is_complete(s) for s in shapes.trace.samples)
 
 
-@pytest.mark.parametrize(
-    "shape", ["large_frames", pytest.param("large_frames_in_thread", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("shape", ["large_frames", "large_frames_in_thread"])
 def test_frames_of_megabytes(tracer, shape):
     samples = below("work", tracer.record("--", SHAPES, 5, shape).trace.samples)
     assert_complete(samples, least=0.9, count=3000)

@@ -126,7 +126,6 @@ def test_exceptions_pass_through_functions_named_in_any_form(tracer):
     assert column(result.trace) == dict.fromkeys(thrown_through, 40) | others
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("go"), reason="Go is not installed")
 def test_go_survives_and_growing_a_stack_is_no_second_call(tracer):
     build = ["go", "build", "-o", "growing", CHECKOUT / "tests/fixtures/probes/growing.go"]

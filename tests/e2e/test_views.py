@@ -220,7 +220,6 @@ def test_a_counter_as_the_weight(module_tracer, split):
     assert float(table["work"]["total_events"]) == pytest.approx(float(counted["value"]) / 1000, rel=0.15)
 
 
-@pytest.mark.slow
 def test_shares_agree_with_perf_in_the_same_run(tracer):
     data = tracer.folder / "perf.data"
     perf = ["perf", "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", "1009", "-o", data]

@@ -105,7 +105,6 @@ def test_threads_are_found_again_after_reports_were_lost(user):
     assert [thread.tid for thread in trace.threads if thread.end > phase["start_ns"]] == [puppet.pid]
 
 
-@pytest.mark.slow
 def test_a_killed_recording_is_recovered(user):
     puppet = Puppet(user, *FAULTS, "--stack-size", "1K")
     puppet.do("faults", 100)
@@ -115,7 +114,6 @@ def test_a_killed_recording_is_recovered(user):
     assert leaves(contract.load(puppet.output).samples)["touch_page"] == 100
 
 
-@pytest.mark.slow
 def test_delay_and_rotation(user):
     target = user.workload("split", 600)
     target.go()

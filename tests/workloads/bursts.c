@@ -35,6 +35,7 @@ static FRAME long long long_job(void)
 static FRAME void serve(long long duration_ns, useconds_t sleep_us)
 {
     long long jobs_ns = 0;
+    on_cpu_ns();
     long long end = clock_ns(CLOCK_MONOTONIC) + duration_ns;
     long long quickest = duration_ns;
     long long requests = 0;
@@ -48,8 +49,8 @@ static FRAME void serve(long long duration_ns, useconds_t sleep_us)
             jobs_ns += long_job();
         usleep(sleep_us);
     }
-    printf("service pid=%d cpu_ns=%lld jobs_ns=%lld requests_ns=%lld\n", getpid(),
-           clock_ns(CLOCK_PROCESS_CPUTIME_ID), jobs_ns, requests * quickest);
+    printf("service pid=%d cpu_ns=%lld on_cpu_ns=%lld jobs_ns=%lld requests_ns=%lld\n", getpid(),
+           clock_ns(CLOCK_PROCESS_CPUTIME_ID), on_cpu_ns(), jobs_ns, requests * quickest);
 }
 
 static int nth_allowed_cpu(int n)

@@ -60,10 +60,11 @@ int main(int argc, char **argv)
     if (argc != 3 || chdir(argv[2]) != 0)
         return 2;
     uint64_t half_ns = (uint64_t)(strtod(argv[1], NULL) * 1e9 / 2);
+    on_cpu_ns();
     run_half("early", early, half_ns);
     run_half("late", late, half_ns);
-    printf("phases cpu_ns=%llu writes=%ld children=%ld\n",
-           (unsigned long long)time_on(CLOCK_THREAD_CPUTIME_ID), rounds * WRITES_PER_ROUND + children + 1,
-           children);
+    printf("phases cpu_ns=%llu on_cpu_ns=%lld writes=%ld children=%ld\n",
+           (unsigned long long)time_on(CLOCK_THREAD_CPUTIME_ID), on_cpu_ns(),
+           rounds * WRITES_PER_ROUND + children + 1, children);
     return 0;
 }

@@ -21,13 +21,15 @@ static void run_phase(const char *name, void (*phase)(void))
 {
     struct rusage before;
     struct rusage after;
+    long long on_cpu = on_cpu_ns();
     long long start = clock_ns(CLOCK_MONOTONIC);
     getrusage(RUSAGE_THREAD, &before);
     phase();
     getrusage(RUSAGE_THREAD, &after);
     long long end = clock_ns(CLOCK_MONOTONIC);
-    dprintf(STDOUT_FILENO, "%s tid=%d start_ns=%lld end_ns=%lld waits=%ld preemptions=%ld\n", name, gettid(),
-            start, end, after.ru_nvcsw - before.ru_nvcsw, after.ru_nivcsw - before.ru_nivcsw);
+    dprintf(STDOUT_FILENO, "%s tid=%d start_ns=%lld end_ns=%lld waits=%ld preemptions=%ld on_cpu_ns=%lld\n",
+            name, gettid(), start, end, after.ru_nvcsw - before.ru_nvcsw, after.ru_nivcsw - before.ru_nivcsw,
+            on_cpu_ns() - on_cpu);
 }
 
 static void nap(void)

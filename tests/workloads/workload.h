@@ -2,10 +2,12 @@
 #pragma once
 
 #include <err.h>
+#include <linux/perf_event.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -31,6 +33,26 @@ static inline long long clock_ns(clockid_t clock)
     struct timespec now;
     CHECK(clock_gettime(clock, &now) == 0);
     return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/*
+ * With WORKLOAD_ON_CPU set, the time between this thread's switches; otherwise 0. Unlike CPU time, it
+ * includes what a hypervisor steals, from the first call on.
+ */
+static inline long long on_cpu_ns(void)
+{
+    static _Thread_local long long before;
+    static _Thread_local int counter;
+    if (!getenv("WORKLOAD_ON_CPU"))
+        return 0;
+    if (!counter) {
+        struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK};
+        CHECK((counter = (int)syscall(SYS_perf_event_open, &clock, 0, -1, -1, 0)) > 0);
+        before = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    }
+    long long count = 0;
+    CHECK(read(counter, &count, sizeof count) == sizeof count);
+    return before + count;
 }
 
 static inline long long seconds_as_ns(const char *text)
