@@ -96,6 +96,15 @@ static void a_wake_up_that_overtakes_the_switch_means_no_sleep(G_GNUC_UNUSED voi
     assert_first_thread(&draft, "1000 cpu 0, 1500 *solve, 2000 +[runnable], 3000 -[runnable]");
 }
 
+static void a_sleep_whose_wake_up_was_skipped_is_still_a_sleep(G_GNUC_UNUSED void **state)
+{
+    struct draft draft;
+    begin(&draft, false);
+    draft_switch(&draft, 2000, 0, FIRST, TID_OTHER, STATE_SLEEPING);
+    draft_switch(&draft, 3000, 0, TID_OTHER, FIRST, STATE_RUNNABLE);
+    assert_first_thread(&draft, "1000 cpu 0, 2000 +[sleeping], 3000 -[sleeping]");
+}
+
 static void a_sample_inside_the_switch_comes_before_the_wait(G_GNUC_UNUSED void **state)
 {
     struct draft draft;
@@ -284,6 +293,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_ends_with_its_waker_and_a_wait_for_the_cpu),
         cmocka_unit_test(a_wake_up_that_overtakes_the_switch_means_no_sleep),
+        cmocka_unit_test(a_sleep_whose_wake_up_was_skipped_is_still_a_sleep),
         cmocka_unit_test(a_sample_inside_the_switch_comes_before_the_wait),
         cmocka_unit_test(a_missed_switch_ends_a_short_wait_when_the_scheduler_says),
         cmocka_unit_test(an_exit_adds_to_the_cpu_time_that_was_just_reported),

@@ -41,8 +41,9 @@ struct timeline_thread {
     uint32_t cpu;
     uint32_t cpu_context;
     uint8_t state;
-    bool state_known; /* a thread that was already there shows it by its first event */
-    bool entered;     /* the wait that began at `since` is on the track */
+    bool state_known;     /* a thread that was already there shows it by its first event */
+    bool entered;         /* the wait that began at `since` is on the track */
+    bool was_woken_early; /* while it was still on its CPU */
     uint64_t since;
     uint32_t pending;      /* of its innermost open call, or NO_REFERENCE */
     uint32_t wait_pending; /* of the wait that is entered, or NO_REFERENCE for a plain one */

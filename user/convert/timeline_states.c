@@ -115,9 +115,10 @@ static void change_state(struct timeline *timeline, struct timeline_thread *thre
 
 static void resume(struct timeline *timeline, struct timeline_thread *thread, uint32_t cpu)
 {
-    /* It runs without a wake-up: that, or a signal, came while it was still leaving the CPU. */
-    if (thread->state != STATE_RUNNING && !thread->entered)
+    /* Without any wake-up it did sleep: some kernels skip BPF at that too. */
+    if (thread->state != STATE_RUNNING && !thread->entered && thread->was_woken_early)
         thread->state = STATE_RUNNABLE;
+    thread->was_woken_early &= thread->state == STATE_RUNNING;
     change_state(timeline, thread, STATE_RUNNING, 0);
     place_thread(timeline, thread, cpu, timeline->now);
 }
@@ -170,6 +171,7 @@ void states_read_wake(struct timeline *timeline, const struct journal_entry *ent
     if (!thread || !thread->process)
         return;
     settle(timeline, thread, thread->state == STATE_BLOCKED ? STATE_BLOCKED : STATE_SLEEPING, NO_CPU);
+    thread->was_woken_early |= thread->state == STATE_RUNNING;
     if (thread->state != STATE_SLEEPING && thread->state != STATE_BLOCKED)
         return;
     if (timeline->woken_by != NO_REFERENCE) {
