@@ -21,7 +21,7 @@ LIBS := $(shell pkg-config --libs $(PACKAGES)) -lotf2 -liberty -lpfm -lsensors -
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_$(ARCH) -O2 -g -Wall -Wextra -Wno-unused-parameter -Ivmlinux \
 	-idirafter $(SYSROOT)/usr/include/$(MACHINE)-linux-gnu
 
-SOURCES := $(call native,$(sort $(shell find user -name "*.c")))
+SOURCES := $(call native,$(sort $(shell find user -name "*.c" -not -path "user/preload/*")))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 BPF_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(call native,$(wildcard bpf/*.bpf.c)))
 SKELETON := $(if $(BPF_OBJECTS),$(BUILD)/skeletons/tracer.skel.h)

@@ -131,6 +131,8 @@ enum call_flag {
     CALL_PINNED = 256,        /* no filter may drop it */
     CALL_ONLY_COUNTED = 512,  /* it is shown only if it never ends */
     CALL_RECURSIVE = 1024,    /* it is inside another call of its function */
+    CALL_OF_IO = 2048,        /* it is no system call, but has their words and their result */
+    CALL_OF_POLLS = 4096,     /* it stands for a run of polls, and its word is their number */
 };
 
 /* Stored in journals. The words of an I/O call; those of an instant are its arguments. */

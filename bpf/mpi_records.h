@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: (BSD-2-Clause OR GPL-2.0-only) */
-/* What BPF and the loader share about MPI. */
+/* What BPF, the preload library and the recorder share about MPI. */
 #pragma once
 
 #include "call_records.h"
@@ -56,6 +56,22 @@ enum mpi_action {
     ACTION_MAKE_COMM,
     ACTION_FREE_COMM,
     ACTION_MAKE_GROUP,
+    /* BPF only times the rest. */
+    ACTION_FINALIZE,
+    ACTION_INIT_SESSION,
+    ACTION_FINALIZE_SESSION,
+    ACTION_PARTITION,
+    ACTION_NEIGHBOURS,
+    ACTION_JOIN_GROUPS,
+    ACTION_MAKE_WINDOW,
+    ACTION_FREE_WINDOW,
+    ACTION_ACCESS,
+    ACTION_FENCE,
+    ACTION_SYNCHRONIZE,
+    ACTION_OPEN_FILE,
+    ACTION_CLOSE_FILE,
+    ACTION_USE_FILE,
+    ACTIONS,
 };
 
 /* Stored in journals: append only. How a communicator was made. */
@@ -70,6 +86,11 @@ enum comm_maker {
     MAKER_CART_SUB,
     MAKER_GRAPH,
     MAKER_DIST_GRAPH,
+    MAKER_FROM_GROUP,
+    MAKER_INTERCOMM,
+    MAKER_MERGE,
+    MAKER_WINDOW, /* a window and a file each stand for a duplicate of their communicator */
+    MAKER_FILE,
     MAKERS,
 };
 
@@ -91,19 +112,19 @@ enum mpi_parameter {
     AT_PEER,
     AT_TAG,
     SIDE_PARAMETERS,
-    AT_COMM = 2 * SIDE_PARAMETERS,
+    AT_COMM = 2 * SIDE_PARAMETERS, /* or a window, a file or a session */
     AT_ROOT,
     AT_STATUSES,
     AT_REQUESTS,
     AT_NUMBER, /* of requests, dimensions or ranks */
-    AT_LIST,   /* of integers */
+    AT_LIST,   /* of integers; or a name */
     AT_FLAG,
     AT_LIST_LENGTH,
     AT_MESSAGE,
-    AT_COLOUR,
+    AT_COLOUR, /* or a tag, a mode or an operation */
     AT_GROUP,
     AT_OTHER_GROUP,
-    AT_MADE, /* a new communicator or group */
+    AT_MADE, /* a new handle, or one to free */
     MPI_PARAMETERS,
 };
 
@@ -120,6 +141,7 @@ enum mpi_trait {
     TRAIT_PERSISTENT = 1,
     TRAIT_POLLS = 2,
     TRAIT_LARGE_COUNTS = 4,
+    TRAIT_COLLECTIVE = 8, /* of a call on a file */
 };
 
 struct mpi_function {
@@ -145,7 +167,17 @@ enum mpi_event_kind {
     MPI_COLLECTED,
     MPI_CANCELLED,
     MPI_LAPSED, /* the request has ended unseen */
-    MPI_COMM_MADE,
+    MPI_COMM_MADE, /* a file's has the number of its I/O handle as `request` */
+    MPI_WINDOW_FREED,
+    MPI_LOCKED, /* `tag` is 1 for an exclusive lock; these three have MPI_ANY as the peer for all ranks */
+    MPI_UNLOCKED,
+    MPI_FLUSHED,
+    /* At a call's beginning. */
+    MPI_PUTTING,
+    MPI_GETTING,
+    MPI_ACCUMULATING,
+    MPI_GIVEN,   /* the envelope of a call that may never return */
+    MPI_COUNTED, /* the communicator of the tally that follows */
     MPI_EVENT_KINDS,
 };
 
@@ -153,6 +185,7 @@ enum mpi_event_kind {
 enum mpi_event_flag {
     EVENT_FROM_STATUS = 1, /* otherwise a receive has what was posted */
     EVENT_MAY_BE_CANCELLED = 2,
+    EVENT_IN_WORLD_ORDER = 4, /* the communicator's ranks are those of the world */
 };
 
 /* It stands alone, so that a journal needs nothing from those before it. */
@@ -160,16 +193,19 @@ struct mpi_event {
     __u64 comm;
     __u64 request;
     __u64 bytes;
-    __u64 other; /* a collective's received bytes; a new communicator's parent */
+    __u64 other; /* the bytes that a collective or an access received; a new communicator's parent */
     __s32 peer;  /* or root */
     __s32 tag;
     __u32 rank; /* the caller's, in the communicator */
     __u32 size;
+    /* Of an intercommunicator, the size of its first group. Ranks then count through both. */
+    __u32 first_side;
+    __u32 peer_in_world; /* plus one; 0 when it is not known */
     __u8 kind;
     __u8 flags;
     __u8 collective;
     __u8 maker;
-    __u8 is_persistent; /* these three are for BPF */
+    __u8 is_persistent; /* these three are not journalled */
     __u8 is_active;
     __u8 ignores_status;
     __u8 unused;

@@ -17,6 +17,7 @@
 #include "features/sysstat/feature.h"
 #include "features/threads/feature.h"
 #include "tools/advice/feature.h"
+#include "features/preload/feature.h"
 
 /* Options and views are listed in this order, and sources start in it. The overhead's source watches all
  * others. */
@@ -30,6 +31,7 @@ const struct feature *const features[] = {
     &fpe_feature,
     &mpi_feature,
     &openmp_feature,
+    &preload_feature,
     &block_feature,
     &cpu_activity_feature,
     &counters_feature,

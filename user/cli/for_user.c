@@ -18,7 +18,7 @@ static const char *const permitted[] = {
     "process-recording", "no-process-recording",
     /* Calls */
     "syscall", "posix-io", "off-cpu", "off-cpu-threshold", "min-duration", "filter", "no-filter",
-    "max-overhead", "no-call-stacks", "uprobe", "usdt", "fpe", "mpi", "mpi-library", "openmp",
+    "max-overhead", "no-call-stacks", "uprobe", "usdt", "fpe", "mpi", "mpi-library", "instrument", "openmp",
     /* Counters of threads */
     "metric-event", "userspace-metric-event", "standard-metrics", "metric-frequency", "metric-leader",
     "metric-count", "readout-interval",

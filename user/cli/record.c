@@ -164,7 +164,9 @@ static int run(int argc, char **argv)
     g_autofree char *typed = join_arguments(argv, NULL);
     g_autofree char *command_line = secrets_mask(typed);
     struct record_arguments arguments = record_arguments_default();
+    g_autofree char *name = g_uuid_string_random();
     arguments.config.command_line = command_line;
+    arguments.config.recorder_name = name;
     struct parsing parsing = {&arguments, NULL};
     char **command = command_parse(&record_command, argc, argv, take_option, &parsing);
     arguments.config.command = command[0] ? command : NULL;

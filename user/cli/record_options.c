@@ -11,6 +11,7 @@
 #include "record/containers.h"
 #include "record/option_group.h"
 #include "report/output/destination.h"
+#include "features/mpi/functions.h"
 
 #define STACK_BYTES_DEFAULT (64 * KIB)
 
@@ -43,6 +44,7 @@ enum {
     OPTION_NO_CALL_GRAPH,
     OPTION_MANUAL,
     OPTION_COMPLETION,
+    OPTION_MPI_FUNCTIONS,
     OPTION_MARKDOWN,
 };
 
@@ -108,6 +110,7 @@ static const struct option_spec last_options[] = {
     {OPTION_MANUAL, "generate-manual", NULL, NULL},
     {OPTION_COMPLETION, "generate-completion", NULL, NULL},
     {OPTION_MARKDOWN, "generate-markdown", NULL, NULL},
+    {OPTION_MPI_FUNCTIONS, "generate-mpi-functions", NULL, NULL},
     {0},
 };
 
@@ -252,6 +255,8 @@ static void print_and_exit(int id)
         generate_completion();
     else if (id == OPTION_MARKDOWN)
         generate_markdown();
+    else if (id == OPTION_MPI_FUNCTIONS)
+        mpi_functions_print();
     for (size_t i = 0; id == OPTION_LIST_CLOCKS && clock_names[i]; i++)
         puts(clock_names[i]);
     exit(EXIT_SUCCESS);
@@ -340,6 +345,7 @@ bool record_option_take(void *context, int id, const char *value, GError **error
     case OPTION_VERSION:
     case OPTION_MANUAL:
     case OPTION_COMPLETION:
+    case OPTION_MPI_FUNCTIONS:
     case OPTION_MARKDOWN:
         print_and_exit(id);
         return true;

@@ -43,7 +43,7 @@ struct catalog_context {
 struct catalog_attribute {
     uint32_t name;
     uint32_t description;
-    OTF2_Type type; /* a 32 or 64-bit integer, a double, or a reference to a string, region or I/O handle */
+    OTF2_Type type; /* a 32 or 64-bit integer, a double, or a reference to a definition */
 };
 
 struct catalog {

@@ -2,12 +2,13 @@
 
 #include "base/message.h"
 #include "symbols/binary_entry.h"
+#include "convert/frame_kinds.h"
 
 #define UNKNOWN "[unknown]"
 
 struct known_binary {
+    const struct frame_kind *kind; /* NULL until it is described */
     struct naming_source source;
-    bool described;
     bool has_symbols;
     GArray *addresses;
     GArray *frame_numbers; /* of those addresses */
@@ -19,6 +20,7 @@ struct named_frame {
     uint32_t leaf_site;  /* made when first needed */
     uint16_t site_count;
     bool enters_interrupt;
+    bool is_only_leaf;
 };
 
 struct frames {
@@ -62,9 +64,9 @@ struct frames *frames_new(struct catalog *catalog)
     frames->named = g_array_new(FALSE, TRUE, sizeof(struct named_frame));
     frames->chains = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     struct known_binary *kernel = binary_of(frames, BINARY_ID_KERNEL);
+    kernel->kind = frame_kind_of(BINARY_KERNEL, "");
     kernel->source.kind = BINARY_KERNEL;
     kernel->source.path = g_strdup("[kernel]");
-    kernel->described = true;
     return frames;
 }
 
@@ -81,10 +83,12 @@ void frames_free(struct frames *frames)
 static void read_binary(struct frames *frames, const struct journal_entry *entry)
 {
     struct known_binary *binary = binary_of(frames, entry_field(entry, BINARY_ID));
-    if (binary->described)
+    if (binary->kind)
         return;
-    binary->described = true;
-    binary->source.kind = entry_field(entry, BINARY_KIND) == BINARY_JIT ? BINARY_JIT : BINARY_ELF;
+    /* There is one kernel, and no entry describes it. */
+    uint64_t kind = entry_field(entry, BINARY_KIND);
+    binary->kind = frame_kind_of(kind == BINARY_KERNEL ? BINARY_ELF : kind, entry->texts[0]);
+    binary->source.kind = binary->kind->binary;
     binary->source.path = g_strdup(entry->texts[0]);
     binary->source.identity = binary_entry_identity(entry);
 }
@@ -103,22 +107,14 @@ static void void_symbols(struct known_binary *binary)
     binary->has_symbols = false;
 }
 
-static bool enters_interrupt(const struct symbol *function)
-{
-    return function &&
-           (g_str_has_prefix(function->name, "asm_sysvec_") ||
-            g_str_equal(function->name, "asm_common_interrupt") ||
-            g_str_equal(function->name, "__do_softirq") || g_str_equal(function->name, "handle_softirqs"));
-}
-
 uint32_t frames_number(struct frames *frames, struct frame frame)
 {
     uint32_t *slot = pair_map_claim(&frames->numbers, frame.address, frame.binary);
     if (!*slot) {
         struct known_binary *binary = binary_of(frames, frame.binary);
         struct named_frame unnamed = {
-            .enters_interrupt = frame.binary == BINARY_ID_KERNEL &&
-                                enters_interrupt(symbol_table_find(binary->source.symbols, frame.address)),
+            .enters_interrupt = binary->kind && binary->kind->enters_interrupt &&
+ binary->kind->enters_interrupt(&binary->source, frame.address),
         };
         g_array_append_val(binary->addresses, frame.address);
         g_array_append_val(binary->frame_numbers, frames->named->len);
@@ -168,25 +164,14 @@ static void add_site(struct frames *frames, struct named_frame *frame, uint32_t 
     frame->site_count++;
 }
 
-static uint64_t offset_of(const struct frames *frames, size_t index, const struct named_address *named)
-{
-    const struct naming_source *source = &frames->naming->source;
-    if (source->kind == BINARY_ELF)
-        return named->offset;
-    uint64_t address = g_array_index(frames->naming->addresses, uint64_t, index);
-    const struct symbol *symbol =
-        source->kind == BINARY_KERNEL ? symbol_table_find(source->symbols, address) : NULL;
-    if (!symbol)
-        return NO_OFFSET;
-    uint32_t known = pair_map_find(&frames->kernel_offsets, symbol->start, 0);
-    return known ? known - 1 + (address - symbol->start) : named->offset;
-}
-
 static void take_name(void *context, size_t index, const struct named_address *named)
 {
     struct frames *frames = context;
     struct catalog *catalog = frames->catalog;
-    struct named_frame *frame = begin_frame(frames, frames->naming, index, offset_of(frames, index, named));
+    const struct known_binary *binary = frames->naming;
+    uint64_t address = g_array_index(binary->addresses, uint64_t, index);
+    struct named_frame *frame = begin_frame(frames, binary, index, binary->kind->offset(&binary->source, &frames->kernel_offsets, address, named));
+    frame->is_only_leaf = binary->kind->is_only_leaf;
     for (const struct place *place = named->places;
          place < named->places + MIN(named->place_count, UINT16_MAX); place++) {
         uint32_t file = place->file ? catalog_string(catalog, place->file) : NO_REFERENCE;
@@ -205,11 +190,11 @@ static void take_name(void *context, size_t index, const struct named_address *n
 static void name_binary(struct frames *frames, uint32_t id, struct known_binary *binary, enum dwarf_mode mode,
                         bool partial)
 {
-    if (binary->described) {
+    if (binary->kind) {
         /* A full disk or a damaged journal may have cost the saved ones. */
         binary->source.may_lack_symbols = !binary->has_symbols || partial;
         frames->naming = binary;
-        naming_resolve(&binary->source, mode, (const uint64_t *)(void *)binary->addresses->data,
+        binary->kind->name(&binary->source, mode, (const uint64_t *)(void *)binary->addresses->data,
                        binary->addresses->len, take_name, frames);
         return;
     }
@@ -252,6 +237,8 @@ void frames_add_named(struct frames *frames, struct frame frame, uint32_t site)
 uint32_t frames_context(struct frames *frames, uint32_t context, uint32_t number, bool is_leaf)
 {
     struct named_frame *frame = &g_array_index(frames->named, struct named_frame, number);
+    if (frame->is_only_leaf && !is_leaf && context != NO_REFERENCE)
+        return context;
     const uint32_t *sites = &g_array_index(frames->chains, uint32_t, frame->first_site);
     for (unsigned i = 0; i + 1 < frame->site_count; i++)
         context = catalog_context(frames->catalog, context, sites[i]);

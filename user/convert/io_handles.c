@@ -11,6 +11,7 @@ void io_handles_clear(struct io_handles *handles)
     g_array_unref(handles->files);
     g_array_unref(handles->all);
     pair_map_clear(&handles->file_index);
+    pair_map_clear(&handles->comms);
 }
 
 uint32_t io_handles_file(struct io_handles *handles, uint32_t path)

@@ -6,6 +6,7 @@
 enum io_paradigm {
     IO_POSIX,
     IO_BLOCK,
+    IO_MPI,
     IO_PARADIGMS,
 };
 
@@ -16,12 +17,14 @@ struct io_handle {
     bool pre_created; /* no event creates it; the rest is its state then */
     OTF2_IoAccessMode mode;
     OTF2_IoStatusFlag status;
+    uint64_t number; /* the journal's, of a file of MPI-IO */
 };
 
 struct io_handles {
     GArray *files; /* their paths, as strings */
     GArray *all;
     struct pair_map file_index;
+    struct pair_map comms; /* by the journal's number: an OTF2_CommRef, plus one */
 };
 
 void io_handles_init(struct io_handles *handles);

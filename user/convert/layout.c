@@ -4,9 +4,10 @@
 
 #include "format/mpi_names.h"
 
-/* Left to the short processes, when some must share. */
 enum {
-    SHARED_RESERVE = 100
+    SHARED_RESERVE = 100, /* left to the short processes, when some must share */
+    /* With an archive for each rank, more would make the files of a job grow with the square of its size. */
+    OWN_PLACEHOLDERS_MAX = 64,
 };
 
 struct process_plan {
@@ -188,14 +189,22 @@ static uint64_t add_placeholder(struct layout *layout, uint32_t name)
     return g_array_append_val(layout->locations, location)->len - 1;
 }
 
-static void add_absent_ranks(struct layout *layout, const struct timeline *timeline)
+static void add_absent_ranks(struct layout *layout, const struct timeline *timeline, const struct mpi_job *job)
 {
-    for (guint i = 0; i < timeline->ranks.global_ranks->len; i++) {
-        const struct mpi_global_rank *global_rank = mpi_global_rank_at(&timeline->ranks, i);
-        if (!global_rank->process)
-            g_array_index(layout->global_rank_locations, uint64_t, i) =
-                add_placeholder(layout, catalog_format(timeline->catalog, "rank %u", global_rank->rank));
-    }
+    uint32_t absent = 0;
+    for (uint32_t rank = 0; rank < job->size; rank++)
+        absent += !mpi_global_rank_at(&timeline->ranks, job->first_global_rank + rank)->process;
+    uint64_t shared = absent > OWN_PLACEHOLDERS_MAX ? add_placeholder(layout, catalog_string(timeline->catalog, OTHER_RANKS)) : 0;
+    for (uint32_t rank = 0; rank < job->size; rank++)
+        if (!mpi_global_rank_at(&timeline->ranks, job->first_global_rank + rank)->process)
+            g_array_index(layout->global_rank_locations, uint64_t, job->first_global_rank + rank) =
+                absent > OWN_PLACEHOLDERS_MAX ? shared : add_placeholder(layout, catalog_format(timeline->catalog, "rank %u", rank));
+}
+
+static void add_placeholders(struct layout *layout, const struct timeline *timeline)
+{
+    for (guint job = 0; job < timeline->ranks.jobs->len; job++)
+        add_absent_ranks(layout, timeline, mpi_job_at(&timeline->ranks, job));
     if (mpi_ranks_have_unknown_member(&timeline->ranks)) {
         uint64_t unknown = add_placeholder(layout, catalog_string(timeline->catalog, UNKNOWN_RANK));
         g_array_append_val(layout->global_rank_locations, unknown);
@@ -232,7 +241,7 @@ void layout_init(struct layout *layout, const struct timeline *timeline)
     if (timeline->shows_cpus || thread_count == 0)
         add_cpus(layout, timeline);
     add_places(layout, timeline);
-    add_absent_ranks(layout, timeline);
+    add_placeholders(layout, timeline);
     for (guint i = 0; i < count; i++)
         g_ptr_array_unref(plans[i].threads);
     g_free(plans);

@@ -43,8 +43,10 @@ uint32_t mpi_ranks_find_comm(const struct mpi_ranks *ranks, uint32_t job, uint64
 static uint32_t claim_comm(struct mpi_ranks *ranks, struct mpi_comm comm)
 {
     uint32_t *slot = pair_map_claim(&ranks->comm_index, comm.identity, owner_of(comm.job, comm.identity));
-    if (!*slot)
+    if (!*slot) {
+        comm.window = comm.maker == MAKER_WINDOW ? ranks->window_count++ : 0;
         *slot = g_array_append_val(ranks->comms, comm)->len;
+    }
     return *slot - 1;
 }
 
@@ -55,8 +57,21 @@ static uint32_t add_job(struct mpi_ranks *ranks, struct mpi_job job)
     g_array_append_val(ranks->jobs, job);
     for (uint32_t rank = 0; rank < job.size; rank++)
         g_array_append_val(ranks->global_ranks, ((struct mpi_global_rank){NULL, number, rank, false}));
-    claim_comm(ranks, (struct mpi_comm){COMM_WORLD, number, job.size, MAKER_NONE, NO_REFERENCE, NULL});
+    claim_comm(ranks, (struct mpi_comm){COMM_WORLD, number, job.size, MAKER_NONE, .parent = NO_REFERENCE});
     return number;
+}
+
+static uint64_t origin_of(struct mpi_job job)
+{
+    return (uint64_t)job.name << 32 | job.launcher;
+}
+
+bool mpi_ranks_have_job(const struct mpi_ranks *ranks, struct mpi_job job, uint32_t rank, bool *is_taken)
+{
+    uint32_t number = pair_map_find(&ranks->last_jobs, origin_of(job), job.size) - 1;
+    *is_taken = number != NO_REFERENCE &&
+                mpi_global_rank_at(ranks, mpi_job_at(ranks, number)->first_global_rank + rank)->process;
+    return number != NO_REFERENCE;
 }
 
 uint32_t mpi_ranks_add(struct mpi_ranks *ranks, struct timeline_process *process, struct mpi_job job,
@@ -64,7 +79,7 @@ uint32_t mpi_ranks_add(struct mpi_ranks *ranks, struct timeline_process *process
 {
     if (rank >= job.size)
         return NO_REFERENCE;
-    uint64_t origin = (uint64_t)job.name << 32 | job.launcher;
+    uint64_t origin = origin_of(job);
     uint32_t number = pair_map_find(&ranks->last_jobs, origin, job.size) - 1;
     if (number == NO_REFERENCE ||
         mpi_global_rank_at(ranks, mpi_job_at(ranks, number)->first_global_rank + rank)->process) {
@@ -85,23 +100,39 @@ static uint32_t joined_member(const struct mpi_comm *comm, uint32_t rank)
            1;
 }
 
+static void set_member(struct mpi_comm *comm, uint32_t rank, uint32_t global_rank)
+{
+    if (joined_member(comm, rank) != NO_REFERENCE)
+        return;
+    if (!comm->members)
+        comm->members = g_hash_table_new(NULL, NULL);
+    g_hash_table_insert(comm->members, GUINT_TO_POINTER(rank), GUINT_TO_POINTER(global_rank + 1));
+}
+
+void mpi_ranks_learn_member(struct mpi_ranks *ranks, uint32_t number, uint32_t rank, uint32_t world_rank)
+{
+    struct mpi_comm *comm = mpi_comm_at(ranks, number);
+    const struct mpi_job *job = mpi_job_at(ranks, comm->job);
+    if (comm->identity >= COMM_FIRST_MADE && rank < comm->size && world_rank < job->size)
+        set_member(comm, rank, job->first_global_rank + world_rank);
+}
+
 uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t global_rank, struct mpi_comm comm, uint32_t rank)
 {
     comm.job = mpi_global_rank_at(ranks, global_rank)->job;
     if (comm.identity == COMM_UNKNOWN || rank >= comm.size || comm.size > mpi_job_at(ranks, comm.job)->size ||
+        comm.first_side >= comm.size || (comm.identity < COMM_FIRST_MADE && (comm.first_side || comm.maker)) ||
         (comm.identity == COMM_SELF && comm.size != 1))
         return NO_REFERENCE;
     uint32_t number = claim_comm(ranks, comm);
     struct mpi_comm *known = mpi_comm_at(ranks, number);
-    if (known->size != comm.size)
+    if (known->size != comm.size || known->first_side != comm.first_side ||
+ (known->maker == MAKER_WINDOW) != (comm.maker == MAKER_WINDOW))
         return NO_REFERENCE;
     if (comm.identity < COMM_FIRST_MADE)
         return number;
-    if (joined_member(known, rank) == NO_REFERENCE) {
-        if (!known->members)
-            known->members = g_hash_table_new(NULL, NULL);
-        g_hash_table_insert(known->members, GUINT_TO_POINTER(rank), GUINT_TO_POINTER(global_rank + 1));
-    }
+    known->is_in_world_order |= comm.is_in_world_order;
+    set_member(known, rank, global_rank);
     return joined_member(known, rank) == global_rank ? number : NO_REFERENCE;
 }
 
@@ -110,10 +141,11 @@ uint32_t mpi_ranks_member(const struct mpi_ranks *ranks, uint32_t number, uint32
 {
     for (const struct mpi_comm *comm = mpi_comm_at(ranks, number); rank < comm->size;
          comm = mpi_comm_at(ranks, comm->parent)) {
-        if (comm->identity == COMM_WORLD)
+        if (comm->identity == COMM_WORLD || comm->is_in_world_order)
             return mpi_job_at(ranks, comm->job)->first_global_rank + rank;
         uint32_t global_rank = joined_member(comm, rank);
-        if (global_rank != NO_REFERENCE || comm->maker != MAKER_DUP || comm->parent == NO_REFERENCE)
+        bool is_duplicate = comm->maker == MAKER_DUP || comm->maker == MAKER_WINDOW || comm->maker == MAKER_FILE;
+        if (global_rank != NO_REFERENCE || !is_duplicate || comm->parent == NO_REFERENCE)
             return global_rank;
     }
     return NO_REFERENCE;

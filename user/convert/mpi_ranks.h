@@ -8,8 +8,24 @@
 #include <stdbool.h>
 
 #include "convert/catalog.h"
+#include "format/mpi_names.h"
 
 struct timeline_process;
+
+enum {
+    THREADS_COMM,
+    FIRST_MPI_COMM
+};
+
+static inline OTF2_CommRef comm_reference(uint32_t comm)
+{
+    return comm == NO_REFERENCE ? OTF2_UNDEFINED_COMM : FIRST_MPI_COMM + comm;
+}
+
+static inline uint32_t mpi_comm_attribute(struct catalog *catalog)
+{
+    return catalog_attribute(catalog, COMM_ATTRIBUTE, "of the call", OTF2_TYPE_COMM);
+}
 
 struct mpi_job {
     uint32_t name; /* a string */
@@ -32,6 +48,9 @@ struct mpi_comm {
     uint32_t maker;
     uint32_t parent;     /* an earlier one, or NO_REFERENCE */
     GHashTable *members; /* global ranks plus one, by rank; made when first needed */
+    uint32_t first_side; /* of an intercommunicator, whose ranks count through both groups; otherwise 0 */
+    bool is_in_world_order;
+    uint32_t window; /* with MAKER_WINDOW: its number among those */
 };
 
 struct mpi_ranks {
@@ -40,6 +59,7 @@ struct mpi_ranks {
     GArray *comms;
     struct pair_map comm_index;
     struct pair_map last_jobs;
+    uint32_t window_count;
 };
 
 void mpi_ranks_init(struct mpi_ranks *ranks);
@@ -49,6 +69,12 @@ void mpi_ranks_clear(struct mpi_ranks *ranks);
  * out. */
 uint32_t mpi_ranks_add(struct mpi_ranks *ranks, struct timeline_process *process, struct mpi_job job,
                        uint32_t rank);
+
+/* Whether such a job is known; and then, whether it has that rank already. */
+bool mpi_ranks_have_job(const struct mpi_ranks *ranks, struct mpi_job job, uint32_t rank, bool *is_taken);
+
+/* What a member says of another, which may not be recorded here. */
+void mpi_ranks_learn_member(struct mpi_ranks *ranks, uint32_t number, uint32_t rank, uint32_t world_rank);
 
 /* The communicator in which the global rank has that rank. NO_REFERENCE when that contradicts what is known.
  */

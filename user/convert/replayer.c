@@ -4,7 +4,8 @@
 
 static bool takes(const struct replayer *replayer, const struct journal_entry *entry)
 {
-    return entry->kind >= replayer->first_kind && entry->kind <= replayer->last_kind;
+    return (entry->kind >= replayer->first_kind && entry->kind <= replayer->last_kind) ||
+ (replayer->later_kind && entry->kind == replayer->later_kind);
 }
 
 static const struct active_replayer *find_or_create(struct timeline *timeline,
@@ -20,6 +21,8 @@ static const struct active_replayer *find_or_create(struct timeline *timeline,
             g_renew(struct active_replayer, timeline->replayers, timeline->replayer_count + 1);
         timeline->replayers[timeline->replayer_count] =
             (struct active_replayer){replayer, replayer->create(timeline)};
+        if (replayer->enter_call)
+            timeline->call_owners[replayer->function_kind] = timeline->replayer_count + 1;
         return &timeline->replayers[timeline->replayer_count++];
     }
     return NULL;

@@ -173,6 +173,7 @@ static void begin_thread(struct timeline *timeline, const struct journal_entry *
         .wait_pending = NO_REFERENCE,
         .wait_stack = NO_REFERENCE,
         .left_cpu_at = timeline->now,
+        .tally_site = NO_TALLY_SITE,
     };
     set_comm(thread, comm);
     g_ptr_array_add(timeline->threads, thread);

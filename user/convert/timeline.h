@@ -10,6 +10,7 @@
 #include "convert/session.h"
 #include "convert/timeline_cpus.h"
 #include "convert/tracks.h"
+#include "format/calls.h"
 
 struct timeline_process {
     uint32_t number; /* its index */
@@ -23,6 +24,14 @@ struct timeline_process {
     uint32_t live_threads;
     uint32_t global_rank; /* NO_REFERENCE unless it is a rank of MPI */
 };
+
+/* Where the calls of a thread's next total were made. Both are NO_REFERENCE once a total has taken them. */
+struct tally_site {
+    uint32_t pending;
+    uint32_t comm;
+};
+
+#define NO_TALLY_SITE ((struct tally_site){NO_REFERENCE, NO_REFERENCE})
 
 struct timeline_thread {
     struct timeline_process *process; /* NULL for one that is only named on the CPUs' timelines */
@@ -51,6 +60,7 @@ struct timeline_thread {
     uint64_t left_cpu_at;
     GArray *open_calls;
     bool has_called;
+    struct tally_site tally_site;
     GArray *held; /* track events that a call which is not yet known may have begun before */
 };
 
@@ -94,6 +104,7 @@ struct timeline {
     struct timeline_thread *recent_threads[RECENT_THREADS]; /* by tid, in front of `live_threads` */
     struct active_replayer *replayers;
     size_t replayer_count;
+    size_t call_owners[FUNCTION_KINDS]; /* a replayer, plus one */
     bool holds_events;       /* because calls are recorded */
     uint64_t wait_threshold; /* shorter waits are shown without their stacks */
     uint64_t tally_interval; /* of the totals of filtered calls, where that is longer than the kernel's */

@@ -1,5 +1,7 @@
 #include "convert/timeline_states.h"
 
+#include "format/call_names.h"
+
 enum {
     HELD_MAX = 4096,
     /* A thread that is seen later than this after it left a CPU has come back unreported. */
@@ -228,6 +230,17 @@ void states_add_event(struct timeline *timeline, struct timeline_thread *thread,
         hold(timeline, thread, event);
     else
         add(timeline, thread, event);
+}
+
+void states_add_tally_site(struct timeline *timeline, struct timeline_thread *thread, struct tally_site site)
+{
+    if (site.pending != NO_REFERENCE) {
+        uint32_t context = catalog_attribute(timeline->catalog, CONTEXT_ATTRIBUTE, "the call path", OTF2_TYPE_CALLING_CONTEXT);
+        states_add_event(timeline, thread, (struct track_event){timeline->now, TRACK_PENDING_ATTRIBUTE, context, site.pending});
+    }
+    if (site.comm != NO_REFERENCE)
+        states_add_event(timeline, thread,
+                         (struct track_event){timeline->now, TRACK_ATTRIBUTE, mpi_comm_attribute(timeline->catalog), comm_reference(site.comm)});
 }
 
 void states_add_sample(struct timeline *timeline, struct timeline_thread *thread, struct track_event sample,

@@ -28,4 +28,7 @@ void states_split_wait(struct timeline *timeline, struct timeline_thread *thread
 
 /* For a thread that is about to end. */
 void states_end_wait(struct timeline *timeline, struct timeline_thread *thread);
+/* As attributes of the thread's next event. */
+void states_add_tally_site(struct timeline *timeline, struct timeline_thread *thread, struct tally_site site);
+
 void states_end_thread(struct timeline *timeline, struct timeline_thread *thread);

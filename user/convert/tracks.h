@@ -22,8 +22,9 @@ enum track_event_kind {
     TRACK_PENDING_ENTER,
     TRACK_PENDING_LEAVE,
 
-    /* These two are no events, but belong to the next one, which has the same time. */
+    /* These three are no events, but belong to the next one, which has the same time. */
     TRACK_ATTRIBUTE, /* an attribute; its value */
+    TRACK_PENDING_ATTRIBUTE, /* an attribute; a pending context */
     TRACK_OPERAND,   /* nothing; a value */
 
     TRACK_METRIC, /* a metric, with an operand for each member */
@@ -40,6 +41,8 @@ enum track_event_kind {
     TRACK_MPI_RECEIVED,
     TRACK_MPI_COLLECTED,
     TRACK_MPI_CANCELLED,
+    /* Subject: a window's communicator; detail: an enum rma_record. Operands: the record's further arguments. */
+    TRACK_RMA,
 
     /* Each of these has an I/O handle as its subject. The operands are the further arguments of OTF2's
      * record. */
@@ -51,6 +54,19 @@ enum track_event_kind {
     TRACK_IO_ISSUED,
     TRACK_IO_COMPLETE,
     TRACK_IO_CANCELLED,
+};
+
+enum rma_record {
+    RMA_CREATE,
+    RMA_DESTROY,
+    RMA_FENCE_BEGIN,
+    RMA_FENCE_END,
+    RMA_PUT,
+    RMA_GET,
+    RMA_ATOMIC,
+    RMA_COMPLETE,
+    RMA_LOCK,
+    RMA_UNLOCK,
 };
 
 struct track_event {

@@ -15,10 +15,6 @@ enum written_parameter {
     PARAMETER_COMM,
     PARAMETER_EXEC
 };
-enum {
-    THREADS_COMM,
-    FIRST_MPI_COMM
-};
 
 void write_location_events(OTF2_EvtWriter *writer, const struct timeline *timeline,
                            const struct ancestry *ancestry, const struct layout_location *location);
@@ -29,6 +25,9 @@ void write_io_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint
 void write_mpi_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint64_t time,
                      const struct track_event *event, const OTF2_MetricValue *operands,
                      const struct mpi_receives *receives);
+
+void write_rma_event(OTF2_EvtWriter *writer, uint64_t time, const struct track_event *event,
+                     const OTF2_MetricValue *operands, const struct mpi_ranks *ranks);
 
 struct definitions_writer {
     OTF2_GlobalDefWriter *writer;

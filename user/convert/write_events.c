@@ -121,6 +121,9 @@ static void write_event(struct location_writer *out, const struct track_event *e
     case TRACK_ATTRIBUTE:
         add_attribute(out, event->subject, event->detail);
         break;
+    case TRACK_PENDING_ATTRIBUTE:
+        add_attribute(out, event->subject, pending_contexts[event->detail]);
+        break;
     case TRACK_OPERAND:
         out->operands[out->operand_count++].unsigned_int = event->detail;
         break;
@@ -144,6 +147,8 @@ static void write_event(struct location_writer *out, const struct track_event *e
         if (event->kind <= TRACK_MPI_CANCELLED)
             write_mpi_event(out->writer, out->attributes, time, event, out->operands,
                             &out->timeline->receives);
+        else if (event->kind == TRACK_RMA)
+            write_rma_event(out->writer, time, event, out->operands, &out->timeline->ranks);
         else
             write_io_event(out->writer, take_attributes(out), time, event, out->operands);
         out->operand_count = 0;

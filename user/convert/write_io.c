@@ -38,11 +38,11 @@ void write_io_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint
 static void write_paradigms(struct definitions_writer *out)
 {
     static const char *const names[IO_PARADIGMS][2] = {
-        [IO_POSIX] = {"POSIX", "POSIX I/O"}, [IO_BLOCK] = {"block_io", "block layer I/O"}};
+        [IO_POSIX] = {"POSIX", "POSIX I/O"}, [IO_BLOCK] = {"block_io", "block layer I/O"}, [IO_MPI] = {"MPI-IO", "MPI I/O"}};
     for (int i = 0; i < IO_PARADIGMS; i++)
         OTF2_GlobalDefWriter_WriteIoParadigm(out->writer, i, write_string(out, names[i][0]),
-                                             write_string(out, names[i][1]), OTF2_IO_PARADIGM_CLASS_SERIAL,
-                                             OTF2_IO_PARADIGM_FLAG_OS, 0, NULL, NULL, NULL);
+                                             write_string(out, names[i][1]), i == IO_MPI ? OTF2_IO_PARADIGM_CLASS_PARALLEL : OTF2_IO_PARADIGM_CLASS_SERIAL,
+ i == IO_MPI ? OTF2_IO_PARADIGM_FLAG_NONE : OTF2_IO_PARADIGM_FLAG_OS, 0, NULL, NULL, NULL);
 }
 
 void write_io_definitions(struct definitions_writer *out, const struct io_handles *handles)
@@ -58,7 +58,7 @@ void write_io_definitions(struct definitions_writer *out, const struct io_handle
         OTF2_GlobalDefWriter_WriteIoHandle(out->writer, i, handle->name, handle->file, handle->paradigm,
                                            handle->pre_created ? OTF2_IO_HANDLE_FLAG_PRE_CREATED
                                                                : OTF2_IO_HANDLE_FLAG_NONE,
-                                           OTF2_UNDEFINED_COMM, OTF2_UNDEFINED_IO_HANDLE);
+                                           pair_map_find(&handles->comms, handle->number, 0) - 1, OTF2_UNDEFINED_IO_HANDLE);
         if (handle->pre_created)
             OTF2_GlobalDefWriter_WriteIoPreCreatedHandleState(out->writer, i, handle->mode, handle->status);
     }

@@ -5,11 +5,6 @@
 #include "format/mpi_names.h"
 #include "mpi_records.h"
 
-static OTF2_CommRef comm_reference(uint32_t comm)
-{
-    return comm == NO_REFERENCE ? OTF2_UNDEFINED_COMM : FIRST_MPI_COMM + comm;
-}
-
 static void write_receive(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint64_t time,
                           const struct track_event *event, const OTF2_MetricValue *operands,
                           const struct mpi_receives *receives)
@@ -73,6 +68,52 @@ void write_mpi_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uin
     }
 }
 
+void write_rma_event(OTF2_EvtWriter *writer, uint64_t time, const struct track_event *event,
+                     const OTF2_MetricValue *operands, const struct mpi_ranks *ranks)
+{
+    OTF2_RmaWinRef window = mpi_comm_at(ranks, event->subject)->window;
+    uint64_t target = operands[0].unsigned_int;
+    uint64_t sent = operands[1].unsigned_int;
+    uint64_t received = operands[2].unsigned_int;
+    uint64_t matching = operands[3].unsigned_int;
+    switch (event->detail) {
+    case RMA_CREATE:
+        OTF2_EvtWriter_RmaWinCreate(writer, NULL, time, window);
+        break;
+    case RMA_DESTROY:
+        OTF2_EvtWriter_RmaWinDestroy(writer, NULL, time, window);
+        break;
+    case RMA_FENCE_BEGIN:
+        OTF2_EvtWriter_RmaCollectiveBegin(writer, NULL, time);
+        break;
+    case RMA_FENCE_END:
+        OTF2_EvtWriter_RmaCollectiveEnd(writer, NULL, time, OTF2_COLLECTIVE_OP_BARRIER,
+                                        OTF2_RMA_SYNC_LEVEL_PROCESS | OTF2_RMA_SYNC_LEVEL_MEMORY, window,
+                                        OTF2_UNDEFINED_UINT32, 0, 0);
+        break;
+    case RMA_PUT:
+        OTF2_EvtWriter_RmaPut(writer, NULL, time, window, target, sent, matching);
+        break;
+    case RMA_GET:
+        OTF2_EvtWriter_RmaGet(writer, NULL, time, window, target, received, matching);
+        break;
+    case RMA_ATOMIC:
+        OTF2_EvtWriter_RmaAtomic(writer, NULL, time, window, target,
+                                 received ? OTF2_RMA_ATOMIC_TYPE_FETCH_AND_ACCUMULATE : OTF2_RMA_ATOMIC_TYPE_ACCUMULATE,
+                                 sent, received, matching);
+        break;
+    case RMA_COMPLETE:
+        OTF2_EvtWriter_RmaOpCompleteNonBlocking(writer, NULL, time, window, operands[0].unsigned_int);
+        break;
+    case RMA_LOCK:
+        OTF2_EvtWriter_RmaRequestLock(writer, NULL, time, window, target, 0,
+                                      operands[1].unsigned_int ? OTF2_LOCK_EXCLUSIVE : OTF2_LOCK_SHARED);
+        break;
+    default:
+        OTF2_EvtWriter_RmaReleaseLock(writer, NULL, time, window, target, 0);
+    }
+}
+
 static void write_property(struct definitions_writer *out, uint32_t group, const char *name, uint32_t value)
 {
     OTF2_GlobalDefWriter_WriteLocationGroupProperty(out->writer, group, write_string(out, name),
@@ -83,9 +124,13 @@ static void write_global_ranks(struct definitions_writer *out, const struct mpi_
                                const struct layout *layout)
 {
     const uint64_t *locations = (const void *)layout->global_rank_locations->data;
+    g_autoptr(GHashTable) described = g_hash_table_new(NULL, NULL);
     for (uint32_t global_rank = 0; global_rank < layout->global_rank_locations->len; global_rank++) {
         uint32_t group =
             g_array_index(layout->locations, struct layout_location, locations[global_rank]).group;
+        /* Absent ranks may share a placeholder, which then has the properties of the first. */
+        if (!g_hash_table_add(described, GUINT_TO_POINTER(group)))
+            continue;
         if (global_rank < ranks->global_ranks->len) {
             write_property(out, group, RANK_PROPERTY, mpi_global_rank_at(ranks, global_rank)->rank);
             write_property(out, group, MPI_JOB_PROPERTY, mpi_global_rank_at(ranks, global_rank)->job);
@@ -107,28 +152,44 @@ static const char *maker_name(unsigned maker)
         [MAKER_CREATE] = "MPI_Comm_create", [MAKER_CREATE_GROUP] = "MPI_Comm_create_group",
         [MAKER_CART] = "MPI_Cart_create",   [MAKER_CART_SUB] = "MPI_Cart_sub",
         [MAKER_GRAPH] = "MPI_Graph_create", [MAKER_DIST_GRAPH] = "MPI_Dist_graph_create",
+        [MAKER_FROM_GROUP] = "MPI_Comm_create_from_group", [MAKER_INTERCOMM] = "MPI_Intercomm_create",
+        [MAKER_MERGE] = "MPI_Intercomm_merge", [MAKER_WINDOW] = "MPI_Win", [MAKER_FILE] = "MPI_File",
     };
     return names[maker < MAKERS ? maker : MAKER_NONE];
+}
+
+/* Of the members from `first` up to `end`. Returns its reference. */
+static uint32_t write_group(struct definitions_writer *out, const struct mpi_ranks *ranks, uint32_t number,
+                            uint32_t name, uint32_t first, uint32_t end)
+{
+    bool is_self = mpi_comm_at(ranks, number)->identity == COMM_SELF;
+    uint32_t size = is_self ? 0 : end - first;
+    g_autofree uint64_t *global_ranks = g_new(uint64_t, size + 1);
+    for (uint32_t i = 0; i < size; i++)
+        global_ranks[i] = MIN(mpi_ranks_member(ranks, number, first + i), ranks->global_ranks->len);
+    OTF2_GlobalDefWriter_WriteGroup(out->writer, out->groups_written, name,
+                                    is_self ? OTF2_GROUP_TYPE_COMM_SELF : OTF2_GROUP_TYPE_COMM_GROUP,
+                                    OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE, size, global_ranks);
+    return out->groups_written++;
 }
 
 static void write_comm(struct definitions_writer *out, const struct mpi_ranks *ranks, uint32_t number)
 {
     const struct mpi_comm *comm = mpi_comm_at(ranks, number);
-    bool is_self = comm->identity == COMM_SELF;
     bool is_world = comm->identity == COMM_WORLD;
     g_autofree char *made = g_strdup_printf("%s %016" PRIx64, maker_name(comm->maker), comm->identity);
-    uint32_t name = write_string(out, is_self ? "MPI_COMM_SELF" : is_world ? "MPI_COMM_WORLD" : made);
-    uint32_t size = is_self ? 0 : comm->size;
-    uint64_t *global_ranks = g_new(uint64_t, size + 1);
-    for (uint32_t rank = 0; rank < size; rank++)
-        global_ranks[rank] = MIN(mpi_ranks_member(ranks, number, rank), ranks->global_ranks->len);
-    OTF2_GlobalDefWriter_WriteGroup(out->writer, out->groups_written,
-                                    is_world ? mpi_job_at(ranks, comm->job)->name : name,
-                                    is_self ? OTF2_GROUP_TYPE_COMM_SELF : OTF2_GROUP_TYPE_COMM_GROUP,
-                                    OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE, size, global_ranks);
-    g_free(global_ranks);
-    OTF2_GlobalDefWriter_WriteComm(out->writer, comm_reference(number), name, out->groups_written++,
-                                   comm_reference(comm->parent), OTF2_COMM_FLAG_NONE);
+    uint32_t name = write_string(out, comm->identity == COMM_SELF ? "MPI_COMM_SELF" : is_world ? "MPI_COMM_WORLD" : made);
+    uint32_t group = write_group(out, ranks, number, is_world ? mpi_job_at(ranks, comm->job)->name : name, 0,
+                                 comm->first_side ? comm->first_side : comm->size);
+    if (comm->first_side)
+        OTF2_GlobalDefWriter_WriteInterComm(out->writer, comm_reference(number), name, group,
+                                            write_group(out, ranks, number, name, comm->first_side, comm->size),
+                                            OTF2_UNDEFINED_COMM, OTF2_COMM_FLAG_NONE);
+    else
+        OTF2_GlobalDefWriter_WriteComm(out->writer, comm_reference(number), name, group, comm_reference(comm->parent),
+                                       OTF2_COMM_FLAG_NONE);
+    if (comm->maker == MAKER_WINDOW)
+        OTF2_GlobalDefWriter_WriteRmaWin(out->writer, comm->window, name, comm_reference(number), OTF2_RMA_WIN_FLAG_NONE);
 }
 
 void write_mpi_definitions(struct definitions_writer *out, const struct mpi_ranks *ranks,

@@ -14,6 +14,8 @@
 #define LASTED_ATTRIBUTE "lasted"
 /* Of filtered calls: the nanoseconds of those that lay inside another call of their function. */
 #define RECURSIVE_ATTRIBUTE "recursive"
+/* Likewise: where they were made. */
+#define CONTEXT_ATTRIBUTE "context"
 
 /* A histogram of durations has an attribute for each bin that is used, and one for each power of two. */
 #define BIN_ATTRIBUTE_FORMAT "from_%" G_GUINT64_FORMAT "_ns"

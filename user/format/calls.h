@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <stdbool.h>
 
 #include "call_records.h"
 #include "format/entries.h"
@@ -12,7 +13,12 @@ enum function_kind {
     FUNCTION_INSTANT, /* no frame of any stack */
     FUNCTION_MPI,     /* these two are probed */
     FUNCTION_OPENMP,
+    FUNCTION_KINDS,
 };
+
+/* Probed functions come before these, and floating-point exceptions after them. */
+#define FIRST_PRELOADED_FUNCTION 63001U
+#define LAST_PRELOADED_FUNCTION 65000U
 
 /* ENTRY_FUNCTION; texts: name, and the group that its region is in. */
 enum function_field {
@@ -20,7 +26,9 @@ enum function_field {
     FUNCTION_KIND,
 };
 
-/* ENTRY_CALL_BEGIN, ENTRY_CALL_END and ENTRY_WAIT_STACK. The words follow, and then the stack, if it has one.
+/*
+ * ENTRY_CALL_BEGIN, ENTRY_CALL_END and ENTRY_WAIT_STACK. The words follow, and then the stack, if it has one.
+ * Also ENTRY_TALLY_SITE, which says where the calls of its thread's next total were made.
  */
 enum call_field {
     CALL_TID,
@@ -64,6 +72,18 @@ enum handle_field {
     HANDLE_DESCRIPTOR,
     HANDLE_FLAGS, /* of open */
 };
+
+/* Handles from here on are files of MPI-IO. */
+#define FIRST_MPI_HANDLE (UINT64_C(1) << 32)
+
+/* In the IO_WORD_FLAGS of a read, a write or a flush. */
+#define IO_IS_COLLECTIVE 1U
+
+/* Whether the words of an ENTRY_CALL_BEGIN or ENTRY_CALL_END are IO_WORDS. */
+static inline bool call_is_io(uint64_t function, uint64_t flags, uint64_t word_count)
+{
+    return (function < FIRST_PROBED_FUNCTION || (flags & CALL_OF_IO)) && word_count >= IO_WORDS;
+}
 
 /* ENTRY_DETACHED: the function is not seen from the entry's time on. */
 enum detached_field {

@@ -81,6 +81,7 @@ enum entry_kind {
     ENTRY_MPI_PROCESS = 53,
     ENTRY_MPI_EVENT = 54,
     ENTRY_CPU_TIME = 55, /* of a thread that outlives the journal, just before its end */
+    ENTRY_TALLY_SITE = 56, /* format/calls.h */
     ENTRY_KINDS,
 };
 
@@ -195,6 +196,7 @@ enum gap_cause {
     GAP_COUNTER_RING = 12,
     GAP_TRACEPOINT_RING = 13,
     GAP_PROCESS_RING = 14,
+    GAP_PRELOAD_RING = 15,
     GAP_CAUSES,
 };
 
@@ -215,6 +217,7 @@ static const char *const gap_losses[GAP_CAUSES] = {
     [GAP_COUNTER_RING] = "readings of counters: a ring was full.",
     [GAP_TRACEPOINT_RING] = "hits of tracepoints: a ring was full.",
     [GAP_PROCESS_RING] = "statistics of processes: a ring was full.",
+    [GAP_PRELOAD_RING] = "records of MPI calls: a rank's ring stayed full, or was overwritten.",
 };
 
 /* Entries of one stream are in time order, or nearly. A stream is a class and a CPU. */

@@ -8,6 +8,7 @@
 enum mpi_field {
     MPI_IS_PROFILE,
     MPI_IS_THINNED, /* the events are gone */
+    MPI_IS_WHOLE_JOB, /* the command was the launcher, so no other recorder has the absent ranks */
 };
 
 /*
@@ -20,9 +21,10 @@ enum mpi_process_field {
     PROCESS_WORLD_SIZE, /* 0 when neither is known */
     PROCESS_LAUNCHER,
     PROCESS_IS_DECODED,
+    PROCESS_IS_GUESS, /* it has only mapped an MPI library, and may be a rank's helper */
 };
 
-/* ENTRY_MPI_EVENT, as struct mpi_event. It comes before the entry that begins or ends its call. */
+/* ENTRY_MPI_EVENT, as struct mpi_event. It comes before the entry that ends its call. */
 enum mpi_event_field {
     EVENT_TID,
     EVENT_FUNCTION,
@@ -39,4 +41,11 @@ enum mpi_event_field {
     EVENT_REQUEST,
     EVENT_COLLECTIVE,
     EVENT_OTHER,
+    EVENT_PEER_IN_WORLD,
+    EVENT_FIRST_SIDE,
+    /* With a count it is a total of that many, the first of which was posted EVENT_AGE ago. */
+    EVENT_COUNT,
+    EVENT_SIZE_BITS, /* of each one's bytes */
+    EVENT_IDLE,      /* the time since the last */
+    EVENT_FIELDS,
 };

@@ -9,4 +9,13 @@
 /* The system tree node of the placeholders. */
 #define ELSEWHERE_NODE "[other nodes]"
 #define ELSEWHERE_CLASS "elsewhere"
+#define OTHER_RANKS "[other ranks]"
 #define UNKNOWN_RANK "[unknown rank]"
+
+#define COMM_ATTRIBUTE "communicator"
+
+/* Of the messages that a neighbourhood collective consists of. */
+#define NEIGHBOURS_TAG 2147483647
+
+/* The metric of messages that were only counted. Its other members are the bytes sent and received. */
+#define FILTERED_MESSAGES "filtered::messages"

@@ -23,14 +23,28 @@ uint32_t stack_encode(struct stack_history *history, const struct journal_stream
             frame->binary != history->frames[shared].binary)
             break;
     }
+    for (uint32_t level = shared; level < stack->depth; level++)
+        history->frames[level] = stack->frames[stack->depth - 1 - level];
+    history->depth = stack->depth;
+    return stack_encode_frames(history->frames, shared, stack->depth, fields);
+}
+
+uint32_t stack_encode_frames(const struct frame *frames, uint32_t shared, uint32_t depth, uint64_t *fields)
+{
     uint32_t count = 0;
     fields[count++] = shared;
-    for (uint32_t level = shared; level < stack->depth; level++) {
-        history->frames[level] = stack->frames[stack->depth - 1 - level];
-        fields[count++] = history->frames[level].binary;
-        fields[count++] = zigzag_encode(history->frames[level].address);
+    for (uint32_t level = shared; level < depth; level++) {
+        fields[count++] = frames[level].binary;
+        fields[count++] = zigzag_encode(frames[level].address);
     }
-    history->depth = stack->depth;
+    return count;
+}
+
+uint32_t frames_in_common(const struct frame *one, const struct frame *other, uint32_t most)
+{
+    uint32_t count = 0;
+    while (count < most && one[count].address == other[count].address && one[count].binary == other[count].binary)
+        count++;
     return count;
 }
 

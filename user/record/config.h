@@ -42,6 +42,7 @@ struct recording_needs {
     bool syscall_tracepoints; /* a perf event does */
     bool probed_calls;        /* functions or events are recorded as calls */
     bool user_probes;         /* some of them in programs */
+    bool preloaded_calls; /* the command reports its own, around any that BPF sees */
     bool wait_stacks;
     bool kernel_frames; /* in the stacks of calls */
     bool cpu_timelines;
@@ -67,6 +68,7 @@ struct record_config {
     uint64_t rotate_ns; /* 0 for one archive */
     uint64_t keep;      /* 0 for all */
     char *command_line;
+    const char *recorder_name; /* by which its commands find it; no other recorder on the machine has it */
     clockid_t clock;
     const char *clock_name;
     enum dwarf_mode dwarf;

@@ -55,6 +55,20 @@ bool option_groups_complete(struct record_config *config, GError **error)
     return true;
 }
 
+void option_groups_settle(struct record_config *config)
+{
+    FOR_FEATURES_WITH (options, feature)
+        if ((*feature)->options->settle)
+            (*feature)->options->settle(config);
+}
+
+void option_groups_prepare_command(const struct record_config *config, uid_t recorder)
+{
+    FOR_FEATURES_WITH (options, feature)
+        if ((*feature)->options->prepare_command)
+            (*feature)->options->prepare_command(config, recorder);
+}
+
 void option_groups_clear(struct record_config *config)
 {
     FOR_FEATURES_WITH (options, feature)

@@ -20,6 +20,10 @@ struct option_group {
     bool (*complete)(struct record_config *config, GError **error);
     /* Optional. */
     void (*clear)(struct record_config *config);
+    /* Optional. Just before the sources are chosen, when files can be examined: may change `needs`. */
+    void (*settle)(struct record_config *config);
+    /* Optional. In the command's process, as its user: may change its environment. */
+    void (*prepare_command)(const struct record_config *config, uid_t recorder);
 };
 
 void *config_of_group(const struct record_config *config, const struct option_group *group);
@@ -38,4 +42,6 @@ const struct option_group *option_groups_find(int *id);
 
 void option_groups_init(struct record_config *config);
 bool option_groups_complete(struct record_config *config, GError **error);
+void option_groups_settle(struct record_config *config);
+void option_groups_prepare_command(const struct record_config *config, uid_t recorder);
 void option_groups_clear(struct record_config *config);

@@ -3,11 +3,20 @@
 
 #include "journal/writer.h"
 #include "record/config.h"
+#include "record/gaps.h"
 #include "symbols/locator.h"
 
 struct stack_reader;
 struct tracer;
 struct tracer_bpf;
+
+/* What the recording loop lends to its sources. It outlives them. */
+struct source_host {
+    const struct processes *processes;
+    struct binaries *binaries;
+    struct gap_log *gaps;
+    int poller; /* an epoll descriptor; what becomes readable there brings the next round forward */
+};
 
 struct source_setup {
     const struct record_config *config;
@@ -16,6 +25,7 @@ struct source_setup {
     const struct processes *processes;
     unsigned cpu_count;           /* the highest CPU number, plus one */
     struct stack_reader **stacks; /* set by the first source, for the others */
+    const struct source_host *host;
 };
 
 /* Where a record was found, and what the consuming thread has at hand. */
@@ -59,6 +69,16 @@ struct source {
                                  struct journal_stream *stream);
     /* Journals what the source holds outside its rings: overdue ones at each round, and all before a cut. */
     void (*collect)(void *state, bool all);
+
+    /*
+     * For a channel of its own: journals what came up to `limit`, once tasks and mappings are known that far.
+     * Returns its progress mark, the time before which nothing more will come. Checkpoints stay behind that.
+     */
+    uint64_t (*drain)(void *state, uint64_t limit);
+    /* Before a checkpoint, for its own streams. */
+    void (*flush)(void *state);
+    /* The nanoseconds that it has cost the busiest thread so far, where no ring or probe accounts for them. */
+    uint64_t (*cost)(void *state);
 
     /* Also after a CPU has come back. Perf's own reports are to go to the event `side_band`. */
     bool (*attach_cpu)(void *state, unsigned cpu, int side_band, GError **error);

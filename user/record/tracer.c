@@ -111,10 +111,10 @@ static bool load_and_attach(struct tracer *tracer, const struct tracer_scope *sc
 }
 
 static bool create_sources(struct tracer *tracer, const struct record_config *config,
-                           const struct processes *processes, GError **error)
+                           const struct source_host *host, GError **error)
 {
     struct stack_reader *stacks = NULL;
-    struct source_setup setup = {config, tracer, tracer->bpf, processes, tracer->cpu_count, &stacks};
+    struct source_setup setup = {config, tracer, tracer->bpf, host->processes, tracer->cpu_count, &stacks, host};
     g_autoptr(GPtrArray) wanted = sources_wanted(config);
     tracer->sources = g_new0(struct active_source, wanted->len + 1);
     for (guint i = 0; i < wanted->len; i++) {
@@ -128,14 +128,14 @@ static bool create_sources(struct tracer *tracer, const struct record_config *co
 }
 
 bool tracer_open_without_bpf(struct tracer *tracer, const struct record_config *config,
-                             const struct processes *processes, unsigned cpu_count, GError **error)
+                             const struct source_host *host, unsigned cpu_count, GError **error)
 {
     *tracer = (struct tracer){.cpu_count = cpu_count};
-    return create_sources(tracer, config, processes, error);
+    return create_sources(tracer, config, host, error);
 }
 
 bool tracer_open(struct tracer *tracer, const struct record_config *config, const struct tracer_scope *scope,
-                 const struct processes *processes, unsigned cpu_count, GError **error)
+                 const struct source_host *host, unsigned cpu_count, GError **error)
 {
     libbpf_set_print(print_libbpf);
     *tracer = (struct tracer){.bpf = tracer_bpf__open(),
@@ -154,7 +154,7 @@ bool tracer_open(struct tracer *tracer, const struct record_config *config, cons
             "a sample of a deep stack will not fit a ring of %zu KiB, and will be counted as lost.\n"
             "Raise -m, or lower --stack-size.",
             (size_t)(tracer->ring_bytes / KIB));
-    return create_sources(tracer, config, processes, error) && load_and_attach(tracer, scope, error);
+    return create_sources(tracer, config, host, error) && load_and_attach(tracer, scope, error);
 }
 
 bool tracer_start_sources(struct tracer *tracer, GError **error)

@@ -33,10 +33,10 @@ struct tracer_scope {
 
 /* Loads and attaches; nothing is in scope before the first visit. On failure, close it all the same. */
 bool tracer_open(struct tracer *tracer, const struct record_config *config, const struct tracer_scope *scope,
-                 const struct processes *processes, unsigned cpu_count, GError **error);
+                 const struct source_host *host, unsigned cpu_count, GError **error);
 /* Only the sources, which must be of those that can do without BPF. */
 bool tracer_open_without_bpf(struct tracer *tracer, const struct record_config *config,
-                             const struct processes *processes, unsigned cpu_count, GError **error);
+                             const struct source_host *host, unsigned cpu_count, GError **error);
 void tracer_close(struct tracer *tracer);
 
 bool tracer_start_sources(struct tracer *tracer, GError **error);

@@ -341,3 +341,8 @@ void processes_forget_past(struct processes *processes)
     }
     g_hash_table_remove_all(processes->changed);
 }
+
+const struct process *processes_find_visible(const struct processes *processes, uint32_t visible_pid)
+{
+    return look_up(processes->by_visible_pid, visible_pid);
+}

@@ -59,3 +59,4 @@ void processes_forget_past(struct processes *processes);
 
 /* NULL when unknown. */
 const struct process *processes_find(const struct processes *processes, uint32_t pid);
+const struct process *processes_find_visible(const struct processes *processes, uint32_t visible_pid);

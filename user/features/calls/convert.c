@@ -74,6 +74,7 @@ struct call_replay {
     uint32_t unstarted;
     uint32_t continues;
     uint32_t lasted;
+    uint32_t polls; /* this and the arguments are 0 until they are needed */
     uint32_t arguments[CALL_WORDS_MAX];
     uint64_t kept;
     uint64_t filtered;
@@ -264,7 +265,7 @@ static bool take_apart(struct call_replay *calls, const struct journal_entry *en
 
 static bool is_io(const struct call_entry *parts)
 {
-    return parts->call.function < FIRST_PROBED_FUNCTION && parts->word_count >= IO_WORDS;
+    return call_is_io(parts->call.function, parts->flags, parts->word_count);
 }
 
 static void add_attribute(struct call_replay *calls, struct timeline_thread *thread, uint64_t time,
@@ -326,14 +327,22 @@ static void enter(struct call_replay *calls, const struct call_entry *parts)
     states_add_past_event(timeline, thread, (struct track_event){time, TRACK_PENDING_ENTER, call.pending, 0});
     if (is_io(parts))
         io_replay_begin(&calls->io, thread, time, parts->words, &call.io);
-    FOR_REPLAYERS_WITH (enter_call, active, timeline)
-        if (active->replayer->function_kind == calls->functions[call.function].kind)
-            active->replayer->enter_call(active->state, thread, call.begin, time);
+    const struct active_replayer *owner = replayers_find_owner(timeline, calls->functions[call.function].kind);
+    if (owner)
+        owner->replayer->enter_call(owner->state, thread, call.begin, time);
     if (!thread->open_calls)
         thread->open_calls = g_array_new(FALSE, FALSE, sizeof call);
     g_array_append_val(thread->open_calls, call);
     calls->kept++;
     calls->stacks_lost += (parts->flags & CALL_STACK_LOST) != 0;
+}
+
+static void add_polls(struct call_replay *calls, struct timeline_thread *thread, uint64_t count)
+{
+    if (!calls->polls)
+        calls->polls = catalog_attribute(calls->timeline->catalog, "polls",
+                                         "calls in a row; all but one are among the filtered calls", OTF2_TYPE_UINT64);
+    add_attribute(calls, thread, calls->timeline->now, calls->polls, count);
 }
 
 static bool outlives_archive(const struct timeline *timeline, const struct timeline_thread *thread)
@@ -348,10 +357,10 @@ static void leave(struct call_replay *calls, struct timeline_thread *thread, con
     uint64_t now = calls->timeline->now;
     struct entered_call *call = innermost(thread);
     const struct called_function *function = &calls->functions[call->function];
-    FOR_REPLAYERS_WITH (leave_call, active, calls->timeline)
-        if (active->replayer->function_kind == function->kind)
-            active->replayer->leave_call(active->state, thread, call->begin,
-                                         calls->timeline->catalog->strings->pdata[function->name]);
+    const struct active_replayer *owner = replayers_find_owner(calls->timeline, function->kind);
+    if (owner)
+        owner->replayer->leave_call(owner->state, thread, call->begin,
+                                         calls->timeline->catalog->strings->pdata[function->name], end);
     if (end && is_io(end))
         io_replay_end(&calls->io, thread, end->words, end->result, &call->io);
     else
@@ -362,6 +371,8 @@ static void leave(struct call_replay *calls, struct timeline_thread *thread, con
         add_attribute(calls, thread, now, calls->result, (uint64_t)end->result);
     if (end && call->function < FIRST_PROBED_FUNCTION && end->result < 0 && end->result >= -ERRNO_MAX)
         add_attribute(calls, thread, now, calls->error, (uint64_t)-end->result);
+    if (end && (end->flags & CALL_OF_POLLS) && end->word_count)
+        add_polls(calls, thread, end->words[0]);
     if (call->unstarted)
         add_attribute(calls, thread, now, calls->unstarted, true);
     if (call->unstarted && call->begin)
@@ -410,6 +421,11 @@ static void read_call(struct call_replay *calls, const struct journal_entry *ent
         return;
     if (entry->kind == ENTRY_WAIT_STACK) {
         thread->wait_stack = parts.stack;
+        return;
+    }
+    if (entry->kind == ENTRY_TALLY_SITE) {
+        struct pending_context site = {NO_REFERENCE, parts.stack, site_of(calls, parts.call.function), PENDING_FUNCTION};
+        thread->tally_site = (struct tally_site){nesting_add(&timeline->nesting, site), NO_REFERENCE};
         return;
     }
     bool known = is_open(thread, &parts.call);
@@ -564,6 +580,7 @@ static void summarize(void *state, GString *text)
 const struct replayer calls_replayer = {
     .first_kind = ENTRY_CALL_SETTINGS,
     .last_kind = ENTRY_WAIT_STACK,
+    .later_kind = ENTRY_TALLY_SITE,
     .create = create,
     .destroy = destroy,
     .preview = preview,

@@ -62,8 +62,8 @@ static uint32_t define(struct io_replay *io, uint64_t number, const char *path, 
         uint32_t name = catalog_string(timeline->catalog, path);
         *slot =
             1 + io_handles_add(&timeline->io,
-                               &(struct io_handle){name, io_handles_file(&timeline->io, name), IO_POSIX, true,
-                                                   access_mode(flags), translate(status_flags, flags)});
+                               &(struct io_handle){name, io_handles_file(&timeline->io, name), number >= FIRST_MPI_HANDLE ? IO_MPI : IO_POSIX, true,
+                                                   access_mode(flags), translate(status_flags, flags), number});
     }
     return *slot - 1;
 }
@@ -95,28 +95,30 @@ static void add(struct io_replay *io, struct timeline_thread *thread, struct tra
 }
 
 static void begin_operation(struct io_replay *io, struct timeline_thread *thread, uint64_t time,
-                            uint64_t number, OTF2_IoOperationMode mode, uint64_t bytes,
+                            const uint64_t *words, enum io_word word, OTF2_IoOperationMode mode,
                             struct io_in_flight *flight)
 {
+    uint64_t number = words[word];
+    uint64_t bytes = mode == OTF2_IO_OPERATION_MODE_FLUSH ? 0 : words[IO_WORD_AMOUNT];
+    bool is_collective = number >= FIRST_MPI_HANDLE && (words[IO_WORD_FLAGS] & IO_IS_COLLECTIVE);
     if (flight->count == 0)
         flight->matching = io->operations;
     uint32_t handle = flight->handles[flight->count++] = io_replay_handle(io, number);
     add(io, thread, (struct track_event){time, TRACK_IO_BEGIN, handle, 0},
-        (const uint64_t[]){mode, OTF2_IO_OPERATION_FLAG_NONE, bytes, io->operations++}, 4);
+        (const uint64_t[]){mode, is_collective ? OTF2_IO_OPERATION_FLAG_COLLECTIVE : OTF2_IO_OPERATION_FLAG_NONE, bytes, io->operations++}, 4);
 }
 
 static void begin_operations(struct io_replay *io, struct timeline_thread *thread, uint64_t time,
                              const uint64_t *words, struct io_in_flight *flight)
 {
     uint64_t role = words[IO_WORD_ROLE];
-    uint64_t bytes = words[IO_WORD_AMOUNT];
     if (role == IO_READ || role == IO_TRANSFER)
-        begin_operation(io, thread, time, words[IO_WORD_HANDLE], OTF2_IO_OPERATION_MODE_READ, bytes, flight);
+        begin_operation(io, thread, time, words, IO_WORD_HANDLE, OTF2_IO_OPERATION_MODE_READ, flight);
     if (role == IO_WRITE || role == IO_TRANSFER)
-        begin_operation(io, thread, time, words[role == IO_WRITE ? IO_WORD_HANDLE : IO_WORD_OTHER],
-                        OTF2_IO_OPERATION_MODE_WRITE, bytes, flight);
+        begin_operation(io, thread, time, words, role == IO_WRITE ? IO_WORD_HANDLE : IO_WORD_OTHER,
+                        OTF2_IO_OPERATION_MODE_WRITE, flight);
     if (role == IO_FLUSH)
-        begin_operation(io, thread, time, words[IO_WORD_HANDLE], OTF2_IO_OPERATION_MODE_FLUSH, 0, flight);
+        begin_operation(io, thread, time, words, IO_WORD_HANDLE, OTF2_IO_OPERATION_MODE_FLUSH, flight);
 }
 
 void io_replay_begin(struct io_replay *io, struct timeline_thread *thread, uint64_t time,

@@ -1,4 +1,4 @@
-/* POSIX I/O calls as OTF2's I/O records. */
+/* I/O calls as OTF2's I/O records. */
 #pragma once
 
 #include "convert/timeline.h"

@@ -20,6 +20,7 @@ static const struct {
 
 struct totals {
     uint32_t region;
+    struct tally_site site;
     uint64_t until; /* the end of the last call */
     GArray *sum;    /* see tally_sum_new() */
 };
@@ -156,6 +157,7 @@ static void write_totals(struct tally_replay *tallies, struct timeline_thread *t
     uint64_t *fields = (void *)totals->sum->data;
     fields[TALLY_AGE] = tallies->timeline->now - totals->until;
     add(tallies, thread, TRACK_ATTRIBUTE, tallies->region, totals->region);
+    states_add_tally_site(tallies->timeline, thread, totals->site);
     for (size_t i = 0; i < G_N_ELEMENTS(numbers); i++)
         if (fields[numbers[i].field])
             add(tallies, thread, TRACK_ATTRIBUTE, tallies->numbers[i], fields[numbers[i].field]);
@@ -190,12 +192,13 @@ static GArray *sum_of(struct tally_replay *tallies, struct timeline_thread *thre
     if (pending->interval != interval)
         write_pending(tallies, thread, pending);
     pending->interval = interval;
-    uint32_t *slot = pair_map_claim(
-        &pending->index,
-        entry_field(entry, TALLY_READ_HANDLE) << 32 ^ entry_field(entry, TALLY_WRITTEN_HANDLE), region);
+    struct tally_site site = thread->tally_site;
+    thread->tally_site = NO_TALLY_SITE;
+    uint64_t files = entry_field(entry, TALLY_READ_HANDLE) << 32 ^ entry_field(entry, TALLY_WRITTEN_HANDLE);
+    uint32_t *slot = pair_map_claim(&pending->index, files ^ pair_hash(site.pending, site.comm), region);
     if (!*slot)
         *slot =
-            g_array_append_vals(pending->totals, &(struct totals){region, until, tally_sum_new()}, 1)->len;
+            g_array_append_vals(pending->totals, &(struct totals){region, site, until, tally_sum_new()}, 1)->len;
     struct totals *totals = &g_array_index(pending->totals, struct totals, *slot - 1);
     totals->until = MAX(totals->until, until);
     return totals->sum;

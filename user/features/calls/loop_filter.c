@@ -116,7 +116,7 @@ static bool read_entry(void *context, const struct journal_entry *entry)
     if (entry->stream != STREAM_CALLS)
         return true;
     pass->ends += entry->kind == ENTRY_CALL_END;
-    if (entry->kind == ENTRY_WAIT_STACK)
+    if (entry->kind == ENTRY_WAIT_STACK || entry->kind == ENTRY_TALLY_SITE)
         hash_stack(pass, entry);
     else if (entry->kind == ENTRY_CALL_BEGIN || entry->kind == ENTRY_CALL_END)
         read_call(pass, entry, hash_stack(pass, entry));

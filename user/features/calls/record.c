@@ -264,7 +264,7 @@ static void consume_call(struct call_source *calls, const struct record_header *
     uint64_t *fields = delivery->fields;
     fields[CALL_TID] = call->tid;
     fields[CALL_FUNCTION] = call->function;
-    fields[CALL_LEVEL] = call->level;
+    fields[CALL_LEVEL] = MIN(call->level + calls->config->needs.preloaded_calls, (int)CALL_DEPTH_MAX - 1);
     fields[CALL_FLAGS] = call->flags;
     fields[CALL_AGE] = call->begin ? header->time - call->begin : 0;
     fields[CALL_RESULT] = zigzag_encode((uint64_t)call->result);

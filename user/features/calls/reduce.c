@@ -71,8 +71,7 @@ void thin_call_tally(struct thinning *thinning, const struct journal_entry *entr
 /* NULL unless the call is I/O. */
 static const uint64_t *io_words(const struct journal_entry *call)
 {
-    return call && call->fields[CALL_FUNCTION] < FIRST_PROBED_FUNCTION &&
-                   call->fields[CALL_WORD_COUNT] >= IO_WORDS
+    return call && call_is_io(call->fields[CALL_FUNCTION], call->fields[CALL_FLAGS], call->fields[CALL_WORD_COUNT])
                ? call->fields + CALL_WORDS
                : NULL;
 }
@@ -264,11 +263,19 @@ static void thin_call(struct thinning *thinning, const struct journal_entry *ent
         end_call(thinning, thread, call, is_known, entry, has_stack);
 }
 
+/* Tallies are summed by function alone. */
+static void drop_site(struct thinning *thinning, const struct journal_entry *entry)
+{
+    use_function(thinning, entry_field(entry, CALL_FUNCTION));
+    pass_follow_stack(thinning, entry, CALL_WORDS);
+}
+
 static const struct reduce_rule rules[] = {
     {ENTRY_FUNCTION, thin_function, DETAIL_CALLS, 10, 0},
     {ENTRY_CALL_BEGIN, thin_call, DETAIL_CALLS, 0, 0},
     {ENTRY_CALL_END, thin_call, DETAIL_CALLS, 25, 4},
     {ENTRY_CALL_TALLY, thin_call_tally, DETAIL_CALLS, 15, 5},
+    {ENTRY_TALLY_SITE, drop_site, DETAIL_CALLS, 0, 0},
     {ENTRY_HANDLE, thin_handle, DETAIL_CALLS, 30, 0},
     {0},
 };

@@ -62,11 +62,13 @@ void thin_handle(struct thinning *thinning, const struct journal_entry *entry)
         handle->fields[i] = entry_field(entry, i);
     handle->used_at = entry->time;
     handle->is_closed = entry_field(entry, G_N_ELEMENTS(handle->fields));
-    handle->file = g_hash_table_lookup(thinning->files->by_path, entry->texts[0]);
+    /* What MPI-IO does to a file is apart from the system calls below it. */
+    g_autofree char *key = g_strconcat(number >= FIRST_MPI_HANDLE ? "M" : "P", entry->texts[0], NULL);
+    handle->file = g_hash_table_lookup(thinning->files->by_path, key);
     if (!handle->file) {
         handle->file = g_new(struct file, 1);
-        *handle->file = (struct file){.path = g_strdup(entry->texts[0]), .handle = handle};
-        g_hash_table_insert(thinning->files->by_path, (char *)handle->file->path, handle->file);
+        *handle->file = (struct file){.path = key + 1, .handle = handle};
+        g_hash_table_insert(thinning->files->by_path, g_steal_pointer(&key), handle->file);
     }
     g_hash_table_insert(thinning->files->handles, GSIZE_TO_POINTER(number), handle);
 }

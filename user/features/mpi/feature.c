@@ -4,7 +4,7 @@
 
 const struct feature mpi_feature = {
     .options = &mpi_options,
-    .sources = PARTS(source, &mpi_source),
+    .sources = PARTS(source, &mpi_source, &ranks_source),
     .probe_family = &mpi_family,
     .reducer = &mpi_reducer,
     .replayers = PARTS(replayer, &mpi_replayer),

@@ -6,33 +6,13 @@
 
 #include "base/io.h"
 #include "base/proc.h"
-
-/* Each rank is followed by its size. An inner launcher comes before the one that may have started it. */
-enum variable {
-    OPEN_MPI_RANK,
-    OPEN_MPI_SIZE,
-    PMI_RANK,
-    PMI_SIZE,
-    SLURM_RANK,
-    SLURM_SIZE,
-    PMIX_JOB,
-    PALS_JOB,
-    SLURM_JOB,
-    SLURM_STEP,
-    VARIABLES
-};
-
-static const char *const names[VARIABLES] = {
-    "OMPI_COMM_WORLD_RANK=", "OMPI_COMM_WORLD_SIZE=", "PMI_RANK=",  "PMI_SIZE=",     "SLURM_PROCID=",
-    "SLURM_STEP_NUM_TASKS=", "PMIX_NAMESPACE=",       "PALS_APID=", "SLURM_JOB_ID=", "SLURM_STEP_ID="};
-
-_Static_assert(VARIABLES == MPI_VARIABLES, "BPF has a place for each");
+#include "format/launcher_variables.h"
 
 void launcher_name_variables(struct mpi_settings *settings)
 {
-    for (int i = 0; i < VARIABLES; i++) {
-        memcpy(settings->variable_names[i], names[i], strlen(names[i]));
-        memset(settings->variable_masks[i], UINT8_MAX, strlen(names[i]));
+    for (int i = 0; i < LAUNCHER_VARIABLES; i++) {
+        memcpy(settings->variable_names[i], launcher_variables[i], strlen(launcher_variables[i]));
+        memset(settings->variable_masks[i], UINT8_MAX, strlen(launcher_variables[i]));
     }
 }
 
@@ -58,20 +38,20 @@ void launcher_read_process(uint32_t visible_pid, struct mpi_process_record *reco
     if (!g_file_get_contents(path, &environment, &size, NULL))
         return;
     for (const char *text = environment; text < environment + size; text += strlen(text) + 1)
-        for (int i = 0; i < VARIABLES; i++)
-            if (g_str_has_prefix(text, names[i]))
+        for (int i = 0; i < LAUNCHER_VARIABLES; i++)
+            if (g_str_has_prefix(text, launcher_variables[i]))
                 g_strlcpy(record->variables[i], text, MPI_VARIABLE_BYTES);
     record->launcher = find_launcher(visible_pid);
 }
 
 /* Empty when it is not set. */
-static char *value_of(const struct mpi_process_record *record, enum variable variable)
+static char *value_of(const struct mpi_process_record *record, enum launcher_variable variable)
 {
-    size_t start = record->variables[variable][0] ? strlen(names[variable]) : 0;
+    size_t start = record->variables[variable][0] ? strlen(launcher_variables[variable]) : 0;
     return g_strndup(record->variables[variable] + start, MPI_VARIABLE_BYTES - start);
 }
 
-static bool read_number(const struct mpi_process_record *record, enum variable variable, guint64 *number)
+static bool read_number(const struct mpi_process_record *record, enum launcher_variable variable, guint64 *number)
 {
     g_autofree char *value = value_of(record, variable);
     return g_ascii_string_to_unsigned(value, 10, 0, INT32_MAX, number, NULL);
@@ -79,7 +59,7 @@ static bool read_number(const struct mpi_process_record *record, enum variable v
 
 bool launcher_read_rank(const struct mpi_process_record *record, uint32_t *rank, uint32_t *size)
 {
-    for (enum variable variable = OPEN_MPI_RANK; variable <= SLURM_RANK; variable += 2) {
+    for (enum launcher_variable variable = OPEN_MPI_RANK; variable <= SLURM_RANK; variable += 2) {
         guint64 own = 0;
         guint64 all = 0;
         if (read_number(record, variable, &own) && read_number(record, variable + 1, &all) && own < all) {
@@ -93,7 +73,7 @@ bool launcher_read_rank(const struct mpi_process_record *record, uint32_t *rank,
 
 char *launcher_name_job(const struct mpi_process_record *record)
 {
-    for (enum variable variable = PMIX_JOB; variable <= PALS_JOB; variable++)
+    for (enum launcher_variable variable = PMIX_JOB; variable <= PALS_JOB; variable++)
         if (record->variables[variable][0])
             return value_of(record, variable);
     g_autofree char *job = value_of(record, SLURM_JOB);

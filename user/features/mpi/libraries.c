@@ -17,10 +17,10 @@ enum {
     WORDS_EXAMINED_MAX = 64
 };
 
-/* Open MPI and most of MPICH's relatives; MPICH; then Cray's, IBM's and MVAPICH's own names. */
+/* Open MPI and most of MPICH's relatives; MPICH; then Cray's, IBM's and MVAPICH's own names; MPI 5's. */
 static const char *const names[] = {"libmpi",       "libmpich",      "libmpi_cray", "libmpi_gnu",
                                     "libmpi_intel", "libmpi_nvidia", "libmpi_aocc", "libmpi_amd",
-                                    "libmpi_ibm",   "libmvapich"};
+                                    "libmpi_ibm",   "libmvapich", "libmpi_abi"};
 
 bool mpi_is_library_name(const char *path)
 {
@@ -147,17 +147,31 @@ static void add_beside(GPtrArray *paths, const char *launcher)
         add_installed(paths, prefix, true);
 }
 
+/* Those that --mpi-library or the command leads to. */
+static GPtrArray *find_given(const struct record_config *config)
+{
+    const GPtrArray *named = mpi_config(config)->libraries;
+    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; named && i < named->len; i++)
+        add_named(paths, named->pdata[i]);
+    if (!named && config->command)
+        add_from_command(paths, config->command);
+    return paths;
+}
+
+bool mpi_libraries_are_static(const struct record_config *config)
+{
+    g_autoptr(GPtrArray) paths = find_given(config);
+    for (guint i = 0; i < paths->len; i++)
+        if (!strstr(paths->pdata[i], ".so"))
+            return true;
+    return false;
+}
+
 GPtrArray *mpi_libraries_find(const struct record_config *config)
 {
-    GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-    if (mpi_config(config)->libraries) {
-        for (guint i = 0; i < mpi_config(config)->libraries->len; i++)
-            add_named(paths, mpi_config(config)->libraries->pdata[i]);
-        return paths;
-    }
-    if (config->command)
-        add_from_command(paths, config->command);
-    if (paths->len || config->pids->len)
+    GPtrArray *paths = find_given(config);
+    if (paths->len || config->pids->len || mpi_config(config)->libraries)
         return paths;
     add_beside(paths, config->command ? config->command[0] : "mpiexec");
     add_by_name(paths, names[0], true);

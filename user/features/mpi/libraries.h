@@ -15,3 +15,6 @@ bool mpi_libraries_add_named(GPtrArray *named, const char *text, GError **error)
  * tell.
  */
 GPtrArray *mpi_libraries_find(const struct record_config *config);
+
+/* Whether --mpi-library or the command names a program that has MPI inside it. */
+bool mpi_libraries_are_static(const struct record_config *config);

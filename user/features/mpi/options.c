@@ -12,9 +12,9 @@ enum {
 static const struct option_spec options[] = {
     {.help = "MPI"},
     {OPTION_MPI, "mpi", "[=trace|profile]",
-     "MPI calls with their messages, in Open MPI and the MPICH family; profile keeps only their totals"},
+     "MPI calls with their messages, without root for a command; profile keeps only their totals"},
     {OPTION_MPI_LIBRARY, "mpi-library", "PATH",
-     "the same, in this library or statically linked program, where the command line does not lead to it"},
+     "the same, with uprobes in this library or statically linked program if they are needed"},
     {0},
 };
 
@@ -22,8 +22,7 @@ static bool take(struct record_config *whole, int id, const char *value, GError 
 {
     static const char *const modes[] = {"trace", "profile", NULL};
     struct mpi_config *config = mpi_config(whole);
-    config->enabled = whole->needs.probed_calls = whole->needs.user_probes = true;
-    config_need_bpf(whole, "--mpi");
+    config->enabled = true;
     if (id == OPTION_MPI_LIBRARY) {
         if (!config->libraries)
             config->libraries = g_ptr_array_new_with_free_func(g_free);

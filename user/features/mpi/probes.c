@@ -21,7 +21,7 @@ struct facts {
 
 static bool is_wanted(const struct record_config *config)
 {
-    return mpi_config(config)->enabled;
+    return mpi_config(config)->is_probed;
 }
 
 static struct bpf_program *program(struct tracer_bpf *bpf)
@@ -85,11 +85,14 @@ static void adopt(const struct probe_context *shared, const struct probed_file *
 {
     const struct probe_plan *plan = file->plan;
     struct facts facts = facts_of(plan);
+    /* It is built from MPICH's code, and has other handles. */
+    if (strstr(file->path, "/libmpi_abi"))
+        facts.library = (struct mpi_library){0};
     if (facts.library.abi == ABI_UNKNOWN)
         probe_registry_add_notice(
             shared->registry,
-            "%s is an unknown MPI library, neither Open MPI nor MPICH as far as can be read from it: "
-            "its calls are timed, without messages or arguments.",
+            "%s is an unknown MPI library, as far as uprobes can read it: its calls are timed, without "
+            "messages or arguments. A command that the recorder starts gets them through the preload library.",
             file->path);
     for (guint i = 0; i < plan->probes->len; i++) {
         const struct planned_probe *probe = &g_array_index(plan->probes, struct planned_probe, i);

@@ -39,6 +39,7 @@ struct overhead {
     uint64_t journal_start;
     uint64_t journal_cpu_time;
     uint64_t journalled_at;
+    uint64_t sources_cost; /* that they account for themselves, by the last window */
     struct overhead_costs total;
 };
 
@@ -228,6 +229,12 @@ static void close_window(struct overhead *overhead, uint64_t now)
     take_window(overhead, now);
     for (int part = 0; part < OVERHEAD_PARTS; part++)
         overhead->total.parts[part] += overhead->window.costs.parts[part];
+    /* The budget cannot turn this down, and must not starve the samples to make up for it. */
+    uint64_t cost = 0;
+    FOR_SOURCES_WITH (cost, active, overhead->tracer)
+        cost += active->source->cost(active->state);
+    overhead->total.parts[OVERHEAD_CALLS] += (double)(cost - overhead->sources_cost);
+    overhead->sources_cost = cost;
     overhead->window_start = now;
 }
 

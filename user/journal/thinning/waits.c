@@ -137,8 +137,11 @@ void thin_wake(struct thinning *thinning, const struct journal_entry *entry)
     if (!thread)
         return;
     struct thin_life *life = &thread->life;
-    if (life->state_known && life->state != STATE_SLEEPING && life->state != STATE_BLOCKED)
+    if (life->state_known && life->state != STATE_SLEEPING && life->state != STATE_BLOCKED) {
+        /* It may have overtaken a switch, which then begins no sleep. */
+        emit_if_whole(thinning, entry);
         return;
+    }
     change_state(thinning, thread, life->state == STATE_BLOCKED ? STATE_BLOCKED : STATE_SLEEPING,
                  STATE_RUNNABLE);
     if (life->keeps_wait && thread->process)

@@ -113,7 +113,7 @@ static char *make_key(const struct launcher_task *task, const char *options)
                      g_getenv("SUDO_UID"), NULL);
 }
 
-static int record_apart(struct rank *rank, int *killed_by)
+static int record_apart(struct rank *rank, const struct launcher_task *own, int *killed_by)
 {
     message_warning("cannot meet the other ranks on %s: a stranger's process holds the place.\nRank %u is "
                     "recorded on its own.",
@@ -122,11 +122,19 @@ static int record_apart(struct rank *rank, int *killed_by)
     io_close(&rank->supervisor.witness);
     io_close(&rank->supervisor.signals.descriptor);
     signals_restore(&rank->supervisor.signals);
-    return record_own_part(rank->task, killed_by);
+    return record_own_part(own, killed_by);
 }
 
-static int record_with_others(const struct launcher_task *task, const char *options, int *killed_by)
+static int record_with_others(const struct launcher_task *own, const char *options, int *killed_by)
 {
+    /* The command is to find the collector, which may be another rank's. */
+    g_autofree char *key = make_key(own, options);
+    g_autofree char *name = g_compute_checksum_for_string(G_CHECKSUM_SHA256, key, -1);
+    struct record_config config = *own->config;
+    struct launcher_task shared = *own;
+    const struct launcher_task *task = &shared;
+    config.recorder_name = name;
+    shared.config = &config;
     struct rank rank = {.task = task, .supervisor = SUPERVISOR_INIT};
     rank.supervisor.launch.dies_with_us = true;
     signals_capture(&rank.supervisor.signals);
@@ -136,11 +144,10 @@ static int record_with_others(const struct launcher_task *task, const char *opti
         message_error(error);
         return EXIT_FAILED;
     }
-    g_autofree char *key = make_key(task, options);
     int listener = -1;
     rank.connection = rendezvous_connect(key, &listener);
     if (rank.connection < 0)
-        return record_apart(&rank, killed_by);
+        return record_apart(&rank, own, killed_by);
     struct note note = ask_to_join(&rank, key, listener);
     if (note.kind != NOTE_GO)
         return stay_out(&rank, note, killed_by);

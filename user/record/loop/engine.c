@@ -18,6 +18,7 @@
 #include "record/skeleton.h"
 #include "record/symbol_writer.h"
 #include "sandbox/sandbox.h"
+#include "record/option_group.h"
 
 /* A checkpoint needs a moment at which no record waits for unwind rules. */
 #define WAITING_MOST (5 * NS_PER_S)
@@ -44,7 +45,7 @@ struct closing_journal {
 
 struct engine {
     const struct record_config *config;
-    struct record_config config_without_bpf; /* what is left of it without BPF */
+    struct record_config settled_config; /* as far as this machine and the command allow */
     unsigned descriptor_budget;              /* for mapped files, and as much again for the symbol writer */
     int niceness;                            /* as we were started */
     int poller;
@@ -52,6 +53,7 @@ struct engine {
     struct confinement *confinement; /* NULL when we may run anywhere */
     struct binaries *binaries;
     struct processes *processes;
+    struct source_host host;
     struct tracer tracer;
     struct tasks *tasks;
     const struct feed *feed;
@@ -65,6 +67,7 @@ struct engine {
     struct symbol_writer *symbol_writer;
     struct closing_journal closing;
     int journal_error; /* of one that is closed */
+    uint64_t lag; /* of the slowest channel's progress mark behind the last round */
     uint64_t checkpoint_time;
     uint64_t sync_time;
     uint64_t skipped_runs;
@@ -114,6 +117,11 @@ static bool try_advance(struct engine *engine, uint64_t limit)
 {
     engine->feed->read_tasks(engine->feed_state, limit);
     engine->saw_exec = tasks_advance(engine->tasks, limit);
+    engine->lag = 0;
+    FOR_SOURCES_WITH (drain, active, &engine->tracer) {
+        uint64_t mark = active->source->drain(active->state, limit);
+        engine->lag = MAX(engine->lag, limit - mark);
+    }
     bool may_wait = !engine->waiting_since || clock_now() < engine->waiting_since + WAITING_MOST;
     if (!engine->feed->drain(engine->feed_state, limit, may_wait)) {
         engine->waiting_since = engine->waiting_since ? engine->waiting_since : clock_now();
@@ -143,13 +151,15 @@ static void let_cpus_sleep(struct engine *engine)
 static bool open_tracer(struct engine *engine, const struct tracer_scope *scope, unsigned cpu_count,
                         GError **error)
 {
+    engine->settled_config = *engine->config;
+    engine->config = &engine->settled_config;
+    option_groups_settle(&engine->settled_config);
+    engine->host = (struct source_host){engine->processes, engine->binaries, &engine->gaps, engine->poller};
     engine->feed = preflight_permits_bpf() ? &bpf_feed : &perf_feed;
     if (engine->feed == &bpf_feed)
-        return tracer_open(&engine->tracer, engine->config, scope, engine->processes, cpu_count, error);
-    engine->config_without_bpf = *engine->config;
-    engine->config = &engine->config_without_bpf;
-    return perf_feed_limit_config(&engine->config_without_bpf, error) &&
-           tracer_open_without_bpf(&engine->tracer, engine->config, engine->processes, cpu_count, error);
+        return tracer_open(&engine->tracer, engine->config, scope, &engine->host, cpu_count, error);
+    return perf_feed_limit_config(&engine->settled_config, error) &&
+           tracer_open_without_bpf(&engine->tracer, engine->config, &engine->host, cpu_count, error);
 }
 
 static bool start(struct engine *engine, const struct tracer_scope *scope, unsigned cpu_count, GError **error)
@@ -254,7 +264,9 @@ static void checkpoint(struct engine *engine, uint64_t now)
     count_skipped_runs(engine, now);
     tasks_flush(engine->tasks);
     engine->feed->flush(engine->feed_state);
-    journal_append(engine->gaps.stream, &(struct journal_entry){.kind = ENTRY_PROGRESS, .time = now});
+    FOR_SOURCES_WITH (flush, active, &engine->tracer)
+        active->source->flush(active->state);
+    journal_append(engine->gaps.stream, &(struct journal_entry){.kind = ENTRY_PROGRESS, .time = now - engine->lag});
     journal_flush(engine->gaps.stream);
     if (!pace_allows_sync(engine->pace, now - engine->sync_time))
         return;

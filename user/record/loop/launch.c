@@ -8,15 +8,17 @@
 
 #include "base/io.h"
 #include "base/message.h"
+#include "record/option_group.h"
 
 struct start_failure {
     bool changing_user;
     int error_number;
 };
 
-static _Noreturn void run_child(int channel, char **command, const struct account *user,
+static _Noreturn void run_child(int channel, const struct record_config *config, const struct account *user,
                                 const struct signals *signals, bool dies_with_us)
 {
+    uid_t recorder = geteuid();
     struct start_failure failure = {.changing_user = user && !account_become(user)};
     failure.error_number = errno;
     if (dies_with_us)
@@ -26,7 +28,8 @@ static _Noreturn void run_child(int channel, char **command, const struct accoun
         _exit(EXIT_FAILED);
     if (!failure.changing_user) {
         signals_restore(signals);
-        execvp(command[0], command);
+        option_groups_prepare_command(config, recorder);
+        execvp(config->command[0], config->command);
         failure.error_number = errno;
     }
     send(channel, &failure, sizeof failure, MSG_NOSIGNAL);
@@ -35,24 +38,24 @@ static _Noreturn void run_child(int channel, char **command, const struct accoun
                                            : EXIT_NOT_EXECUTABLE);
 }
 
-bool launch_prepare(struct launch *launch, char **command, const struct account *user,
+bool launch_prepare(struct launch *launch, const struct record_config *config, const struct account *user,
                     const struct signals *signals, GError **error)
 {
     int ends[2] = {-1, -1};
     pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
     if (pid == 0) {
         close(ends[0]);
-        run_child(ends[1], command, user, signals, launch->dies_with_us);
+        run_child(ends[1], config, user, signals, launch->dies_with_us);
     }
     io_close(&ends[1]);
     if (pid < 0) {
         io_close(&ends[0]);
-        return fail(error, "cannot start a process for '%s': %s.\nCheck ulimit -u and ulimit -n.", command[0],
+        return fail(error, "cannot start a process for '%s': %s.\nCheck ulimit -u and ulimit -n.", config->command[0],
                     g_strerror(errno));
     }
     launch->pid = pid;
     launch->channel = ends[0];
-    launch->program = command[0];
+    launch->program = config->command[0];
     return true;
 }
 

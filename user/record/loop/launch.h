@@ -4,6 +4,7 @@
 #include "base/account.h"
 #include "base/exit_status.h"
 #include "base/signals.h"
+#include "record/config.h"
 
 struct launch {
     pid_t pid;   /* 0 once it has been reaped */
@@ -16,7 +17,7 @@ struct launch {
 };
 
 /* `user` may be NULL. */
-bool launch_prepare(struct launch *launch, char **command, const struct account *user,
+bool launch_prepare(struct launch *launch, const struct record_config *config, const struct account *user,
                     const struct signals *signals, GError **error);
 
 /* Lets it run. False, with exit_status set, when the program could not be started. */

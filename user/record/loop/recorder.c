@@ -57,7 +57,7 @@ bool recorder_prepare_command(const struct record_config *config, struct supervi
     if (config->user && !account_from_name(config->user, &user, error))
         return false;
     bool prepared =
-        launch_prepare(&supervisor->launch, config->command, config->user || config->drop_root ? &user : NULL,
+        launch_prepare(&supervisor->launch, config, config->user || config->drop_root ? &user : NULL,
                        &supervisor->signals, error);
     account_clear(&user);
     supervisor->witness = witness_start();

@@ -7,8 +7,7 @@
 #include "journal/writer.h"
 #include "record/probes/trap_costs.h"
 
-/* The numbers after these are for floating-point exceptions. */
-#define LAST_PROBED_FUNCTION 65000U
+#define LAST_PROBED_FUNCTION (FIRST_PRELOADED_FUNCTION - 1)
 
 struct probe_registry;
 

@@ -1,0 +1,112 @@
+/* MPI-IO. A call that only begins a transfer counts with the bytes that it asks for. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "format/mpi_functions.h"
+#include "preload/mpi/lives.h"
+
+static uint64_t last_file;
+
+static uint64_t open_flags(int mode)
+{
+    return (mode & abi.read_only ? O_RDONLY : mode & abi.write_only ? O_WRONLY : O_RDWR) |
+           (mode & abi.creates ? O_CREAT : 0);
+}
+
+/* A name may begin with its file system, as in "lustre:out". */
+static char *resolve(const char *name)
+{
+    char *path = realpath(name, NULL);
+    return path || !strchr(name, ':') ? path : realpath(strchr(name, ':') + 1, NULL);
+}
+
+static void introduce(struct wrapped_call *call, const struct known_comm *file, const struct known_comm *parent)
+{
+    const char *given = as_pointer(argument(call, AT_LIST));
+    char *path = resolve(given);
+    const char *name = path ? path : given;
+    size_t length = strnlen(name, PRELOAD_NAME_BYTES - 1);
+    struct preload_file *record = ring_reserve(
+        &call->traced.thread->ring, (struct preload_header){.time = call->traced.begin,
+                                                            .kind = PRELOAD_FILE,
+                                                            .bytes = (uint16_t)(offsetof(struct preload_file, name) + length + 1)});
+    if (record) {
+        record->made = file->blank;
+        record->made.request = file->file;
+        record->made.other = parent->blank.comm;
+        record->flags = open_flags((int)argument(call, AT_COLOUR));
+        *(char *)mempcpy(record->name, name, length) = '\0';
+        ring_publish(&call->traced.thread->ring);
+    }
+    free(path);
+}
+
+static void end_opening(struct wrapped_call *call)
+{
+    struct known_comm *parent = comm_learn(handle_argument(call, AT_COMM));
+    /* Even where other handles are integers, a file's is a pointer. */
+    word handle = *(const word *)as_pointer(argument(call, AT_MADE));
+    struct known_comm *file = comm_add_duplicate(HANDLE_FILE, handle, MAKER_FILE, parent);
+    if (!file->blank.size)
+        return;
+    call->outcome.file = file->file = ++last_file;
+    introduce(call, file, parent);
+    add_making(call, parent, NULL);
+}
+
+const struct decoder open_file_decoder = {.describe = describe_making, .succeeded = end_opening};
+
+static void note_closed(struct wrapped_call *call)
+{
+    const word *handle = as_pointer(argument(call, AT_MADE));
+    call->freed = handle ? *handle : 0;
+}
+
+static void end_closing(struct wrapped_call *call)
+{
+    struct known_comm *file = find_freed(call, HANDLE_FILE);
+    if (!file)
+        return;
+    struct mpi_event event = collective_of(file, OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
+    operations_post(call, file, &event, 1);
+    call->outcome.file = file->file;
+    comm_forget(file);
+}
+
+const struct decoder close_file_decoder = {.prepare = note_closed, .succeeded = end_closing};
+
+static void prepare_use(struct wrapped_call *call)
+{
+    supply_statuses(call, 1);
+}
+
+static void describe_use(struct wrapped_call *call)
+{
+    struct preload_open_call *open = call_open(&call->traced);
+    call->comm = comm_find(HANDLE_FILE, argument(call, AT_COMM));
+    open->file = call->comm->file;
+    open->amount = open->file ? part_bytes(call, SIDE_SEND, 0) : 0;
+}
+
+static void end_use(struct wrapped_call *call)
+{
+    const struct known_comm *file = call->comm;
+    struct preload_call *outcome = &call->outcome;
+    if (!file->file)
+        return;
+    outcome->file = file->file;
+    outcome->amount = call_open(&call->traced)->amount;
+    /* Only a read can fall short, and not every library fills the status of a write. */
+    bool may_be_short = call->function->variant == IO_READ && call->statuses && outcome->amount;
+    uint64_t moved = may_be_short ? status_bytes(call->statuses) : outcome->amount;
+    outcome->result = (int64_t)(moved < outcome->amount ? moved : outcome->amount);
+    /* A kept call says by its I/O record that it was collective. A counted one must keep the ranks in step. */
+    struct mpi_event event = collective_of(file, OTF2_COLLECTIVE_OP_BARRIER);
+    event.kind = call->function->traits & TRAIT_COLLECTIVE ? MPI_COLLECTED : MPI_GIVEN;
+    if (call_posting(&call->traced))
+        add_event(call, &event);
+}
+
+const struct decoder use_file_decoder = {.prepare = prepare_use, .describe = describe_use, .succeeded = end_use};
