@@ -13,7 +13,7 @@ pytest.register_assert_rewrite(
 )
 
 from guests import KERNELS, Guests  # noqa: E402
-from recording import BUILD, PROGRAM, WORKLOADS, Tracer  # noqa: E402
+from recording import BUILD, PRELOAD, PROGRAM, WORKLOADS, Tracer  # noqa: E402
 from terminals import Terminal  # noqa: E402
 
 
@@ -59,10 +59,10 @@ def terminal():
 
 @pytest.fixture
 def public_folder():
-    """A folder that any user can reach and write to, with a copy of the tracer and of a workload."""
+    """A folder that any user can reach and write to, with copies of the tracer, its library and a workload."""
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o777)
-        for program in (PROGRAM, WORKLOADS / "split"):
+        for program in (PROGRAM, PRELOAD, WORKLOADS / "split"):
             os.chmod(shutil.copy(program, name), 0o755)
         yield Path(name)
 

@@ -16,6 +16,7 @@ import contract
 CHECKOUT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", CHECKOUT / "build")).resolve()
 PROGRAM = BUILD / "bpftrace-otf2"
+PRELOAD = BUILD / "libbpftrace-otf2-preload.so"
 WORKLOADS = BUILD / "workloads"
 # Only tells a hang from a slow machine; no test measures with it.
 PATIENCE_S = 120

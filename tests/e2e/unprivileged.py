@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from recording import PROGRAM, WORKLOADS, Tracer
+from recording import PRELOAD, PROGRAM, WORKLOADS, Tracer
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 TWO_CAPABILITIES = ["--inh-caps=+bpf,+perfmon", "--ambient-caps=+bpf,+perfmon"]
@@ -25,6 +25,7 @@ class UserTracer(Tracer):
         self.uid = 2_000_000 + os.getpid()
         self.privileges = []  # further options of setpriv
         os.chown(folder, self.uid, self.uid)
+        self.copy(PRELOAD)  # the tracer looks for it beside itself
 
     def copy(self, program):
         """The checkout may be closed to that user."""
