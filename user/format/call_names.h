@@ -12,6 +12,8 @@
 /* Of a call's Leave: it goes on in the next archive; its nanoseconds with those before this archive. */
 #define CONTINUES_ATTRIBUTE "continues"
 #define LASTED_ATTRIBUTE "lasted"
+/* Of a Leave: how many failed polls the call stands for. All but one are among the filtered calls too. */
+#define POLLS_ATTRIBUTE "polls"
 /* Of filtered calls: the nanoseconds of those that lay inside another call of their function. */
 #define RECURSIVE_ATTRIBUTE "recursive"
 /* Likewise: where they were made. */

@@ -1,6 +1,7 @@
 #include "report/filtered.h"
 
 #include "base/units.h"
+#include "format/mpi_names.h"
 
 void filtered_reader_init(struct filtered_reader *filtered, const struct reader *reader,
                           struct time_range range)
@@ -9,6 +10,8 @@ void filtered_reader_init(struct filtered_reader *filtered, const struct reader 
         .reader = reader,
         .range = range,
         .region = reader_attribute(reader, "region"),
+        .context = reader_attribute(reader, CONTEXT_ATTRIBUTE),
+        .comm = reader_attribute(reader, COMM_ATTRIBUTE),
         .age = reader_attribute(reader, "age"),
         .recursive = reader_attribute(reader, RECURSIVE_ATTRIBUTE),
         .errors = reader_attribute(reader, "errors"),
@@ -40,6 +43,8 @@ bool filtered_read(const struct filtered_reader *filtered, uint64_t time, const 
         return false;
     *calls = (struct filtered_calls){
         .region = reader_region(filtered->reader, filtered->region),
+        .context = reader_context(filtered->reader, filtered->context),
+        .comm = reader_comm(filtered->reader, filtered->comm),
         .count = whole(values[0]),
         .total_ns = whole(values[1] * NS_PER_S),
         .errors = number(filtered, filtered->errors),

@@ -6,6 +6,8 @@
 
 struct filtered_calls {
     const struct trace_region *region;
+    const struct trace_context *context; /* where they were made; this and the next may be NULL */
+    const struct trace_comm *comm;
     uint64_t count;
     uint64_t total_ns;
     uint64_t recursive_ns; /* the part of that inside other calls of the region */
@@ -22,7 +24,8 @@ struct filtered_calls {
 struct filtered_reader {
     const struct reader *reader;
     struct time_range range;
-    uint32_t region, age, errors, untimed, least, most, bytes, operation, source, destination, recursive;
+    uint32_t region, age, errors, untimed, least, most, bytes, operation, source, destination, recursive,
+        context, comm;
 };
 
 void filtered_reader_init(struct filtered_reader *filtered, const struct reader *reader,

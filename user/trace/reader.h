@@ -100,6 +100,8 @@ struct trace_handle {
     const char *name;
     const char *file; /* the handle's name when it has none */
     bool is_posix;
+    bool is_mpi;                   /* with neither of these two, it is a block device */
+    const struct trace_comm *comm; /* of the ranks that opened it together; may be NULL */
 };
 
 struct trace_io {
@@ -120,6 +122,7 @@ struct trace_io {
     } operation;    /* of a begin */
     uint64_t bytes; /* asked for, or moved; 0 when unknown */
     uint64_t matching;
+    bool is_collective; /* of a begin */
 };
 
 struct trace_comm {
@@ -147,6 +150,11 @@ struct trace_mpi {
         TRACE_MPI_COLLECTIVE_END,
         TRACE_MPI_COLLECTIVE_REQUEST, /* this and the next: of a non-blocking one */
         TRACE_MPI_COLLECTIVE_COMPLETE,
+        TRACE_MPI_PUT, /* from here on, `peer` is the target */
+        TRACE_MPI_GET,
+        TRACE_MPI_ATOMIC,
+        TRACE_MPI_LOCK, /* this and the next have no peer when they are for all ranks */
+        TRACE_MPI_UNLOCK,
     } kind;
     const struct trace_comm *comm; /* NULL where the kind has none, or it is not known */
     int32_t peer;                  /* the receiver, sender or root, as a rank in `comm` */
@@ -154,8 +162,10 @@ struct trace_mpi {
     int64_t tag;
     uint64_t sent_bytes;
     uint64_t received_bytes;
-    uint64_t request; /* 0 where the kind has none */
-    int operation;    /* of a collective: an OTF2_CollectiveOp */
+    uint64_t request;  /* 0 where the kind has none */
+    int operation;     /* of a collective: an OTF2_CollectiveOp */
+    bool is_one_sided; /* `comm` is then that of the window, on which a fence is a barrier */
+    bool is_exclusive; /* of a lock */
 };
 
 struct trace_thread {
@@ -201,6 +211,10 @@ static inline uint32_t trace_context_index(const struct trace *trace, const stru
 {
     return (uint32_t)(context - trace->contexts);
 }
+
+/* The world rank of what the world rank `own` calls `peer` in that communicator, or TRACE_ABSENT. */
+int32_t trace_world_rank(const struct trace *trace, const struct trace_comm *comm, int32_t own,
+                         uint32_t peer);
 
 /*
  * Any member may be NULL. Locations come one after the other, each in time order. On a location, threads do
@@ -261,6 +275,8 @@ int64_t reader_number(const struct reader *reader, uint32_t attribute, int64_t o
 const char *reader_text(const struct reader *reader, uint32_t attribute);
 const struct trace_region *reader_region(const struct reader *reader, uint32_t attribute);
 const struct trace_handle *reader_handle(const struct reader *reader, uint32_t attribute);
+const struct trace_comm *reader_comm(const struct reader *reader, uint32_t attribute);
+const struct trace_context *reader_context(const struct reader *reader, uint32_t attribute);
 /* Its attributes one by one. False past the last; the number is TRACE_ABSENT for one that is no integer. */
 bool reader_attribute_at(const struct reader *reader, uint32_t index, uint32_t *attribute, int64_t *number);
 

@@ -77,3 +77,13 @@ const struct trace_handle *reader_handle(const struct reader *reader, uint32_t a
 {
     return find_definition(reader, attribute, OTF2_TYPE_IO_HANDLE, ID_IO_HANDLE);
 }
+
+const struct trace_comm *reader_comm(const struct reader *reader, uint32_t attribute)
+{
+    return find_definition(reader, attribute, OTF2_TYPE_COMM, ID_COMM);
+}
+
+const struct trace_context *reader_context(const struct reader *reader, uint32_t attribute)
+{
+    return find_definition(reader, attribute, OTF2_TYPE_CALLING_CONTEXT, ID_CONTEXT);
+}

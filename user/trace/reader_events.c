@@ -229,12 +229,14 @@ static OTF2_CallbackCode on_io_seek(EVENT_PARAMETERS, OTF2_IoHandleRef handle, i
 }
 
 static OTF2_CallbackCode on_io_begin(EVENT_PARAMETERS, OTF2_IoHandleRef handle, OTF2_IoOperationMode mode,
-                                     OTF2_IoOperationFlag flags G_GNUC_UNUSED, uint64_t bytes,
-                                     uint64_t matching)
+                                     OTF2_IoOperationFlag flags, uint64_t bytes, uint64_t matching)
 {
-    return pass_io(
-        data, tick, list, handle,
-        (struct trace_io){.kind = TRACE_IO_BEGIN, .operation = mode, .bytes = bytes, .matching = matching});
+    return pass_io(data, tick, list, handle,
+                   (struct trace_io){.kind = TRACE_IO_BEGIN,
+                                     .operation = mode,
+                                     .bytes = bytes,
+                                     .matching = matching,
+                                     .is_collective = flags & OTF2_IO_OPERATION_FLAG_COLLECTIVE});
 }
 
 static OTF2_CallbackCode on_io_complete(EVENT_PARAMETERS, OTF2_IoHandleRef handle, uint64_t bytes,

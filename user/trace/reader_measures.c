@@ -92,14 +92,17 @@ static OTF2_CallbackCode on_file(void *data, OTF2_IoFileRef id, OTF2_StringRef n
 
 static OTF2_CallbackCode on_handle(void *data, OTF2_IoHandleRef id, OTF2_StringRef name, OTF2_IoFileRef file,
                                    OTF2_IoParadigmRef paradigm, OTF2_IoHandleFlag flags UNUSED,
-                                   OTF2_CommRef comm UNUSED, OTF2_IoHandleRef parent UNUSED)
+                                   OTF2_CommRef comm, OTF2_IoHandleRef parent UNUSED)
 {
     struct loading *loading = data;
     GPtrArray *handles = loading->reader->trace.handles;
+    const char *interface = id_table_find(&loading->reader->ids[ID_IO_PARADIGM], paradigm);
     struct trace_handle handle = {
         .index = handles->len,
         .name = loading_find_string(loading, name),
-        .is_posix = g_strcmp0(id_table_find(&loading->reader->ids[ID_IO_PARADIGM], paradigm), "POSIX") == 0,
+        .is_posix = g_strcmp0(interface, "POSIX") == 0,
+        .is_mpi = g_strcmp0(interface, "MPI-IO") == 0,
+        .comm = id_table_find(&loading->reader->ids[ID_COMM], comm),
     };
     handle.file = file == OTF2_UNDEFINED_IO_FILE ? handle.name : loading_find(loading, ID_IO_FILE, file);
     return loading_define(loading, ID_IO_HANDLE, id, append_copy(handles, &handle, sizeof handle));

@@ -19,13 +19,12 @@ static bool is_on_first_side(const struct trace_comm *comm, int32_t rank)
     return false;
 }
 
-static int32_t world_rank(const struct stream *stream, const struct trace_comm *comm, uint32_t peer)
+int32_t trace_world_rank(const struct trace *trace, const struct trace_comm *comm, int32_t own, uint32_t peer)
 {
-    int32_t own = stream->location->rank;
     if (peer == OTF2_COLLECTIVE_ROOT_SELF || (comm->is_self && peer == 0))
         return own;
     if (comm->names_world_ranks)
-        return peer < stream->reader->trace.rank_count ? (int32_t)peer : TRACE_ABSENT;
+        return peer < trace->rank_count ? (int32_t)peer : TRACE_ABSENT;
     uint32_t first = 0, end = comm->size;
     /* The peer of an intercommunicator is on its other side. */
     if (comm->first_side && is_on_first_side(comm, own))
@@ -45,13 +44,20 @@ static OTF2_CallbackCode pass(struct stream *stream, uint64_t tick, const OTF2_A
     return OTF2_CALLBACK_SUCCESS;
 }
 
+static struct trace_mpi with_peer_in(const struct stream *stream, struct trace_mpi mpi,
+                                     const struct trace_comm *comm, uint32_t peer)
+{
+    mpi.comm = comm;
+    mpi.peer = peer <= INT32_MAX ? (int32_t)peer : TRACE_ABSENT;
+    if (comm && stream->visitor->mpi)
+        mpi.world_peer = trace_world_rank(&stream->reader->trace, comm, stream->location->rank, peer);
+    return mpi;
+}
+
 static struct trace_mpi with_peer(const struct stream *stream, struct trace_mpi mpi, OTF2_CommRef comm,
                                   uint32_t peer)
 {
-    mpi.comm = id_table_find(&stream->reader->ids[ID_COMM], comm);
-    mpi.peer = peer <= INT32_MAX ? (int32_t)peer : TRACE_ABSENT;
-    mpi.world_peer = mpi.comm && stream->visitor->mpi ? world_rank(stream, mpi.comm, peer) : TRACE_ABSENT;
-    return mpi;
+    return with_peer_in(stream, mpi, id_table_find(&stream->reader->ids[ID_COMM], comm), peer);
 }
 
 static uint64_t known_bytes(uint64_t bytes)
@@ -68,8 +74,8 @@ static struct trace_mpi message(enum trace_mpi_kind kind, uint64_t request, uint
     return mpi;
 }
 
-static struct trace_mpi collective(enum trace_mpi_kind kind, uint64_t request, OTF2_CollectiveOp operation,
-                                   uint64_t sent, uint64_t received)
+static struct trace_mpi collective(enum trace_mpi_kind kind, uint64_t request, int operation, uint64_t sent,
+                                   uint64_t received)
 {
     struct trace_mpi mpi = record_of(kind, request);
     mpi.operation = operation;
@@ -148,6 +154,68 @@ static OTF2_CallbackCode on_collective_complete(EVENT_PARAMETERS, OTF2_Collectiv
     return pass(data, tick, list, with_peer(data, mpi, comm, root));
 }
 
+/* Other tools also use windows for what is not MPI, such as the memory of a GPU. */
+static OTF2_CallbackCode pass_one_sided(struct stream *stream, uint64_t tick, const OTF2_AttributeList *list,
+                                        struct trace_mpi mpi, OTF2_RmaWinRef window, uint32_t target)
+{
+    const struct trace_comm *comm = id_table_find(&stream->reader->ids[ID_WINDOW], window);
+    mpi.is_one_sided = true;
+    return comm ? pass(stream, tick, list, with_peer_in(stream, mpi, comm, target)) : OTF2_CALLBACK_SUCCESS;
+}
+
+static struct trace_mpi access_of(enum trace_mpi_kind kind, uint64_t sent, uint64_t received)
+{
+    return collective(kind, 0, TRACE_ABSENT, sent, received);
+}
+
+static OTF2_CallbackCode on_put(EVENT_PARAMETERS, OTF2_RmaWinRef window, uint32_t target, uint64_t bytes,
+                                uint64_t matching G_GNUC_UNUSED)
+{
+    return pass_one_sided(data, tick, list, access_of(TRACE_MPI_PUT, bytes, 0), window, target);
+}
+
+static OTF2_CallbackCode on_get(EVENT_PARAMETERS, OTF2_RmaWinRef window, uint32_t target, uint64_t bytes,
+                                uint64_t matching G_GNUC_UNUSED)
+{
+    return pass_one_sided(data, tick, list, access_of(TRACE_MPI_GET, 0, bytes), window, target);
+}
+
+static OTF2_CallbackCode on_atomic(EVENT_PARAMETERS, OTF2_RmaWinRef window, uint32_t target,
+                                   OTF2_RmaAtomicType type G_GNUC_UNUSED, uint64_t sent, uint64_t received,
+                                   uint64_t matching G_GNUC_UNUSED)
+{
+    return pass_one_sided(data, tick, list, access_of(TRACE_MPI_ATOMIC, sent, received), window, target);
+}
+
+static OTF2_CallbackCode on_lock(EVENT_PARAMETERS, OTF2_RmaWinRef window, uint32_t target,
+                                 uint64_t lock G_GNUC_UNUSED, OTF2_LockType type)
+{
+    struct trace_mpi mpi = record_of(TRACE_MPI_LOCK, 0);
+    mpi.is_exclusive = type == OTF2_LOCK_EXCLUSIVE;
+    return pass_one_sided(data, tick, list, mpi, window, target);
+}
+
+static OTF2_CallbackCode on_unlock(EVENT_PARAMETERS, OTF2_RmaWinRef window, uint32_t target,
+                                   uint64_t lock G_GNUC_UNUSED)
+{
+    return pass_one_sided(data, tick, list, record_of(TRACE_MPI_UNLOCK, 0), window, target);
+}
+
+static OTF2_CallbackCode on_fence_begin(EVENT_PARAMETERS)
+{
+    struct trace_mpi mpi = record_of(TRACE_MPI_COLLECTIVE_BEGIN, 0);
+    mpi.is_one_sided = true;
+    return pass(data, tick, list, mpi);
+}
+
+static OTF2_CallbackCode on_fence_end(EVENT_PARAMETERS, OTF2_CollectiveOp operation,
+                                      OTF2_RmaSyncLevel level G_GNUC_UNUSED, OTF2_RmaWinRef window,
+                                      uint32_t root, uint64_t sent, uint64_t received)
+{
+    return pass_one_sided(data, tick, list,
+                          collective(TRACE_MPI_COLLECTIVE_END, 0, operation, sent, received), window, root);
+}
+
 void stream_add_mpi_callbacks(OTF2_EvtReaderCallbacks *callbacks)
 {
     OTF2_EvtReaderCallbacks_SetMpiSendCallback(callbacks, on_send);
@@ -162,4 +230,11 @@ void stream_add_mpi_callbacks(OTF2_EvtReaderCallbacks *callbacks)
     OTF2_EvtReaderCallbacks_SetMpiCollectiveEndCallback(callbacks, on_collective_end);
     OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveRequestCallback(callbacks, on_collective_request);
     OTF2_EvtReaderCallbacks_SetNonBlockingCollectiveCompleteCallback(callbacks, on_collective_complete);
+    OTF2_EvtReaderCallbacks_SetRmaPutCallback(callbacks, on_put);
+    OTF2_EvtReaderCallbacks_SetRmaGetCallback(callbacks, on_get);
+    OTF2_EvtReaderCallbacks_SetRmaAtomicCallback(callbacks, on_atomic);
+    OTF2_EvtReaderCallbacks_SetRmaRequestLockCallback(callbacks, on_lock);
+    OTF2_EvtReaderCallbacks_SetRmaReleaseLockCallback(callbacks, on_unlock);
+    OTF2_EvtReaderCallbacks_SetRmaCollectiveBeginCallback(callbacks, on_fence_begin);
+    OTF2_EvtReaderCallbacks_SetRmaCollectiveEndCallback(callbacks, on_fence_end);
 }

@@ -149,6 +149,13 @@ static OTF2_CallbackCode on_inter_comm(void *data, OTF2_CommRef id, OTF2_StringR
                                            .names_world_ranks = first->names_world_ranks});
 }
 
+static OTF2_CallbackCode on_window(void *data, OTF2_RmaWinRef id, OTF2_StringRef name UNUSED,
+                                   OTF2_CommRef comm_id, OTF2_RmaWinFlag flags UNUSED)
+{
+    const struct trace_comm *comm = id_table_find(&((struct loading *)data)->reader->ids[ID_COMM], comm_id);
+    return comm ? loading_define(data, ID_WINDOW, id, comm) : OTF2_CALLBACK_SUCCESS;
+}
+
 void loading_add_place_callbacks(OTF2_GlobalDefReaderCallbacks *callbacks)
 {
     OTF2_GlobalDefReaderCallbacks_SetSystemTreeNodeCallback(callbacks, on_node);
@@ -157,6 +164,7 @@ void loading_add_place_callbacks(OTF2_GlobalDefReaderCallbacks *callbacks)
     OTF2_GlobalDefReaderCallbacks_SetLocationCallback(callbacks, on_location);
     OTF2_GlobalDefReaderCallbacks_SetCommCallback(callbacks, on_comm);
     OTF2_GlobalDefReaderCallbacks_SetInterCommCallback(callbacks, on_inter_comm);
+    OTF2_GlobalDefReaderCallbacks_SetRmaWinCallback(callbacks, on_window);
 }
 
 /* We call it "cpu 3", and lo2s "3". */

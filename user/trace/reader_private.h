@@ -24,6 +24,7 @@ enum id_kind {
     ID_LOCATION_GROUP,
     ID_RANK_GROUP,
     ID_COMM,
+    ID_WINDOW, /* its communicator */
     ID_SOURCE,
     ID_REGION,
     ID_CONTEXT,
