@@ -166,7 +166,7 @@ enum mpi_event_kind {
     MPI_RECEIVED,
     MPI_COLLECTED,
     MPI_CANCELLED,
-    MPI_LAPSED, /* the request has ended unseen */
+    MPI_LAPSED,    /* the request has ended unseen */
     MPI_COMM_MADE, /* a file's has the number of its I/O handle as `request` */
     MPI_WINDOW_FREED,
     MPI_LOCKED, /* `tag` is 1 for an exclusive lock; these three have MPI_ANY as the peer for all ranks */
@@ -186,6 +186,7 @@ enum mpi_event_flag {
     EVENT_FROM_STATUS = 1, /* otherwise a receive has what was posted */
     EVENT_MAY_BE_CANCELLED = 2,
     EVENT_IN_WORLD_ORDER = 4, /* the communicator's ranks are those of the world */
+    EVENT_OF_SEND = 8,        /* with MPI_CANCELLED */
 };
 
 /* It stands alone, so that a journal needs nothing from those before it. */

@@ -8,10 +8,10 @@
 #include "base/units.h"
 #include "cli/for_user.h"
 #include "cli/generate.h"
+#include "features/mpi/functions.h"
 #include "record/containers.h"
 #include "record/option_group.h"
 #include "report/output/destination.h"
-#include "features/mpi/functions.h"
 
 #define STACK_BYTES_DEFAULT (64 * KIB)
 

@@ -2,20 +2,22 @@
 
 #include "format/preload.h"
 
-static uint64_t offset_in_file(G_GNUC_UNUSED const struct naming_source *source, G_GNUC_UNUSED const struct pair_map *origins,
-                               G_GNUC_UNUSED uint64_t address, const struct named_address *named)
+static uint64_t offset_in_file(G_GNUC_UNUSED const struct naming_source *source,
+                               G_GNUC_UNUSED const struct pair_map *origins, G_GNUC_UNUSED uint64_t address,
+                               const struct named_address *named)
 {
     return named->offset;
 }
 
-static uint64_t no_offset(G_GNUC_UNUSED const struct naming_source *source, G_GNUC_UNUSED const struct pair_map *origins,
-                          G_GNUC_UNUSED uint64_t address, G_GNUC_UNUSED const struct named_address *named)
+static uint64_t no_offset(G_GNUC_UNUSED const struct naming_source *source,
+                          G_GNUC_UNUSED const struct pair_map *origins, G_GNUC_UNUSED uint64_t address,
+                          G_GNUC_UNUSED const struct named_address *named)
 {
     return NO_OFFSET;
 }
 
-static uint64_t offset_in_kernel(const struct naming_source *source, const struct pair_map *origins, uint64_t address,
-                                 const struct named_address *named)
+static uint64_t offset_in_kernel(const struct naming_source *source, const struct pair_map *origins,
+                                 uint64_t address, const struct named_address *named)
 {
     const struct symbol *symbol = symbol_table_find(source->symbols, address);
     if (!symbol)

@@ -10,9 +10,10 @@ struct frame_kind {
     bool is_only_leaf;     /* as a caller, such a frame is left out */
 
     /* As naming_resolve(). */
-    void (*name)(const struct naming_source *source, enum dwarf_mode mode, const uint64_t *addresses, size_t count,
-                 naming_sink sink, void *context);
-    /* What the archive gives for a leaf, or NO_OFFSET. `origins` has symbols' offsets, plus one, by their starts. */
+    void (*name)(const struct naming_source *source, enum dwarf_mode mode, const uint64_t *addresses,
+                 size_t count, naming_sink sink, void *context);
+    /* What the archive gives for a leaf, or NO_OFFSET. `origins` has symbols' offsets, plus one, by their
+     * starts. */
     uint64_t (*offset)(const struct naming_source *source, const struct pair_map *origins, uint64_t address,
                        const struct named_address *named);
     /* Optional. Before the frame has a name. */

@@ -1,8 +1,8 @@
 #include "convert/frames.h"
 
 #include "base/message.h"
-#include "symbols/binary_entry.h"
 #include "convert/frame_kinds.h"
+#include "symbols/binary_entry.h"
 
 #define UNKNOWN "[unknown]"
 
@@ -114,7 +114,7 @@ uint32_t frames_number(struct frames *frames, struct frame frame)
         struct known_binary *binary = binary_of(frames, frame.binary);
         struct named_frame unnamed = {
             .enters_interrupt = binary->kind && binary->kind->enters_interrupt &&
- binary->kind->enters_interrupt(&binary->source, frame.address),
+                                binary->kind->enters_interrupt(&binary->source, frame.address),
         };
         g_array_append_val(binary->addresses, frame.address);
         g_array_append_val(binary->frame_numbers, frames->named->len);
@@ -170,7 +170,9 @@ static void take_name(void *context, size_t index, const struct named_address *n
     struct catalog *catalog = frames->catalog;
     const struct known_binary *binary = frames->naming;
     uint64_t address = g_array_index(binary->addresses, uint64_t, index);
-    struct named_frame *frame = begin_frame(frames, binary, index, binary->kind->offset(&binary->source, &frames->kernel_offsets, address, named));
+    struct named_frame *frame =
+        begin_frame(frames, binary, index,
+                    binary->kind->offset(&binary->source, &frames->kernel_offsets, address, named));
     frame->is_only_leaf = binary->kind->is_only_leaf;
     for (const struct place *place = named->places;
          place < named->places + MIN(named->place_count, UINT16_MAX); place++) {
@@ -195,7 +197,7 @@ static void name_binary(struct frames *frames, uint32_t id, struct known_binary 
         binary->source.may_lack_symbols = !binary->has_symbols || partial;
         frames->naming = binary;
         binary->kind->name(&binary->source, mode, (const uint64_t *)(void *)binary->addresses->data,
-                       binary->addresses->len, take_name, frames);
+                           binary->addresses->len, take_name, frames);
         return;
     }
     uint32_t site = catalog_artificial_site(frames->catalog,

@@ -189,16 +189,21 @@ static uint64_t add_placeholder(struct layout *layout, uint32_t name)
     return g_array_append_val(layout->locations, location)->len - 1;
 }
 
-static void add_absent_ranks(struct layout *layout, const struct timeline *timeline, const struct mpi_job *job)
+static void add_absent_ranks(struct layout *layout, const struct timeline *timeline,
+                             const struct mpi_job *job)
 {
     uint32_t absent = 0;
     for (uint32_t rank = 0; rank < job->size; rank++)
         absent += !mpi_global_rank_at(&timeline->ranks, job->first_global_rank + rank)->process;
-    uint64_t shared = absent > OWN_PLACEHOLDERS_MAX ? add_placeholder(layout, catalog_string(timeline->catalog, OTHER_RANKS)) : 0;
+    uint64_t shared = absent > OWN_PLACEHOLDERS_MAX
+                          ? add_placeholder(layout, catalog_string(timeline->catalog, OTHER_RANKS))
+                          : 0;
     for (uint32_t rank = 0; rank < job->size; rank++)
         if (!mpi_global_rank_at(&timeline->ranks, job->first_global_rank + rank)->process)
             g_array_index(layout->global_rank_locations, uint64_t, job->first_global_rank + rank) =
-                absent > OWN_PLACEHOLDERS_MAX ? shared : add_placeholder(layout, catalog_format(timeline->catalog, "rank %u", rank));
+                absent > OWN_PLACEHOLDERS_MAX
+                    ? shared
+                    : add_placeholder(layout, catalog_format(timeline->catalog, "rank %u", rank));
 }
 
 static void add_placeholders(struct layout *layout, const struct timeline *timeline)

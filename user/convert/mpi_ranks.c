@@ -121,13 +121,14 @@ uint32_t mpi_ranks_join(struct mpi_ranks *ranks, uint32_t global_rank, struct mp
 {
     comm.job = mpi_global_rank_at(ranks, global_rank)->job;
     if (comm.identity == COMM_UNKNOWN || rank >= comm.size || comm.size > mpi_job_at(ranks, comm.job)->size ||
-        comm.first_side >= comm.size || (comm.identity < COMM_FIRST_MADE && (comm.first_side || comm.maker)) ||
+        comm.first_side >= comm.size ||
+        (comm.identity < COMM_FIRST_MADE && (comm.first_side || comm.maker)) ||
         (comm.identity == COMM_SELF && comm.size != 1))
         return NO_REFERENCE;
     uint32_t number = claim_comm(ranks, comm);
     struct mpi_comm *known = mpi_comm_at(ranks, number);
     if (known->size != comm.size || known->first_side != comm.first_side ||
- (known->maker == MAKER_WINDOW) != (comm.maker == MAKER_WINDOW))
+        (known->maker == MAKER_WINDOW) != (comm.maker == MAKER_WINDOW))
         return NO_REFERENCE;
     if (comm.identity < COMM_FIRST_MADE)
         return number;
@@ -144,7 +145,8 @@ uint32_t mpi_ranks_member(const struct mpi_ranks *ranks, uint32_t number, uint32
         if (comm->identity == COMM_WORLD || comm->is_in_world_order)
             return mpi_job_at(ranks, comm->job)->first_global_rank + rank;
         uint32_t global_rank = joined_member(comm, rank);
-        bool is_duplicate = comm->maker == MAKER_DUP || comm->maker == MAKER_WINDOW || comm->maker == MAKER_FILE;
+        bool is_duplicate =
+            comm->maker == MAKER_DUP || comm->maker == MAKER_WINDOW || comm->maker == MAKER_FILE;
         if (global_rank != NO_REFERENCE || !is_duplicate || comm->parent == NO_REFERENCE)
             return global_rank;
     }

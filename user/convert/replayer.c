@@ -5,7 +5,7 @@
 static bool takes(const struct replayer *replayer, const struct journal_entry *entry)
 {
     return (entry->kind >= replayer->first_kind && entry->kind <= replayer->last_kind) ||
- (replayer->later_kind && entry->kind == replayer->later_kind);
+           (replayer->later_kind && entry->kind == replayer->later_kind);
 }
 
 static const struct active_replayer *find_or_create(struct timeline *timeline,
@@ -33,6 +33,13 @@ void replayers_read(struct timeline *timeline, const struct journal_entry *entry
     const struct active_replayer *active = find_or_create(timeline, entry);
     if (active)
         active->replayer->read(active->state, entry);
+}
+
+uint32_t replayers_find_region(struct timeline *timeline, uint64_t function)
+{
+    FOR_REPLAYERS_WITH (find_region, active, timeline)
+        return active->replayer->find_region(active->state, function);
+    return NO_REFERENCE;
 }
 
 void replayers_classify(enum function_kind kind, const char *name, struct catalog_region *region)

@@ -25,7 +25,11 @@ struct replayer {
     void (*classify)(const char *name, struct catalog_region *region);
     /* Just after the one event and just before the other. `begin` is the call's, as the kernel had it. */
     void (*enter_call)(void *state, struct timeline_thread *thread, uint64_t begin, uint64_t time);
-    void (*leave_call)(void *state, struct timeline_thread *thread, uint64_t begin, const char *name, bool has_returned);
+    void (*leave_call)(void *state, struct timeline_thread *thread, uint64_t begin, const char *name,
+                       bool has_returned);
+
+    /* Of the one that reads ENTRY_FUNCTION. */
+    uint32_t (*find_region)(void *state, uint64_t function);
 
     /* While its track is still open. */
     void (*end_thread)(void *state, struct timeline_thread *thread);
@@ -49,9 +53,11 @@ struct active_replayer {
 /* Hands the entry to the replayer of its kind, if there is one. */
 void replayers_read(struct timeline *timeline, const struct journal_entry *entry);
 /* The one with `enter_call` and `leave_call` for that kind, or NULL. */
-static inline const struct active_replayer *replayers_find_owner(const struct timeline *timeline, enum function_kind kind)
+static inline const struct active_replayer *replayers_find_owner(const struct timeline *timeline,
+                                                                 enum function_kind kind)
 {
     return timeline->call_owners[kind] ? &timeline->replayers[timeline->call_owners[kind] - 1] : NULL;
 }
+uint32_t replayers_find_region(struct timeline *timeline, uint64_t function);
 void replayers_classify(enum function_kind kind, const char *name, struct catalog_region *region);
 void replayers_clear(struct timeline *timeline);

@@ -105,8 +105,8 @@ struct timeline {
     struct active_replayer *replayers;
     size_t replayer_count;
     size_t call_owners[FUNCTION_KINDS]; /* a replayer, plus one */
-    bool holds_events;       /* because calls are recorded */
-    uint64_t wait_threshold; /* shorter waits are shown without their stacks */
+    bool holds_events;                  /* because calls are recorded */
+    uint64_t wait_threshold;            /* shorter waits are shown without their stacks */
     uint64_t tally_interval; /* of the totals of filtered calls, where that is longer than the kernel's */
     uint32_t woken_by;       /* an attribute, or NO_REFERENCE */
 };

@@ -235,12 +235,16 @@ void states_add_event(struct timeline *timeline, struct timeline_thread *thread,
 void states_add_tally_site(struct timeline *timeline, struct timeline_thread *thread, struct tally_site site)
 {
     if (site.pending != NO_REFERENCE) {
-        uint32_t context = catalog_attribute(timeline->catalog, CONTEXT_ATTRIBUTE, "the call path", OTF2_TYPE_CALLING_CONTEXT);
-        states_add_event(timeline, thread, (struct track_event){timeline->now, TRACK_PENDING_ATTRIBUTE, context, site.pending});
+        uint32_t context = catalog_attribute(timeline->catalog, CONTEXT_ATTRIBUTE, "the call path",
+                                             OTF2_TYPE_CALLING_CONTEXT);
+        states_add_event(timeline, thread,
+                         (struct track_event){timeline->now, TRACK_PENDING_ATTRIBUTE, context, site.pending});
     }
     if (site.comm != NO_REFERENCE)
         states_add_event(timeline, thread,
-                         (struct track_event){timeline->now, TRACK_ATTRIBUTE, mpi_comm_attribute(timeline->catalog), comm_reference(site.comm)});
+                         (struct track_event){timeline->now, TRACK_ATTRIBUTE,
+                                              mpi_comm_attribute(timeline->catalog),
+                                              comm_reference(site.comm)});
 }
 
 void states_add_sample(struct timeline *timeline, struct timeline_thread *thread, struct track_event sample,

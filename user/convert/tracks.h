@@ -23,9 +23,9 @@ enum track_event_kind {
     TRACK_PENDING_LEAVE,
 
     /* These three are no events, but belong to the next one, which has the same time. */
-    TRACK_ATTRIBUTE, /* an attribute; its value */
+    TRACK_ATTRIBUTE,         /* an attribute; its value */
     TRACK_PENDING_ATTRIBUTE, /* an attribute; a pending context */
-    TRACK_OPERAND,   /* nothing; a value */
+    TRACK_OPERAND,           /* nothing; a value */
 
     TRACK_METRIC, /* a metric, with an operand for each member */
 
@@ -41,7 +41,8 @@ enum track_event_kind {
     TRACK_MPI_RECEIVED,
     TRACK_MPI_COLLECTED,
     TRACK_MPI_CANCELLED,
-    /* Subject: a window's communicator; detail: an enum rma_record. Operands: the record's further arguments. */
+    /* Subject: a window's communicator; detail: an enum rma_record. Operands: the record's further arguments.
+     */
     TRACK_RMA,
 
     /* Each of these has an I/O handle as its subject. The operands are the further arguments of OTF2's

@@ -37,12 +37,14 @@ void write_io_event(OTF2_EvtWriter *writer, OTF2_AttributeList *attributes, uint
 
 static void write_paradigms(struct definitions_writer *out)
 {
-    static const char *const names[IO_PARADIGMS][2] = {
-        [IO_POSIX] = {"POSIX", "POSIX I/O"}, [IO_BLOCK] = {"block_io", "block layer I/O"}, [IO_MPI] = {"MPI-IO", "MPI I/O"}};
+    static const char *const names[IO_PARADIGMS][2] = {[IO_POSIX] = {"POSIX", "POSIX I/O"},
+                                                       [IO_BLOCK] = {"block_io", "block layer I/O"},
+                                                       [IO_MPI] = {"MPI-IO", "MPI I/O"}};
     for (int i = 0; i < IO_PARADIGMS; i++)
-        OTF2_GlobalDefWriter_WriteIoParadigm(out->writer, i, write_string(out, names[i][0]),
-                                             write_string(out, names[i][1]), i == IO_MPI ? OTF2_IO_PARADIGM_CLASS_PARALLEL : OTF2_IO_PARADIGM_CLASS_SERIAL,
- i == IO_MPI ? OTF2_IO_PARADIGM_FLAG_NONE : OTF2_IO_PARADIGM_FLAG_OS, 0, NULL, NULL, NULL);
+        OTF2_GlobalDefWriter_WriteIoParadigm(
+            out->writer, i, write_string(out, names[i][0]), write_string(out, names[i][1]),
+            i == IO_MPI ? OTF2_IO_PARADIGM_CLASS_PARALLEL : OTF2_IO_PARADIGM_CLASS_SERIAL,
+            i == IO_MPI ? OTF2_IO_PARADIGM_FLAG_NONE : OTF2_IO_PARADIGM_FLAG_OS, 0, NULL, NULL, NULL);
 }
 
 void write_io_definitions(struct definitions_writer *out, const struct io_handles *handles)
@@ -55,10 +57,10 @@ void write_io_definitions(struct definitions_writer *out, const struct io_handle
                                                 HOST_NODE);
     for (guint i = 0; i < handles->all->len; i++) {
         const struct io_handle *handle = &g_array_index(handles->all, struct io_handle, i);
-        OTF2_GlobalDefWriter_WriteIoHandle(out->writer, i, handle->name, handle->file, handle->paradigm,
-                                           handle->pre_created ? OTF2_IO_HANDLE_FLAG_PRE_CREATED
-                                                               : OTF2_IO_HANDLE_FLAG_NONE,
-                                           pair_map_find(&handles->comms, handle->number, 0) - 1, OTF2_UNDEFINED_IO_HANDLE);
+        OTF2_GlobalDefWriter_WriteIoHandle(
+            out->writer, i, handle->name, handle->file, handle->paradigm,
+            handle->pre_created ? OTF2_IO_HANDLE_FLAG_PRE_CREATED : OTF2_IO_HANDLE_FLAG_NONE,
+            pair_map_find(&handles->comms, handle->number, 0) - 1, OTF2_UNDEFINED_IO_HANDLE);
         if (handle->pre_created)
             OTF2_GlobalDefWriter_WriteIoPreCreatedHandleState(out->writer, i, handle->mode, handle->status);
     }

@@ -99,7 +99,8 @@ void write_rma_event(OTF2_EvtWriter *writer, uint64_t time, const struct track_e
         break;
     case RMA_ATOMIC:
         OTF2_EvtWriter_RmaAtomic(writer, NULL, time, window, target,
-                                 received ? OTF2_RMA_ATOMIC_TYPE_FETCH_AND_ACCUMULATE : OTF2_RMA_ATOMIC_TYPE_ACCUMULATE,
+                                 received ? OTF2_RMA_ATOMIC_TYPE_FETCH_AND_ACCUMULATE
+                                          : OTF2_RMA_ATOMIC_TYPE_ACCUMULATE,
                                  sent, received, matching);
         break;
     case RMA_COMPLETE:
@@ -147,13 +148,21 @@ static void write_global_ranks(struct definitions_writer *out, const struct mpi_
 static const char *maker_name(unsigned maker)
 {
     static const char *const names[MAKERS] = {
-        [MAKER_NONE] = "MPI_Comm",          [MAKER_DUP] = "MPI_Comm_dup",
-        [MAKER_SPLIT] = "MPI_Comm_split",   [MAKER_SPLIT_TYPE] = "MPI_Comm_split_type",
-        [MAKER_CREATE] = "MPI_Comm_create", [MAKER_CREATE_GROUP] = "MPI_Comm_create_group",
-        [MAKER_CART] = "MPI_Cart_create",   [MAKER_CART_SUB] = "MPI_Cart_sub",
-        [MAKER_GRAPH] = "MPI_Graph_create", [MAKER_DIST_GRAPH] = "MPI_Dist_graph_create",
-        [MAKER_FROM_GROUP] = "MPI_Comm_create_from_group", [MAKER_INTERCOMM] = "MPI_Intercomm_create",
-        [MAKER_MERGE] = "MPI_Intercomm_merge", [MAKER_WINDOW] = "MPI_Win", [MAKER_FILE] = "MPI_File",
+        [MAKER_NONE] = "MPI_Comm",
+        [MAKER_DUP] = "MPI_Comm_dup",
+        [MAKER_SPLIT] = "MPI_Comm_split",
+        [MAKER_SPLIT_TYPE] = "MPI_Comm_split_type",
+        [MAKER_CREATE] = "MPI_Comm_create",
+        [MAKER_CREATE_GROUP] = "MPI_Comm_create_group",
+        [MAKER_CART] = "MPI_Cart_create",
+        [MAKER_CART_SUB] = "MPI_Cart_sub",
+        [MAKER_GRAPH] = "MPI_Graph_create",
+        [MAKER_DIST_GRAPH] = "MPI_Dist_graph_create",
+        [MAKER_FROM_GROUP] = "MPI_Comm_create_from_group",
+        [MAKER_INTERCOMM] = "MPI_Intercomm_create",
+        [MAKER_MERGE] = "MPI_Intercomm_merge",
+        [MAKER_WINDOW] = "MPI_Win",
+        [MAKER_FILE] = "MPI_File",
     };
     return names[maker < MAKERS ? maker : MAKER_NONE];
 }
@@ -178,18 +187,22 @@ static void write_comm(struct definitions_writer *out, const struct mpi_ranks *r
     const struct mpi_comm *comm = mpi_comm_at(ranks, number);
     bool is_world = comm->identity == COMM_WORLD;
     g_autofree char *made = g_strdup_printf("%s %016" PRIx64, maker_name(comm->maker), comm->identity);
-    uint32_t name = write_string(out, comm->identity == COMM_SELF ? "MPI_COMM_SELF" : is_world ? "MPI_COMM_WORLD" : made);
+    uint32_t name = write_string(out, comm->identity == COMM_SELF ? "MPI_COMM_SELF"
+                                      : is_world                  ? "MPI_COMM_WORLD"
+                                                                  : made);
     uint32_t group = write_group(out, ranks, number, is_world ? mpi_job_at(ranks, comm->job)->name : name, 0,
                                  comm->first_side ? comm->first_side : comm->size);
     if (comm->first_side)
-        OTF2_GlobalDefWriter_WriteInterComm(out->writer, comm_reference(number), name, group,
-                                            write_group(out, ranks, number, name, comm->first_side, comm->size),
-                                            OTF2_UNDEFINED_COMM, OTF2_COMM_FLAG_NONE);
+        OTF2_GlobalDefWriter_WriteInterComm(
+            out->writer, comm_reference(number), name, group,
+            write_group(out, ranks, number, name, comm->first_side, comm->size), OTF2_UNDEFINED_COMM,
+            OTF2_COMM_FLAG_NONE);
     else
-        OTF2_GlobalDefWriter_WriteComm(out->writer, comm_reference(number), name, group, comm_reference(comm->parent),
-                                       OTF2_COMM_FLAG_NONE);
+        OTF2_GlobalDefWriter_WriteComm(out->writer, comm_reference(number), name, group,
+                                       comm_reference(comm->parent), OTF2_COMM_FLAG_NONE);
     if (comm->maker == MAKER_WINDOW)
-        OTF2_GlobalDefWriter_WriteRmaWin(out->writer, comm->window, name, comm_reference(number), OTF2_RMA_WIN_FLAG_NONE);
+        OTF2_GlobalDefWriter_WriteRmaWin(out->writer, comm->window, name, comm_reference(number),
+                                         OTF2_RMA_WIN_FLAG_NONE);
 }
 
 void write_mpi_definitions(struct definitions_writer *out, const struct mpi_ranks *ranks,

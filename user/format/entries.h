@@ -80,7 +80,7 @@ enum entry_kind {
     ENTRY_MPI = 52,
     ENTRY_MPI_PROCESS = 53,
     ENTRY_MPI_EVENT = 54,
-    ENTRY_CPU_TIME = 55, /* of a thread that outlives the journal, just before its end */
+    ENTRY_CPU_TIME = 55,   /* of a thread that outlives the journal, just before its end */
     ENTRY_TALLY_SITE = 56, /* format/calls.h */
     ENTRY_KINDS,
 };

@@ -7,7 +7,7 @@
 /* ENTRY_MPI */
 enum mpi_field {
     MPI_IS_PROFILE,
-    MPI_IS_THINNED, /* the events are gone */
+    MPI_IS_THINNED,   /* the events are gone */
     MPI_IS_WHOLE_JOB, /* the command was the launcher, so no other recorder has the absent ranks */
 };
 

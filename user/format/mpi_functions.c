@@ -53,7 +53,8 @@ struct mpi_function mpi_function_of(const struct mpi_function_row *row)
 
 bool mpi_function_starts_up(const char *name, bool or_ends)
 {
-    for (const struct mpi_function_row *row = mpi_function_rows; row < mpi_function_rows + MPI_ROW_Abort; row++)
+    for (const struct mpi_function_row *row = mpi_function_rows; row < mpi_function_rows + MPI_ROW_Abort;
+         row++)
         if (strcmp(row->name, name) == 0)
             return or_ends || row->action == ACTION_INIT || row->action == ACTION_INIT_SESSION;
     return false;

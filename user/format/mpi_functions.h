@@ -1,7 +1,7 @@
 /*
  * The MPI functions that are recorded, and what their arguments mean. This one table gives the preload
- * library its wrappers, the uprobes their list, and the manual its own. What only answers from memory, such as
- * MPI_Comm_rank, has no row.
+ * library its wrappers, the uprobes their list, and the manual its own. What only answers from memory, such
+ * as MPI_Comm_rank, has no row.
  *
  * A signature has a letter for each argument that matters, or a dot. Lower and upper case are the sending and
  * the receiving side: buffer, count, vector of counts, type, w for types, peer, tag (g). mpi_functions.c has

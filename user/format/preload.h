@@ -110,7 +110,8 @@ struct preload_total {
     struct mpi_event event;
 };
 
-/* What a hang or a crash leaves to be seen. It is whole if `begin` is the same before and after reading it. */
+/* What a hang or a crash leaves to be seen. It is whole if `begin` is the same before and after reading it.
+ */
 struct preload_open_call {
     _Atomic uint64_t begin; /* 0 between calls */
     _Atomic uint64_t until; /* of a run of polls: the end of the last; otherwise 0 */

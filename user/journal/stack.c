@@ -43,7 +43,8 @@ uint32_t stack_encode_frames(const struct frame *frames, uint32_t shared, uint32
 uint32_t frames_in_common(const struct frame *one, const struct frame *other, uint32_t most)
 {
     uint32_t count = 0;
-    while (count < most && one[count].address == other[count].address && one[count].binary == other[count].binary)
+    while (count < most && one[count].address == other[count].address &&
+           one[count].binary == other[count].binary)
         count++;
     return count;
 }

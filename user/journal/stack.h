@@ -27,7 +27,8 @@ void stack_history_clear(struct stack_history *history);
 uint32_t stack_encode(struct stack_history *history, const struct journal_stream *stream,
                       const struct stack *stack, uint64_t *fields);
 
-/* The same for frames that are outermost first, of which `shared` are those of the stream's previous stack. */
+/* The same for frames that are outermost first, of which `shared` are those of the stream's previous stack.
+ */
 uint32_t stack_encode_frames(const struct frame *frames, uint32_t shared, uint32_t depth, uint64_t *fields);
 
 /* How many of the first `most` are equal. */

@@ -61,7 +61,8 @@ static uint16_t *bucket_of(struct call_paths *paths, const void *frame, const vo
     return &paths->buckets[hash >> (64 - BUCKET_BITS)];
 }
 
-/* From the inside out, so each place is read only once the frames below have shown that it is on the stack. */
+/* From the inside out, so each place is read only once the frames below have shown that it is on the stack.
+ */
 static bool is_on_stack(const struct call_paths *paths, const struct known_path *path)
 {
     const struct return_slot *slot = &paths->slots[path->first_slot];
@@ -124,7 +125,8 @@ static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *sta
     struct preload_path *record = &unwinding->paths->record;
     int is_interrupted = 0;
     uintptr_t address = _Unwind_GetIPInfo(context, &is_interrupted);
-    const uintptr_t *inner_end = (const uintptr_t *)_Unwind_GetCFA(context); // NOLINT(performance-no-int-to-ptr)
+    const uintptr_t *inner_end =
+        (const uintptr_t *)_Unwind_GetCFA(context); // NOLINT(performance-no-int-to-ptr)
     if (!address) {
         unwinding->is_complete = true;
         return _URC_END_OF_STACK;
@@ -155,7 +157,8 @@ uint16_t call_paths_add(struct call_paths *paths, const void *frame, const void 
     record->is_truncated = !unwinding.is_complete;
 
     size_t bytes = offsetof(struct preload_path, return_addresses) + record->depth * sizeof(uint64_t);
-    struct preload_path *sent = ring_reserve(ring, (struct preload_header){time, PRELOAD_PATH, (uint16_t)bytes, 0, number});
+    struct preload_path *sent =
+        ring_reserve(ring, (struct preload_header){time, PRELOAD_PATH, (uint16_t)bytes, 0, number});
     if (!sent)
         return 0;
     record->header = sent->header;

@@ -48,15 +48,16 @@ static uint16_t find_path(const struct traced_call *call)
 static void count_calls(const struct traced_call *call, uint64_t count, uint64_t total_ns, uint64_t each_ns,
                         const struct preload_call *io)
 {
-    struct preload_total part = {.header = {.function = call->function, .path = call->path},
-                                 .until = call->end,
-                                 .count = count,
-                                 .total_ns = total_ns,
-                                 .least_ns = each_ns,
-                                 .most_ns = each_ns,
-                                 .bin = duration_bin(each_ns),
-                                 .file = io ? io->file : 0,
-                                 .event = {.bytes = io && io->file ? (uint64_t)MAX(io->result, 0) : 0, .kind = MPI_COUNTED}};
+    struct preload_total part = {
+        .header = {.function = call->function, .path = call->path},
+        .until = call->end,
+        .count = count,
+        .total_ns = total_ns,
+        .least_ns = each_ns,
+        .most_ns = each_ns,
+        .bin = duration_bin(each_ns),
+        .file = io ? io->file : 0,
+        .event = {.bytes = io && io->file ? (uint64_t)MAX(io->result, 0) : 0, .kind = MPI_COUNTED}};
     if (call->comm.size) {
         part.event.comm = call->comm.comm;
         part.event.rank = call->comm.rank;
@@ -76,7 +77,8 @@ static void keep(struct traced_call *call)
         ring_reserve(&call->thread->ring, (struct preload_header){call->begin, PRELOAD_BEGIN, sizeof *record,
                                                                   call->function, call->path});
     if (record)
-        *record = (struct preload_call){record->header, call->begin, 0, call_open(call)->amount, call_open(call)->file};
+        *record = (struct preload_call){record->header, call->begin, 0, call_open(call)->amount,
+                                        call_open(call)->file};
 }
 
 static void choose_mode(struct calling_thread *thread, uint64_t begin, uint64_t now)
@@ -87,8 +89,8 @@ static void choose_mode(struct calling_thread *thread, uint64_t begin, uint64_t 
     else if (ring->is_crowded)
         ring_look(ring);
     bool only_counts = settings.flags & PRELOAD_ONLY_TOTALS;
-    bool has_allowance = only_counts || (settings.flags & PRELOAD_KEEPS_ALL) ||
-                         allowance_remains(&thread->allowance, now);
+    bool has_allowance =
+        only_counts || (settings.flags & PRELOAD_KEEPS_ALL) || allowance_remains(&thread->allowance, now);
     if (!only_counts && has_allowance && !ring->is_crowded) {
         if (thread->counting_since)
             ring->memory->is_counting = thread->counting_since = 0;
@@ -105,13 +107,15 @@ void call_finish(struct traced_call *call, const struct preload_call *outcome)
     uint64_t duration = call->end - call->begin;
     uint64_t count = MAX(call->polls, 1);
     if (!call->is_kept &&
-        (thread->counting_since ? duration >= PRELOAD_LONG_CALL_NS && !(settings.flags & PRELOAD_ONLY_TOTALS) &&
-                                      ring_look(&thread->ring) >= PRELOAD_RECORD_BYTES_MAX
-                                : duration >= MIN(settings.least_ns, PRELOAD_LONG_CALL_NS) || outcome->file))
+        (thread->counting_since
+             ? duration >= PRELOAD_LONG_CALL_NS && !(settings.flags & PRELOAD_ONLY_TOTALS) &&
+                   ring_look(&thread->ring) >= PRELOAD_RECORD_BYTES_MAX
+             : duration >= MIN(settings.least_ns, PRELOAD_LONG_CALL_NS) || outcome->file))
         keep(call);
     if (call->is_kept) {
-        struct preload_call *record = ring_reserve(
-            &thread->ring, (struct preload_header){call->end, PRELOAD_END, sizeof *record, call->function, call->path});
+        struct preload_call *record =
+            ring_reserve(&thread->ring, (struct preload_header){call->end, PRELOAD_END, sizeof *record,
+                                                                call->function, call->path});
         if (record)
             *record = (struct preload_call){record->header, call->begin, outcome->result,
                                             count > 1 ? count : outcome->amount, outcome->file};
@@ -204,7 +208,8 @@ void call_show(struct traced_call *call)
 
 static bool is_like_first_poll(const struct traced_call *call)
 {
-    return call->return_address == call->thread->run.return_address && call->function == call_open(call)->function;
+    return call->return_address == call->thread->run.return_address &&
+           call->function == call_open(call)->function;
 }
 
 void call_end(struct traced_call *call)
@@ -285,8 +290,8 @@ static void count_event(struct traced_call *call, const struct mpi_event *event,
 
 void call_add_event(struct traced_call *call, const struct mpi_event *event, uint64_t since)
 {
-    const unsigned counted = 1U << MPI_SENDING | 1U << MPI_RECEIVED | 1U << MPI_COLLECTED | 1U << MPI_PUTTING |
-                             1U << MPI_GETTING | 1U << MPI_ACCUMULATING;
+    const unsigned counted = 1U << MPI_SENDING | 1U << MPI_RECEIVED | 1U << MPI_COLLECTED |
+                             1U << MPI_PUTTING | 1U << MPI_GETTING | 1U << MPI_ACCUMULATING;
     if (since && !call->comm.size)
         call->comm = *event;
     if (since && (counted >> event->kind & 1))
@@ -295,9 +300,10 @@ void call_add_event(struct traced_call *call, const struct mpi_event *event, uin
         return;
     if (!call->is_kept)
         keep(call);
-    struct preload_event *record = ring_reserve(
-        &call->thread->ring, (struct preload_header){begins_call(event) ? call->begin : call->end, PRELOAD_EVENT,
-                                                     sizeof *record, call->function, call->path});
+    struct preload_event *record =
+        ring_reserve(&call->thread->ring,
+                     (struct preload_header){begins_call(event) ? call->begin : call->end, PRELOAD_EVENT,
+                                             sizeof *record, call->function, call->path});
     if (record) {
         record->begin = call->begin;
         record->event = *event;

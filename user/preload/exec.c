@@ -48,8 +48,8 @@ static int exec_with_library(exec_function *const *next, const char *program, ch
         list = starts_with(variables[count], LIST) ? variables[count] : list;
         has_recorder |= starts_with(variables[count], PRELOAD_VARIABLE "=");
     }
-    if (!has_recorder || !list || !list[strlen(LIST)] || strstr(list, PRELOAD_LIBRARY) || count > VARIABLES_MAX ||
-        strlen(list) > LIST_BYTES_MAX)
+    if (!has_recorder || !list || !list[strlen(LIST)] || strstr(list, PRELOAD_LIBRARY) ||
+        count > VARIABLES_MAX || strlen(list) > LIST_BYTES_MAX)
         return (*next)(program, arguments, variables);
     char *longer = alloca(strlen(list) + strlen(own_path) + 2);
     stpcpy(stpcpy(stpcpy(longer, list), ":"), own_path);

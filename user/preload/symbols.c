@@ -69,7 +69,8 @@ void *symbols_find_next(const char *name)
 
 static void *address_in(const struct dl_phdr_info *object, uintptr_t address)
 {
-    return (void *)(address < object->dlpi_addr ? object->dlpi_addr + address : address); // NOLINT(performance-no-int-to-ptr)
+    return (void *)(address < object->dlpi_addr ? object->dlpi_addr + address
+                                                : address); // NOLINT(performance-no-int-to-ptr)
 }
 
 static const Elf64_Phdr *find_segment(const struct dl_phdr_info *object, uint32_t type)

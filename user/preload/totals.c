@@ -27,8 +27,8 @@ static uint16_t *find_slot(struct total_index *index, struct total_key key)
     for (size_t at = hash >> 40;; at++) {
         uint16_t *slot = &index->slots[at % (sizeof index->slots / sizeof *index->slots)];
         const struct total_key *known = *slot ? &index->keys[*slot - 1] : NULL;
-        if (!known || (known->site == key.site && known->comm == key.comm && known->envelope == key.envelope &&
-                       known->since == key.since))
+        if (!known || (known->site == key.site && known->comm == key.comm &&
+                       known->envelope == key.envelope && known->since == key.since))
             return slot;
     }
 }
@@ -66,8 +66,9 @@ static void add_row(struct total_index *index, struct ring_writer *ring, struct 
         *slot = (uint16_t)(count + 1);
         counter_add(&memory->total_count, 1);
         index->message_rows += is_message;
-        index->due = (index->due ? index->due : part.until + TALLY_INTERVAL_NS) +
-                     (is_message && index->message_rows > TALLY_INTERVAL_NS / DELAY_PER_ROW_NS ? DELAY_PER_ROW_NS : 0);
+        index->due =
+            (index->due ? index->due : part.until + TALLY_INTERVAL_NS) +
+            (is_message && index->message_rows > TALLY_INTERVAL_NS / DELAY_PER_ROW_NS ? DELAY_PER_ROW_NS : 0);
     }
 }
 

@@ -42,7 +42,7 @@ struct recording_needs {
     bool syscall_tracepoints; /* a perf event does */
     bool probed_calls;        /* functions or events are recorded as calls */
     bool user_probes;         /* some of them in programs */
-    bool preloaded_calls; /* the command reports its own, around any that BPF sees */
+    bool preloaded_calls;     /* the command reports its own, around any that BPF sees */
     bool wait_stacks;
     bool kernel_frames; /* in the stacks of calls */
     bool cpu_timelines;

@@ -77,7 +77,8 @@ struct source {
     uint64_t (*drain)(void *state, uint64_t limit);
     /* Before a checkpoint, for its own streams. */
     void (*flush)(void *state);
-    /* The nanoseconds that it has cost the busiest thread so far, where no ring or probe accounts for them. */
+    /* The nanoseconds that it has cost the busiest thread so far, where no ring or probe accounts for them.
+     */
     uint64_t (*cost)(void *state);
 
     /* Also after a CPU has come back. Perf's own reports are to go to the event `side_band`. */

@@ -114,7 +114,8 @@ static bool create_sources(struct tracer *tracer, const struct record_config *co
                            const struct source_host *host, GError **error)
 {
     struct stack_reader *stacks = NULL;
-    struct source_setup setup = {config, tracer, tracer->bpf, host->processes, tracer->cpu_count, &stacks, host};
+    struct source_setup setup = {config,  tracer, tracer->bpf, host->processes, tracer->cpu_count,
+                                 &stacks, host};
     g_autoptr(GPtrArray) wanted = sources_wanted(config);
     tracer->sources = g_new0(struct active_source, wanted->len + 1);
     for (guint i = 0; i < wanted->len; i++) {

@@ -327,7 +327,8 @@ static void enter(struct call_replay *calls, const struct call_entry *parts)
     states_add_past_event(timeline, thread, (struct track_event){time, TRACK_PENDING_ENTER, call.pending, 0});
     if (is_io(parts))
         io_replay_begin(&calls->io, thread, time, parts->words, &call.io);
-    const struct active_replayer *owner = replayers_find_owner(timeline, calls->functions[call.function].kind);
+    const struct active_replayer *owner =
+        replayers_find_owner(timeline, calls->functions[call.function].kind);
     if (owner)
         owner->replayer->enter_call(owner->state, thread, call.begin, time);
     if (!thread->open_calls)
@@ -340,8 +341,9 @@ static void enter(struct call_replay *calls, const struct call_entry *parts)
 static void add_polls(struct call_replay *calls, struct timeline_thread *thread, uint64_t count)
 {
     if (!calls->polls)
-        calls->polls = catalog_attribute(calls->timeline->catalog, "polls",
-                                         "calls in a row; all but one are among the filtered calls", OTF2_TYPE_UINT64);
+        calls->polls =
+            catalog_attribute(calls->timeline->catalog, "polls",
+                              "calls in a row; all but one are among the filtered calls", OTF2_TYPE_UINT64);
     add_attribute(calls, thread, calls->timeline->now, calls->polls, count);
 }
 
@@ -360,7 +362,7 @@ static void leave(struct call_replay *calls, struct timeline_thread *thread, con
     const struct active_replayer *owner = replayers_find_owner(calls->timeline, function->kind);
     if (owner)
         owner->replayer->leave_call(owner->state, thread, call->begin,
-                                         calls->timeline->catalog->strings->pdata[function->name], end);
+                                    calls->timeline->catalog->strings->pdata[function->name], end);
     if (end && is_io(end))
         io_replay_end(&calls->io, thread, end->words, end->result, &call->io);
     else
@@ -424,7 +426,8 @@ static void read_call(struct call_replay *calls, const struct journal_entry *ent
         return;
     }
     if (entry->kind == ENTRY_TALLY_SITE) {
-        struct pending_context site = {NO_REFERENCE, parts.stack, site_of(calls, parts.call.function), PENDING_FUNCTION};
+        struct pending_context site = {NO_REFERENCE, parts.stack, site_of(calls, parts.call.function),
+                                       PENDING_FUNCTION};
         thread->tally_site = (struct tally_site){nesting_add(&timeline->nesting, site), NO_REFERENCE};
         return;
     }
@@ -577,10 +580,16 @@ static void summarize(void *state, GString *text)
                                calls->returns_missed, CALL_DEPTH_MAX);
 }
 
+static uint32_t find_region(void *state, uint64_t function)
+{
+    return region_of(state, function);
+}
+
 const struct replayer calls_replayer = {
     .first_kind = ENTRY_CALL_SETTINGS,
     .last_kind = ENTRY_WAIT_STACK,
     .later_kind = ENTRY_TALLY_SITE,
+    .find_region = find_region,
     .create = create,
     .destroy = destroy,
     .preview = preview,

@@ -60,10 +60,11 @@ static uint32_t define(struct io_replay *io, uint64_t number, const char *path, 
     uint32_t *slot = pair_map_claim(&io->handles, number, 0);
     if (!*slot) {
         uint32_t name = catalog_string(timeline->catalog, path);
-        *slot =
-            1 + io_handles_add(&timeline->io,
-                               &(struct io_handle){name, io_handles_file(&timeline->io, name), number >= FIRST_MPI_HANDLE ? IO_MPI : IO_POSIX, true,
-                                                   access_mode(flags), translate(status_flags, flags), number});
+        *slot = 1 + io_handles_add(&timeline->io,
+                                   &(struct io_handle){name, io_handles_file(&timeline->io, name),
+                                                       number >= FIRST_MPI_HANDLE ? IO_MPI : IO_POSIX, true,
+                                                       access_mode(flags), translate(status_flags, flags),
+                                                       number});
     }
     return *slot - 1;
 }
@@ -105,7 +106,10 @@ static void begin_operation(struct io_replay *io, struct timeline_thread *thread
         flight->matching = io->operations;
     uint32_t handle = flight->handles[flight->count++] = io_replay_handle(io, number);
     add(io, thread, (struct track_event){time, TRACK_IO_BEGIN, handle, 0},
-        (const uint64_t[]){mode, is_collective ? OTF2_IO_OPERATION_FLAG_COLLECTIVE : OTF2_IO_OPERATION_FLAG_NONE, bytes, io->operations++}, 4);
+        (const uint64_t[]){mode,
+                           is_collective ? OTF2_IO_OPERATION_FLAG_COLLECTIVE : OTF2_IO_OPERATION_FLAG_NONE,
+                           bytes, io->operations++},
+        4);
 }
 
 static void begin_operations(struct io_replay *io, struct timeline_thread *thread, uint64_t time,

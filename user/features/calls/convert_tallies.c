@@ -198,7 +198,8 @@ static GArray *sum_of(struct tally_replay *tallies, struct timeline_thread *thre
     uint32_t *slot = pair_map_claim(&pending->index, files ^ pair_hash(site.pending, site.comm), region);
     if (!*slot)
         *slot =
-            g_array_append_vals(pending->totals, &(struct totals){region, site, until, tally_sum_new()}, 1)->len;
+            g_array_append_vals(pending->totals, &(struct totals){region, site, until, tally_sum_new()}, 1)
+                ->len;
     struct totals *totals = &g_array_index(pending->totals, struct totals, *slot - 1);
     totals->until = MAX(totals->until, until);
     return totals->sum;

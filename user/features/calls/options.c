@@ -131,4 +131,5 @@ static void clear(struct record_config *config)
     g_clear_pointer(&call_config(config)->syscalls, g_array_unref);
 }
 
-const struct option_group call_options = {options, sizeof(struct call_config), take, complete, clear};
+const struct option_group call_options = {options, sizeof(struct call_config), take, complete,
+                                          .clear = clear};

@@ -71,7 +71,8 @@ void thin_call_tally(struct thinning *thinning, const struct journal_entry *entr
 /* NULL unless the call is I/O. */
 static const uint64_t *io_words(const struct journal_entry *call)
 {
-    return call && call_is_io(call->fields[CALL_FUNCTION], call->fields[CALL_FLAGS], call->fields[CALL_WORD_COUNT])
+    return call && call_is_io(call->fields[CALL_FUNCTION], call->fields[CALL_FLAGS],
+                              call->fields[CALL_WORD_COUNT])
                ? call->fields + CALL_WORDS
                : NULL;
 }

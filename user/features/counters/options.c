@@ -139,4 +139,5 @@ static void clear(struct record_config *config)
     event_clear(&counter_config(config)->leader);
 }
 
-const struct option_group counter_options = {options, sizeof(struct counter_config), take, complete, clear};
+const struct option_group counter_options = {options, sizeof(struct counter_config), take, complete,
+                                             .clear = clear};

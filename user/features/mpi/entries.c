@@ -1,16 +1,18 @@
 #include "features/mpi/entries.h"
 
-#include "base/varint.h"
-#include "features/mpi/launchers.h"
 #include "base/job.h"
+#include "base/varint.h"
 #include "features/mpi/config.h"
+#include "features/mpi/launchers.h"
 
 void mpi_append_settings(struct journal_stream *session, const struct record_config *config)
 {
     bool is_part = !config->command || config->pids->len || job_detect(&(struct launcher_job){0});
-    journal_append(session, &(struct journal_entry){.kind = ENTRY_MPI,
-                                                    ENTRY_FIELDS([MPI_IS_PROFILE] = mpi_config(config)->profile,
-                                                                 [MPI_IS_WHOLE_JOB] = !is_part)});
+    journal_append(
+        session,
+        &(struct journal_entry){
+            .kind = ENTRY_MPI,
+            ENTRY_FIELDS([MPI_IS_PROFILE] = mpi_config(config)->profile, [MPI_IS_WHOLE_JOB] = !is_part)});
 }
 
 void mpi_append_process(struct journal_stream *stream, const struct mpi_process_record *record, bool is_guess)
@@ -20,14 +22,14 @@ void mpi_append_process(struct journal_stream *stream, const struct mpi_process_
     if (!size)
         launcher_read_rank(record, &rank, &size);
     g_autofree char *job = launcher_name_job(record);
-    journal_append(
-        stream,
-        &(struct journal_entry){
-            .kind = ENTRY_MPI_PROCESS,
-            .time = record->header.time,
-            ENTRY_FIELDS([PROCESS_PID] = record->pid, [PROCESS_RANK] = rank, [PROCESS_WORLD_SIZE] = size,
-                         [PROCESS_LAUNCHER] = record->launcher, [PROCESS_IS_DECODED] = record->size > 0, [PROCESS_IS_GUESS] = is_guess),
-            .texts = {job}});
+    journal_append(stream,
+                   &(struct journal_entry){
+                       .kind = ENTRY_MPI_PROCESS,
+                       .time = record->header.time,
+                       ENTRY_FIELDS([PROCESS_PID] = record->pid, [PROCESS_RANK] = rank,
+                                    [PROCESS_WORLD_SIZE] = size, [PROCESS_LAUNCHER] = record->launcher,
+                                    [PROCESS_IS_DECODED] = record->size > 0, [PROCESS_IS_GUESS] = is_guess),
+                       .texts = {job}});
 }
 
 void mpi_append_event(struct journal_stream *stream, const struct mpi_event_place *place,
@@ -60,5 +62,7 @@ void mpi_append_event(struct journal_stream *stream, const struct mpi_event_plac
     /* A reader takes missing fields as 0. */
     while (used > EVENT_BYTES && !fields[used - 1])
         used--;
-    journal_append(stream, &(struct journal_entry){.kind = ENTRY_MPI_EVENT, .time = place->time, .fields = fields, .field_count = used});
+    journal_append(stream,
+                   &(struct journal_entry){
+                       .kind = ENTRY_MPI_EVENT, .time = place->time, .fields = fields, .field_count = used});
 }

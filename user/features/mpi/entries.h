@@ -20,7 +20,8 @@ struct mpi_event_count {
 };
 
 void mpi_append_settings(struct journal_stream *session, const struct record_config *config);
-void mpi_append_process(struct journal_stream *stream, const struct mpi_process_record *record, bool is_guess);
+void mpi_append_process(struct journal_stream *stream, const struct mpi_process_record *record,
+                        bool is_guess);
 /* `count` may be NULL. */
 void mpi_append_event(struct journal_stream *stream, const struct mpi_event_place *place,
                       const struct mpi_event *event, const struct mpi_event_count *count);

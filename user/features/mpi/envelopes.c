@@ -22,6 +22,9 @@ struct open_mailbox {
     struct pair_map pending; /* by request: the index of a receive, plus one */
     guint ended;             /* receives that took a recorded send, and sends that were cancelled */
     guint paired_at;         /* the number of ends that were left over the last time */
+    bool is_counted;         /* some ends are only totals, so from then on all are just counted */
+    uint64_t sent;
+    uint64_t received; /* from recorded members */
 };
 
 struct answer {
@@ -200,6 +203,10 @@ void mpi_envelopes_send(struct mpi_envelopes *envelopes, const struct mpi_end *s
         return;
     }
     struct open_mailbox *mailbox = mailbox_of(envelopes, send, send->envelope.peer);
+    if (mailbox->is_counted) {
+        mailbox->sent++;
+        return;
+    }
     struct message_end end = new_end(send);
     end.sender = (int32_t)send->rank;
     g_array_append_val(mailbox->sends, end);
@@ -211,6 +218,8 @@ void mpi_envelopes_post(struct mpi_envelopes *envelopes, const struct mpi_end *r
     if (receive->comm == NO_REFERENCE)
         return;
     struct open_mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
+    if (mailbox->is_counted)
+        return;
     struct message_end end = new_end(receive);
     *pair_map_claim(&mailbox->pending, end.probed_in, 0) = g_array_append_val(mailbox->receives, end)->len;
 }
@@ -230,6 +239,45 @@ static void count_end(struct mpi_envelopes *envelopes, struct open_mailbox *mail
     pair_if_due(envelopes, mailbox);
 }
 
+static void count_receives(struct mpi_envelopes *envelopes, struct open_mailbox *mailbox, int32_t sender,
+                           uint64_t count)
+{
+    if (sender < 0 ? has_all_members(envelopes, mailbox)
+                   : recorded_member(envelopes, mailbox, sender) != NULL)
+        mailbox->received += count;
+    else if (sender < 0)
+        envelopes->is_vague = true;
+}
+
+static void turn_to_counting(struct mpi_envelopes *envelopes, struct open_mailbox *mailbox)
+{
+    mailbox->is_counted = true;
+    for (guint i = 0; i < mailbox->sends->len; i++)
+        mailbox->sent += !end_at(mailbox->sends, i)->is_cancelled;
+    for (guint i = 0; i < mailbox->receives->len; i++)
+        if (end_at(mailbox->receives, i)->completed_in != MPI_NONE)
+            count_receives(envelopes, mailbox, end_at(mailbox->receives, i)->sender, 1);
+    g_array_set_size(mailbox->sends, 0);
+    g_array_set_size(mailbox->receives, 0);
+    pair_map_clear(&mailbox->pending);
+}
+
+void mpi_envelopes_count(struct mpi_envelopes *envelopes, const struct mpi_end *end, bool are_sends,
+                         uint64_t count)
+{
+    envelopes->sends += are_sends ? count : 0;
+    if (are_sends ? !has_receiver(end) : end->comm == NO_REFERENCE) {
+        envelopes->is_vague = true;
+        return;
+    }
+    struct open_mailbox *mailbox = mailbox_of(envelopes, end, are_sends ? end->envelope.peer : end->rank);
+    turn_to_counting(envelopes, mailbox);
+    if (are_sends)
+        mailbox->sent += count;
+    else
+        count_receives(envelopes, mailbox, (int32_t)end->envelope.peer, count);
+}
+
 uint64_t mpi_envelopes_receive(struct mpi_envelopes *envelopes, const struct mpi_end *receive,
                                uint64_t called_at, uint64_t flags)
 {
@@ -242,6 +290,10 @@ uint64_t mpi_envelopes_receive(struct mpi_envelopes *envelopes, const struct mpi
         return question;
     }
     struct open_mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
+    if (mailbox->is_counted) {
+        count_receives(envelopes, mailbox, (int32_t)receive->envelope.peer, 1);
+        return question;
+    }
     struct message_end *posted = find_pending(mailbox, receive);
     struct message_end end = new_end(receive);
     end.request_time = posted ? posted->request_time : called_at;
@@ -278,6 +330,10 @@ void mpi_envelopes_cancel(struct mpi_envelopes *envelopes, const struct mpi_end 
     if (posted || !has_receiver(end))
         return;
     struct open_mailbox *mailbox = mailbox_of(envelopes, end, end->envelope.peer);
+    if (mailbox->is_counted && mailbox->sent && end->is_send) {
+        mailbox->sent--;
+        envelopes->sends--;
+    }
     for (guint age = 1; age <= MIN(mailbox->sends->len, CANCELLED_SEND_AGE_MAX); age++) {
         struct message_end *send = end_at(mailbox->sends, mailbox->sends->len - age);
         if (send->probed_in == (uint32_t)end->request && send->sender == (int32_t)end->rank) {
@@ -291,8 +347,14 @@ void mpi_envelopes_cancel(struct mpi_envelopes *envelopes, const struct mpi_end 
 
 void mpi_envelopes_close(struct mpi_envelopes *envelopes)
 {
-    for (guint i = 0; i < envelopes->mailboxes->len; i++)
-        pair(envelopes, envelopes->mailboxes->pdata[i], true);
+    for (guint i = 0; i < envelopes->mailboxes->len; i++) {
+        struct open_mailbox *mailbox = envelopes->mailboxes->pdata[i];
+        pair(envelopes, mailbox, true);
+        if (!envelopes->is_vague && !began_earlier(recorded_member(envelopes, mailbox, mailbox->rank), 0)) {
+            envelopes->unmatched_sends += mailbox->sent - MIN(mailbox->sent, mailbox->received);
+            envelopes->unmatched_receives += mailbox->received - MIN(mailbox->sent, mailbox->received);
+        }
+    }
 }
 
 enum mpi_outcome mpi_envelopes_find(const void *state, uint64_t question, struct mpi_envelope *envelope)

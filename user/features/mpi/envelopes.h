@@ -15,6 +15,7 @@ struct mpi_end {
     uint32_t rank;        /* likewise, in the communicator */
     uint32_t comm;        /* or NO_REFERENCE */
     struct mpi_envelope envelope;
+    bool is_send; /* of a cancelled one, as far as that is known */
 };
 
 struct mpi_envelopes {
@@ -25,6 +26,7 @@ struct mpi_envelopes {
     uint64_t sends;
     uint64_t unmatched_sends;
     uint64_t unmatched_receives;
+    bool is_vague; /* some totals have no peer, so counts cannot be compared */
 };
 
 void mpi_envelopes_init(struct mpi_envelopes *envelopes, const struct mpi_ranks *ranks);
@@ -36,6 +38,9 @@ void mpi_envelopes_post(struct mpi_envelopes *envelopes, const struct mpi_end *r
 /* `flags` are of enum mpi_event_flag. Returns the number of its question, or 0 if it had a status. */
 uint64_t mpi_envelopes_receive(struct mpi_envelopes *envelopes, const struct mpi_end *receive,
                                uint64_t called_at, uint64_t flags);
+/* That many ends were only counted. */
+void mpi_envelopes_count(struct mpi_envelopes *envelopes, const struct mpi_end *end, bool are_sends,
+                         uint64_t count);
 /* A receive has ended unseen. */
 void mpi_envelopes_lapse(struct mpi_envelopes *envelopes, const struct mpi_end *receive);
 void mpi_envelopes_cancel(struct mpi_envelopes *envelopes, const struct mpi_end *end);

@@ -37,9 +37,9 @@ static const char *heading_of(const struct mpi_function_row *row)
     case OTF2_REGION_ROLE_FILE_IO_METADATA:
         return "Files";
     case OTF2_REGION_ROLE_FUNCTION:
-        return row->action == ACTION_MAKE_GROUP  ? "Groups, with uprobes only"
+        return row->action == ACTION_MAKE_GROUP           ? "Groups, with uprobes only"
                : row <= &mpi_function_rows[MPI_ROW_Abort] ? "Starting and ending"
-                                                 : "Communicators";
+                                                          : "Communicators";
     default:
         return "Collectives";
     }
@@ -47,7 +47,8 @@ static const char *heading_of(const struct mpi_function_row *row)
 
 void mpi_functions_print(void)
 {
-    puts("# MPI functions\n\n[`--mpi`](mpi.md) records these, and their `_c` forms for large counts. `make format` "
+    puts("# MPI functions\n\n[`--mpi`](mpi.md) records these, and their `_c` forms for large counts. `make "
+         "format` "
          "writes this page.");
     const char *heading = NULL;
     int column = 0;

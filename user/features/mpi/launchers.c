@@ -51,7 +51,8 @@ static char *value_of(const struct mpi_process_record *record, enum launcher_var
     return g_strndup(record->variables[variable] + start, MPI_VARIABLE_BYTES - start);
 }
 
-static bool read_number(const struct mpi_process_record *record, enum launcher_variable variable, guint64 *number)
+static bool read_number(const struct mpi_process_record *record, enum launcher_variable variable,
+                        guint64 *number)
 {
     g_autofree char *value = value_of(record, variable);
     return g_ascii_string_to_unsigned(value, 10, 0, INT32_MAX, number, NULL);

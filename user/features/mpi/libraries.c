@@ -20,7 +20,7 @@ enum {
 /* Open MPI and most of MPICH's relatives; MPICH; then Cray's, IBM's and MVAPICH's own names; MPI 5's. */
 static const char *const names[] = {"libmpi",       "libmpich",      "libmpi_cray", "libmpi_gnu",
                                     "libmpi_intel", "libmpi_nvidia", "libmpi_aocc", "libmpi_amd",
-                                    "libmpi_ibm",   "libmvapich", "libmpi_abi"};
+                                    "libmpi_ibm",   "libmvapich",    "libmpi_abi"};
 
 bool mpi_is_library_name(const char *path)
 {

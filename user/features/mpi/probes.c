@@ -92,7 +92,8 @@ static void adopt(const struct probe_context *shared, const struct probed_file *
         probe_registry_add_notice(
             shared->registry,
             "%s is an unknown MPI library, as far as uprobes can read it: its calls are timed, without "
-            "messages or arguments. A command that the recorder starts gets them through the preload library.",
+            "messages or arguments. A command that the recorder starts gets them through the preload "
+            "library.",
             file->path);
     for (guint i = 0; i < plan->probes->len; i++) {
         const struct planned_probe *probe = &g_array_index(plan->probes, struct planned_probe, i);

@@ -48,7 +48,8 @@ static void task_changed(void *state, const struct task_record *record)
 }
 
 /* A script around a rank has the same environment, but no library. NULL unless it is a rank. */
-static const struct mpi_process_record *guess(struct rank_guesses *guesses, const struct process *process, uint64_t time)
+static const struct mpi_process_record *guess(struct rank_guesses *guesses, const struct process *process,
+                                              uint64_t time)
 {
     struct mpi_process_record record = {.header.time = time, .pid = process->ids.pid};
     launcher_read_process(process->ids.visible_pid, &record);

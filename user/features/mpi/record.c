@@ -70,7 +70,8 @@ static void consume(G_GNUC_UNUSED void *state, const struct record_header *recor
     if (record->kind != RECORD_MPI_EVENT)
         return;
     const struct mpi_event_record *sent = (const void *)record;
-    mpi_append_event(stream, &(struct mpi_event_place){record->time, sent->begin, sent->tid, sent->function}, &sent->event, NULL);
+    mpi_append_event(stream, &(struct mpi_event_place){record->time, sent->begin, sent->tid, sent->function},
+                     &sent->event, NULL);
 }
 
 const struct source mpi_source = {.is_wanted = is_wanted,

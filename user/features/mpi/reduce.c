@@ -6,8 +6,9 @@
 static void thin_mpi(struct thinning *thinning, const struct journal_entry *entry)
 {
     uint64_t is_profile = entry_field(entry, MPI_IS_PROFILE);
-    uint64_t fields[] = {
-        [MPI_IS_PROFILE] = is_profile, [MPI_IS_THINNED] = !is_profile && thinning->levels[DETAIL_CALLS], [MPI_IS_WHOLE_JOB] = entry_field(entry, MPI_IS_WHOLE_JOB)};
+    uint64_t fields[] = {[MPI_IS_PROFILE] = is_profile,
+                         [MPI_IS_THINNED] = !is_profile && thinning->levels[DETAIL_CALLS],
+                         [MPI_IS_WHOLE_JOB] = entry_field(entry, MPI_IS_WHOLE_JOB)};
     struct journal_entry kept = *entry;
     kept.fields = fields;
     kept.field_count = G_N_ELEMENTS(fields);
@@ -36,7 +37,9 @@ static void thin_mpi_event(struct thinning *thinning, const struct journal_entry
         return;
     if (thinning->pass.in_window && !thinning->levels[DETAIL_CALLS])
         pass_emit(thinning, entry);
-    else if ((kind == MPI_SENDING || kind == MPI_COLLECTED || kind == MPI_PUTTING || kind == MPI_ACCUMULATING) && entry_field(entry, EVENT_BYTES))
+    else if ((kind == MPI_SENDING || kind == MPI_COLLECTED || kind == MPI_PUTTING ||
+              kind == MPI_ACCUMULATING) &&
+             entry_field(entry, EVENT_BYTES))
         thin_call_tally(thinning, &(struct journal_entry){
                                       .time = entry->time,
                                       ENTRY_FIELDS([TALLY_TID] = entry_field(entry, EVENT_TID),

@@ -36,7 +36,8 @@ static unsigned sightings_of(const struct coverage *coverage, uint32_t pid)
 
 static void note(struct coverage *coverage, uint32_t pid, enum sighting sighting)
 {
-    g_hash_table_insert(coverage->sightings, GUINT_TO_POINTER(pid), GUINT_TO_POINTER(sightings_of(coverage, pid) | sighting));
+    g_hash_table_insert(coverage->sightings, GUINT_TO_POINTER(pid),
+                        GUINT_TO_POINTER(sightings_of(coverage, pid) | sighting));
     coverage->seen |= sighting;
 }
 
@@ -62,21 +63,27 @@ void coverage_forget(struct coverage *coverage, uint32_t pid, const char *comman
 
 static char *explain(const struct coverage *coverage)
 {
-    const char *probes = hint_applies("--uprobe") ? "Record with --instrument uprobes."
-                                                  : "With root, --instrument uprobes records it all the same.";
+    const char *probes = hint_applies("--uprobe")
+                             ? "Record with --instrument uprobes."
+                             : "With root, --instrument uprobes records it all the same.";
     if (coverage->missed)
-        return g_strdup_printf("MPI calls are missing: %u process%s, such as %s, loaded MPI without the preload "
-                               "library. A container, a set-user-ID program or a cleared environment keeps it out. %s",
-                               coverage->missed, coverage->missed == 1 ? "" : "es", coverage->first_missed, probes);
+        return g_strdup_printf(
+            "MPI calls are missing: %u process%s, such as %s, loaded MPI without the preload "
+            "library. A container, a set-user-ID program or a cleared environment keeps it out. %s",
+            coverage->missed, coverage->missed == 1 ? "" : "es", coverage->first_missed, probes);
     if (coverage->seen & HAS_RING)
         return NULL;
     if (coverage->seen & MAPS_MPI)
-        return g_strdup_printf("--mpi: MPI was loaded, but no call reached the recorder. A program that looks its "
-                               "functions up by itself passes the preload library by, and one in another network "
-                               "namespace or under a small ulimit -f cannot report. %s", probes);
-    return g_strdup_printf("--mpi: no recorded process mapped an MPI library. A statically linked program takes no "
-                           "preload library. %s If the launcher starts its ranks elsewhere, as srun does, put "
-                           "bpftrace-otf2 between the launcher and the program.", probes);
+        return g_strdup_printf(
+            "--mpi: MPI was loaded, but no call reached the recorder. A program that looks its "
+            "functions up by itself passes the preload library by, and one in another network "
+            "namespace or under a small ulimit -f cannot report. %s",
+            probes);
+    return g_strdup_printf(
+        "--mpi: no recorded process mapped an MPI library. A statically linked program takes no "
+        "preload library. %s If the launcher starts its ranks elsewhere, as srun does, put "
+        "bpftrace-otf2 between the launcher and the program.",
+        probes);
 }
 
 void coverage_report(const struct coverage *coverage, struct journal_stream *session)

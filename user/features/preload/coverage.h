@@ -1,4 +1,5 @@
-/* Which processes loaded MPI, and whether the preload library heard from them: no table is empty in silence. */
+/* Which processes loaded MPI, and whether the preload library heard from them: no table is empty in silence.
+ */
 #pragma once
 
 #include "base/proc.h"

@@ -26,7 +26,7 @@ struct caller_list {
     uint64_t resolved_in; /* a generation */
     uint32_t depth;       /* of `frames` */
     uint32_t address_count;
-    uint32_t shared;                 /* outer frames, with `before` */
+    uint32_t shared;                  /* outer frames, with `before` */
     const struct caller_list *before; /* the one that it last followed in the stream */
     uint64_t *addresses;
     struct frame frames[]; /* outermost first */
@@ -41,7 +41,7 @@ struct thread_entries {
     struct library_functions *library; /* these two are found when first needed */
     struct journal_stream *stream;
     GPtrArray *paths;
-    size_t frame_count;                 /* of all paths */
+    size_t frame_count;                  /* of all paths */
     const struct caller_list *last_path; /* in the stream's present block */
 };
 
@@ -51,7 +51,8 @@ static void free_library(void *library)
     g_free(library);
 }
 
-void preload_journal_init(struct preload_journal *journal, const struct processes *processes, struct binaries *binaries)
+void preload_journal_init(struct preload_journal *journal, const struct processes *processes,
+                          struct binaries *binaries)
 {
     journal->generation = 1;
     journal->processes = processes;
@@ -69,7 +70,8 @@ void preload_journal_clear(struct preload_journal *journal)
 
 struct preloaded_process *preloaded_process_new(uint32_t pid)
 {
-    return g_memdup2(&(struct preloaded_process){.pid = pid, .references = 1}, sizeof(struct preloaded_process));
+    return g_memdup2(&(struct preloaded_process){.pid = pid, .references = 1},
+                     sizeof(struct preloaded_process));
 }
 
 void preloaded_process_release(void *pointer)
@@ -84,8 +86,8 @@ void preloaded_process_release(void *pointer)
 struct thread_entries *thread_entries_new(struct preload_journal *journal, struct preloaded_process *process,
                                           uint32_t tid, uint64_t library_address, uint32_t stream)
 {
-    struct thread_entries entries = {journal, process, tid, stream, library_address,
-                                     .paths = g_ptr_array_new_with_free_func(g_free)};
+    struct thread_entries entries = {
+        journal, process, tid, stream, library_address, .paths = g_ptr_array_new_with_free_func(g_free)};
     process->references++;
     return g_memdup2(&entries, sizeof entries);
 }
@@ -182,15 +184,18 @@ bool entries_define_path(struct thread_entries *entries, const struct preload_pa
         entries->frame_count = 0;
         entries->last_path = NULL;
     }
-    if (record->header.path != entries->paths->len + 1 || !record->depth || record->depth > PRELOAD_DEPTH_MAX ||
-        bytes > record->header.bytes || entries->frame_count + record->depth > PRELOAD_PATH_FRAMES_MAX)
+    if (record->header.path != entries->paths->len + 1 || !record->depth ||
+        record->depth > PRELOAD_DEPTH_MAX || bytes > record->header.bytes ||
+        entries->frame_count + record->depth > PRELOAD_PATH_FRAMES_MAX)
         return false;
     uint32_t count = (uint32_t)record->depth;
     uint32_t depth = count + (record->is_truncated != 0);
-    struct caller_list *path = g_malloc(sizeof *path + depth * sizeof *path->frames + count * sizeof(uint64_t));
+    struct caller_list *path =
+        g_malloc(sizeof *path + depth * sizeof *path->frames + count * sizeof(uint64_t));
     *path = (struct caller_list){.depth = depth, .address_count = count};
     path->addresses = memcpy(path->frames + depth, record->return_addresses, count * sizeof(uint64_t));
-    path->frames[0] = (struct frame){count == PRELOAD_DEPTH_MAX ? STACK_TOO_DEEP : STACK_NO_RULE, BINARY_ID_TRUNCATED};
+    path->frames[0] =
+        (struct frame){count == PRELOAD_DEPTH_MAX ? STACK_TOO_DEEP : STACK_NO_RULE, BINARY_ID_TRUNCATED};
     g_ptr_array_add(entries->paths, path);
     entries->frame_count += count;
     if (entries->journal->journal)
@@ -199,7 +204,8 @@ bool entries_define_path(struct thread_entries *entries, const struct preload_pa
 }
 
 /* Returns the number of fields, which is 0 without a path. */
-static uint32_t encode_path(struct thread_entries *entries, const struct preload_header *header, uint64_t *fields)
+static uint32_t encode_path(struct thread_entries *entries, const struct preload_header *header,
+                            uint64_t *fields)
 {
     if (!header->path || header->path > entries->paths->len)
         return 0;
@@ -271,10 +277,11 @@ static struct opened_file *use_file(struct thread_entries *entries, const struct
     file->defined_in = entries->journal->generation;
     append_event(entries, header, header->time, &file->made, NULL);
     journal_append(stream_of(entries),
-                   &(struct journal_entry){.kind = ENTRY_HANDLE,
-                                           .time = header->time,
-                                           ENTRY_FIELDS([HANDLE_NUMBER] = file->made.request, [HANDLE_FLAGS] = file->flags),
-                                           .texts = {file->name}});
+                   &(struct journal_entry){
+                       .kind = ENTRY_HANDLE,
+                       .time = header->time,
+                       ENTRY_FIELDS([HANDLE_NUMBER] = file->made.request, [HANDLE_FLAGS] = file->flags),
+                       .texts = {file->name}});
     return file;
 }
 
@@ -306,7 +313,9 @@ static uint32_t fill_words(struct thread_entries *entries, const struct preload_
     words[IO_WORD_HANDLE] = opens ? 0 : handle;
     words[IO_WORD_OTHER] = opens ? handle : 0;
     words[IO_WORD_AMOUNT] = call->amount;
-    words[IO_WORD_FLAGS] = opens && file ? file->flags : row->traits & TRAIT_COLLECTIVE ? IO_IS_COLLECTIVE : 0;
+    words[IO_WORD_FLAGS] = opens && file                    ? file->flags
+                           : row->traits & TRAIT_COLLECTIVE ? IO_IS_COLLECTIVE
+                                                            : 0;
     return IO_WORDS;
 }
 
@@ -325,10 +334,13 @@ static void append_call(struct thread_entries *entries, enum entry_kind kind, co
     struct journal_stream *stream = stream_of(entries);
     uint32_t count = CALL_WORDS + word_count;
     count += has_path ? encode_path(entries, &call->header, fields + count) : 0;
-    journal_append(stream, &(struct journal_entry){.kind = kind, .time = call->header.time, .fields = fields, .field_count = count});
+    journal_append(stream,
+                   &(struct journal_entry){
+                       .kind = kind, .time = call->header.time, .fields = fields, .field_count = count});
 }
 
-void entries_add_call(struct thread_entries *entries, const struct preload_call *call, unsigned flags, bool has_path)
+void entries_add_call(struct thread_entries *entries, const struct preload_call *call, unsigned flags,
+                      bool has_path)
 {
     if (entries->journal->journal)
         append_call(entries, call->header.kind == PRELOAD_BEGIN ? ENTRY_CALL_BEGIN : ENTRY_CALL_END, call,
@@ -380,9 +392,11 @@ void entries_add_total(struct thread_entries *entries, const struct preload_tota
         return;
     const struct opened_file *file = use_file(entries, header, total->file);
     if (header->path)
-        append_call(entries, ENTRY_TALLY_SITE, &(struct preload_call){*header, .begin = header->time}, 0, true);
+        append_call(entries, ENTRY_TALLY_SITE, &(struct preload_call){*header, .begin = header->time}, 0,
+                    true);
     if (total->event.kind != MPI_COUNTED) {
-        struct mpi_event_count count = {total->count, total->bin, header->time - MIN(total->until, header->time)};
+        struct mpi_event_count count = {total->count, total->bin,
+                                        header->time - MIN(total->until, header->time)};
         append_event(entries, header, total->since, &total->event, &count);
         return;
     }

@@ -1,6 +1,7 @@
 /* One thread's calls, events and totals as journal entries: the same that BPF's records become. */
 #pragma once
 
+#include "format/calls.h"
 #include "format/mpi_functions.h"
 #include "format/preload.h"
 #include "journal/stack.h"
@@ -30,7 +31,8 @@ struct preloaded_process {
 
 struct thread_entries;
 
-void preload_journal_init(struct preload_journal *journal, const struct processes *processes, struct binaries *binaries);
+void preload_journal_init(struct preload_journal *journal, const struct processes *processes,
+                          struct binaries *binaries);
 void preload_journal_clear(struct preload_journal *journal);
 
 struct preloaded_process *preloaded_process_new(uint32_t pid);
@@ -48,6 +50,7 @@ void thread_entries_close(struct thread_entries *entries);
 bool entries_define_path(struct thread_entries *entries, const struct preload_path *path);
 void entries_add_process(struct thread_entries *entries, const struct preload_process *record);
 void entries_define_file(struct thread_entries *entries, const struct preload_file *record);
-void entries_add_call(struct thread_entries *entries, const struct preload_call *call, unsigned flags, bool has_path);
+void entries_add_call(struct thread_entries *entries, const struct preload_call *call, unsigned flags,
+                      bool has_path);
 void entries_add_event(struct thread_entries *entries, const struct preload_event *record);
 void entries_add_total(struct thread_entries *entries, const struct preload_total *total);

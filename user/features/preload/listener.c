@@ -55,7 +55,8 @@ struct preload_listener *preload_listener_new(const char *name, int poller, GErr
     g_array_set_clear_func(listener->visits, clear_visit);
     if (bind(listener->socket, (const struct sockaddr *)&address, size) == 0 &&
         listen(listener->socket, SOMAXCONN) == 0 &&
-        epoll_ctl(poller, EPOLL_CTL_ADD, listener->socket, &(struct epoll_event){.events = EPOLLIN | EPOLLET}) == 0)
+        epoll_ctl(poller, EPOLL_CTL_ADD, listener->socket,
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLET}) == 0)
         return listener;
     fail(error, "cannot open the socket for the preload library: %s.\nCheck ulimit -n, and record again.",
          g_strerror(errno));
@@ -76,8 +77,9 @@ static struct preload_memory *map_checked(int file)
     struct stat status;
     struct statfs system;
     int seals = fcntl(file, F_GET_SEALS);
-    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(file, &system) != 0 || system.f_type != TMPFS_MAGIC ||
-        fstat(file, &status) != 0 || status.st_size != sizeof(struct preload_memory))
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstatfs(file, &system) != 0 ||
+        system.f_type != TMPFS_MAGIC || fstat(file, &status) != 0 ||
+        status.st_size != sizeof(struct preload_memory))
         return NULL;
     void *memory = mmap(NULL, sizeof(struct preload_memory), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     return memory == MAP_FAILED ? NULL : memory;
@@ -124,7 +126,8 @@ static bool tend(struct preload_visit *visit, uint64_t limit, const struct prelo
     return visit->memory && visit->seen_at >= limit;
 }
 
-void preload_listener_serve(struct preload_listener *listener, uint64_t limit, const struct preload_judge *judge)
+void preload_listener_serve(struct preload_listener *listener, uint64_t limit,
+                            const struct preload_judge *judge)
 {
     for (guint i = 0; i < listener->visits->len;) {
         if (tend(&g_array_index(listener->visits, struct preload_visit, i), limit, judge))
@@ -133,7 +136,8 @@ void preload_listener_serve(struct preload_listener *listener, uint64_t limit, c
             g_array_remove_index(listener->visits, i);
     }
     for (int i = 0; i < SOMAXCONN && listener->visits->len < VISITS_MAX; i++) {
-        struct preload_visit visit = {.connection = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+        struct preload_visit visit = {
+            .connection = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK)};
         if (visit.connection < 0)
             break;
         struct ucred peer = {0};

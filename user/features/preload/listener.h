@@ -22,7 +22,8 @@ struct preload_judge {
 };
 
 /* The judge knows all tasks that began before `limit`. Those that came later are shown to it again. */
-void preload_listener_serve(struct preload_listener *listener, uint64_t limit, const struct preload_judge *judge);
+void preload_listener_serve(struct preload_listener *listener, uint64_t limit,
+                            const struct preload_judge *judge);
 
 /* Tells its thread to stop writing. */
 void preload_memory_release(struct preload_memory *memory);

@@ -22,7 +22,8 @@ static const struct option_spec options[] = {
 static bool take(struct record_config *config, G_GNUC_UNUSED int id, const char *value, GError **error)
 {
     int choice = 0;
-    bool is_known = units_parse_choice(value, (const char *const[]){"auto", "preload", "uprobes", NULL}, &choice, error);
+    bool is_known =
+        units_parse_choice(value, (const char *const[]){"auto", "preload", "uprobes", NULL}, &choice, error);
     preload_config(config)->instrument = choice;
     return is_known;
 }
@@ -38,8 +39,10 @@ static char *find_library(GError **error)
     if (access(path, R_OK) != 0)
         fail(error, "cannot find the preload library for --mpi.\nPut it beside the program, or at %s.", path);
     else if (strpbrk(path, " :$"))
-        fail(error, "cannot preload %s: LD_PRELOAD takes no path with a space, a colon or a dollar sign.\n"
-             "Install the program in another folder.", path);
+        fail(error,
+             "cannot preload %s: LD_PRELOAD takes no path with a space, a colon or a dollar sign.\n"
+             "Install the program in another folder.",
+             path);
     else
         return g_strdup(path);
     return NULL;
@@ -111,7 +114,8 @@ static const char *find_obstacle(const struct record_config *config)
 
 static void settle(struct record_config *config)
 {
-    const char *obstacle = config->needs.preloaded_calls && preload_config(config)->instrument == INSTRUMENT_AUTO &&
+    const char *obstacle = config->needs.preloaded_calls &&
+                                   preload_config(config)->instrument == INSTRUMENT_AUTO &&
                                    preflight_permits_bpf()
                                ? find_obstacle(config)
                                : NULL;

@@ -134,8 +134,8 @@ static void task_changed(void *state, const struct task_record *record)
     if (kind != RECORD_TASK_BORN && (kind != RECORD_TASK_FOUND || thread))
         return;
     thread = g_new(struct followed_thread, 1);
-    *thread = (struct followed_thread){record->tid, record->pid, record->visible_tid, record->visible_pid,
-                                       record->own_pid, .begin = record->header.time};
+    *thread = (struct followed_thread){record->tid,         record->pid,     record->visible_tid,
+                                       record->visible_pid, record->own_pid, .begin = record->header.time};
     memcpy(thread->comm, record->comm, COMM_BYTES);
     g_hash_table_insert(preload->threads, GUINT_TO_POINTER(thread->tid), thread);
     g_hash_table_insert(preload->visible, GUINT_TO_POINTER(thread->visible_tid), thread);
@@ -146,7 +146,8 @@ static const struct followed_thread *find_visible(const struct preload_recording
     return g_hash_table_lookup(preload->visible, GUINT_TO_POINTER(tid));
 }
 
-static void mapped(void *state, uint32_t visible_pid, const struct mapping_report *report, G_GNUC_UNUSED uint64_t time)
+static void mapped(void *state, uint32_t visible_pid, const struct mapping_report *report,
+                   G_GNUC_UNUSED uint64_t time)
 {
     struct preload_recording *preload = state;
     const struct followed_thread *thread = find_visible(preload, visible_pid);
@@ -157,7 +158,8 @@ static void mapped(void *state, uint32_t visible_pid, const struct mapping_repor
 static bool is_recorded(void *state, uint32_t visible_pid)
 {
     const struct preload_recording *preload = state;
-    return find_visible(preload, visible_pid) || processes_find_visible(preload->journal.processes, visible_pid);
+    return find_visible(preload, visible_pid) ||
+           processes_find_visible(preload->journal.processes, visible_pid);
 }
 
 /* In a PID namespace of its own, a thread knows only its number there. */
@@ -170,8 +172,8 @@ static bool has_own_tid(const struct followed_thread *thread, uint64_t own_tid)
     return last && g_ascii_strtoull(last, NULL, 10) == own_tid;
 }
 
-static const struct followed_thread *find_sender(const struct preload_recording *preload, uint32_t visible_pid,
-                                                 uint64_t own_tid)
+static const struct followed_thread *find_sender(const struct preload_recording *preload,
+                                                 uint32_t visible_pid, uint64_t own_tid)
 {
     const struct followed_thread *first = find_visible(preload, visible_pid);
     if (!first || first->own_pid == visible_pid) {
@@ -189,7 +191,8 @@ static const struct followed_thread *find_sender(const struct preload_recording 
 }
 
 /* Entries of a stream are in time order, so one is used again only by a thread that began after its last. */
-static bool take_stream(struct preload_recording *preload, const struct followed_thread *thread, uint32_t *number)
+static bool take_stream(struct preload_recording *preload, const struct followed_thread *thread,
+                        uint32_t *number)
 {
     const struct free_stream *oldest = (const void *)preload->free_streams->data;
     if (preload->free_streams->len && oldest->since <= thread->begin) {
@@ -221,16 +224,19 @@ static bool adopt(void *state, uint32_t visible_pid, struct preload_memory *memo
     uint32_t stream = 0;
     if (!thread || !take_stream(preload, thread, &stream))
         return false;
-    struct preloaded_process *process = g_hash_table_lookup(preload->processes, GUINT_TO_POINTER(thread->pid));
+    struct preloaded_process *process =
+        g_hash_table_lookup(preload->processes, GUINT_TO_POINTER(thread->pid));
     if (!process)
-        g_hash_table_insert(preload->processes, GUINT_TO_POINTER(thread->pid), process = preloaded_process_new(thread->pid));
-    struct thread_ring ring = {
-        .ring = {.memory = memory,
-                 .entries = thread_entries_new(&preload->journal, process, thread->tid, memory->library_address, stream),
-                 .only_counts = mpi_config(preload->config)->profile,
-                 .losses = {.cause = GAP_PRELOAD_RING, .last_time = MAX(thread->begin, preload->journal.start)}},
-        .thread = thread,
-        .stream = stream};
+        g_hash_table_insert(preload->processes, GUINT_TO_POINTER(thread->pid),
+                            process = preloaded_process_new(thread->pid));
+    struct thread_ring ring = {.ring = {.memory = memory,
+                                        .entries = thread_entries_new(&preload->journal, process, thread->tid,
+                                                                      memory->library_address, stream),
+                                        .only_counts = mpi_config(preload->config)->profile,
+                                        .losses = {.cause = GAP_PRELOAD_RING,
+                                                   .last_time = MAX(thread->begin, preload->journal.start)}},
+                               .thread = thread,
+                               .stream = stream};
     g_ptr_array_add(preload->rings, g_memdup2(&ring, sizeof ring));
     coverage_note_ring(preload->coverage, thread->pid);
     return true;
@@ -239,15 +245,17 @@ static bool adopt(void *state, uint32_t visible_pid, struct preload_memory *memo
 static void add_notice(const struct preload_recording *preload, const char *text)
 {
     if (preload->journal.journal)
-        journal_append(preload->journal.session, &(struct journal_entry){.kind = ENTRY_NOTICE, .texts = {text}});
+        journal_append(preload->journal.session,
+                       &(struct journal_entry){.kind = ENTRY_NOTICE, .texts = {text}});
 }
 
 static void refused(void *state)
 {
     const struct preload_recording *preload = state;
     gap_log_add(preload->gaps, GAP_PRELOAD_RING, preload->limit, preload->limit, 1);
-    add_notice(preload, "a thread's MPI calls are missing: its ring could not be taken over. Check ulimit -n and "
-                        "ulimit -v, and that the preload library is of this version.");
+    add_notice(preload,
+               "a thread's MPI calls are missing: its ring could not be taken over. Check ulimit -n and "
+               "ulimit -v, and that the preload library is of this version.");
 }
 
 static void tell_of_shortages(struct preload_recording *preload, struct preload_memory *memory)
@@ -255,14 +263,16 @@ static void tell_of_shortages(struct preload_recording *preload, struct preload_
     if (!memory->shortages)
         return;
     unsigned fresh = (unsigned)atomic_exchange(&memory->shortages, 0) & ~preload->shortages;
-    g_autofree char *over_rate = g_strdup_printf(
-        "a rank made more than %d MPI calls and messages a second, so some are in exact totals and not on the "
-        "timeline. --no-filter keeps them all.", PRELOAD_RECORDS_PER_S);
+    g_autofree char *over_rate = g_strdup_printf("a rank made more than %d MPI calls and messages a second, "
+                                                 "so some are in exact totals and not on the "
+                                                 "timeline. --no-filter keeps them all.",
+                                                 PRELOAD_RECORDS_PER_S);
     if (fresh & PRELOAD_OVER_RATE)
         add_notice(preload, over_rate);
     if (fresh & PRELOAD_RING_FULL)
-        add_notice(preload, "the recorder fell behind a rank, so some MPI calls and messages are in exact totals and "
-                            "not on the timeline. Leave a CPU free for it.");
+        add_notice(preload,
+                   "the recorder fell behind a rank, so some MPI calls and messages are in exact totals and "
+                   "not on the timeline. Leave a CPU free for it.");
     preload->shortages |= fresh;
 }
 
@@ -291,7 +301,8 @@ static uint64_t drain(void *state, uint64_t limit)
     preload->limit = limit;
     preload->journal.session = preload->gaps->stream;
     if (preload->listener)
-        preload_listener_serve(preload->listener, limit, &(struct preload_judge){is_recorded, adopt, refused, preload});
+        preload_listener_serve(preload->listener, limit,
+                               &(struct preload_judge){is_recorded, adopt, refused, preload});
     uint64_t most_calls = 0;
     for (guint i = preload->rings->len; i-- > 0;) {
         struct thread_ring *ring = preload->rings->pdata[i];

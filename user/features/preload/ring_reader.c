@@ -209,7 +209,8 @@ void preload_ring_drain(struct preload_ring *ring, uint64_t limit)
     read_records(ring, head, limit, false);
     count_losses(ring, limit);
     if (ring->only_counts || ring->tail != head || !is_still_open(ring, &open, limit) ||
-        ring->open.begin == open.call.begin || (open.until ? open.until : limit) - open.call.begin < ANNOUNCED_AFTER_NS)
+        ring->open.begin == open.call.begin ||
+        (open.until ? open.until : limit) - open.call.begin < ANNOUNCED_AFTER_NS)
         return;
     begin_call(ring, &open.call);
     add_envelope(ring, &open);
@@ -252,9 +253,10 @@ static void finish_open_call(struct preload_ring *ring, const struct open_call_c
     add_envelope(ring, open);
     if (open->polls > 1) {
         uint64_t each = (open->until - open->call.begin) / open->polls;
-        entries_add_total(ring->entries, &(struct preload_total){
-                                             open->call.header, .until = end, .count = open->polls - 1, .least_ns = each,
-                                             .most_ns = each, .bin = duration_bin(each), .event.kind = MPI_COUNTED});
+        entries_add_total(ring->entries,
+                          &(struct preload_total){open->call.header, .until = end, .count = open->polls - 1,
+                                                  .least_ns = each, .most_ns = each,
+                                                  .bin = duration_bin(each), .event.kind = MPI_COUNTED});
     }
     if (open->until > open->call.begin && open->until + STILL_POLLING_NS < end)
         end_run(ring, open);

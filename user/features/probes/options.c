@@ -71,4 +71,5 @@ static void clear(struct record_config *config)
     g_clear_pointer(&probe_config(config)->kernel, g_ptr_array_unref);
 }
 
-const struct option_group probe_options = {options, sizeof(struct probe_config), take, complete, clear};
+const struct option_group probe_options = {options, sizeof(struct probe_config), take, complete,
+                                           .clear = clear};

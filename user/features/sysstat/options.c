@@ -105,4 +105,5 @@ static void clear(struct record_config *config)
     g_free(sysstat_config(config)->cgroup_folder);
 }
 
-const struct option_group sysstat_options = {options, sizeof(struct sysstat_config), take, complete, clear};
+const struct option_group sysstat_options = {options, sizeof(struct sysstat_config), take, complete,
+                                             .clear = clear};

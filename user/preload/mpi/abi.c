@@ -15,30 +15,81 @@ struct mpi_queries mpi;
 
 /* Also MVAPICH's, Intel's and Cray's. */
 static const struct mpi_constants mpich = {
-    .handle_bytes = 4, .status_bytes = 20, .status_source = 2,
-    .world = 0x44000000, .self = 0x44000001, .no_comm = 0x04000000, .no_request = 0x2c000000,
-    .no_type = 0x0c000000, .byte = 0x4c00010d, .no_operation = 0x5800000e, .no_status = 1, .in_place = (word)-1,
-    .any_source = -2, .nobody = -1, .root = -3, .truncated = 14, .error_in_status = 17, .pending = 18,
-    .thread_multiple = 3, .exclusive_lock = 234, .cartesian = 2, .graph = 1, .distributed_graph = 3,
-    .read_only = 2, .write_only = 4, .creates = 1,
+    .handle_bytes = 4,
+    .status_bytes = 20,
+    .status_source = 2,
+    .world = 0x44000000,
+    .self = 0x44000001,
+    .no_comm = 0x04000000,
+    .no_request = 0x2c000000,
+    .no_type = 0x0c000000,
+    .byte = 0x4c00010d,
+    .no_operation = 0x5800000e,
+    .no_status = 1,
+    .in_place = (word)-1,
+    .any_source = -2,
+    .nobody = -1,
+    .root = -3,
+    .truncated = 14,
+    .error_in_status = 17,
+    .pending = 18,
+    .thread_multiple = 3,
+    .exclusive_lock = 234,
+    .cartesian = 2,
+    .graph = 1,
+    .distributed_graph = 3,
+    .read_only = 2,
+    .write_only = 4,
+    .creates = 1,
 };
 
 /* Its handles are the addresses of variables. */
 static const struct mpi_constants open_mpi = {
-    .handle_bytes = 8, .status_bytes = 24, .in_place = 1,
-    .any_source = -1, .nobody = -2, .root = -4, .truncated = 15, .error_in_status = 18, .pending = 19,
-    .thread_multiple = 3, .exclusive_lock = 1, .cartesian = 1, .graph = 2, .distributed_graph = 3,
-    .read_only = 2, .write_only = 4, .creates = 1,
+    .handle_bytes = 8,
+    .status_bytes = 24,
+    .in_place = 1,
+    .any_source = -1,
+    .nobody = -2,
+    .root = -4,
+    .truncated = 15,
+    .error_in_status = 18,
+    .pending = 19,
+    .thread_multiple = 3,
+    .exclusive_lock = 1,
+    .cartesian = 1,
+    .graph = 2,
+    .distributed_graph = 3,
+    .read_only = 2,
+    .write_only = 4,
+    .creates = 1,
 };
 
 /* Of MPI 5. */
 static const struct mpi_constants standard = {
-    .handle_bytes = 8, .status_bytes = 32,
-    .world = 0x101, .self = 0x102, .no_comm = 0x100, .no_request = 0x180, .no_type = 0x200, .byte = 0x247,
-    .no_operation = 0x3d, .in_place = 1,
-    .any_source = -1, .nobody = -3, .root = -4, .truncated = 15, .error_in_status = 19, .pending = 18,
-    .thread_multiple = 4096, .exclusive_lock = 301, .cartesian = 211, .graph = 212, .distributed_graph = 213,
-    .read_only = 16, .write_only = 256, .creates = 2,
+    .handle_bytes = 8,
+    .status_bytes = 32,
+    .world = 0x101,
+    .self = 0x102,
+    .no_comm = 0x100,
+    .no_request = 0x180,
+    .no_type = 0x200,
+    .byte = 0x247,
+    .no_operation = 0x3d,
+    .in_place = 1,
+    .any_source = -1,
+    .nobody = -3,
+    .root = -4,
+    .truncated = 15,
+    .error_in_status = 19,
+    .pending = 18,
+    .thread_multiple = 4096,
+    .exclusive_lock = 301,
+    .cartesian = 211,
+    .graph = 212,
+    .distributed_graph = 213,
+    .read_only = 16,
+    .write_only = 256,
+    .creates = 2,
 };
 
 #define FIND(name) (mpi.name = symbols_find_next("PMPI_" #name))
@@ -64,10 +115,12 @@ static word find_variable(const char *name)
 static bool take_open_mpi(void)
 {
     struct mpi_constants found = open_mpi;
-    if (!(found.world = find_variable("ompi_mpi_comm_world")) || !(found.self = find_variable("ompi_mpi_comm_self")) ||
+    if (!(found.world = find_variable("ompi_mpi_comm_world")) ||
+        !(found.self = find_variable("ompi_mpi_comm_self")) ||
         !(found.no_comm = find_variable("ompi_mpi_comm_null")) ||
         !(found.no_request = find_variable("ompi_request_null")) ||
-        !(found.no_type = find_variable("ompi_mpi_datatype_null")) || !(found.byte = find_variable("ompi_mpi_byte")) ||
+        !(found.no_type = find_variable("ompi_mpi_datatype_null")) ||
+        !(found.byte = find_variable("ompi_mpi_byte")) ||
         !(found.no_operation = find_variable("ompi_mpi_op_no_op")))
         return false;
     abi = found;
@@ -78,8 +131,9 @@ static bool is_of_mpich(void)
 {
     int (*get_version)(char *, int *) = symbols_find_next("PMPI_Get_library_version");
     char *version = get_version ? calloc(1, VERSION_BYTES_MAX) : NULL;
-    bool is_known = version && get_version(version, &(int){0}) == 0 &&
-                    (strstr(version, "MPICH") || strstr(version, "MVAPICH") || strstr(version, "Intel(R) MPI"));
+    bool is_known =
+        version && get_version(version, &(int){0}) == 0 &&
+        (strstr(version, "MPICH") || strstr(version, "MVAPICH") || strstr(version, "Intel(R) MPI"));
     free(version);
     return is_known;
 }

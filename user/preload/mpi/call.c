@@ -82,8 +82,10 @@ static mpi_entry *find_next(unsigned symbol)
     if (next)
         pthread_once(&once, prepare_process);
     else
-        dprintf(STDERR_FILENO, "bpftrace-otf2: the program has called %s, which none of its libraries has.\n"
-                "  Record it with --instrument uprobes, or without --mpi.\n", name + 1);
+        dprintf(STDERR_FILENO,
+                "bpftrace-otf2: the program has called %s, which none of its libraries has.\n"
+                "  Record it with --instrument uprobes, or without --mpi.\n",
+                name + 1);
     errno = error_number;
     return next_entries[symbol] = next;
 }

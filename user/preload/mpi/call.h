@@ -21,7 +21,8 @@ struct wrapped_call {
     struct preload_call outcome;
 };
 
-/* What is done around the calls of one action. Any may be NULL. They run under one lock where threads meet. */
+/* What is done around the calls of one action. Any may be NULL. They run under one lock where threads meet.
+ */
 struct decoder {
     /* Also for a poll that joins a run, and so without the lock. */
     void (*prepare)(struct wrapped_call *call);
@@ -89,7 +90,8 @@ static inline uint64_t part_bytes(const struct wrapped_call *call, enum mpi_side
     int64_t count = counts ? (is_large ? ((const int64_t *)counts)[index] : ((const int *)counts)[index])
                     : has(call, on_side(side, AT_COUNT)) ? (is_large ? (int64_t)one : (int)one)
                                                          : !has(call, on_side(side, AT_COUNTS));
-    return bytes_of(count, types && count ? handle_at(types, (size_t)index) : handle_argument(call, on_side(side, AT_TYPE)));
+    return bytes_of(count, types && count ? handle_at(types, (size_t)index)
+                                          : handle_argument(call, on_side(side, AT_TYPE)));
 }
 
 /* Puts ours in the place of so many statuses that the program ignores. */

@@ -186,7 +186,8 @@ struct known_comm *comm_add_duplicate(enum handle_kind kind, word handle, enum c
     comm->blank.maker = (uint8_t)maker;
     /* Each rank has an MPI_COMM_SELF of its own. */
     uint64_t identity = stir(comm_next_child(parent), parent->members ? (uint64_t)parent->members[0] : 0);
-    comm->blank.comm = parent->blank.comm && !parent->members == !comm->members ? as_identity(identity) : COMM_UNKNOWN;
+    comm->blank.comm =
+        parent->blank.comm && !parent->members == !comm->members ? as_identity(identity) : COMM_UNKNOWN;
     return comm;
 }
 

@@ -11,7 +11,9 @@ static uint64_t last_file;
 
 static uint64_t open_flags(int mode)
 {
-    return (mode & abi.read_only ? O_RDONLY : mode & abi.write_only ? O_WRONLY : O_RDWR) |
+    return (mode & abi.read_only    ? O_RDONLY
+            : mode & abi.write_only ? O_WRONLY
+                                    : O_RDWR) |
            (mode & abi.creates ? O_CREAT : 0);
 }
 
@@ -22,16 +24,18 @@ static char *resolve(const char *name)
     return path || !strchr(name, ':') ? path : realpath(strchr(name, ':') + 1, NULL);
 }
 
-static void introduce(struct wrapped_call *call, const struct known_comm *file, const struct known_comm *parent)
+static void introduce(struct wrapped_call *call, const struct known_comm *file,
+                      const struct known_comm *parent)
 {
     const char *given = as_pointer(argument(call, AT_LIST));
     char *path = resolve(given);
     const char *name = path ? path : given;
     size_t length = strnlen(name, PRELOAD_NAME_BYTES - 1);
     struct preload_file *record = ring_reserve(
-        &call->traced.thread->ring, (struct preload_header){.time = call->traced.begin,
-                                                            .kind = PRELOAD_FILE,
-                                                            .bytes = (uint16_t)(offsetof(struct preload_file, name) + length + 1)});
+        &call->traced.thread->ring,
+        (struct preload_header){.time = call->traced.begin,
+                                .kind = PRELOAD_FILE,
+                                .bytes = (uint16_t)(offsetof(struct preload_file, name) + length + 1)});
     if (record) {
         record->made = file->blank;
         record->made.request = file->file;
@@ -102,11 +106,13 @@ static void end_use(struct wrapped_call *call)
     bool may_be_short = call->function->variant == IO_READ && call->statuses && outcome->amount;
     uint64_t moved = may_be_short ? status_bytes(call->statuses) : outcome->amount;
     outcome->result = (int64_t)(moved < outcome->amount ? moved : outcome->amount);
-    /* A kept call says by its I/O record that it was collective. A counted one must keep the ranks in step. */
+    /* A kept call says by its I/O record that it was collective. A counted one must keep the ranks in step.
+     */
     struct mpi_event event = collective_of(file, OTF2_COLLECTIVE_OP_BARRIER);
     event.kind = call->function->traits & TRAIT_COLLECTIVE ? MPI_COLLECTED : MPI_GIVEN;
     if (call_posting(&call->traced))
         add_event(call, &event);
 }
 
-const struct decoder use_file_decoder = {.prepare = prepare_use, .describe = describe_use, .succeeded = end_use};
+const struct decoder use_file_decoder = {
+    .prepare = prepare_use, .describe = describe_use, .succeeded = end_use};

@@ -21,9 +21,10 @@ static uint32_t find_launcher(void)
 
 static void introduce_process(struct wrapped_call *call)
 {
-    struct preload_process *record = ring_reserve(
-        &call->traced.thread->ring,
-        (struct preload_header){.time = call->traced.begin, .kind = PRELOAD_PROCESS, .bytes = sizeof *record});
+    struct preload_process *record =
+        ring_reserve(&call->traced.thread->ring, (struct preload_header){.time = call->traced.begin,
+                                                                         .kind = PRELOAD_PROCESS,
+                                                                         .bytes = sizeof *record});
     if (!record)
         return;
     struct mpi_process_record *process = &record->process;
@@ -92,7 +93,8 @@ struct mpi_event collective_of(const struct known_comm *comm, unsigned operation
 
 static void describe_finalize(struct wrapped_call *call)
 {
-    struct mpi_event event = collective_of(comm_find(HANDLE_COMM, abi.world), OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
+    struct mpi_event event =
+        collective_of(comm_find(HANDLE_COMM, abi.world), OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
     describe_call(call, &event);
     comms_use_world(false);
 }
@@ -111,8 +113,8 @@ static bool involves_whole_parent(const struct wrapped_call *call)
 
 void describe_making(struct wrapped_call *call)
 {
-    struct mpi_event event =
-        collective_of(comm_find(HANDLE_COMM, handle_argument(call, AT_COMM)), OTF2_COLLECTIVE_OP_CREATE_HANDLE);
+    struct mpi_event event = collective_of(comm_find(HANDLE_COMM, handle_argument(call, AT_COMM)),
+                                           OTF2_COLLECTIVE_OP_CREATE_HANDLE);
     if (involves_whole_parent(call))
         describe_call(call, &event);
 }

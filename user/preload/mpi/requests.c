@@ -48,8 +48,8 @@ static void end_operation(struct wrapped_call *call, const struct known_comm *co
     call_add_event(&call->traced, &event, since);
 }
 
-static void run_operations(struct wrapped_call *call, const struct known_comm *comm, const struct mpi_event *events,
-                           size_t count)
+static void run_operations(struct wrapped_call *call, const struct known_comm *comm,
+                           const struct mpi_event *events, size_t count)
 {
     for (const struct mpi_event *event = events; event < events + count; event++)
         if (event->kind == MPI_SENDING && !is_void(event))
@@ -179,7 +179,8 @@ static void describe_completion(struct wrapped_call *call)
     call_open(&call->traced)->events[0].kind = MPI_GIVEN;
 }
 
-static void complete(struct wrapped_call *call, struct known_request *request, const void *status, bool has_failed)
+static void complete(struct wrapped_call *call, struct known_request *request, const void *status,
+                     bool has_failed)
 {
     int is_cancelled = has_failed;
     if (request->is_active && request->may_be_cancelled && status && !has_failed)
@@ -193,6 +194,7 @@ static void complete(struct wrapped_call *call, struct known_request *request, c
             continue;
         }
         struct mpi_event cancelled = *event;
+        cancelled.flags |= event->kind == MPI_SENDING ? EVENT_OF_SEND : 0;
         cancelled.kind = MPI_CANCELLED;
         call_add_event(&call->traced, &cancelled, request->since);
     }
@@ -222,14 +224,16 @@ static void complete_all(struct wrapped_call *call)
     for (int i = 0; i < count && (size_t)i < request_count(call); i++) {
         size_t index = (size_t)(indices ? indices[i] : i);
         struct known_request *request = find(call, index);
-        const void *status = call->statuses ? (const char *)call->statuses + (size_t)i * abi.status_bytes : NULL;
+        const void *status =
+            call->statuses ? (const char *)call->statuses + (size_t)i * abi.status_bytes : NULL;
         int error = request ? error_of(call, index, status) : abi.pending;
         if (error != abi.pending)
             complete(call, request, status, error && !is_truncation(error));
     }
 }
 
-const struct decoder completion_decoder = {prepare_completion, describe_completion, complete_all, complete_all};
+const struct decoder completion_decoder = {prepare_completion, describe_completion, complete_all,
+                                           complete_all};
 
 static void note_cancel(struct wrapped_call *call)
 {
@@ -246,7 +250,9 @@ static void give_up(struct wrapped_call *call)
     struct known_request *request = find(call, 0);
     for (size_t i = 0; request && request->is_active && i < request->count; i++) {
         struct mpi_event event = request->events[i];
-        event.kind = event.kind == MPI_SENDING ? MPI_SENT : request->may_be_cancelled ? MPI_CANCELLED : MPI_LAPSED;
+        event.kind = event.kind == MPI_SENDING   ? MPI_SENT
+                     : request->may_be_cancelled ? MPI_CANCELLED
+                                                 : MPI_LAPSED;
         if (!is_void(&event))
             call_add_event(&call->traced, &event, request->since);
     }

@@ -1,4 +1,5 @@
-/* Operations from their beginning to their end, which is in the same call or in one that completes a request. */
+/* Operations from their beginning to their end, which is in the same call or in one that completes a request.
+ */
 #pragma once
 
 #include "preload/mpi/call.h"

@@ -116,4 +116,5 @@ static void end_probe(struct wrapped_call *call)
     handles_add(&message->entry, HANDLE_MESSAGE, pointed_handle(call, AT_MESSAGE));
 }
 
-const struct decoder probe_decoder = {.prepare = prepare_probe, .describe = describe_probe, .succeeded = end_probe};
+const struct decoder probe_decoder = {
+    .prepare = prepare_probe, .describe = describe_probe, .succeeded = end_probe};

@@ -10,7 +10,8 @@ static struct known_comm *window_of(const struct wrapped_call *call)
 static void end_making(struct wrapped_call *call)
 {
     struct known_comm *parent = comm_learn(handle_argument(call, AT_COMM));
-    add_making(call, parent, comm_add_duplicate(HANDLE_WINDOW, pointed_handle(call, AT_MADE), MAKER_WINDOW, parent));
+    add_making(call, parent,
+               comm_add_duplicate(HANDLE_WINDOW, pointed_handle(call, AT_MADE), MAKER_WINDOW, parent));
 }
 
 const struct decoder make_window_decoder = {.describe = describe_making, .succeeded = end_making};

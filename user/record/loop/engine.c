@@ -11,6 +11,7 @@
 #include "record/feed.h"
 #include "record/loop/confinement.h"
 #include "record/loop/pace.h"
+#include "record/option_group.h"
 #include "record/output/size_limiter.h"
 #include "record/perf_feed/limits.h"
 #include "record/preflight.h"
@@ -18,7 +19,6 @@
 #include "record/skeleton.h"
 #include "record/symbol_writer.h"
 #include "sandbox/sandbox.h"
-#include "record/option_group.h"
 
 /* A checkpoint needs a moment at which no record waits for unwind rules. */
 #define WAITING_MOST (5 * NS_PER_S)
@@ -46,8 +46,8 @@ struct closing_journal {
 struct engine {
     const struct record_config *config;
     struct record_config settled_config; /* as far as this machine and the command allow */
-    unsigned descriptor_budget;              /* for mapped files, and as much again for the symbol writer */
-    int niceness;                            /* as we were started */
+    unsigned descriptor_budget;          /* for mapped files, and as much again for the symbol writer */
+    int niceness;                        /* as we were started */
     int poller;
     enum pace pace;
     struct confinement *confinement; /* NULL when we may run anywhere */
@@ -67,7 +67,7 @@ struct engine {
     struct symbol_writer *symbol_writer;
     struct closing_journal closing;
     int journal_error; /* of one that is closed */
-    uint64_t lag; /* of the slowest channel's progress mark behind the last round */
+    uint64_t lag;      /* of the slowest channel's progress mark behind the last round */
     uint64_t checkpoint_time;
     uint64_t sync_time;
     uint64_t skipped_runs;
@@ -266,7 +266,8 @@ static void checkpoint(struct engine *engine, uint64_t now)
     engine->feed->flush(engine->feed_state);
     FOR_SOURCES_WITH (flush, active, &engine->tracer)
         active->source->flush(active->state);
-    journal_append(engine->gaps.stream, &(struct journal_entry){.kind = ENTRY_PROGRESS, .time = now - engine->lag});
+    journal_append(engine->gaps.stream,
+                   &(struct journal_entry){.kind = ENTRY_PROGRESS, .time = now - engine->lag});
     journal_flush(engine->gaps.stream);
     if (!pace_allows_sync(engine->pace, now - engine->sync_time))
         return;

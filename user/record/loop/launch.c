@@ -50,8 +50,8 @@ bool launch_prepare(struct launch *launch, const struct record_config *config, c
     io_close(&ends[1]);
     if (pid < 0) {
         io_close(&ends[0]);
-        return fail(error, "cannot start a process for '%s': %s.\nCheck ulimit -u and ulimit -n.", config->command[0],
-                    g_strerror(errno));
+        return fail(error, "cannot start a process for '%s': %s.\nCheck ulimit -u and ulimit -n.",
+                    config->command[0], g_strerror(errno));
     }
     launch->pid = pid;
     launch->channel = ends[0];
