@@ -18,6 +18,7 @@ enum {
     OPTION_INTERVAL,
     OPTION_WEIGHT,
     OPTION_FUNCTION,
+    OPTION_UNFOLD_MPI,
     OPTION_SOURCE_DIR,
     OPTION_SCOPE,
 };
@@ -36,6 +37,8 @@ static struct option_spec options[] = {
      "Weigh samples by time or a recorded counter (default: the sampled event)."},
     {OPTION_FUNCTION, "function", "NAME",
      "Only the functions of this name, which may have * and ?. Repeatable."},
+    {OPTION_UNFOLD_MPI, "unfold-mpi", NULL,
+     "In functions, show those inside the MPI library, which otherwise count for their MPI call."},
     {OPTION_SOURCE_DIR, "source-dir", "DIR",
      "Show source code from the files below this folder. Repeatable."},
     {.help = "Of what"},
@@ -87,6 +90,9 @@ static bool handle_option(void *data, int id, const char *value, GError **error)
     case OPTION_FUNCTION:
         append(&chosen->functions, value);
         return true;
+    case OPTION_UNFOLD_MPI:
+        chosen->unfolds_mpi = true;
+        return true;
     case OPTION_SOURCE_DIR:
         append(&chosen->source_dirs, value);
         return g_file_test(value, G_FILE_TEST_IS_DIR) ||
@@ -102,7 +108,7 @@ static bool check_page_usage(const struct report_config *config, GError **error)
     const struct view_options *chosen = &config->view_options;
     const char *output = config->table.output;
     if (config->view || chosen->by || chosen->interval_ns || chosen->weight || chosen->functions ||
-        chosen->source_dirs || config->table.sort || config->table.has_limit)
+        chosen->unfolds_mpi || chosen->source_dirs || config->table.sort || config->table.has_limit)
         return fail(error,
                     "--format html makes one page of many views, so it takes no option of a single table.\n"
                     "Keep only --from, --to, --process, --thread, --rank, --host and -o.");
@@ -135,7 +141,7 @@ static bool choose_default_view(struct report_config *config, const struct reade
     const char *by = NULL;
     const char *name = experiment_view(reader_property(reader, "BPFTRACE_OTF2::EXPERIMENT"), &by);
     /* These ask for a view of sampled code. */
-    if (!name || chosen->weight || chosen->functions)
+    if (!name || chosen->weight || chosen->functions || chosen->unfolds_mpi)
         config->view = &functions_view;
     else if (parse_view(name, &config->view, NULL) && !chosen->by)
         chosen->by = by;

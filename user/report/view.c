@@ -20,7 +20,7 @@ const struct view *view_find(const char *name)
     return NULL;
 }
 
-static bool check_trait(const struct view *view, const void *given, enum view_trait trait, const char *option,
+static bool check_trait(const struct view *view, bool given, enum view_trait trait, const char *option,
                         GError **error)
 {
     if (!given || view->traits & trait)
@@ -39,7 +39,8 @@ bool view_complete_options(const struct view *view, struct view_options *options
                     view->name);
     if (!check_trait(view, options->weight, VIEW_WEIGHS, "--weight", error) ||
         !check_trait(view, options->functions, VIEW_PICKS_FUNCTIONS, "--function", error) ||
-        !check_trait(view, options->source_dirs, VIEW_SHOWS_SOURCE, "--source-dir", error))
+        !check_trait(view, options->source_dirs, VIEW_SHOWS_SOURCE, "--source-dir", error) ||
+        !check_trait(view, options->unfolds_mpi, VIEW_FOLDS_MPI, "--unfold-mpi", error))
         return false;
     options->grouping = 0;
     if (!view->groupings)

@@ -13,6 +13,7 @@ struct view_options {
     const char *weight;     /* "time" or a counter; NULL for the sampled event */
     GPtrArray *functions;   /* patterns of the only ones to show; NULL for all */
     GPtrArray *source_dirs; /* or NULL */
+    bool unfolds_mpi;       /* shows the functions inside the MPI library */
     size_t row_limit;       /* for a view whose first rows are not its top; 0 for none */
 };
 
@@ -22,6 +23,7 @@ enum view_trait {
     VIEW_SHOWS_SOURCE = 1 << 2,
     VIEW_BY_HOST = 1 << 3, /* is computed for each host by itself */
     VIEW_IGNORES_THREADS = 1 << 4,
+    VIEW_FOLDS_MPI = 1 << 5,
     VIEW_OF_CODE = VIEW_WEIGHS | VIEW_PICKS_FUNCTIONS,
     VIEW_OF_MACHINES = VIEW_BY_HOST | VIEW_IGNORES_THREADS,
 };

@@ -5,9 +5,12 @@
 
 #include "base/pair_map.h"
 #include "base/prefetch.h"
+#include "base/units.h"
+#include "report/mpi_frames.h"
 
 enum {
     LOOK_AHEAD = 16,
+    IDLE_FRACTION = 100,   /* of a thread's life */
     FUNCTIONS_KEPT = 2048, /* of a worker; any other has less than 0.05% of its weight */
 };
 
@@ -23,6 +26,9 @@ struct worker_sums {
 
     struct worker *worker; /* NULL outside a thread that counts */
     double thread_sampled_s;
+    struct mpi_frame *mpi_frames; /* NULL unless the workers are ranks */
+    double thread_own_s;          /* sampled, without what the MPI library does of its own accord */
+    bool thread_calls_mpi;
 };
 
 static struct worker *find_worker(struct worker_sums *sums, const struct walker *walker)
@@ -50,6 +56,7 @@ static void on_thread_begin(void *self, const struct walker *walker)
         (sums->unit == WORKERS_ARE_RANKS && walker->location->rank == TRACE_ABSENT))
         return;
     sums->worker = find_worker(sums, walker);
+    sums->thread_calls_mpi = false;
     sums->worker->is_scattered |= walker->location->cpu != TRACE_ABSENT;
 }
 
@@ -158,7 +165,7 @@ static void keep_functions(struct worker_sums *sums, struct worker *worker)
 static void on_sampled(void *self, const uint32_t *contexts, size_t count, const struct cost *costs)
 {
     struct worker_sums *sums = self;
-    sums->thread_sampled_s = 0;
+    sums->thread_sampled_s = sums->thread_own_s = 0;
     if (!sums->worker || count == 0)
         return;
     for (size_t i = 0; i < count; i++) {
@@ -169,8 +176,24 @@ static void on_sampled(void *self, const uint32_t *contexts, size_t count, const
         add_to_region(sums, sums->labels[context], &costs[context]);
         cost_add(&sums->worker->sampled, &costs[context]);
         sums->thread_sampled_s += costs[context].seconds;
+        if (sums->mpi_frames && (sums->mpi_frames[context].call || !sums->mpi_frames[context].entry))
+            sums->thread_own_s += costs[context].seconds;
     }
     keep_functions(sums, sums->worker);
+}
+
+static void on_call_enter(void *self, G_GNUC_UNUSED const struct walker *walker,
+                          const struct trace_context *context)
+{
+    ((struct worker_sums *)self)->thread_calls_mpi |= context->region->paradigm == TRACE_PARADIGM_MPI;
+}
+
+/* An MPI library starts threads that sleep until the job ends. They have no stacks to tell them by. */
+static bool is_idle_helper(const struct worker_sums *sums, const struct walker *walker)
+{
+    double life_s = (double)time_range_overlap(walker->range, walker->thread_since, walker->time) / NS_PER_S;
+    return sums->mpi_frames && walker->thread.tid != walker->thread.pid && !sums->thread_calls_mpi &&
+           sums->thread_own_s < life_s / IDLE_FRACTION;
 }
 
 static void on_thread_end(void *self, const struct walker *walker, const struct trace_thread_end *end)
@@ -183,7 +206,8 @@ static void on_thread_end(void *self, const struct walker *walker, const struct 
     worker->life = (struct time_range){MIN(worker->life.from, MAX(walker->thread_since, range.from)),
                                        MAX(worker->life.to, MIN(walker->time, range.to))};
     for (int state = 0; state < THREAD_STATE_COUNT; state++)
-        worker->spent_ns[state] += walker->spent_ns[state];
+        if (state == THREAD_RUNNING || !is_idle_helper(sums, walker))
+            worker->spent_ns[state] += walker->spent_ns[state];
     if (walker_cpu_time_applies(walker, end)) {
         worker->cpu_s.real += (double)end->cpu_ns / 1e9;
     } else if (sums->profile->trace->lacks_scheduling) {
@@ -214,7 +238,8 @@ GPtrArray *worker_sums_read(struct reader *reader, struct profile *profile, stru
     static const struct walker_visitor visitor = {.thread_begin = on_thread_begin,
                                                   .thread_end = on_thread_end,
                                                   .state_change = on_state_change,
-                                                  .cpu_change = on_cpu_change};
+                                                  .cpu_change = on_cpu_change,
+                                                  .call_enter = on_call_enter};
     g_autoptr(GPtrArray) all = g_ptr_array_new_with_free_func(free_worker);
     g_autoptr(GArray) regions = g_array_new(FALSE, FALSE, sizeof(uint32_t));
     g_autofree uint32_t *own_labels = labels ? NULL : label_by_function(profile);
@@ -224,11 +249,14 @@ GPtrArray *worker_sums_read(struct reader *reader, struct profile *profile, stru
                                labels != NULL,
                                all,
                                .regions = regions,
+                               .mpi_frames =
+                                   unit == WORKERS_ARE_RANKS ? mpi_frames_find(profile->trace) : NULL,
                                .by_region = g_new0(struct cost, profile->trace->regions->len + 1)};
     bool is_read =
         profile_read(profile, reader, range, &(struct profile_observer){{visitor, &sums}, on_sampled}, error);
     pair_map_clear(&sums.by_key);
     g_free(sums.by_region);
+    g_free(sums.mpi_frames);
     if (!is_read)
         return NULL;
     GPtrArray *living = g_ptr_array_new_with_free_func(free_worker);

@@ -26,9 +26,9 @@ static inline struct cost function_cost_expand(const struct function_cost *funct
 struct worker {
     struct trace_thread identity; /* of its first thread */
     const struct trace_location *location;
-    struct time_range life; /* within the range */
-    uint64_t spent_ns[THREAD_STATE_COUNT];
-    struct cell cpu_s; /* as in the view `processes` */
+    struct time_range life;                /* within the range */
+    uint64_t spent_ns[THREAD_STATE_COUNT]; /* of a rank, without the waits of its idle threads */
+    struct cell cpu_s;                     /* as in the view `processes` */
     bool is_scattered; /* over CPUs' locations, where the time between its turns is not known */
 
     uint64_t switches; /* off a CPU */

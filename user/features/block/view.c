@@ -162,7 +162,7 @@ static void complete_request(struct block_sums *scan, struct block_request *requ
 static void on_io(void *self, uint64_t time, const struct trace_io *io)
 {
     struct block_sums *scan = self;
-    if (io->handle->is_posix)
+    if (io->handle->is_posix || io->handle->is_mpi)
         return;
     if (io->kind == TRACE_IO_BEGIN && time_range_contains(scan->range, time))
         begin_request(scan, time, io);

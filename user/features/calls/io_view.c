@@ -23,6 +23,7 @@ enum {
     WRITE_S,
     SYNC_S,
     PROCESS,
+    INTERFACE,
     COLUMN_COUNT,
 };
 
@@ -39,6 +40,7 @@ static const struct column columns[COLUMN_COUNT] = {
     [WRITE_S] = {"write_s", COLUMN_SECONDS},
     [SYNC_S] = {"sync_s", COLUMN_SECONDS},
     [PROCESS] = {"process", COLUMN_TEXT},
+    [INTERFACE] = {"interface", COLUMN_TEXT},
 };
 
 struct file_traffic {
@@ -50,6 +52,7 @@ struct file_traffic {
 struct io_row {
     const char *file;
     const char *process;
+    bool is_mpi;
     struct file_traffic by_operation[TRACE_IO_FLUSH + 1];
     uint64_t opens;
     uint64_t seeks;
@@ -74,10 +77,13 @@ struct io_sums {
     GPtrArray *cancelled; /* the traffic that the current call's cancelled operations were counted in */
 };
 
-/* The reader has each path once, so its address identifies it. */
+/* The reader has each path once, so its address identifies it. MPI-IO has rows of its own, as its
+ * bytes pass through system calls too. */
 static struct io_row *row_of(struct io_sums *sums, const struct trace_handle *handle)
 {
-    struct io_row *row = rows_find(&sums->rows, (uintptr_t)handle->file, sums->process_number);
+    struct io_row *row =
+        rows_find(&sums->rows, (uint64_t)(uintptr_t)handle->file << 1 | handle->is_mpi, sums->process_number);
+    row->is_mpi = handle->is_mpi;
     row->file = handle->file;
     row->process = sums->process;
     return row;
@@ -142,7 +148,7 @@ static uint64_t start_of_call(const struct walker *walker)
 static void on_io(void *self, const struct walker *walker, const struct trace_io *io)
 {
     struct io_sums *sums = self;
-    if (!io->handle->is_posix)
+    if (!io->handle->is_posix && !io->handle->is_mpi)
         return;
     if (io->kind == TRACE_IO_BEGIN)
         g_array_append_val(sums->in_flight, ((struct open_operation){*io, start_of_call(walker)}));
@@ -189,17 +195,37 @@ static int compare_rows(const void *one, const void *other)
     return strcmp(first->file, second->file);
 }
 
+static char *describe_bytes(const struct io_sums *sums, bool of_mpi)
+{
+    uint64_t all[2] = {0};
+    bool has_rows = false;
+    for (guint i = 0; i < sums->rows.all->len; i++) {
+        const struct io_row *row = sums->rows.all->pdata[i];
+        if (row->is_mpi != of_mpi)
+            continue;
+        has_rows = true;
+        all[0] += row->by_operation[TRACE_IO_READ].bytes;
+        all[1] += row->by_operation[TRACE_IO_WRITE].bytes;
+    }
+    g_autofree char *read = g_format_size_full(all[0], G_FORMAT_SIZE_IEC_UNITS);
+    g_autofree char *written = g_format_size_full(all[1], G_FORMAT_SIZE_IEC_UNITS);
+    return has_rows ? g_strdup_printf("%s read and %s written", read, written) : NULL;
+}
+
 static struct table *tabulate(const struct io_sums *sums)
 {
-    struct table *table = table_new(columns, sums->by_process ? COLUMN_COUNT : PROCESS);
+    g_autofree char *posix = describe_bytes(sums, false);
+    g_autofree char *mpi = describe_bytes(sums, true);
+    size_t interface = sums->by_process ? INTERFACE : PROCESS;
+    struct table *table = table_new(columns, interface);
+    table_add_column(table, columns[INTERFACE], mpi ? columns[INTERFACE].name : NULL);
     g_ptr_array_sort(sums->rows.all, compare_rows);
-    uint64_t all[2] = {0};
     for (guint i = 0; i < sums->rows.all->len; i++) {
         const struct io_row *row = sums->rows.all->pdata[i];
         const struct file_traffic *read = &row->by_operation[TRACE_IO_READ];
         const struct file_traffic *written = &row->by_operation[TRACE_IO_WRITE];
         const struct file_traffic *synced = &row->by_operation[TRACE_IO_FLUSH];
-        const struct cell cells[COLUMN_COUNT] = {
+        struct cell cells[COLUMN_COUNT] = {
             [FILE_NAME] = CELL_TEXT(row->file),
             [READ_BYTES] = CELL_INTEGER(read->bytes),
             [WRITE_BYTES] = CELL_INTEGER(written->bytes),
@@ -213,15 +239,15 @@ static struct table *tabulate(const struct io_sums *sums)
             [SYNC_S] = CELL_REAL((double)synced->time_ns / NS_PER_S),
             [PROCESS] = row->process ? CELL_TEXT(row->process) : CELL_EMPTY,
         };
+        cells[interface] = CELL_TEXT(row->is_mpi ? "MPI-IO" : "POSIX");
         table_add_row(table, cells);
-        all[0] += read->bytes;
-        all[1] += written->bytes;
     }
-    g_autofree char *read = g_format_size_full(all[0], G_FORMAT_SIZE_IEC_UNITS);
-    g_autofree char *written = g_format_size_full(all[1], G_FORMAT_SIZE_IEC_UNITS);
-    table->caption = table->rows->len
-                         ? g_strdup_printf("%s read and %s written", read, written)
-                         : g_strconcat("No I/O.", HINT_TO_RECORD(" Record it with ", "--posix-io"), NULL);
+    table->caption =
+        posix && mpi
+            ? g_strdup_printf("%s by system calls, which also serve MPI-IO; %s through MPI-IO", posix, mpi)
+        : mpi   ? g_strconcat(mpi, " through MPI-IO", NULL)
+        : posix ? g_steal_pointer(&posix)
+                : g_strconcat("No I/O.", HINT_TO_RECORD(" Record it with ", "--posix-io"), NULL);
     return table;
 }
 

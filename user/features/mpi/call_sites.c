@@ -4,6 +4,7 @@
 
 #include "base/pair_map.h"
 #include "report/callers.h"
+#include "report/mpi_frames.h"
 
 struct call_sites {
     const struct trace *trace;
@@ -20,7 +21,7 @@ static const char *file_name(const char *path)
 const struct trace_context *call_site_of(const struct trace_context *call)
 {
     const struct trace_context *site = call ? call->parent : NULL;
-    while (site && site->parent && g_str_has_prefix(file_name(site->region->binary), "libmpi"))
+    while (site && site->parent && mpi_is_library(site->region->binary))
         site = site->parent;
     return site;
 }

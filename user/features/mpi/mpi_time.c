@@ -1,5 +1,7 @@
 #include "features/mpi/mpi_time.h"
 
+#include "report/mpi_frames.h"
+
 static struct mpi_process *find_process(struct mpi_time *self, const struct walker *walker)
 {
     const struct trace_location *location = walker->location;
@@ -50,8 +52,8 @@ static void on_thread_end(void *data, const struct walker *walker,
     present_process(data, walker);
 }
 
-static struct mpi_usage *usage_of(struct mpi_time *self, const struct walker *walker,
-                                  const struct trace_region *region, const struct trace_context *context)
+struct mpi_usage *mpi_time_usage(struct mpi_time *self, const struct walker *walker,
+                                 const struct trace_region *region, const struct trace_context *context)
 {
     struct mpi_process *process = present_process(self, walker);
     process->calling_threads += !self->thread_has_calls;
@@ -68,7 +70,15 @@ static void on_call_enter(void *data, const struct walker *walker, const struct 
 {
     struct mpi_time *self = data;
     if (context->region->paradigm == TRACE_PARADIGM_MPI && !walker_outermost_call(walker, TRACE_PARADIGM_MPI))
-        self->call = usage_of(self, walker, context->region, context);
+        self->call = mpi_time_usage(self, walker, context->region, context);
+}
+
+/* A call counts where it begins, so that adjoining ranges add up. */
+struct mpi_totals mpi_totals_of_call(const struct walker *walker, const struct walker_call *call)
+{
+    uint64_t duration = time_range_overlap(walker->range, call->since, walker->time);
+    return (struct mpi_totals){
+        .calls = time_range_contains(walker->range, call->since), .total_ns = duration, .most_ns = duration};
 }
 
 static void on_call_leave(void *data, const struct walker *walker, const struct walker_call *call)
@@ -78,12 +88,8 @@ static void on_call_leave(void *data, const struct walker *walker, const struct 
         call != walker_outermost_call(walker, TRACE_PARADIGM_MPI))
         return;
     present_process(self, walker);
-    /* A call counts where it begins, so that adjoining ranges add up. */
-    uint64_t duration = time_range_overlap(self->range, call->since, walker->time);
-    mpi_totals_add(&self->call->totals,
-                   &(struct mpi_totals){.calls = time_range_contains(self->range, call->since),
-                                        .total_ns = duration,
-                                        .most_ns = duration});
+    struct mpi_totals totals = mpi_totals_of_call(walker, call);
+    mpi_totals_add(&self->call->totals, &totals);
 }
 
 static void count_size(struct mpi_time *self, const struct trace_region *region, unsigned bits,
@@ -107,6 +113,11 @@ static struct mpi_usage *sender_of(struct mpi_time *self, const struct walker_ca
     return was_posted ? poster : usage;
 }
 
+bool mpi_time_lacks_size(const struct mpi_time *time)
+{
+    return reader_number(time->reader, time->as_posted_attribute, 0) != 0;
+}
+
 static void on_mpi(void *data, const struct walker *walker, const struct trace_mpi *mpi)
 {
     struct mpi_time *self = data;
@@ -122,25 +133,65 @@ static void on_mpi(void *data, const struct walker *walker, const struct trace_m
     if (!time_range_contains(self->range, call->since))
         return;
     self->call->totals.received_bytes += mpi->received_bytes;
-    self->call->totals.has_unknown_size |= reader_number(self->reader, self->as_posted_attribute, 0) != 0;
+    self->call->totals.has_unknown_size |= mpi_time_lacks_size(self);
+}
+
+static bool read_messages(const struct mpi_time *time, const struct walker *walker,
+                          const struct trace_metric *metric, const double *values,
+                          struct message_totals *messages)
+{
+    return message_totals_read(&time->messages, walker->location, walker->time, metric, values, messages) &&
+           time_range_contains(time->range, messages->last);
+}
+
+bool mpi_time_read_counted(const struct mpi_time *time, const struct walker *walker,
+                           const struct trace_metric *metric, const double *values, struct mpi_usage *counted)
+{
+    struct message_totals messages;
+    if (read_messages(time, walker, metric, values, &messages)) {
+        *counted = (struct mpi_usage){
+            .region = messages.region,
+            .context = messages.context,
+            .comm = messages.comm,
+            .totals = {.sent_bytes = messages.sent_bytes, .received_bytes = messages.received_bytes}};
+        return true;
+    }
+    struct filtered_calls calls;
+    if (!filtered_read(&time->filtered, walker->time, metric, values, &calls) ||
+        calls.region->paradigm != TRACE_PARADIGM_MPI)
+        return false;
+    /* Uprobes put the bytes that were sent where MPI-IO has those of its files. */
+    bool is_io = calls.operation || g_str_has_prefix(calls.region->name, "MPI_File_");
+    *counted = (struct mpi_usage){.region = calls.region,
+                                  .context = calls.context,
+                                  .comm = calls.comm,
+                                  .totals = {.calls = calls.count,
+                                             .filtered = calls.count,
+                                             .total_ns = calls.total_ns,
+                                             .most_ns = calls.most_ns,
+                                             .sent_bytes = is_io ? 0 : calls.bytes}};
+    return true;
 }
 
 static void on_metric(void *data, const struct walker *walker, const struct trace_metric *metric,
                       const double *values)
 {
     struct mpi_time *self = data;
-    struct filtered_calls calls;
-    if (!filtered_read(&self->filtered, walker->time, metric, values, &calls) ||
-        calls.region->paradigm != TRACE_PARADIGM_MPI)
+    struct mpi_usage counted;
+    self->has_message_totals |= metric_is_message_totals(metric);
+    if (!mpi_time_read_counted(self, walker, metric, values, &counted))
         return;
-    mpi_totals_add(&usage_of(self, walker, calls.region, NULL)->totals,
-                   &(struct mpi_totals){.calls = calls.count,
-                                        .filtered = calls.count,
-                                        .total_ns = calls.total_ns,
-                                        .most_ns = calls.most_ns,
-                                        .sent_bytes = calls.bytes});
-    if (calls.bytes)
-        count_size(self, calls.region, MPI_SIZE_UNKNOWN, calls.count, calls.bytes);
+    mpi_totals_add(&mpi_time_usage(self, walker, counted.region, counted.context)->totals, &counted.totals);
+    struct message_totals messages;
+    uint64_t bytes = counted.totals.sent_bytes;
+    if (!read_messages(self, walker, metric, values, &messages)) {
+        if (bytes)
+            count_size(self, counted.region, MPI_SIZE_UNKNOWN, counted.totals.calls, bytes);
+    } else if (bytes || messages.operation == MESSAGES_SENT) {
+        count_size(self, counted.region,
+                   messages.bits == TRACE_ABSENT ? MPI_SIZE_UNKNOWN : (unsigned)messages.bits, messages.count,
+                   bytes);
+    }
 }
 
 const struct walker_visitor mpi_time_visitor = {.location_begin = on_location_begin,
@@ -161,6 +212,7 @@ void mpi_time_init(struct mpi_time *time, const struct reader *reader, struct ti
                               .reader = reader,
                               .as_posted_attribute = reader_attribute(reader, "as_posted")};
     filtered_reader_init(&time->filtered, reader, range);
+    message_totals_reader_init(&time->messages, reader);
 }
 
 void mpi_time_finish(struct mpi_time *time)
@@ -197,8 +249,9 @@ void mpi_totals_add(struct mpi_totals *sum, const struct mpi_totals *part)
 
 bool mpi_function_sets_up(const struct trace_region *region)
 {
-    return g_strv_contains((const char *const[]){"MPI_Init", "MPI_Init_thread", "MPI_Finalize", NULL},
-                           region->name);
+    const char *name = mpi_function_name(region);
+    return name &&
+           g_strv_contains((const char *const[]){"MPI_Init", "MPI_Init_thread", "MPI_Finalize", NULL}, name);
 }
 
 uint64_t mpi_process_time(const struct mpi_time *time, const struct mpi_process *process)

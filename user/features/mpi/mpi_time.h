@@ -3,6 +3,7 @@
 
 #include "report/filtered.h"
 #include "report/rows.h"
+#include "trace/message_totals.h"
 #include "trace/walker.h"
 
 struct mpi_totals {
@@ -32,11 +33,12 @@ struct mpi_process {
 struct mpi_usage {
     const struct mpi_process *process;
     const struct trace_region *region;
-    const struct trace_context *context; /* NULL for calls that were only counted */
+    const struct trace_context *context; /* NULL where that was not kept */
+    const struct trace_comm *comm;       /* only where that is what they are summed by; NULL for none */
     struct mpi_totals totals;
 };
 
-/* What a function sent in sizes that need `bits` bits; MPI_SIZE_UNKNOWN for calls that were only counted. */
+/* What a function sent in sizes that need `bits` bits; MPI_SIZE_UNKNOWN where only their sum is known. */
 struct mpi_size_class {
     const struct trace_region *region;
     unsigned bits;
@@ -53,10 +55,13 @@ struct mpi_time {
     struct rows processes; /* also those that never call MPI */
     struct rows usages;
     struct rows sizes;
+    bool has_message_totals; /* without them, calls that were only counted do not say what they received */
+    bool is_sampled;
 
     const struct reader *reader;
     uint32_t as_posted_attribute;
     struct filtered_reader filtered;
+    struct message_totals_reader messages;
     struct mpi_process *process;
     struct mpi_usage *call; /* the outermost open one */
     GHashTable *posters;    /* the usage that began each open collective, by request */
@@ -68,6 +73,18 @@ void mpi_time_init(struct mpi_time *time, const struct reader *reader, struct ti
 extern const struct walker_visitor mpi_time_visitor;
 void mpi_time_finish(struct mpi_time *time);
 void mpi_time_clear(struct mpi_time *time);
+
+/* The next four are for use during a walk. */
+struct mpi_usage *mpi_time_usage(struct mpi_time *time, const struct walker *walker,
+                                 const struct trace_region *region, const struct trace_context *context);
+/* What a metric's event counts of MPI within the range, without its `process`. False for nothing. */
+bool mpi_time_read_counted(const struct mpi_time *time, const struct walker *walker,
+                           const struct trace_metric *metric, const double *values,
+                           struct mpi_usage *counted);
+/* Whether the present record gives only the length of its buffer. */
+bool mpi_time_lacks_size(const struct mpi_time *time);
+/* Of a call that is being left. */
+struct mpi_totals mpi_totals_of_call(const struct walker *walker, const struct walker_call *call);
 
 void mpi_totals_add(struct mpi_totals *sum, const struct mpi_totals *part);
 

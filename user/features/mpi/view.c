@@ -1,14 +1,28 @@
-/* The view `mpi`: the share of MPI in each rank's time, by function and call site, and the sizes sent. */
+/* The view `mpi`: the share of MPI in each rank's time, by function, site and communicator, and the sizes
+ * sent. */
 #include <inttypes.h>
 
 #include "base/hints.h"
 #include "base/units.h"
 #include "features/mpi/call_sites.h"
-#include "features/mpi/mpi_time.h"
+#include "features/mpi/comm_time.h"
+#include "features/mpi/sampled_time.h"
+#include "report/mpi_frames.h"
 
-/* A function, or one of its call sites, over all ranks. */
+enum mpi_grouping {
+    BY_RANK,
+    BY_FUNCTION,
+    BY_SITE,
+    BY_SIZE,
+    BY_COMMUNICATOR,
+};
+
+static const char *const groupings[] = {"rank", "function", "site", "size", "communicator", NULL};
+
+/* A function, one of its call sites, or a communicator, over all ranks. */
 struct mpi_row_sum {
     const struct trace_region *region;
+    const struct trace_comm *comm;
     const struct trace_context *site;
     struct mpi_totals totals;
     uint32_t ranks;
@@ -45,11 +59,17 @@ static struct cell if_known(int64_t number)
     return number < 0 ? CELL_EMPTY : CELL_INTEGER(number);
 }
 
-/* Calls that were only counted do not say what they received. */
-static struct cell received_bytes(const struct mpi_totals *totals)
+/* Samples tell only times. */
+static struct cell counted(const struct mpi_time *time, uint64_t number)
 {
-    bool is_unknown = totals->has_unknown_size || (totals->calls && totals->filtered == totals->calls);
-    return is_unknown ? CELL_EMPTY : CELL_INTEGER(totals->received_bytes);
+    return time->is_sampled ? CELL_EMPTY : CELL_INTEGER(number);
+}
+
+static struct cell received_bytes(const struct mpi_time *time, const struct mpi_totals *totals)
+{
+    bool is_unknown = totals->has_unknown_size ||
+                      (!time->has_message_totals && totals->calls && totals->filtered == totals->calls);
+    return is_unknown ? CELL_EMPTY : counted(time, totals->received_bytes);
 }
 
 static bool is_listed(const struct mpi_time *time, const struct mpi_process *process)
@@ -95,18 +115,30 @@ static struct table *tabulate_ranks(const struct mpi_time *time)
         const struct mpi_process *process = time->processes.all->pdata[i];
         const struct mpi_totals *totals = &process->totals;
         const struct cell cells[G_N_ELEMENTS(columns)] = {
-            if_known(process->rank),          seconds(mpi_process_time(time, process)),
-            seconds(totals->total_ns),        percent(totals->total_ns, mpi_process_time(time, process)),
-            seconds(process->setup_ns),       CELL_INTEGER(totals->calls),
-            CELL_INTEGER(totals->sent_bytes), received_bytes(totals),
-            if_known(process->pid),           CELL_TEXT(process->command),
+            if_known(process->rank),
+            seconds(mpi_process_time(time, process)),
+            seconds(totals->total_ns),
+            percent(totals->total_ns, mpi_process_time(time, process)),
+            seconds(process->setup_ns),
+            counted(time, totals->calls),
+            counted(time, totals->sent_bytes),
+            received_bytes(time, totals),
+            if_known(process->pid),
+            CELL_TEXT(process->command),
             CELL_TEXT(process->host),
         };
         if (is_listed(time, process))
             table_add_row(table, cells);
     }
     g_ptr_array_sort(table->rows, compare_ranks);
+    if (time->is_sampled && table->rows->len)
+        table_hide_empty_columns(table, 1);
     return table;
+}
+
+static const char *name_of_function(const struct trace_region *region)
+{
+    return mpi_function_name(region) ? mpi_function_name(region) : "[MPI library]";
 }
 
 /* Contexts differ in their outer frames, and regions by library; rows go by the names that people see. */
@@ -114,20 +146,25 @@ static const char *name_of_row(GStringChunk *names, const struct mpi_usage *usag
 {
     const struct trace_context *site = by_site ? call_site_of(usage->context) : NULL;
     g_autofree char *source = call_site_source(site);
-    g_autofree char *name = g_strconcat(usage->region->name, by_site && !usage->context ? "" : "\n",
-                                        site ? site->region->name : "", "\n", source, NULL);
+    g_autofree char *name =
+        g_strconcat(name_of_function(usage->region), by_site && !usage->context ? "" : "\n",
+                    site ? site->region->name : "", "\n", source, NULL);
     return g_string_chunk_insert_const(names, name);
 }
 
-static void sum_usages(struct rows *sums, const struct mpi_time *time, bool by_site)
+static void sum_usages(struct rows *sums, const GPtrArray *usages, enum mpi_grouping by)
 {
     g_autoptr(GStringChunk) names = g_string_chunk_new(KIB);
     struct rows shares = rows_new(sizeof(struct share));
-    for (guint i = 0; i < time->usages.all->len; i++) {
-        const struct mpi_usage *usage = time->usages.all->pdata[i];
-        if (usage->totals.calls == 0 && usage->totals.total_ns == 0)
+    for (guint i = 0; i < usages->len; i++) {
+        const struct mpi_usage *usage = usages->pdata[i];
+        const struct mpi_totals *totals = &usage->totals;
+        if (!totals->calls && !totals->total_ns && !totals->sent_bytes && !totals->received_bytes)
             continue;
-        struct mpi_row_sum *sum = rows_find(sums, (uintptr_t)name_of_row(names, usage, by_site), 0);
+        const void *key =
+            by == BY_COMMUNICATOR ? (const void *)usage->comm : name_of_row(names, usage, by == BY_SITE);
+        struct mpi_row_sum *sum = rows_find(sums, (uintptr_t)key, 0);
+        sum->comm = usage->comm;
         sum->region = usage->region;
         sum->site = call_site_of(usage->context);
         mpi_totals_add(&sum->totals, &usage->totals);
@@ -146,54 +183,77 @@ static void sum_usages(struct rows *sums, const struct mpi_time *time, bool by_s
     rows_clear(&shares);
 }
 
-static struct table *tabulate_calls(const struct mpi_time *time, struct job_sums job, bool by_site)
+/* The first cell of a row, and the two after its figures. `text` is to be freed once the row is added. */
+static void name_row(const struct mpi_row_sum *sum, enum mpi_grouping by, struct cell *first,
+                     struct cell *last, char **text)
+{
+    if (by == BY_COMMUNICATOR) {
+        *first = CELL_TEXT(sum->comm ? sum->comm->name : "[none]");
+        last[0] = sum->comm ? CELL_INTEGER(MAX(sum->comm->size, 1)) : CELL_EMPTY;
+        *text = sum->comm && sum->comm->size ? comm_list_members(sum->comm) : NULL;
+    } else {
+        *first = CELL_TEXT(name_of_function(sum->region));
+        last[0] = CELL_TEXT(sum->site              ? sum->site->region->name
+                            : sum->totals.filtered ? "[filtered]"
+                                                   : "[no stack]");
+        *text = call_site_source(sum->site);
+    }
+    last[1] = *text ? CELL_TEXT(*text) : CELL_EMPTY;
+}
+
+static struct table *tabulate_calls(const struct mpi_time *time, const GPtrArray *usages, struct job_sums job,
+                                    enum mpi_grouping by)
 {
     enum {
         TOTAL_S = 2,
-        CALLER = 12,
-        SITE_COLUMNS = 2
+        DETAILS = 12,
     };
-    static const struct column columns[] = {
-        {"function", COLUMN_TEXT},      {"calls", COLUMN_INTEGER},
-        {"total_s", COLUMN_SECONDS},    {"time_pct", COLUMN_PERCENT},
-        {"mean_us", COLUMN_REAL},       {"max_us", COLUMN_REAL},
-        {"sent_bytes", COLUMN_INTEGER}, {"received_bytes", COLUMN_INTEGER},
-        {"ranks", COLUMN_INTEGER},      {"min_rank_s", COLUMN_SECONDS},
-        {"max_rank_s", COLUMN_SECONDS}, {"max_rank", COLUMN_INTEGER},
-        {"caller", COLUMN_TEXT},        {"source", COLUMN_TEXT},
+    bool by_comm = by == BY_COMMUNICATOR;
+    const struct column columns[] = {
+        {by_comm ? "communicator" : "function", COLUMN_TEXT},
+        {"calls", COLUMN_INTEGER},
+        {"total_s", COLUMN_SECONDS},
+        {"time_pct", COLUMN_PERCENT},
+        {"mean_us", COLUMN_REAL},
+        {"max_us", COLUMN_REAL},
+        {"sent_bytes", COLUMN_INTEGER},
+        {"received_bytes", COLUMN_INTEGER},
+        {"ranks", COLUMN_INTEGER},
+        {"min_rank_s", COLUMN_SECONDS},
+        {"max_rank_s", COLUMN_SECONDS},
+        {"max_rank", COLUMN_INTEGER},
+        {by_comm ? "size" : "caller", by_comm ? COLUMN_INTEGER : COLUMN_TEXT},
+        {by_comm ? "members" : "source", COLUMN_TEXT},
     };
-    struct table *table = table_new(columns, G_N_ELEMENTS(columns) - (by_site ? 0 : SITE_COLUMNS));
+    struct table *table = table_new(columns, by == BY_FUNCTION ? DETAILS : G_N_ELEMENTS(columns));
     struct rows sums = rows_new(sizeof(struct mpi_row_sum));
-    sum_usages(&sums, time, by_site);
+    sum_usages(&sums, usages, by);
     for (guint i = 0; i < sums.all->len; i++) {
         const struct mpi_row_sum *sum = sums.all->pdata[i];
         const struct mpi_totals *totals = &sum->totals;
-        g_autofree char *source = call_site_source(sum->site);
-        const struct cell cells[G_N_ELEMENTS(columns)] = {
-            CELL_TEXT(sum->region->name),
-            CELL_INTEGER(totals->calls),
+        struct cell cells[G_N_ELEMENTS(columns)] = {
+            CELL_EMPTY,
+            counted(time, totals->calls),
             seconds(totals->total_ns),
-            percent(totals->total_ns, mpi_function_sets_up(sum->region) ? 0 : job.time_ns),
+            percent(totals->total_ns, !by_comm && mpi_function_sets_up(sum->region) ? 0 : job.time_ns),
             totals->calls ? CELL_REAL((double)totals->total_ns / NS_PER_US / (double)totals->calls)
                           : CELL_EMPTY,
-            CELL_REAL((double)totals->most_ns / NS_PER_US),
-            CELL_INTEGER(totals->sent_bytes),
-            received_bytes(totals),
+            time->is_sampled ? CELL_EMPTY : CELL_REAL((double)totals->most_ns / NS_PER_US),
+            counted(time, totals->sent_bytes),
+            received_bytes(time, totals),
             CELL_INTEGER(sum->ranks),
             seconds(sum->least_rank_ns),
             seconds(sum->most_rank_ns),
             if_known(sum->slowest_rank),
-            CELL_TEXT(sum->site          ? sum->site->region->name
-                      : totals->filtered ? "[filtered]"
-                                         : "[no stack]"),
-            source ? CELL_TEXT(source) : CELL_EMPTY,
         };
+        g_autofree char *text = NULL;
+        name_row(sum, by, &cells[0], &cells[DETAILS], &text);
         table_add_row(table, cells);
     }
     rows_clear(&sums);
     table_sort(table, TOTAL_S);
-    table_hide_empty_columns(table, CALLER);
-    table->last_column = by_site ? CALLER : 0;
+    table_hide_empty_columns(table, time->is_sampled && table->rows->len ? 1 : DETAILS);
+    table->last_column = by == BY_SITE ? DETAILS : 0;
     return table;
 }
 
@@ -235,12 +295,26 @@ static unsigned count_jobs(const struct trace *trace)
     return jobs;
 }
 
-static char *describe(const struct mpi_time *time, struct job_sums job, const struct reader *reader)
+static char *describe_samples(const struct mpi_time *time, struct job_sums job, const struct reader *reader,
+                              enum mpi_grouping by)
 {
-    const char *mode = reader_property(reader, "BPFTRACE_OTF2::MPI");
-    if (time->usages.all->len == 0)
-        return mode ? g_strdup("No MPI calls in this selection, although MPI was recorded.")
-                    : g_strconcat("No MPI calls.", HINT_TO_RECORD(" Record them with ", "--mpi"), NULL);
+    bool was_asked = reader_property(reader, "BPFTRACE_OTF2::MPI");
+    const char *hint = was_asked ? "" : HINT_TO_RECORD(" Record them with ", "--mpi");
+    if (time->usages.all->len == 0 || by == BY_SIZE || by == BY_COMMUNICATOR)
+        return was_asked ? g_strdup("No MPI calls in this selection, although MPI was recorded.")
+                         : g_strconcat("No MPI calls.", hint, NULL);
+    return g_strdup_printf(
+        "By their samples, %u rank%s spent %.1f%% of %.3f s running in the MPI library, without "
+        "MPI_Init and MPI_Finalize. The calls are not in the archive.%s",
+        job.ranks, job.ranks == 1 ? "" : "s", percent(job.totals.total_ns, job.time_ns).real,
+        seconds(job.time_ns).real, hint);
+}
+
+static char *describe(const struct mpi_time *time, struct job_sums job, const struct reader *reader,
+                      enum mpi_grouping by)
+{
+    if (time->is_sampled)
+        return describe_samples(time, job, reader, by);
     GString *caption = g_string_new(NULL);
     g_string_printf(caption, "%u rank%s spent %.1f%% of %.3f s in %" PRIu64 " MPI calls", job.ranks,
                     job.ranks == 1 ? "" : "s", percent(job.totals.total_ns, job.time_ns).real,
@@ -252,31 +326,51 @@ static char *describe(const struct mpi_time *time, struct job_sums job, const st
     if (count_jobs(reader_trace(reader)) > 1)
         g_string_append_printf(caption, "; the ranks of %u jobs are numbered in one row",
                                count_jobs(reader_trace(reader)));
-    bool is_sliced = time->range.from > 0 || time->range.to < reader_trace(reader)->length_ns;
-    if (g_strcmp0(mode, "profile") == 0)
-        g_string_append_printf(caption, "; --mpi=profile keeps no call sites or single sizes%s",
-                               is_sliced ? ", and only a total for each 32nd of the run" : "");
+    bool is_profile = g_strcmp0(reader_property(reader, "BPFTRACE_OTF2::MPI"), "profile") == 0;
+    if (is_profile && !time->has_message_totals && job.totals.sent_bytes)
+        g_string_append(caption,
+                        "; with uprobes, --mpi=profile keeps no call sites, communicators or single sizes");
+    if (is_profile && (time->range.from > 0 || time->range.to < reader_trace(reader)->length_ns))
+        g_string_append(caption, "; --mpi=profile keeps only a total for each 32nd of the run");
+    if (by == BY_SIZE && time->sizes.all->len == 0)
+        g_string_append(caption, "; none of them is known to have sent anything");
     return g_string_free(caption, FALSE);
+}
+
+/* From the calls, or else from the samples. */
+static bool read_times(struct mpi_time *time, struct comm_time *comms, struct reader *reader, GError **error)
+{
+    const struct walker_client clients[] = {{mpi_time_visitor, time}, {comm_time_visitor, comms}};
+    struct time_range range = time->range;
+    if (!walker_run_all(reader, range, clients, comms ? 2 : 1, error))
+        return false;
+    if (time->usages.all->len)
+        return true;
+    mpi_time_clear(time);
+    mpi_time_init(time, reader, range);
+    return mpi_time_read_samples(time, reader, error);
 }
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
+    enum mpi_grouping by = options->grouping;
     struct mpi_time time;
+    struct comm_time comms;
     mpi_time_init(&time, reader, options->range);
+    comm_time_init(&comms, &time);
     struct table *table = NULL;
-    if (walker_run(reader, options->range, &mpi_time_visitor, &time, error)) {
+    if (read_times(&time, by == BY_COMMUNICATOR ? &comms : NULL, reader, error)) {
         mpi_time_finish(&time);
         struct job_sums job = sum_job(&time);
-        bool by_site = g_strcmp0(options->by, "site") == 0;
-        table = by_site || g_strcmp0(options->by, "function") == 0 ? tabulate_calls(&time, job, by_site)
-                : g_strcmp0(options->by, "size") == 0              ? tabulate_sizes(&time)
-                                                                   : tabulate_ranks(&time);
-        table->caption = describe(&time, job, reader);
+        const GPtrArray *usages = by == BY_COMMUNICATOR ? comms.usages.all : time.usages.all;
+        table = by == BY_RANK   ? tabulate_ranks(&time)
+                : by == BY_SIZE ? tabulate_sizes(&time)
+                                : tabulate_calls(&time, usages, job, by);
+        table->caption = describe(&time, job, reader, by);
     }
+    comm_time_clear(&comms);
     mpi_time_clear(&time);
     return table;
 }
 
-const struct view mpi_view = {.name = "mpi",
-                              .compute = compute,
-                              .groupings = (const char *const[]){"rank", "function", "site", "size", NULL}};
+const struct view mpi_view = {.name = "mpi", .compute = compute, .groupings = groupings};

@@ -1,5 +1,6 @@
 /* The views `functions` and `binaries`: CPU time in each, and in it and all that it calls. */
 #include "report/code_sums.h"
+#include "report/mpi_frames.h"
 
 enum {
     NAME,
@@ -18,7 +19,9 @@ static struct table *tabulate(const struct profile *profile, bool by_function)
     g_autoptr(GArray) sums = code_sums_by(profile, by_function ? code_key_of_function : code_key_of_binary);
     for (guint i = 0; i < sums->len; i++) {
         const struct code_sum *sum = &g_array_index(sums, struct code_sum, i);
-        const struct trace_region *region = sum->example->region;
+        const struct trace_region *region =
+            by_function ? profile->trace->regions->pdata[profile_function(profile, sum->example)]
+                        : sum->example->region;
         struct cell cells[COLUMN_COUNT] = {
             [NAME] = by_function ? CELL_TEXT(region->name) : text_or_empty(region->binary),
             [BINARY] = text_or_empty(region->binary),
@@ -31,10 +34,59 @@ static struct table *tabulate(const struct profile *profile, bool by_function)
     return table;
 }
 
-static struct table *list_functions(const struct profile *profile,
-                                    G_GNUC_UNUSED const struct view_options *options)
+/* A recorded call, its wrapper and its PMPI_ function are one row. */
+static void join_mpi_functions(struct profile *profile)
 {
-    return tabulate(profile, true);
+    const GPtrArray *regions = profile->trace->regions;
+    g_autoptr(GHashTable) recorded = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint i = regions->len; i-- > 0;) {
+        struct trace_region *region = regions->pdata[i];
+        if (region->paradigm == TRACE_PARADIGM_MPI)
+            g_hash_table_insert(recorded, (char *)region->name, region);
+    }
+    for (guint i = 0; i < regions->len; i++) {
+        const char *name = mpi_function_name(regions->pdata[i]);
+        const struct trace_region *call = name ? g_hash_table_lookup(recorded, name) : NULL;
+        if (call && profile->picked[call->index])
+            profile->functions[i] = call->index;
+    }
+}
+
+/* Where --function does not pick the call, it may pick what is inside. Returns whether any sample moved. */
+static bool fold_into_mpi_calls(struct profile *profile)
+{
+    const struct trace *trace = profile->trace;
+    g_autofree struct mpi_frame *frames = mpi_frames_find(trace);
+    bool has_moved = false;
+    for (uint32_t i = 0; i < trace->context_count; i++) {
+        const struct trace_context *call = frames[i].call;
+        if (!call || call == &trace->contexts[i] || !profile->costs[i].samples ||
+            !profile->picked[profile_function(profile, call)])
+            continue;
+        cost_add(&profile->costs[trace_context_index(trace, call)], &profile->costs[i]);
+        profile->costs[i] = (struct cost){0};
+        has_moved = true;
+    }
+    return has_moved;
+}
+
+static struct table *list_functions(const struct profile *profile, const struct view_options *options)
+{
+    if (options->unfolds_mpi)
+        return tabulate(profile, true);
+    const struct trace *trace = profile->trace;
+    g_autofree struct cost *costs = g_memdup2(profile->costs, trace->context_count * sizeof *costs);
+    g_autofree uint32_t *functions = g_memdup2(profile->functions, trace->regions->len * sizeof *functions);
+    struct profile folded = *profile;
+    folded.costs = costs;
+    folded.functions = functions;
+    join_mpi_functions(&folded);
+    bool has_folded = fold_into_mpi_calls(&folded);
+    struct table *table = tabulate(&folded, true);
+    if (has_folded)
+        table->caption =
+            g_strdup("MPI calls include the library's functions; report --unfold-mpi shows those");
+    return table;
 }
 
 static struct table *list_binaries(const struct profile *profile,
@@ -56,5 +108,5 @@ static struct table *compute_binaries(struct reader *reader, const struct view_o
 }
 
 const struct view functions_view = {
-    .name = "functions", .compute = compute_functions, .traits = VIEW_OF_CODE};
+    .name = "functions", .compute = compute_functions, .traits = VIEW_OF_CODE | VIEW_FOLDS_MPI};
 const struct view binaries_view = {.name = "binaries", .compute = compute_binaries, .traits = VIEW_OF_CODE};

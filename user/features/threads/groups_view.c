@@ -6,6 +6,7 @@
 #include "base/message.h"
 #include "features/threads/clusters.h"
 #include "report/code_sums.h"
+#include "report/mpi_frames.h"
 
 static const char *const groupings[] = {"auto", "thread", "process", "rank", NULL};
 static const char *const plurals[] = {
@@ -55,12 +56,6 @@ struct grouping {
     GString *outliers;
 };
 
-static bool is_mpi_call(const struct trace_region *region)
-{
-    return region->paradigm == TRACE_PARADIGM_MPI || g_str_has_prefix(region->name, "MPI_") ||
-           g_str_has_prefix(region->name, "PMPI_");
-}
-
 /* Where in the library a waiting rank happens to spin says nothing, so all of that counts for the MPI call.
  */
 static uint32_t *label_contexts(const struct profile *profile)
@@ -70,7 +65,7 @@ static uint32_t *label_contexts(const struct profile *profile)
     for (uint32_t i = 0; i < trace->context_count; i++) {
         const struct trace_context *context = &trace->contexts[i];
         uint32_t outer = context->parent ? labels[trace_context_index(trace, context->parent)] : 0;
-        labels[i] = context->parent && is_mpi_call(trace->regions->pdata[outer])
+        labels[i] = context->parent && mpi_function_name(trace->regions->pdata[outer])
                         ? outer
                         : profile_function(profile, context);
     }

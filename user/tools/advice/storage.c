@@ -70,7 +70,8 @@ static void on_io(void *self, const struct walker *walker, const struct trace_io
 {
     struct storage_sums *sums = self;
     bool ends = io->kind == TRACE_IO_COMPLETE || io->kind == TRACE_IO_CANCELLED;
-    if (io->handle->is_posix || walker->location->holds_threads || (!ends && io->kind != TRACE_IO_BEGIN))
+    if (io->handle->is_posix || io->handle->is_mpi || walker->location->holds_threads ||
+        (!ends && io->kind != TRACE_IO_BEGIN))
         return;
     struct disk *disk = rows_find(&sums->disks, (uintptr_t)io->handle, 0);
     disk->name = io->handle->name;

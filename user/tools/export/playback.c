@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "trace/message_totals.h"
 #include "trace/reader_guard.h"
 
 /* A call or a wait, among the frames. */
@@ -250,7 +251,7 @@ static void on_metric(void *self, const struct walker *walker, const struct trac
                       const double *values)
 {
     struct playback *playback = self;
-    if (metric->member_count == 0)
+    if (metric->member_count == 0 || metric_is_message_totals(metric))
         return;
     const struct trace_member *first = metric->members[0];
     bool is_within = advance(playback, walker->time);

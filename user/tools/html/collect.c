@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "format/kernel_names.h"
 #include "tools/html/collect_parts.h"
+#include "trace/message_totals.h"
 
 struct page_collector {
     struct model *model;
@@ -293,7 +294,8 @@ static void on_metric(void *self, const struct walker *walker, const struct trac
     if (g_str_equal(name, FILTERED_CALLS)) {
         if (filtered_read(&collector->filtered, walker->time, metric, values, &calls))
             add_filtered_calls(collector, walker->time, &calls);
-    } else if (!gives_cpu && !g_str_equal(name, FILTERED_WAITS) && !g_str_equal(name, DETACHED_METRIC)) {
+    } else if (!gives_cpu && !metric_is_message_totals(metric) && !g_str_equal(name, FILTERED_WAITS) &&
+               !g_str_equal(name, DETACHED_METRIC)) {
         series_read(collector->series, metric, values);
     }
 }

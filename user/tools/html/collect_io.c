@@ -26,6 +26,8 @@ void io_collector_init(struct io_collector *collector, struct model *model)
                                        .cancelled = g_array_new(FALSE, FALSE, sizeof(struct drawn_operation)),
                                        .longest_tally_ns = is_thinned ? model->trace->length_ns : TALLY_NS,
                                        .last_tallies = g_hash_table_new(NULL, NULL)};
+    for (guint i = 0; i < model->trace->handles->len; i++)
+        collector->has_posix_io |= ((const struct trace_handle *)model->trace->handles->pdata[i])->is_posix;
 }
 
 void io_collector_clear(struct io_collector *collector)
@@ -53,7 +55,9 @@ static void add_bytes(struct io_collector *collector, struct time_range time,
                       const struct trace_handle *handle, bool writes, uint64_t bytes, uint64_t count)
 {
     struct model *model = collector->model;
-    if (!handle || !time_range_touches(model->range, time.from, time.to))
+    /* The system calls below MPI-IO have the same bytes. */
+    if (!handle || (handle->is_mpi && collector->has_posix_io) ||
+        !time_range_touches(model->range, time.from, time.to))
         return;
     struct piece piece = {time.from, time.to, (double)bytes, 0, .count = MIN(count, PIECE_COUNT_MAX)};
     if (collector->location->holds_threads) {

@@ -24,6 +24,7 @@ struct io_collector {
     GArray *begun;
     GArray *cancelled; /* in the innermost call */
     uint64_t thread_start;
+    bool has_posix_io;
     uint64_t longest_tally_ns;
     GHashTable *last_tallies;             /* of the thread: when the latest ended, by call and file */
     struct page_series *device_series[2]; /* for reading and writing */

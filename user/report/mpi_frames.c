@@ -1,0 +1,66 @@
+#include "report/mpi_frames.h"
+
+#include <string.h>
+
+/* The libraries, their bindings, the parts that run threads of their own, and our wrappers. */
+static const char *const library_patterns[] = {
+    "libmpi.*",   "libmpi_*",    "libmpich*",    "libmpifort*",
+    "libmpicxx*", "libmvapich*", "libopen-pal*", "libopen-rte*",
+    "libmca_*",   "mca_*.so",    "libpmix*",     "libucp.*",
+    "libucs.*",   "libuct.*",    "libfabric.*",  "libbpftrace-otf2-preload.so",
+};
+
+const char *mpi_function_name(const struct trace_region *region)
+{
+    const char *name = region->name + g_str_has_prefix(region->name, "PMPI_");
+    /* Only the standard's own functions have a capital here; mpi_send_ and MPI_my_helper are the others'. */
+    bool is_named =
+        g_str_has_prefix(name, "MPI_") && g_ascii_isupper(name[strlen("MPI_")]) && !strpbrk(name, ".@+");
+    return is_named || region->paradigm == TRACE_PARADIGM_MPI ? name : NULL;
+}
+
+bool mpi_is_library(const char *binary)
+{
+    const char *file = strrchr(binary, '/') ? strrchr(binary, '/') + 1 : binary;
+    for (size_t i = 0; i < G_N_ELEMENTS(library_patterns); i++)
+        if (g_pattern_match_simple(library_patterns[i], file))
+            return true;
+    return false;
+}
+
+static bool is_library(GHashTable *known, const char *binary)
+{
+    void *answer = NULL;
+    if (g_hash_table_lookup_extended(known, binary, NULL, &answer))
+        return answer;
+    bool matches = mpi_is_library(binary);
+    g_hash_table_insert(known, (char *)binary, GINT_TO_POINTER(matches));
+    return matches;
+}
+
+/* A reduction's operator or an error handler is in the binary that made the call. */
+static bool is_called_back(const struct trace_context *context, const struct trace_context *entry)
+{
+    const char *binary = context->region->binary;
+    return entry->parent && binary[0] && entry->region->binary[0] && binary != entry->region->binary &&
+           binary == entry->parent->region->binary;
+}
+
+struct mpi_frame *mpi_frames_find(const struct trace *trace)
+{
+    struct mpi_frame *frames = g_new0(struct mpi_frame, trace->context_count + 1);
+    g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
+    for (uint32_t i = 0; i < trace->context_count; i++) {
+        const struct trace_context *context = &trace->contexts[i];
+        struct mpi_frame *frame = &frames[i];
+        if (context->parent)
+            *frame = frames[trace_context_index(trace, context->parent)];
+        if (!frame->call && mpi_function_name(context->region))
+            frame->call = context;
+        if (!frame->entry && (frame->call || is_library(known, context->region->binary)))
+            frame->entry = context;
+        else if (frame->call && frame->call != context && is_called_back(context, frame->entry))
+            *frame = (struct mpi_frame){0};
+    }
+    return frames;
+}
