@@ -3,12 +3,13 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from otf2 import Paradigm, events
+from otf2 import CollectiveOp, Paradigm, events
 
 from recording import BUILD
 
 FIXTURES = BUILD / "fixtures/mpi"
 UNDEFINED = 2**32 - 1
+UPROBES = ("--instrument", "uprobes")
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,14 @@ def members(trace, comm, own):
     return [ranks.get(location.group) for location in comm.group.members]
 
 
+def is_of_handle(event):
+    """A collective that makes or frees something, or that is on a file or a window. Diaries have none."""
+    return isinstance(event, events.MpiCollectiveEnd | events.NonBlockingCollectiveComplete) and (
+        event.collective_op in (CollectiveOp.CREATE_HANDLE, CollectiveOp.DESTROY_HANDLE)
+        or event.communicator.name.startswith(("MPI_File ", "MPI_Win "))
+    )
+
+
 def traced_lines(trace, rank):
     """The rank's diary, as the trace would have it."""
     lines, comms = Counter(), {}
@@ -98,6 +107,8 @@ def traced_lines(trace, rank):
         return comms[event.communicator][peer]
 
     for event in events_of(trace, rank):
+        if is_of_handle(event):
+            continue
         if isinstance(event, events.MpiSend | events.MpiIsend):
             lines[f"send {world_rank(event, event.receiver)} {event.msg_tag} {event.msg_length}"] += 1
         elif isinstance(event, events.MpiRecv | events.MpiIrecv):

@@ -37,6 +37,8 @@ class Job:
     def __init__(self, size, name="job.1"):
         self.size, self.name = size, name
         self.calls = defaultdict(list)
+        self.totals = defaultdict(list)
+        self.has_file = False
         self.now = MS
         self.random = random.Random(size)
         for rank in range(size):
@@ -71,8 +73,9 @@ class Job:
             self.calls[receiver].append(("MPI_Wait", self.now, self.now + LATENCY, [], [done]))
             self.now += MS
 
-    def collective(self, operation, root=None, length=8):
+    def collective(self, operation, root=None, length=8, comm="world"):
         """Where nothing makes a rank wait for the others, it does not."""
+        self.has_file |= comm == "file"
         begins = [self.now + self.random.randrange(20 * US) for _ in range(self.size)]
         if operation == CollectiveOp.BCAST:
             ends = [max(begin, begins[root]) + self.delay() for begin in begins]
@@ -82,13 +85,18 @@ class Job:
             last = (
                 events.MpiCollectiveEnd,
                 operation,
-                "world",
+                comm,
                 2**32 - 1 if root is None else root,
                 length,
                 length,
             )
             self.calls[rank].append(("MPI_Collective", begin, end, [(events.MpiCollectiveBegin,)], [last]))
         self.now = max(ends) + US
+
+    def count_instead(self, rank, index, operation):
+        """Turns one of its calls into a total, which is written at the very end."""
+        _, begin, *_ = self.calls[rank].pop(index)
+        self.totals[rank].append((begin, operation))
 
     def pause(self, time):
         self.now += time
@@ -99,7 +107,7 @@ class Job:
             [begin] * (1 + len(first)) + [end] * (1 + len(last))
             for _, begin, end, first, last in self.calls[rank]
         ]
-        return [0, *(time for times in inner for time in times), self.now]
+        return [0, *(time for times in inner for time in times), *[self.now] * (1 + len(self.totals[rank]))]
 
 
 def exchange(size, rounds=20, name="job.1"):
@@ -137,6 +145,8 @@ class Node:
         define.group("ranks", GroupType.COMM_LOCATIONS, Paradigm.MPI, members=[*self.locations, unknown])
         world = define.group(job.name, GroupType.COMM_GROUP, Paradigm.MPI, members=self.locations)
         self.comms = {"world": define.comm("MPI_COMM_WORLD", world)}
+        if job.has_file:
+            self.comms["file"] = define.comm("MPI_File 0000000000000009", world, self.comms["world"])
         for half in {rank % 2 for rank in host.ranks}:
             known = [self.locations[rank] if rank in host.ranks else unknown for rank in job.members(half)]
             group = define.group(f"half {half}", GroupType.COMM_GROUP, Paradigm.MPI, members=known)
@@ -170,6 +180,20 @@ class Node:
             arguments = (arguments[0], self.comms[arguments[1]], *arguments[2:])
         return kind(self.tick(time), *arguments)
 
+    def total(self, begin, operation):
+        define, end = self.define, self.tick(self.job.now)
+        names = ("filtered::messages", "filtered::messages::sent", "filtered::messages::received")
+        members = [
+            define.metric_member(name, metric_mode=otf2.MetricMode.ABSOLUTE_POINT, value_type=Type.UINT64)
+            for name in names
+        ]
+        attributes = {
+            define.attribute("communicator", type=Type.COMM): self.comms["world"],
+            define.attribute("operation", type=Type.STRING): operation,
+            define.attribute("since", type=Type.UINT64): end - self.tick(begin),
+        }
+        return events.Metric(end, define.metric_class(members), [1, 8, 8], attributes)
+
     def write_rank(self, number, rank):
         define, write = self.define, self.writer.event_writer_from_location(self.locations[rank])
         numbers = {"pid": 100 + number, "tid": 100 + number, "process": number}
@@ -183,6 +207,8 @@ class Node:
                 for record in records:
                     write(self.record(time, *record))
             write(events.CallingContextLeave(self.tick(end), context))
+        for begin, operation in self.job.totals[rank]:
+            write(self.total(begin, operation))
         write(events.ThreadEnd(self.tick(self.job.now), self.threads, number))
 
 

@@ -164,6 +164,46 @@ def test_an_empty_collective_orders_nothing(tracer):
     assert "no message ties b to a" in result.stderr
 
 
+@pytest.mark.parametrize("operation", [CollectiveOp.CREATE_HANDLE, CollectiveOp.DESTROY_HANDLE], ids=str)
+def test_making_and_freeing_handles_orders_nothing(tracer, operation):
+    job = Job(2)
+    job.collective(operation)
+    result = merge(tracer, *write_job(tracer.folder, job, [Host("a", [0]), Host("b", [1])]))
+    assert "no message ties b to a" in result.stderr
+
+
+def test_collectives_on_a_file_order_nothing(tracer):
+    job = Job(2)
+    job.collective(CollectiveOp.BARRIER, comm="file")
+    result = merge(tracer, *write_job(tracer.folder, job, [Host("a", [0]), Host("b", [1])]))
+    assert "no message ties b to a" in result.stderr
+
+
+def test_messages_after_a_total_do_not_mislead(tracer):
+    """Each end keeps four of five, so the third send on the timeline follows the third receive."""
+    job = Job(2)
+    for _ in range(5):
+        job.message(0, 1)
+        job.pause(SECOND)
+    job.count_instead(0, 3, "send")
+    job.count_instead(1, 5, "receive")
+    result = merge(tracer, *write_job(tracer.folder, job, [Host("a", [0]), Host("b", [1])]))
+    assert largest_error(result.trace, job) == 0
+    assert "bounded on one side only" in result.stderr
+
+
+def test_a_session_is_a_start_too(tracer):
+    """After it, the first receives are certain to be those of the first sends."""
+    job = Job(2)
+    for _ in range(3):
+        job.message(0, 1)
+    for calls in job.calls.values():
+        calls[0] = ("MPI_Session_init", *calls[0][1:])
+    job.calls[1].pop()
+    result = merge(tracer, *write_job(tracer.folder, job, [Host("a", [0]), Host("b", [1], -HOUR)]))
+    assert min(flights(result.trace)) >= 0
+
+
 def test_a_wandering_clock_is_bent(tracer):
     job = exchange(3, rounds=40)
     hosts = [Host("a", [0]), Host("b", [1], SECOND, 20, wobble=200 * US), Host("c", [2], wobble=-90 * US)]

@@ -11,14 +11,15 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from otf2 import events
 
 from launchers import AGENT, HOSTS, launch, open_mpi
 from merging import flights, host_of, host_properties, load_partial, merge, ranks
-from mpi_runs import OPEN_MPI, diary, traced_lines
+from mpi_runs import FIXTURES, OPEN_MPI, assert_matches_diaries, diary, events_of, traced_lines
 from node_archives import MS, SECOND
 from puppets import wait_for_checkpoints
 from recording import PATIENCE_S, PROGRAM, wait_until
-from traces import the
+from traces import attributes, chain, the
 
 pytestmark = pytest.mark.usefixtures("own_runtimes")
 ROUNDS, SIZE = 40, 6
@@ -99,6 +100,71 @@ def test_every_export_has_every_message(tracer, whole):
     lines = export("paraver", "job.prv").read_text().splitlines()
     assert sum(line.startswith("3:") for line in lines) == MESSAGES
     assert len(flights(load_partial(export("otf2-regions", "plain")))) == MESSAGES
+
+
+def record_each_rank(tracer, size, option, program, *arguments):
+    """One archive for each rank, as without privileges, and their merged one."""
+    recorder = [PROGRAM, "-o", "rank{ENV=OMPI_COMM_WORLD_RANK}", *option, "--"]
+    job = tracer.spawn([*OPEN_MPI.launcher, "-n", size, *recorder, OPEN_MPI.folder / program, *arguments])
+    assert job.wait(PATIENCE_S) == 0
+    parts = [tracer.folder / f"rank{rank}" for rank in range(size)]
+    result = merge(tracer, *parts)
+    assert "does not copy" not in result.stderr
+    return [load_partial(part) for part in parts], result.trace
+
+
+def test_windows_and_files_are_carried_whole(tracer):
+    parts, trace = record_each_rank(tracer, 4, ["--mpi"], "everything")
+    assert_matches_diaries(trace, tracer.folder, 4)
+    window = the(trace.definitions.rma_wins)
+    assert window.comm.group.members == ranks(trace)
+    for rank, part in enumerate(parts):
+        own = events_of(trace, rank)
+        assert Counter(map(type, own)) == Counter(map(type, events_of(part, rank)))
+        put = the(event for event in own if isinstance(event, events.RmaPut))
+        assert (put.win, put.remote, put.bytes) == (window, (rank + 1) % 4, 8)
+        written, read = (event for event in own if isinstance(event, events.IoOperationComplete))
+        assert (written.bytes_result, written.handle) == (80, read.handle)
+        assert written.handle.comm.group.members == ranks(trace)
+
+
+def test_an_intercommunicator_gets_both_its_groups(tracer):
+    _, trace = record_each_rank(tracer, 2, ["--mpi"], "rounds", "two_groups")
+    for rank in range(2):
+        comm = the(e for e in events_of(trace, rank) if isinstance(e, events.MpiSend)).communicator
+        assert [*comm.groupA.members, *comm.groupB.members] == list(ranks(trace))
+
+
+def test_totals_keep_their_call_sites_and_communicators(tracer):
+    _, trace = record_each_rank(tracer, 2, ["--mpi=profile"], "rounds", "steady", 7)
+    for rank in range(2):
+        totals = [e for e in events_of(trace, rank) if attributes(e).get("operation") == "send"]
+        assert sum(total.values[0] for total in totals) == 7
+        for total in map(attributes, totals):
+            assert (total["communicator"].name, total["peer"]) == ("MPI_COMM_WORLD", 1 - rank)
+            assert total["context"].region.name == "MPI_Sendrecv"
+            assert "main" in [context.region.name for context in chain(total["context"])]
+
+
+def test_ranks_are_known_without_mpi(tracer):
+    _, trace = record_each_rank(tracer, 2, [], "rounds", "steady", 7)
+    assert [location.name.split()[0] for location in ranks(trace)] == ["rounds", "rounds"]
+    assert "NOTICES" not in trace.properties
+
+
+def test_many_absent_ranks_share_a_placeholder(tracer):
+    for rank in (0, 7, 299):
+        variables = {"PMI_RANK": str(rank), "PMI_SIZE": "300", "PMIX_NAMESPACE": "large"}
+        recorded = tracer.run(
+            "-o", f"rank{rank}", "--alone", "--mpi", "--", FIXTURES / "foreign/program", env=variables
+        )
+        assert recorded.status == 0, recorded.stderr
+    merge(tracer, "rank0", "rank299", output="two", load=load_partial)
+    result = merge(tracer, "two", "rank7", load=load_partial)
+    world = ranks(result.trace)
+    assert [rank for rank, location in enumerate(world) if location.name != "[other ranks]"] == [0, 7, 299]
+    assert (len(world), len(set(world))) == (300, 4)
+    assert "these have no events: 1-6, 8-298." in result.stderr
 
 
 def descendants(pid):

@@ -6,8 +6,6 @@
 
 enum {
     SHARED_RESERVE = 100, /* left to the short processes, when some must share */
-    /* With an archive for each rank, more would make the files of a job grow with the square of its size. */
-    OWN_PLACEHOLDERS_MAX = 64,
 };
 
 struct process_plan {

@@ -11,6 +11,8 @@
 #define ELSEWHERE_CLASS "elsewhere"
 #define OTHER_RANKS "[other ranks]"
 #define UNKNOWN_RANK "[unknown rank]"
+/* More absent ranks share OTHER_RANKS, or a job's files would grow with the square of its size. */
+#define OWN_PLACEHOLDERS_MAX 64
 
 #define COMM_ATTRIBUTE "communicator"
 

@@ -39,6 +39,22 @@ static uint32_t map_process(struct copy *copy, uint32_t number)
     return process ? process->number : shifted;
 }
 
+/* Such as the call site of a total. It is made now if it was deferred. */
+static bool map_context(struct copy *copy, uint32_t *id)
+{
+    uint64_t leaf = source_find(copy->source, OTF2_TYPE_CALLING_CONTEXT, *id);
+    if (!copy_map(copy, OTF2_TYPE_CALLING_CONTEXT, id))
+        return false;
+    if (leaf == UNDEFINED || *id != OTF2_UNDEFINED_CALLING_CONTEXT)
+        return true;
+    g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(uint64_t));
+    for (uint64_t index = leaf; index != UNDEFINED;
+         index = source_word(copy->source, OTF2_TYPE_CALLING_CONTEXT, index, CONTEXT_PARENT))
+        g_array_append_val(path, index);
+    *id = moved_contexts_place(copy->mapping, leaf, path, UNDEFINED).id;
+    return true;
+}
+
 static bool map_attribute(struct copy *copy, OTF2_AttributeRef *id, OTF2_Type type,
                           OTF2_AttributeValue *value)
 {
@@ -48,6 +64,8 @@ static bool map_attribute(struct copy *copy, OTF2_AttributeRef *id, OTF2_Type ty
         return false;
     if (type == OTF2_TYPE_LOCATION)
         return map_wide(copy, type, &value->uint64);
+    if (type == OTF2_TYPE_CALLING_CONTEXT)
+        return map_context(copy, &value->uint32);
     return space_of_type(type) == SPACE_PLAIN || copy_map(copy, type, &value->uint32);
 }
 
@@ -131,6 +149,26 @@ COPY(NonBlockingCollectiveComplete,
      MAP(COMM, comm), operation, comm, root, sent, received, request)
 COPY(CommCreate, (OTF2_CommRef comm), MAP(COMM, comm), comm)
 COPY(CommDestroy, (OTF2_CommRef comm), MAP(COMM, comm), comm)
+COPY(RmaWinCreate, (OTF2_RmaWinRef window), MAP(RMA_WIN, window), window)
+COPY(RmaWinDestroy, (OTF2_RmaWinRef window), MAP(RMA_WIN, window), window)
+COPY(RmaCollectiveEnd,
+     (OTF2_CollectiveOp operation, OTF2_RmaSyncLevel level, OTF2_RmaWinRef window, uint32_t root,
+      uint64_t sent, uint64_t received),
+     MAP(RMA_WIN, window), operation, level, window, root, sent, received)
+COPY(RmaPut, (OTF2_RmaWinRef window, uint32_t target, uint64_t bytes, uint64_t matching),
+     MAP(RMA_WIN, window), window, target, bytes, matching)
+COPY(RmaGet, (OTF2_RmaWinRef window, uint32_t target, uint64_t bytes, uint64_t matching),
+     MAP(RMA_WIN, window), window, target, bytes, matching)
+COPY(RmaAtomic,
+     (OTF2_RmaWinRef window, uint32_t target, OTF2_RmaAtomicType type, uint64_t sent, uint64_t received,
+      uint64_t matching),
+     MAP(RMA_WIN, window), window, target, type, sent, received, matching)
+COPY(RmaOpCompleteNonBlocking, (OTF2_RmaWinRef window, uint64_t matching), MAP(RMA_WIN, window), window,
+     matching)
+COPY(RmaRequestLock, (OTF2_RmaWinRef window, uint32_t target, uint64_t lock, OTF2_LockType type),
+     MAP(RMA_WIN, window), window, target, lock, type)
+COPY(RmaReleaseLock, (OTF2_RmaWinRef window, uint32_t target, uint64_t lock), MAP(RMA_WIN, window), window,
+     target, lock)
 COPY(ParameterString, (OTF2_ParameterRef parameter, OTF2_StringRef text),
      MAP(PARAMETER, parameter) && MAP(STRING, text), parameter, text)
 COPY(ParameterInt, (OTF2_ParameterRef parameter, int64_t value), MAP(PARAMETER, parameter), parameter, value)
@@ -163,6 +201,13 @@ static OTF2_CallbackCode on_MpiCollectiveBegin(EVENT_PARAMETERS)
 {
     struct copy *copy = data;
     return copy_prepare(copy, tick, list) ? WRITTEN(OTF2_EvtWriter_MpiCollectiveBegin(OUTPUT(copy)))
+                                          : OTF2_CALLBACK_INTERRUPT;
+}
+
+static OTF2_CallbackCode on_RmaCollectiveBegin(EVENT_PARAMETERS)
+{
+    struct copy *copy = data;
+    return copy_prepare(copy, tick, list) ? WRITTEN(OTF2_EvtWriter_RmaCollectiveBegin(OUTPUT(copy)))
                                           : OTF2_CALLBACK_INTERRUPT;
 }
 
@@ -213,6 +258,16 @@ static OTF2_EvtReaderCallbacks *new_callbacks(void)
     LISTEN(NonBlockingCollectiveComplete);
     LISTEN(CommCreate);
     LISTEN(CommDestroy);
+    LISTEN(RmaWinCreate);
+    LISTEN(RmaWinDestroy);
+    LISTEN(RmaCollectiveBegin);
+    LISTEN(RmaCollectiveEnd);
+    LISTEN(RmaPut);
+    LISTEN(RmaGet);
+    LISTEN(RmaAtomic);
+    LISTEN(RmaOpCompleteNonBlocking);
+    LISTEN(RmaRequestLock);
+    LISTEN(RmaReleaseLock);
     LISTEN(ParameterString);
     LISTEN(ParameterInt);
     LISTEN(ParameterUnsignedInt);

@@ -86,6 +86,10 @@ void definition_write(OTF2_GlobalDefWriter *writer, enum definition_kind kind, u
         WRITE(Group, id, w[0], w[1], w[2], w[3], count - GROUP_MEMBERS, w + GROUP_MEMBERS);
     case DEFINE_COMM:
         WRITE(Comm, id, w[0], w[1], w[2], w[3]);
+    case DEFINE_INTER_COMM:
+        WRITE(InterComm, id, w[0], w[1], w[2], w[3], w[4]);
+    case DEFINE_WINDOW:
+        WRITE(RmaWin, id, w[0], w[1], w[2]);
     case DEFINE_FILE:
         WRITE(IoRegularFile, id, w[0], w[1]);
     case DEFINE_DIRECTORY:

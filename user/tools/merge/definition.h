@@ -46,6 +46,8 @@ enum definition_kind {
     DEFINE_METRIC_RECORDER,
     DEFINE_GROUP,
     DEFINE_COMM,
+    DEFINE_INTER_COMM,
+    DEFINE_WINDOW,
     DEFINE_FILE,
     DEFINE_DIRECTORY,
     DEFINE_FILE_PROPERTY,
@@ -82,9 +84,7 @@ enum {
     GROUP_PARADIGM,
     GROUP_FLAGS,
     GROUP_MEMBERS,
-    COMM_GROUP = 1,
-    COMM_PARENT,
-    COMM_FLAGS,
+    COMM_GROUP = 1, /* an intercommunicator's second group follows it */
 };
 
 /* For every kind but a string. */

@@ -86,29 +86,40 @@ void groups_add_region(struct unifier *unifier, const char *binary, uint64_t reg
     g_array_append_val(claim_group(unifier, digest, head, &id), region);
 }
 
+/* Adds the members that this input knows, and gives the group's id. */
+static uint64_t map_side(struct reference_mapping *mapping, const struct input_definition *comm,
+                         const struct comm_sides *sides, unsigned side)
+{
+    struct unifier *unifier = mapping->unifier;
+    const struct merge_source *source = mapping->source;
+    const uint64_t *own = source_words(
+        source, source_at(source, OTF2_TYPE_GROUP, source_words(source, comm)[COMM_GROUP + side]));
+    const uint64_t head[] = {mapping_id(mapping, OTF2_TYPE_STRING, own[WORD_NAME]), own[GROUP_TYPE],
+                             own[GROUP_PARADIGM], own[GROUP_FLAGS]};
+    uint64_t id = 0;
+    GArray *members =
+        claim_group(unifier, (struct digest){mapping->identities[comm->index], side}, head, &id);
+    while (members->len < GROUP_MEMBERS + sides->sizes[side])
+        g_array_append_vals(members, &(uint64_t){unifier->global_rank_count}, 1);
+    for (uint32_t rank = 0; rank < sides->sizes[side]; rank++) {
+        uint64_t *member = &g_array_index(members, uint64_t, GROUP_MEMBERS + rank);
+        *member = MIN(*member, merged_global_rank(mapping, sides->global_ranks[side][rank]));
+    }
+    return id;
+}
+
 uint64_t groups_map_mpi_comm(struct reference_mapping *mapping, const struct input_definition *comm,
                              uint64_t *words)
 {
     struct unifier *unifier = mapping->unifier;
-    const struct merge_source *source = mapping->source;
-    const uint64_t *own =
-        source_words(source, source_at(source, OTF2_TYPE_GROUP, source_words(source, comm)[COMM_GROUP]));
-    const uint64_t head[] = {mapping_id(mapping, OTF2_TYPE_STRING, own[WORD_NAME]), own[GROUP_TYPE],
-                             own[GROUP_PARADIGM], own[GROUP_FLAGS]};
-    struct digest digest = {mapping->identities[comm->index], 0};
-    GArray *members = claim_group(unifier, digest, head, &words[COMM_GROUP]);
-    uint32_t size = 0;
-    const uint64_t *global_ranks = comm_global_ranks(source, comm->index, &size);
-    while (members->len < GROUP_MEMBERS + size)
-        g_array_append_vals(members, &(uint64_t){unifier->global_rank_count}, 1);
-    for (uint32_t rank = 0; rank < size; rank++) {
-        uint64_t *member = &g_array_index(members, uint64_t, GROUP_MEMBERS + rank);
-        *member = MIN(*member, merged_global_rank(mapping, global_ranks[rank]));
-    }
+    struct comm_sides sides = comm_sides_of(mapping->source, comm->index);
+    for (unsigned side = 0; side < sides.count; side++)
+        words[COMM_GROUP + side] = map_side(mapping, comm, &sides, side);
     bool is_new = false;
-    uint64_t id = unifier_claim(unifier, OTF2_TYPE_COMM, digest, &is_new);
+    uint64_t id =
+        unifier_claim(unifier, OTF2_TYPE_COMM, (struct digest){mapping->identities[comm->index], 0}, &is_new);
     if (is_new)
-        held_definitions_add(unifier->held, DEFINE_COMM, id, words, comm->word_count);
+        held_definitions_add(unifier->held, comm->kind, id, words, comm->word_count);
     return id;
 }
 
@@ -118,9 +129,8 @@ static void set_property(struct unifier *unifier, uint64_t group, const char *na
                    OTF2_TYPE_UINT32, value);
 }
 
-static uint64_t add_placeholder(struct unifier *unifier, uint32_t job, uint32_t rank)
+static uint64_t add_placeholder(struct unifier *unifier, const char *text, uint32_t job, uint32_t rank)
 {
-    g_autofree char *text = job == NO_JOB ? g_strdup(UNKNOWN_RANK) : g_strdup_printf("rank %u", rank);
     uint64_t name = unifier_string(unifier, text);
     uint64_t elsewhere = unifier_string(unifier, ELSEWHERE_CLASS);
     uint64_t node = UNIFIER_DEFINE(unifier, DEFINE_NODE, SPACE_NODE, unifier_string(unifier, ELSEWHERE_NODE),
@@ -153,19 +163,31 @@ static bool has_unknown_member(const struct unifier *unifier)
     return false;
 }
 
+/* A shared placeholder has the properties of the first rank that it stands for, as in conversion. */
+static void list_job(struct unifier *unifier, uint32_t job, GArray *global_ranks)
+{
+    const struct merged_job *merged = &g_array_index(unifier->scan->jobs, struct merged_job, job);
+    const uint64_t *locations = unifier->global_rank_locations + merged->first_global_rank;
+    uint32_t absent = 0;
+    for (uint32_t rank = 0; rank < merged->size; rank++)
+        absent += locations[rank] == UNDEFINED;
+    bool shares = absent > OWN_PLACEHOLDERS_MAX;
+    uint64_t placeholder = UNDEFINED;
+    for (uint32_t rank = 0; rank < merged->size; rank++) {
+        if (locations[rank] == UNDEFINED && (!shares || placeholder == UNDEFINED)) {
+            g_autofree char *name = shares ? g_strdup(OTHER_RANKS) : g_strdup_printf("rank %u", rank);
+            placeholder = add_placeholder(unifier, name, job, rank);
+        }
+        g_array_append_vals(global_ranks, locations[rank] == UNDEFINED ? &placeholder : &locations[rank], 1);
+    }
+}
+
 static void fill_global_ranks(struct unifier *unifier, GArray *global_ranks)
 {
-    for (guint job = 0; job < unifier->scan->jobs->len; job++) {
-        const struct merged_job *merged = &g_array_index(unifier->scan->jobs, struct merged_job, job);
-        for (uint32_t rank = 0; rank < merged->size; rank++) {
-            uint64_t location = unifier->global_rank_locations[merged->first_global_rank + rank];
-            if (location == UNDEFINED)
-                location = add_placeholder(unifier, job, rank);
-            g_array_append_val(global_ranks, location);
-        }
-    }
+    for (guint job = 0; job < unifier->scan->jobs->len; job++)
+        list_job(unifier, job, global_ranks);
     if (has_unknown_member(unifier))
-        g_array_append_vals(global_ranks, &(uint64_t){add_placeholder(unifier, NO_JOB, 0)}, 1);
+        g_array_append_vals(global_ranks, &(uint64_t){add_placeholder(unifier, UNKNOWN_RANK, NO_JOB, 0)}, 1);
 }
 
 void groups_write(struct unifier *unifier)

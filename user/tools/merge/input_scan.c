@@ -212,6 +212,7 @@ static void count_definitions(struct input_scan *scan, const struct merge_source
     }
     for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_REGION); i++) {
         const struct input_definition *region = source_at(source, OTF2_TYPE_REGION, i);
+        scan->has_mpi_calls |= source_words(source, region)[REGION_PARADIGM] == OTF2_PARADIGM_MPI;
         struct digest digest = {region->salt, 0};
         for (uint32_t word = region->first_word; word < region->first_word + region->word_count; word++) {
             uint64_t value = g_array_index(source->words, uint64_t, word);

@@ -57,6 +57,7 @@ struct input_scan {
     struct pair_map recordings; /* the input that holds each, from 1 */
     struct pair_map regions;    /* only to count them */
     uint64_t location_count;
+    bool has_mpi_calls; /* ranks are known without them too */
 };
 
 void scan_init(struct input_scan *scan, struct notes *notes, struct sync_points *sync_points);

@@ -23,10 +23,18 @@ static const uint64_t *mpi_group_members(const struct merge_source *source, uint
                                                                                    : NULL;
 }
 
-const uint64_t *comm_global_ranks(const struct merge_source *source, uint64_t comm, uint32_t *size)
+struct comm_sides comm_sides_of(const struct merge_source *source, uint64_t comm)
 {
-    return mpi_group_members(source, source_word(source, OTF2_TYPE_COMM, comm, COMM_GROUP),
-                             OTF2_GROUP_TYPE_COMM_GROUP, size);
+    const struct input_definition *definition = source_at(source, OTF2_TYPE_COMM, comm);
+    struct comm_sides sides = {.count = definition->kind == DEFINE_INTER_COMM ? 2 : 1};
+    for (unsigned side = 0; side < sides.count; side++) {
+        sides.global_ranks[side] =
+            mpi_group_members(source, source_words(source, definition)[COMM_GROUP + side],
+                              OTF2_GROUP_TYPE_COMM_GROUP, &sides.sizes[side]);
+        if (!sides.global_ranks[side])
+            return (struct comm_sides){0};
+    }
+    return sides;
 }
 
 const struct global_rank *rank_list_at(const struct rank_list *rank_list, uint64_t global_rank)
@@ -82,10 +90,9 @@ static void name_jobs(struct rank_list *rank_list, const struct merge_source *so
 {
     for (uint32_t comm = 0; comm < source_count(source, OTF2_TYPE_COMM); comm++) {
         const uint64_t *words = source_words(source, source_at(source, OTF2_TYPE_COMM, comm));
-        uint32_t size = 0;
-        const uint64_t *global_ranks = comm_global_ranks(source, comm, &size);
+        struct comm_sides sides = comm_sides_of(source, comm);
         const struct global_rank *first =
-            global_ranks && size ? rank_list_at(rank_list, global_ranks[0]) : NULL;
+            sides.sizes[0] ? rank_list_at(rank_list, sides.global_ranks[0][0]) : NULL;
         if (first && strcmp(source_string(source, words[WORD_NAME]), "MPI_COMM_WORLD") == 0)
             g_array_index(rank_list->jobs, struct ranked_job, first->job).name =
                 source_string(source, source_word(source, OTF2_TYPE_GROUP, words[COMM_GROUP], WORD_NAME));
@@ -198,16 +205,16 @@ uint64_t *comm_identities(const struct merge_source *source, const struct rank_l
     uint64_t *identities = g_new0(uint64_t, source_count(source, OTF2_TYPE_COMM) + 1);
     struct pair_map namesakes = {0};
     for (uint32_t comm = 0; comm < source_count(source, OTF2_TYPE_COMM); comm++) {
-        uint32_t size = 0;
-        const uint64_t *global_ranks = comm_global_ranks(source, comm, &size);
-        if (!global_ranks)
+        struct comm_sides sides = comm_sides_of(source, comm);
+        if (!sides.count)
             continue;
         const struct global_rank *known = NULL;
-        for (uint32_t i = 0; !known && i < size; i++)
-            known = rank_list_at(rank_list, global_ranks[i]);
+        for (unsigned side = 0; side < sides.count; side++)
+            for (uint32_t i = 0; !known && i < sides.sizes[side]; i++)
+                known = rank_list_at(rank_list, sides.global_ranks[side][i]);
         struct digest digest = {0};
         digest_add_text(&digest, source_string(source, source_word(source, OTF2_TYPE_COMM, comm, WORD_NAME)));
-        digest_add(&digest, size);
+        digest_add(&digest, (uint64_t)sides.sizes[1] << 32 | sides.sizes[0]);
         digest_add(&digest, known ? jobs[known->job] : NO_JOB);
         identities[comm] = digest_of_pair(digest.wide, ++*digest_claim(&namesakes, digest)) | 1;
     }

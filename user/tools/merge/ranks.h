@@ -31,8 +31,14 @@ struct rank_list {
 void rank_list_read(struct rank_list *rank_list, const struct merge_source *source);
 void rank_list_clear(struct rank_list *rank_list);
 
-/* The global ranks of an MPI communicator; NULL for any other, and for MPI_COMM_SELF. */
-const uint64_t *comm_global_ranks(const struct merge_source *source, uint64_t comm, uint32_t *size);
+/* The groups of an MPI communicator. An intercommunicator has two; MPI_COMM_SELF and any other have none. */
+struct comm_sides {
+    unsigned count;
+    uint32_t sizes[2];
+    const uint64_t *global_ranks[2];
+};
+
+struct comm_sides comm_sides_of(const struct merge_source *source, uint64_t comm);
 
 /* NULL for a global rank that is out of range or has no job. */
 const struct global_rank *rank_list_at(const struct rank_list *rank_list, uint64_t global_rank);
@@ -54,7 +60,7 @@ GArray *merged_jobs_new(void);
 uint32_t *merged_jobs_admit(GArray *jobs, const struct rank_list *rank_list, const uint32_t *continued,
                             uint32_t continued_count);
 
-/* By communicator: a number that is the same in every archive, or 0 where comm_global_ranks() gives NULL. */
+/* By communicator: a number that is the same in every archive, or 0 for one without sides. */
 uint64_t *comm_identities(const struct merge_source *source, const struct rank_list *rank_list,
                           const uint32_t *jobs);
 

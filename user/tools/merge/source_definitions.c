@@ -327,6 +327,19 @@ static OTF2_CallbackCode on_Comm(void *data, OTF2_CommRef id, OTF2_StringRef nam
     return DEFINE(COMM, OTF2_TYPE_COMM, id, TEXT(name), REF(GROUP, group), REF(COMM, parent), PLAIN(flags));
 }
 
+static OTF2_CallbackCode on_InterComm(void *data, OTF2_CommRef id, OTF2_StringRef name, OTF2_GroupRef first,
+                                      OTF2_GroupRef second, OTF2_CommRef common, OTF2_CommFlag flags)
+{
+    return DEFINE(INTER_COMM, OTF2_TYPE_COMM, id, TEXT(name), REF(GROUP, first), REF(GROUP, second),
+                  REF(COMM, common), PLAIN(flags));
+}
+
+static OTF2_CallbackCode on_RmaWin(void *data, OTF2_RmaWinRef id, OTF2_StringRef name, OTF2_CommRef comm,
+                                   OTF2_RmaWinFlag flags)
+{
+    return DEFINE(WINDOW, OTF2_TYPE_RMA_WIN, id, TEXT(name), REF(COMM, comm), PLAIN(flags));
+}
+
 static OTF2_CallbackCode on_IoRegularFile(void *data, OTF2_IoFileRef id, OTF2_StringRef name,
                                           OTF2_SystemTreeNodeRef scope)
 {
@@ -388,6 +401,8 @@ static void register_callbacks(struct merge_source *source, OTF2_GlobalDefReader
     LISTEN(MetricClassRecorder);
     LISTEN(Group);
     LISTEN(Comm);
+    LISTEN(InterComm);
+    LISTEN(RmaWin);
     LISTEN(IoRegularFile);
     LISTEN(IoDirectory);
     LISTEN(IoFileProperty);

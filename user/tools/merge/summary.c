@@ -69,7 +69,7 @@ static void note_hosts_apart(const struct input_scan *scan)
 void summary_add_notes(const struct merge_summary *summary, const struct input_scan *scan)
 {
     note_absent_ranks(scan);
-    if (scan->jobs->len)
+    if (scan->has_mpi_calls)
         note_hosts_apart(scan);
     if (summary->sync_points.doubtful)
         notes_add_passing(

@@ -1,4 +1,6 @@
 /* The ends of messages and collectives, from the threads of an input's ranks. */
+#include "format/mpi_functions.h"
+#include "tools/merge/counted_traffic.h"
 #include "tools/merge/digest.h"
 #include "tools/merge/input_scan.h"
 
@@ -9,9 +11,10 @@ struct traffic {
     const struct rank_list *rank_list;
     uint64_t *identities;
     uint32_t *global_rank_clocks; /* UINT32_MAX for a placeholder */
-    struct pair_map own_ranks;    /* by communicator and global rank; from 1 */
+    struct pair_map own_ranks;    /* by communicator and global rank; from 1, through both sides */
     uint64_t as_posted;           /* the id of that attribute */
     bool saw_start;
+    struct counted_traffic *counted; /* NULL without totals */
 
     /* Of the rank being read: */
     uint64_t global_rank;
@@ -51,18 +54,27 @@ static bool find_comm(struct traffic *traffic, OTF2_CommRef id, uint64_t *comm, 
     return *slot != UINT32_MAX;
 }
 
+static bool follows_total(const struct traffic *traffic, uint64_t comm, bool is_collective, int64_t posted)
+{
+    return traffic->counted &&
+           posted - traffic->host->start >= counted_traffic_since(traffic->counted, comm, is_collective);
+}
+
 static OTF2_CallbackCode add_message(struct traffic *traffic, bool sends, uint32_t peer, OTF2_CommRef id,
                                      uint32_t tag, struct endpoint end)
 {
     uint64_t comm = 0;
     uint32_t own = 0;
-    uint32_t size = 0;
-    if (!find_comm(traffic, id, &comm, &own))
+    if (!find_comm(traffic, id, &comm, &own) || follows_total(traffic, comm, false, (int64_t)end.order))
         return OTF2_CALLBACK_SUCCESS;
-    const uint64_t *global_ranks = comm_global_ranks(traffic->source, comm, &size);
-    if (peer >= size || (global_ranks[peer] < traffic->rank_list->global_ranks->len &&
-                         traffic->global_rank_clocks[global_ranks[peer]] == traffic->host->clock))
+    struct comm_sides sides = comm_sides_of(traffic->source, comm);
+    bool is_to_second = sides.count == 2 && own < sides.sizes[0];
+    const uint64_t *global_ranks = sides.global_ranks[is_to_second];
+    if (peer >= sides.sizes[is_to_second] ||
+        (global_ranks[peer] < traffic->rank_list->global_ranks->len &&
+         traffic->global_rank_clocks[global_ranks[peer]] == traffic->host->clock))
         return OTF2_CALLBACK_SUCCESS;
+    peer += is_to_second ? sides.sizes[0] : 0;
     struct digest channel = {traffic->identities[comm], 0};
     digest_add(&channel, sends ? (uint64_t)own << 32 | peer : (uint64_t)peer << 32 | own);
     digest_add(&channel, tag);
@@ -189,6 +201,18 @@ static void find_roles(OTF2_CollectiveOp operation, bool is_root, uint64_t sent,
     }
 }
 
+/*
+ * Making and freeing handles, collective I/O and fences need not wait for anybody, and uprobes do not record
+ * them. Between two groups, a rank waits only for the other group.
+ */
+static bool can_synchronise(const struct merge_source *source, uint64_t comm, OTF2_CollectiveOp operation)
+{
+    const char *name = source_name(source, OTF2_TYPE_COMM, comm);
+    return operation != OTF2_COLLECTIVE_OP_CREATE_HANDLE && operation != OTF2_COLLECTIVE_OP_DESTROY_HANDLE &&
+           source_at(source, OTF2_TYPE_COMM, comm)->kind == DEFINE_COMM &&
+           !g_str_has_prefix(name, "MPI_File ") && !g_str_has_prefix(name, "MPI_Win ");
+}
+
 /* Every rank calls a communicator's blocking collectives in the same order. */
 static OTF2_CallbackCode on_MpiCollectiveEnd(EVENT_PARAMETERS, OTF2_CollectiveOp operation, OTF2_CommRef id,
                                              uint32_t root, uint64_t sent, uint64_t received)
@@ -198,7 +222,10 @@ static OTF2_CallbackCode on_MpiCollectiveEnd(EVENT_PARAMETERS, OTF2_CollectiveOp
     uint32_t own = 0;
     bool departs = false;
     bool arrives = false;
-    if (!find_comm(traffic, id, &comm, &own))
+    int64_t begin = traffic->collective_begin;
+    traffic->collective_begin = INT64_MIN;
+    if (!find_comm(traffic, id, &comm, &own) || !can_synchronise(traffic->source, comm, operation) ||
+        follows_total(traffic, comm, true, begin == INT64_MIN ? time_of(traffic, tick) : begin))
         return OTF2_CALLBACK_SUCCESS;
     struct collective_log *log = &g_array_index(traffic->collective_logs, struct collective_log, comm);
     log->is_mixed |= log->count && log->thread != traffic->thread;
@@ -210,7 +237,7 @@ static OTF2_CallbackCode on_MpiCollectiveEnd(EVENT_PARAMETERS, OTF2_CollectiveOp
     struct endpoint end = {
         .channel = channel.wide,
         .order = traffic->host->clock,
-        .time = traffic->collective_begin,
+        .time = begin,
         .clock = traffic->host->clock,
         .is_collective = true,
         .is_certain = traffic->is_certain,
@@ -221,7 +248,6 @@ static OTF2_CallbackCode on_MpiCollectiveEnd(EVENT_PARAMETERS, OTF2_CollectiveOp
     end.time = time_of(traffic, tick);
     if (arrives)
         sync_points_add_arrival(traffic->sync_points, &end);
-    traffic->collective_begin = INT64_MIN;
     return OTF2_CALLBACK_SUCCESS;
 }
 
@@ -254,8 +280,7 @@ static bool saw_start(const struct merge_source *source)
     for (uint32_t i = 0; i < source_count(source, OTF2_TYPE_REGION); i++) {
         const uint64_t *words = source_words(source, source_at(source, OTF2_TYPE_REGION, i));
         const char *name = source_string(source, words[WORD_NAME]);
-        if (words[REGION_PARADIGM] == OTF2_PARADIGM_MPI &&
-            (strcmp(name, "MPI_Init") == 0 || strcmp(name, "MPI_Init_thread") == 0))
+        if (words[REGION_PARADIGM] == OTF2_PARADIGM_MPI && mpi_function_starts_up(name, false))
             return !g_hash_table_contains(source->properties, PROPERTY("MAX_SIZE"));
     }
     return false;
@@ -271,11 +296,13 @@ static void index_ranks(struct traffic *traffic)
             location == UNDEFINED ? UINT32_MAX : input_host_of(traffic->input, source, location)->clock;
     }
     for (uint32_t comm = 0; comm < source_count(source, OTF2_TYPE_COMM); comm++) {
-        uint32_t size = 0;
-        const uint64_t *members = comm_global_ranks(source, comm, &size);
-        for (uint32_t rank = 0; members && rank < size; rank++)
-            if (members[rank] < global_ranks->len && traffic->global_rank_clocks[members[rank]] != UINT32_MAX)
-                *pair_map_claim(&traffic->own_ranks, comm, (uint32_t)members[rank]) = rank + 1;
+        struct comm_sides sides = comm_sides_of(source, comm);
+        for (uint32_t rank = 0; rank < sides.sizes[0] + sides.sizes[1]; rank++) {
+            uint64_t member = rank < sides.sizes[0] ? sides.global_ranks[0][rank]
+                                                    : sides.global_ranks[1][rank - sides.sizes[0]];
+            if (member < global_ranks->len && traffic->global_rank_clocks[member] != UINT32_MAX)
+                *pair_map_claim(&traffic->own_ranks, comm, (uint32_t)member) = rank + 1;
+        }
     }
 }
 
@@ -299,6 +326,14 @@ static int compare_words(const void *one, const void *other)
            (*(const uint64_t *)one < *(const uint64_t *)other);
 }
 
+/* `threads` begins with the rank's first. */
+static void read_totals(struct counted_traffic *counted, const uint64_t *threads, guint count)
+{
+    counted_traffic_begin_rank(counted);
+    for (guint i = 0; i < count && threads[i] >> 32 == threads[0] >> 32; i++)
+        counted_traffic_read_thread(counted, (uint32_t)threads[i]);
+}
+
 static void read_ranks(struct traffic *traffic)
 {
     g_autoptr(GArray) threads = g_array_new(FALSE, FALSE, sizeof(uint64_t));
@@ -312,8 +347,11 @@ static void read_ranks(struct traffic *traffic)
     OTF2_EvtReaderCallbacks *callbacks = new_callbacks();
     for (guint i = 0; i < threads->len; i++) {
         uint64_t thread = g_array_index(threads, uint64_t, i);
-        if (thread >> 32 != traffic->global_rank)
+        bool begins_rank = i == 0 || thread >> 32 != traffic->global_rank;
+        if (begins_rank)
             finish_rank(traffic);
+        if (begins_rank && traffic->counted)
+            read_totals(traffic->counted, &g_array_index(threads, uint64_t, i), threads->len - i);
         traffic->global_rank = thread >> 32;
         traffic->thread = (uint32_t)thread;
         traffic->host = input_host_of(traffic->input, traffic->source, traffic->thread);
@@ -340,12 +378,14 @@ void scan_traffic(struct sync_points *sync_points, const struct input *input, st
         .as_posted =
             as_posted == UNDEFINED ? UNDEFINED : source_at(source, OTF2_TYPE_ATTRIBUTE, as_posted)->id,
         .saw_start = saw_start(source),
+        .counted = counted_traffic_new(source),
         .requests = g_hash_table_new(NULL, NULL),
         .collective_logs = g_array_new(FALSE, TRUE, sizeof(struct collective_log)),
     };
     g_array_set_size(traffic.collective_logs, source_count(source, OTF2_TYPE_COMM));
     index_ranks(&traffic);
     read_ranks(&traffic);
+    g_clear_pointer(&traffic.counted, counted_traffic_free);
     g_free(traffic.identities);
     g_free(traffic.global_rank_clocks);
     pair_map_clear(&traffic.own_ranks);

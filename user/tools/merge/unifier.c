@@ -253,9 +253,13 @@ static uint64_t map_definition(struct reference_mapping *mapping, const struct i
         return UNDEFINED;
     }
     *fate = definition->kind == DEFINE_GROUP || refers_to_held(mapping, definition) ? FATE_HELD : 0;
+    if (definition->kind == DEFINE_HANDLE) {
+        mapping->unifier->holds_handles |= *fate == FATE_HELD;
+        *fate = mapping->unifier->holds_handles ? FATE_HELD : 0;
+    }
     if (definition->kind == DEFINE_GROUP)
         return groups_map_group(mapping, definition, words);
-    if (definition->kind == DEFINE_COMM && mapping->identities[definition->index])
+    if (definition->space == OTF2_TYPE_COMM && mapping->identities[definition->index])
         return groups_map_mpi_comm(mapping, definition, words);
     uint64_t salt = salt_of(mapping, definition, words);
     uint64_t id = mapping->interval ? rotation_map(mapping, definition, words, &salt) : UNDEFINED;

@@ -18,6 +18,7 @@ struct unifier {
     /* Groups grow with every input, so they and all that refers to them are written last. */
     GPtrArray *groups; /* by id: arrays of words */
     GArray *held;
+    bool holds_handles; /* ids must ascend, so after one handle with a communicator all others wait too */
     uint64_t global_ranks_group;
     uint64_t *global_rank_locations;
     uint32_t global_rank_count;
