@@ -7,6 +7,9 @@ COMPLETIONDIR ?= $(PREFIX)/share/bash-completion/completions
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 SLURMDIR ?= $(PREFIX)/libexec/bpftrace-otf2/slurm
 
+# The program looks for it there, relative to itself.
+PRELOADDIR = $(dir $(patsubst %/,%,$(BINDIR)))lib/bpftrace-otf2
+
 MANUAL := $(BUILD)/bpftrace-otf2.1
 COMPLETION := $(BUILD)/bpftrace-otf2.bash
 DOCUMENTS := $(wildcard README.md CHANGELOG.md docs/*.md docs/*.png deploy/*.yaml examples/*)
@@ -30,6 +33,7 @@ install_text = sed -e 's|@BINDIR@|$(BINDIR)|' -e 's|@DOCDIR@|$(DOCDIR)|' $1 | \
 
 install: all
 	install -D -m 755 $(PROGRAM) '$(DESTDIR)$(BINDIR)/bpftrace-otf2'
+	install -D -m 644 -t '$(DESTDIR)$(PRELOADDIR)' $(PRELOAD)
 	install -D -m 644 $(COMPLETION) '$(DESTDIR)$(COMPLETIONDIR)/bpftrace-otf2'
 	install -D -m 644 LICENSE '$(DESTDIR)$(DOCDIR)/copyright'
 	for file in $(DOCUMENTS); do install -D -m 644 $$file '$(DESTDIR)$(DOCDIR)'/$$file || exit; done
@@ -41,6 +45,8 @@ install: all
 uninstall:
 	rm -f '$(DESTDIR)$(BINDIR)/bpftrace-otf2' '$(DESTDIR)$(COMPLETIONDIR)/bpftrace-otf2' \
 		'$(DESTDIR)$(MANDIR)/man1/bpftrace-otf2.1' '$(DESTDIR)$(UNITDIR)/bpftrace-otf2.service'
+	rm -f '$(DESTDIR)$(PRELOADDIR)/$(notdir $(PRELOAD))'
+	[ ! -d '$(DESTDIR)$(PRELOADDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(PRELOADDIR)'
 	rm -f $(foreach file,common prolog epilog,'$(DESTDIR)$(SLURMDIR)/$(file)')
 	[ ! -d '$(DESTDIR)$(SLURMDIR)' ] || rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(SLURMDIR)'
 	rm -f $(foreach file,copyright $(DOCUMENTS),'$(DESTDIR)$(DOCDIR)/$(file)')
@@ -55,5 +61,5 @@ deb: all
 image-root: all
 	rm -rf $(BUILD)/image-root
 	$(MAKE) --no-print-directory install PREFIX=/usr DESTDIR=$(BUILD)/image-root
-	strip --strip-debug $(BUILD)/image-root/usr/bin/bpftrace-otf2
+	strip --strip-debug $(BUILD)/image-root/usr/bin/bpftrace-otf2 $(BUILD)/image-root/usr/lib/bpftrace-otf2/*.so
 	packaging/add-libraries $(BUILD)/image-root

@@ -1,4 +1,4 @@
-# `make -j lint` checks only what changed since it last passed; `make format` rewrites the layout and docs/options.md.
+# `make -j lint` checks only what changed since it last passed; `make format` rewrites the layout and the generated pages.
 RUFF ?= ruff
 STAMPS := $(BUILD)/lint
 
@@ -12,6 +12,7 @@ TYPED_PYTHON := $(shell find . -name '*.py' -not \( -path './tests/*' -o -path '
 ANALYZER_BUDGET ?= -Xclang -analyzer-config -Xclang max-nodes=10000
 TIDY_FLAGS = -std=c11 $(WARNINGS) $(OWN_CPPFLAGS) $(UNIT_CPPFLAGS)
 $(STAMPS)/bpf/%.tidy: TIDY_FLAGS = $(BPF_FLAGS)
+$(STAMPS)/user/preload/%.tidy: TIDY_FLAGS += -fPIC -fvisibility=hidden
 $(STAMPS)/tests/bench/pmpi_wrapper.c.tidy: TIDY_FLAGS += $(patsubst -I%,-isystem %,$(shell pkg-config --cflags ompi))
 # A tracepoint dictates the parameters of its program.
 $(STAMPS)/bpf/%.tidy: TIDY_OPTIONS = --checks=-misc-unused-parameters
@@ -35,6 +36,7 @@ lint-python:
 
 format: $(PROGRAM)
 	$(PROGRAM) --generate-markdown >docs/options.md
+	$(PROGRAM) --generate-mpi-functions >docs/mpi-functions.md
 	clang-format -i $(C_FILES)
 	$(RUFF) format .
 

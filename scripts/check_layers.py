@@ -14,6 +14,7 @@ LAYERS = [
     "base",
     "sandbox",
     "format",
+    "preload",
     "journal",
     "symbols",
     "perf",
@@ -31,6 +32,8 @@ FORBIDDEN = {
     "trace": {"record", "convert", "journal"},
     "report": {"record", "convert", "journal"},
 }
+# The preload library runs inside other people's programs, and shares only formats with the recorder.
+ISOLATED = {"preload": {"preload", "format"}}
 
 
 class Include(NamedTuple):
@@ -50,12 +53,18 @@ def read_includes(root: Path) -> Iterator[Include]:
                 yield Include(path.relative_to(root), number, Path(found[1]))
 
 
+def may_include(layer: str, other: str) -> bool:
+    if layer in ISOLATED or other in ISOLATED:
+        return other in ISOLATED.get(layer, ())
+    return LAYERS.index(other) <= LAYERS.index(layer) and other not in FORBIDDEN.get(layer, ())
+
+
 def wrong_directions(includes: list[Include]) -> Iterator[str]:
     for include in includes:
         layer, other = include.file.parts[0], include.header.parts[0]
         if unknown := {layer, other} - set(LAYERS):
             yield f"{include}, but {unknown.pop()}/ is no layer"
-        elif LAYERS.index(other) > LAYERS.index(layer) or other in FORBIDDEN.get(layer, ()):
+        elif not may_include(layer, other):
             yield f"{include}, but {layer}/ must not know {other}/"
 
 

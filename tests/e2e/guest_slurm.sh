@@ -9,7 +9,7 @@ start_slurm() {
     chmod 1777 .
     mkdir -p $site/{slurm,bin,scripts,state} /sys/fs/cgroup/system.slice
     mount --bind "$1" $site/slurm
-    cp "$TRACER" "$WORKLOADS"/{repeat,split} $site/bin
+    cp "$TRACER" "${TRACER%/*}"/libbpftrace-otf2-preload.so "$WORKLOADS"/{repeat,split} $site/bin
     cp "$2"/deploy/slurm/{prolog,epilog} $site/scripts
     sed "s|@BINDIR@|$site/bin|" "$2/deploy/slurm/common.in" >$site/scripts/common
     chmod -R a+rX $site/{bin,scripts}

@@ -11,6 +11,8 @@ SOUND = {
     "record/source.h": '#include "base/text.h"\nstruct source {};',
     "record/loop/engine.h": '#include "record/source.h"',
     "convert/timeline.h": "",
+    "format/preload.h": "",
+    "preload/ring.h": '#include "format/preload.h"',
     "features/calls/reduce.h": '#include "record/source.h"\n#include "convert/timeline.h"',
     "features/mpi/feature.c": "/* Builds on: calls, probes. */",
     "features/mpi/reduce.h": '#include "features/calls/reduce.h"',
@@ -39,6 +41,8 @@ def test_a_sound_tree_passes(tmp_path):
         ("convert/write.c", '#include "record/source.h"', "convert/ must not know record/"),
         ("record/ring.c", '#include "convert/timeline.h"', "record/ must not know convert/"),
         ("record/ring.c", '#include "record/loop/engine.h"', "these folders include each other"),
+        ("preload/ring.c", '#include "base/text.h"', "preload/ must not know base/"),
+        ("record/ring.c", '#include "preload/ring.h"', "record/ must not know preload/"),
         ("misc/thing.c", '#include "base/text.h"', "misc/ is no layer"),
         ("features/calls/view.c", '#include "features/mpi/reduce.h"', "lacks 'Builds on: mpi.'"),
         (

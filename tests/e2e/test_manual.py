@@ -123,8 +123,12 @@ def test_a_list_of_pids_completes():
     assert f"1,{os.getpid()}" in completions("-p 1,")
 
 
-def test_the_page_of_options_is_current():
-    assert (CHECKOUT / "docs/options.md").read_text() == output(PROGRAM, "--generate-markdown"), "make format"
+@pytest.mark.parametrize(
+    ("page", "option"),
+    [("options.md", "--generate-markdown"), ("mpi-functions.md", "--generate-mpi-functions")],
+)
+def test_a_generated_page_is_current(page, option):
+    assert (CHECKOUT / "docs" / page).read_text() == output(PROGRAM, option), "make format"
 
 
 def test_every_link_of_the_manual_leads_somewhere():

@@ -13,6 +13,7 @@ from traces import leaves
 
 INSTALLED = {
     "bin/bpftrace-otf2",
+    "lib/bpftrace-otf2/libbpftrace-otf2-preload.so",
     "lib/systemd/system/bpftrace-otf2.service",
     "libexec/bpftrace-otf2/slurm/common",
     "libexec/bpftrace-otf2/slurm/epilog",
