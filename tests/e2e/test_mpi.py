@@ -9,11 +9,13 @@ from collections import Counter
 import pytest
 from otf2 import RegionRole, events
 
+from merging import ranks
 from mpi_runs import (
     FIXTURES,
     LIBRARIES,
     MPICH,
     OPEN_MPI,
+    UPROBES,
     assert_matches_diaries,
     calls_of,
     diary,
@@ -23,12 +25,13 @@ from mpi_runs import (
     traced_lines,
 )
 from probing import calls, column, entries
-from recording import wait_until
+from recording import PRELOAD, wait_until
 from traces import attributes
 
 pytestmark = pytest.mark.usefixtures("own_runtimes")
 
 both_libraries = pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.name)
+both_ways = pytest.mark.parametrize("way", [(), UPROBES], ids=["preload", "uprobes"])
 
 
 def notices(trace):
@@ -67,8 +70,9 @@ def pids_by_rank(trace):
 
 
 @both_libraries
-def test_every_message_collective_and_communicator_is_the_programs_own(tracer, library):
-    trace = tracer.record("--mpi", "--", *library.run(4, "everything")).trace
+@both_ways
+def test_every_message_collective_and_communicator_is_the_programs_own(tracer, library, way):
+    trace = tracer.record("--mpi", *way, "--", *library.run(4, "everything")).trace
     assert_matches_diaries(trace, tracer.folder, 4)
     assert trace.properties["MPI_UNMATCHED"] == "0"
     assert len([comm for comm in trace.definitions.comms if comm.name.startswith("MPI_Cart_sub")]) == 4
@@ -81,21 +85,26 @@ def test_every_message_collective_and_communicator_is_the_programs_own(tracer, l
         assert timed.items() <= calls_of(trace, rank).items()
     assert {entry.stack[-1] for entry in entries(trace, "MPI_Alltoallw")} == {"MPI_Alltoallw"}
     assert all("main" in entry.stack for entry in entries(trace, "MPI_Alltoallw"))
-    roles = {region.name: region.region_role for region in trace.definitions.regions}
+    wrappers = {
+        r for group in trace.definitions.groups if group.name.endswith(PRELOAD.name) for r in group.members
+    }
+    roles = {r.name: r.region_role for r in trace.definitions.regions if r not in wrappers}
     assert (roles["MPI_Barrier"], roles["MPI_Put"]) == (RegionRole.BARRIER, RegionRole.RMA)
     assert not [name for name in roles if name.startswith("PMPI_")]
 
 
 @both_libraries
 @pytest.mark.parametrize("program", ["ring", "channel"])
-def test_fortran_and_cxx(tracer, library, program):
-    trace = tracer.record("--mpi", "--", *library.run(2, program)).trace
+@both_ways
+def test_fortran_and_cxx(tracer, library, program, way):
+    trace = tracer.record("--mpi", *way, "--", *library.run(2, program)).trace
     assert_matches_diaries(trace, tracer.folder, 2)
 
 
 @both_libraries
-def test_threads_of_a_rank(tracer, library):
-    trace = tracer.record("--mpi", "--", *library.run(2, "rounds", "threads", 10)).trace
+@both_ways
+def test_threads_of_a_rank(tracer, library, way):
+    trace = tracer.record("--mpi", *way, "--", *library.run(2, "rounds", "threads", 10)).trace
     assert_matches_diaries(trace, tracer.folder, 2)
 
 
@@ -117,22 +126,23 @@ def test_two_jobs_of_different_libraries_stay_apart(tracer):
     assert "ranks of 2 jobs are numbered" in tracer.run("report", trace.directory, "--view", "mpi").stdout
 
 
-def test_a_program_with_sessions_is_told_that_it_has_no_messages(tracer):
-    result = tracer.record("--mpi", "--", *MPICH.run(2, "session"))
+def test_uprobes_say_that_a_program_with_sessions_has_no_messages(tracer):
+    result = tracer.record("--mpi", *UPROBES, "--", *MPICH.run(2, "session"))
     assert "in 2 of the MPI processes, calls are only timed" in result.stderr
     assert calls_of(result.trace, 1)["MPI_Barrier"] == 1
 
 
-def test_finalize_lasts_until_it_returns(tracer):
+@both_ways
+def test_finalize_lasts_until_it_returns(tracer, way):
     """Open MPI's jumps through a stub to the function that does the work."""
-    trace = tracer.record("--mpi", "--", *OPEN_MPI.run(2, "rounds", "slow_end", 50)).trace
+    trace = tracer.record("--mpi", *way, "--", *OPEN_MPI.run(2, "rounds", "slow_end", 50)).trace
     (row,) = (row for row in tracer.report(trace, "--view", "calls") if "MPI_Finalize" in row.values())
     assert (row["calls"], row["unfinished"]) == ("2", "0")
     assert float(row["total_s"]) >= 2 * 0.05
 
 
-def test_a_wildcard_without_status_is_matched_only_where_one_send_fits(tracer):
-    result = tracer.record("--mpi", "--", *OPEN_MPI.run(3, "rounds", "wildcards"))
+def test_uprobes_match_a_wildcard_without_status_only_where_one_send_fits(tracer):
+    result = tracer.record("--mpi", *UPROBES, "--", *OPEN_MPI.run(3, "rounds", "wildcards"))
     received = lines_of(traced_lines(result.trace, 0), "recv")
     assert received == {"recv -1 1 256": 2, "recv 2 3 48": 1, "recv 1 2 44": 1}
     receives = [event for event in events_of(result.trace, 0) if isinstance(event, events.MpiRecv)]
@@ -142,28 +152,30 @@ def test_a_wildcard_without_status_is_matched_only_where_one_send_fits(tracer):
 
 
 @both_libraries
-def test_nothing_is_guessed_between_two_groups(tracer, library):
-    trace = tracer.record("--mpi", "--", *library.run(2, "rounds", "two_groups")).trace
+def test_uprobes_guess_nothing_between_two_groups(tracer, library):
+    trace = tracer.record("--mpi", *UPROBES, "--", *library.run(2, "rounds", "two_groups")).trace
     assert traced_lines(trace, 1) == {"send -1 5 4": 1, "recv -1 5 4": 1, "BCAST -1 0 0": 1}
     assert "6 MPI records have no peer" in notices(trace)
 
 
-def test_filters_and_the_default_budget_drop_no_message(tracer):
-    options = ["--mpi", "--min-duration", "1ms", "-m", "64M"]
+@both_ways
+def test_filters_and_the_default_budget_drop_no_message(tracer, way):
+    options = ["--mpi", *way, "--min-duration", "1ms", "-m", "64M"]
     trace = tracer.record(*options, "--", *MPICH.run(1, "rounds", "alone", 6000)).trace
     assert_matches_diaries(trace, tracer.folder, 1)
 
 
-def test_a_profile_has_totals_and_no_records(tracer):
-    trace = tracer.record("--mpi=profile", "--", *MPICH.run(2, "rounds", "steady", 40)).trace
+@both_ways
+def test_a_profile_has_totals_and_no_records(tracer, way):
+    trace = tracer.record("--mpi=profile", *way, "--", *MPICH.run(2, "rounds", "steady", 40)).trace
     assert column(trace) == {"MPI_Init_thread": 2, "MPI_Sendrecv": 80, "MPI_Finalize": 2}
     assert not mpi_records(trace)
     assert not calls_of(trace, 0)
     assert_sent_bytes_agree(tracer, trace, 2)
 
 
-def test_a_long_profile_has_a_bounded_number_of_totals(tracer):
-    running = tracer.start("--mpi=profile", "--", *OPEN_MPI.run(2, "rounds", "until_stopped"))
+def test_a_long_profile_by_uprobes_has_a_bounded_number_of_totals(tracer):
+    running = tracer.start("--mpi=profile", *UPROBES, "--", *OPEN_MPI.run(2, "rounds", "until_stopped"))
     await_rounds(tracer.folder, 900)
     (tracer.folder / "stop").touch()
     trace = running.finish().trace
@@ -174,8 +186,9 @@ def test_a_long_profile_has_a_bounded_number_of_totals(tracer):
     assert column(trace)["MPI_Sendrecv"] == diary(tracer.folder, 0).total()
 
 
-def test_a_delayed_recording_knows_older_communicators(tracer):
-    running = tracer.start("--mpi", "--delay", 3, "--", *OPEN_MPI.run(2, "rounds", "gated", 3))
+@both_ways
+def test_a_delayed_recording_knows_older_communicators(tracer, way):
+    running = tracer.start("--mpi", *way, "--delay", 3, "--", *OPEN_MPI.run(2, "rounds", "gated", 3))
     await_pids(tracer.folder, 2)
     wait_until(lambda: tracer.run("report", running.output).status == 0, "the recording")
     (tracer.folder / "go").touch()
@@ -184,17 +197,21 @@ def test_a_delayed_recording_knows_older_communicators(tracer):
         assert traced_lines(trace, rank) == diary(tracer.folder, rank) + Counter({"comm MPI_Comm_dup 0 1": 2})
 
 
-def test_a_size_limit_leaves_totals_and_no_half_message(tracer):
-    trace = tracer.record("--mpi", "--max-size", "300K", "--", *MPICH.run(1, "rounds", "alone", 10000)).trace
+@both_ways
+def test_a_size_limit_leaves_totals_and_no_half_message(tracer, way):
+    trace = tracer.record(
+        "--mpi", *way, "--max-size", "300K", "--", *MPICH.run(1, "rounds", "alone", 10000)
+    ).trace
     assert not mpi_records(trace)
     assert "messages and collectives are only totals" in notices(trace)
     assert column(trace)["MPI_Sendrecv"] == 10000
     assert_sent_bytes_agree(tracer, trace, 1)
 
 
-def test_a_window_keeps_the_ranks(tracer):
+@both_ways
+def test_a_window_keeps_the_ranks(tracer, way):
     running = tracer.start(
-        "--mpi", "--flight-recorder", "0.5", "--", *OPEN_MPI.run(2, "rounds", "until_stopped")
+        "--mpi", *way, "--flight-recorder", "0.5", "--", *OPEN_MPI.run(2, "rounds", "until_stopped")
     )
     await_rounds(tracer.folder, 150)
     (tracer.folder / "stop").touch()
@@ -203,8 +220,9 @@ def test_a_window_keeps_the_ranks(tracer):
     assert not calls(trace, "MPI_Init_thread")
 
 
-def test_polls_are_folded_and_counted(tracer):
-    result = tracer.record("--mpi", "--max-overhead", 100, "--", *MPICH.run(1, "rounds", "polls", 50))
+@both_ways
+def test_polls_are_folded_and_counted(tracer, way):
+    result = tracer.record("--mpi", *way, "--max-overhead", 100, "--", *MPICH.run(1, "rounds", "polls", 50))
     facts = result.facts["polls"]
     assert column(result.trace)["MPI_Test"] == facts["tests"]
     assert facts["messages"] <= calls_of(result.trace, 0)["MPI_Test"] < facts["tests"] / 4
@@ -213,7 +231,7 @@ def test_polls_are_folded_and_counted(tracer):
 
 @both_libraries
 def test_the_budget_detaches_polls_and_says_what_is_unmatched(tracer, library):
-    result = tracer.record("--mpi", "--", *library.run(1, "rounds", "polls", 2000))
+    result = tracer.record("--mpi", *UPROBES, "--", *library.run(1, "rounds", "polls", 2000))
     messages = result.facts["polls"]["messages"]
     assert re.search(r"detached .*: MPI_Test at [\d.]+ s\. ", notices(result.trace))
     assert calls_of(result.trace, 0)["MPI_Send"] == messages
@@ -221,7 +239,7 @@ def test_the_budget_detaches_polls_and_says_what_is_unmatched(tracer, library):
 
 
 def test_a_budget_that_was_asked_for_detaches_all_messages_at_once(tracer):
-    options = ["--mpi", "--max-overhead", 0.1, "--no-call-stacks"]
+    options = ["--mpi", *UPROBES, "--max-overhead", 0.1, "--no-call-stacks"]
     result = tracer.record(*options, "--", *MPICH.run(1, "rounds", "alone", 200_000))
     assert re.search(r"detached .*: MPI_Sendrecv at .* and 1\d\d more", notices(result.trace))
     assert 0 < column(result.trace)["MPI_Sendrecv"] < 200_000
@@ -264,8 +282,9 @@ def test_attaching_to_one_rank_that_hangs(tracer):
 
 
 @pytest.mark.parametrize("mode", ["trace", "profile"])
-def test_a_deadlock_shows_its_calls(tracer, mode):
-    running = tracer.start(f"--mpi={mode}", "--", *OPEN_MPI.run(2, "rounds", "hangs"))
+@both_ways
+def test_a_deadlock_shows_its_calls(tracer, mode, way):
+    running = tracer.start(f"--mpi={mode}", *way, "--", *OPEN_MPI.run(2, "rounds", "hangs"))
     pids = await_pids(tracer.folder, 2)
 
     def cpu_ticks(pid):
@@ -282,7 +301,7 @@ def test_a_deadlock_shows_its_calls(tracer, mode):
 
 def test_a_library_that_is_loaded_late(tracer):
     command = OPEN_MPI.run(2, FIXTURES / "loader", OPEN_MPI.folder / "rounds.so", "until_stopped")
-    running = tracer.start("--mpi-library", MPICH.path, "--", *command)
+    running = tracer.start("--mpi-library", MPICH.path, *UPROBES, "--", *command)
 
     def has_messages():
         done = tracer.run("report", running.output, "--view", "messages", "--format", "csv")
@@ -299,19 +318,23 @@ def test_a_library_that_is_loaded_late(tracer):
         assert sends == written[-len(sends) :]
 
 
-def test_an_unknown_library_is_timed_and_nothing_is_guessed(tracer):
+@both_ways
+def test_an_unknown_library_is_timed_and_nothing_is_guessed(tracer, way):
     rank = {"PMI_RANK": "1", "PMI_SIZE": "300"}
-    trace = tracer.record("--mpi", "--", FIXTURES / "foreign/program", env=rank).trace
-    assert "libmpi.so is an unknown MPI library" in notices(trace)
+    trace = tracer.record("--mpi", *way, "--", FIXTURES / "foreign/program", env=rank).trace
+    assert ("libmpi.so is an unknown MPI library" if way else "the library is unknown") in notices(trace)
     assert calls_of(trace, 1) == {"MPI_Init": 1, "MPI_Send": 17}
-    assert sum(location.group.name != "[metrics]" for location in trace.definitions.locations) == 300
+    world = ranks(trace)
+    assert Counter(location.name for location in world) == {"[other ranks]": 299, world[1].name: 1}
+    assert sum(location.group.name != "[metrics]" for location in trace.definitions.locations) == 2
     assert len({file.stat().st_ino for file in (trace.directory / "traces").iterdir()}) < 20
     assert not mpi_records(trace)
 
 
-def test_a_program_without_mpi_gets_a_notice(tracer, tmp_path):
+@both_ways
+def test_a_program_without_mpi_gets_a_notice(tracer, tmp_path, way):
     shutil.copy(FIXTURES / "foreign/libmpi.so", tmp_path)
-    result = tracer.record("--mpi-library", f" {tmp_path} ", "--", "true")
+    result = tracer.record("--mpi-library", f" {tmp_path} ", *way, "--", "true")
     assert "no recorded process mapped an MPI library" in result.stderr
 
 

@@ -20,13 +20,19 @@ def scenario(option, library, ranks, command):
     )
 
 
-EVERYTHING = scenario("--mpi", OPEN_MPI, 4, "everything")
-PROFILE = scenario("--mpi=profile", MPICH, 2, "rounds steady 10")
+EVERYTHING = scenario("--mpi --instrument uprobes", OPEN_MPI, 4, "everything")
+PRELOADED = scenario("--mpi", MPICH, 2, "rounds steady 10")
+PROFILE = scenario("--mpi=profile --instrument uprobes", MPICH, 2, "rounds steady 10")
 
 
 @EVERYTHING
 def test_open_mpi_is_traced_whole(guest):
     assert_matches_diaries(guest.trace(), guest.folder, 4)
+
+
+@PRELOADED
+def test_the_preload_library_is_drained(guest):
+    assert_matches_diaries(guest.trace(), guest.folder, 2)
 
 
 @PROFILE

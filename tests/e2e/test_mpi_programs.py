@@ -5,16 +5,16 @@ from collections import Counter
 
 import pytest
 
-from mpi_runs import OPEN_MPI, diary, lines_of, traced_lines
+from mpi_runs import OPEN_MPI, UPROBES, diary, lines_of, traced_lines
 from recording import CHECKOUT
 
 pytestmark = pytest.mark.usefixtures("own_runtimes")
 INPUTS = CHECKOUT / "tests/workloads"
 
 
-def record(tracer, *command):
+def record(tracer, way, *command):
     witness = ["-x", f"LD_PRELOAD={OPEN_MPI.folder / 'witness.so'}"]
-    options = ["--mpi", "--no-process-recording", "-m", "32M"]
+    options = ["--mpi", *way, "--no-process-recording", "-m", "32M"]
     result = tracer.record(
         *options, "--", *OPEN_MPI.launcher, *witness, "-n", 2, *command, env=OPEN_MPI.environment
     )
@@ -25,9 +25,10 @@ def record(tracer, *command):
     return result, traced
 
 
-def test_lammps_is_traced_whole(tracer):
+@pytest.mark.parametrize("way", [(), UPROBES], ids=["preload", "uprobes"])
+def test_lammps_is_traced_whole(tracer, way):
     (tracer.folder / "input").write_text((INPUTS / "melt.lammps").read_text().replace("run 700", "run 150"))
-    result, traced = record(tracer, "lmp", "-log", "none", "-screen", "none", "-in", "input")
+    result, traced = record(tracer, way, "lmp", "-log", "none", "-screen", "none", "-in", "input")
     for rank in range(2):
         sent = diary(tracer.folder, 1 - rank).elements()
         expected = Counter(line.replace(f"send {rank}", f"recv {1 - rank}") for line in sent)
@@ -37,9 +38,9 @@ def test_lammps_is_traced_whole(tracer):
     assert "detached" not in result.stderr
 
 
-def test_hpcc_loses_its_polls_and_says_what_is_unmatched(tracer):
+def test_uprobes_lose_the_polls_of_hpcc_and_say_what_is_unmatched(tracer):
     (tracer.folder / "hpccinf.txt").write_text((INPUTS / "hpccinf.txt").read_text().replace("1000 ", "600 "))
-    result, _ = record(tracer, "hpcc")
+    result, _ = record(tracer, UPROBES, "hpcc")
     assert "Success=1" in (tracer.folder / "hpccoutf.txt").read_text()
     detached = re.findall(r"(MPI_\w+) at [\d.]+ s", result.trace.properties["NOTICES"])
     assert "MPI_Testany" in detached

@@ -21,7 +21,16 @@ DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 ENDLESS_NAME = "_Z1fDpFv1aFvS_S_E" + "".join(f"Fv{f'S{digit}_' * 3}E" for digit in DIGITS) + "E"
 
 
-@pytest.mark.parametrize("option", ["--uprobe=mpi:MPI_Send", "--mpi", "--openmp", "--mpi-library=."])
+@pytest.mark.parametrize(
+    "option",
+    [
+        "--uprobe=mpi:MPI_Send",
+        "--mpi",
+        "--mpi --instrument=uprobes",
+        "--openmp",
+        "--mpi-library=. --instrument=uprobes",
+    ],
+)
 def test_the_recorder_reads_no_byte_of_the_command_or_its_libraries(tracer, option):
     for name in ("program", "libmpi.so"):
         private_copy(tracer, MPI_FIXTURES / "foreign" / name)
@@ -29,7 +38,7 @@ def test_the_recorder_reads_no_byte_of_the_command_or_its_libraries(tracer, opti
     for name in ("teams", "libgomp.so.1"):
         private_copy(tracer, BUILD / "fixtures/openmp/gnu" / name)
     strace = ["strace", "-o", "calls", "-y", "-e", "trace=read,pread64,mmap,sendmsg"]
-    result = tracer.record(*QUICK, option, "--", "./program", "./teams", prefix=strace)
+    result = tracer.record(*QUICK, *option.split(), "--", "./program", "./teams", prefix=strace)
     assert column(result.trace).get("MPI_Send") == (None if option == "--openmp" else 17)
     binaries = re.compile(rf"<{tracer.folder}/(program|teams|lib\w+\.so[.\d]*)>")
     lines = (tracer.folder / "calls").read_text().splitlines()
@@ -148,7 +157,7 @@ SQUASHED = Scenario(
     home=/tmp/mounted/user
     attempt root cat $home/probed
     record by_path {" ".join(QUICK)} -U 4001 --uprobe $home/probed:leaf -- $home/probed
-    record linked {" ".join(QUICK)} -U 4001 --mpi -- $home/program
+    record linked {" ".join(QUICK)} -U 4001 --mpi --instrument uprobes -- $home/program
     mkfifo /tmp/mounted.gate
     {USER} $home/host $home/libplugin.so.2 <>/tmp/mounted.gate >host.out &
     target=$!
