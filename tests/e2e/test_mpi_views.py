@@ -59,12 +59,13 @@ def test_each_kind_of_wait(each_kind):
         ("wait at NxN", 1, "MPI_Allreduce"): 70,
         ("wait at NxN", 2, "MPI_Allreduce"): 20,
         ("late broadcast", 0, "MPI_Bcast"): 80,
+        ("early broadcast", 1, "MPI_Bcast"): 10,
         ("early reduce", 2, "MPI_Reduce"): 90,
     }
     rows = report(each_kind, "waits")
     assert columns(rows[:2], "kind", "late_rank") == [("early reduce", "0"), ("late broadcast", "1")]
     assert ("halo", "main;halo;MPI_Recv") in columns(rows, "caller", "call_path")
-    assert caption(each_kind, "waits") == "0.450 s of waiting for other ranks"
+    assert caption(each_kind, "waits") == "0.460 s of waiting for other ranks"
 
 
 def test_waits_by_kind(each_kind):

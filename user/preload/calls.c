@@ -13,6 +13,7 @@ enum {
     CREDIT_SHARE = 16,
     CPU_READING_NS = 25000,
     RUNS_SKIPPED_MAX = 256,
+    FEW_MESSAGE_ROWS = 64,
 };
 
 static uint64_t relaxed(const _Atomic uint64_t *word)
@@ -91,7 +92,9 @@ static void choose_mode(struct calling_thread *thread, uint64_t begin, uint64_t 
     bool only_counts = settings.flags & PRELOAD_ONLY_TOTALS;
     bool has_allowance =
         only_counts || (settings.flags & PRELOAD_KEEPS_ALL) || allowance_remains(&thread->allowance, now);
-    if (!only_counts && has_allowance && !ring->is_crowded) {
+    /* A long wait needs its message. Totals then begin new rows, which must not crowd out their tags. */
+    bool is_long = now - begin >= PRELOAD_LONG_CALL_NS && thread->totals.message_rows < FEW_MESSAGE_ROWS;
+    if (!only_counts && (has_allowance || is_long) && !ring->is_crowded) {
         if (thread->counting_since)
             ring->memory->is_counting = thread->counting_since = 0;
     } else if (!thread->counting_since) {

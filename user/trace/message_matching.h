@@ -16,6 +16,7 @@ struct message_counts {
     uint64_t sends;
     uint64_t unmatched_sends;
     uint64_t unmatched_receives;
+    uint64_t unpaired; /* sends and receives that are neither paired nor unmatched, because of totals */
 };
 
 /* Once per log. Sorts its sends and receives, and sets their `partner`. The range affects only the counts. */
@@ -24,5 +25,5 @@ struct message_counts messages_match(struct mpi_log *log, struct time_range rang
 /* Whether the end is one of those that are counted. */
 bool message_end_counts(const struct mpi_log *log, const struct message_end *end, struct time_range range);
 
-/* "; 3 sends and 1 receive are unmatched", or nothing. */
+/* "; 3 sends and 1 receive are unmatched", the like for those unpaired, or nothing. */
 void message_counts_describe(GString *text, struct message_counts counts);

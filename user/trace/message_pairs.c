@@ -68,15 +68,11 @@ static struct message_end *end_at(const GArray *ends, uint32_t index)
     return &g_array_index(ends, struct message_end, index);
 }
 
-static bool is_whole(const struct message_end *end)
-{
-    return end->comm != MPI_NONE && end->sender >= 0 && end->receiver >= 0 && end->tag >= 0;
-}
-
 static struct channel *find_channel(const struct mailbox *mailbox, const struct message_end *receive)
 {
     guint index = 0;
-    return is_whole(receive) && g_array_binary_search(mailbox->channels, receive, compare_envelopes, &index)
+    return message_end_is_whole(receive) &&
+                   g_array_binary_search(mailbox->channels, receive, compare_envelopes, &index)
                ? &g_array_index(mailbox->channels, struct channel, index)
                : NULL;
 }
@@ -166,7 +162,7 @@ static void match_receive(struct mailbox *mailbox, uint32_t index)
         mailbox->can_settle = false;
     else if (!mailbox->latest || receive->time > mailbox->latest->time)
         mailbox->latest = receive;
-    if (is_whole(receive) && receive->completed_in != MPI_NONE) {
+    if (message_end_is_whole(receive) && receive->completed_in != MPI_NONE) {
         struct channel *channel = find_channel(mailbox, receive);
         if (channel && could_deliver(mailbox, channel, channel->next, receive))
             deliver(mailbox, channel, index);
@@ -195,7 +191,7 @@ static void open_channels(struct mailbox *mailbox, uint32_t *send, int32_t recei
         const struct message_end *end = end_at(sends, *send);
         if (end->is_cancelled || end->receiver > receiver)
             break;
-        if (end->receiver < receiver || !is_whole(end))
+        if (end->receiver < receiver || !message_end_is_whole(end) || end->is_among_counted)
             continue;
         if (!last || compare_envelopes(&last->envelope, end) != 0) {
             g_array_append_val(mailbox->channels,
@@ -240,7 +236,7 @@ static uint32_t match_rank(struct mailbox *mailbox, uint32_t *send, uint32_t fir
         struct channel *channel = receive->completed_in != MPI_NONE ? find_channel(mailbox, receive) : NULL;
         if (channel)
             expect_receive(mailbox->sends, channel, receive);
-        has_wildcards |= receive->completed_in != MPI_NONE && !is_whole(receive);
+        has_wildcards |= receive->completed_in != MPI_NONE && !message_end_is_whole(receive);
     }
     bool began_earlier = mailbox->pairing->began_earlier(mailbox->pairing->context, rank);
     g_ptr_array_set_size(mailbox->with_surplus, 0);
@@ -259,10 +255,20 @@ static uint32_t match_rank(struct mailbox *mailbox, uint32_t *send, uint32_t fir
     return end;
 }
 
-void messages_pair(GArray *sends, GArray *receives, const struct pairing *pairing)
+void messages_sort(GArray *sends, GArray *receives)
 {
     g_array_sort(sends, compare_sends);
     g_array_sort(receives, compare_receives);
+}
+
+void messages_pair(GArray *sends, GArray *receives, const struct pairing *pairing)
+{
+    messages_sort(sends, receives);
+    messages_pair_sorted(sends, receives, pairing);
+}
+
+void messages_pair_sorted(GArray *sends, GArray *receives, const struct pairing *pairing)
+{
     g_autoptr(GArray) channels = g_array_new(FALSE, FALSE, sizeof(struct channel));
     g_autoptr(GPtrArray) with_surplus = g_ptr_array_new();
     struct mailbox mailbox = {.sends = sends,

@@ -1,6 +1,21 @@
 #include "trace/mpi_log.h"
 
 #include "base/pair_map.h"
+#include "format/mpi_functions.h"
+#include "trace/mpi_polls.h"
+
+/* What a function means to the log, beyond its records. */
+enum call_role {
+    ROLE_UNSET,
+    ROLE_OTHER,
+    ROLE_START,
+    ROLE_RECEIVE,
+    ROLE_WAIT,
+    ROLE_TEST,
+    ROLE_PROBE,
+    ROLE_POLLING_PROBE,
+    ROLE_ACCESS, /* or a flush */
+};
 
 enum request_kind {
     REQUEST_SEND,
@@ -34,8 +49,14 @@ struct mpi_log_walk {
     const struct trace_location *location;
     bool is_selected;
     GArray *open_calls;
-    uint32_t probe; /* the thread's last blocking one, or MPI_NONE */
+    uint8_t *roles; /* by region */
+    struct message_totals_reader totals;
+    struct poll_chain polls;
+    bool polls_end_in_probe;
+    struct mpi_call polling_probe; /* the last, until a receive needs it; none without a context */
+    uint32_t probe;                /* the thread's last blocking one, or MPI_NONE */
     bool has_received_since_probe;
+    GArray *open_epochs; /* indexes of the thread's */
     struct pair_map request_index;
     GArray *requests;
 };
@@ -59,7 +80,10 @@ static void on_location(void *self, const struct trace_location *location)
     walk->is_selected = selects_location(walk) && selects(walk, SELECT_PROCESS, TRACE_ABSENT, NULL) &&
                         selects(walk, SELECT_THREAD, TRACE_ABSENT, NULL);
     walk->probe = MPI_NONE;
+    walk->polls = (struct poll_chain){0};
+    walk->polling_probe.context = NULL;
     g_array_set_size(walk->open_calls, 0);
+    g_array_set_size(walk->open_epochs, 0);
 }
 
 static void on_thread(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
@@ -73,15 +97,57 @@ static void on_thread(void *self, G_GNUC_UNUSED uint64_t time, const struct trac
 static struct mpi_call call_at(const struct mpi_log_walk *walk, uint64_t time,
                                const struct trace_context *context)
 {
-    return (struct mpi_call){time, time, context, walk->location->index, walk->is_selected, false};
+    return (struct mpi_call){time, time, time, context, walk->location->index, walk->is_selected, false};
+}
+
+static enum call_role find_role(const char *name)
+{
+    if (mpi_function_starts_up(name, false))
+        return ROLE_START;
+    const struct mpi_function_row *row = mpi_function_row_find(name);
+    bool polls = row && (row->traits & TRAIT_POLLS);
+    switch (row ? row->action : ACTION_TIMED) {
+    case ACTION_TRANSFER:
+        return strchr(row->signature, 's') ? ROLE_RECEIVE : ROLE_OTHER;
+    case ACTION_COMPLETE:
+        return polls ? ROLE_TEST : ROLE_WAIT;
+    case ACTION_PROBE:
+        /* Those without a communicator ask about a request or a window. */
+        return !strchr(row->signature, 'm') ? ROLE_TEST : polls ? ROLE_POLLING_PROBE : ROLE_PROBE;
+    case ACTION_SYNCHRONIZE:
+        return row->variant == MPI_FLUSHED ? ROLE_ACCESS : ROLE_OTHER;
+    case ACTION_ACCESS:
+        return ROLE_ACCESS;
+    default:
+        return ROLE_OTHER;
+    }
+}
+
+static enum call_role role_of(const struct mpi_log_walk *walk, const struct trace_region *region)
+{
+    if (walk->roles[region->index] == ROLE_UNSET)
+        walk->roles[region->index] = find_role(region->name);
+    return walk->roles[region->index];
+}
+
+/* A probe that polled may have succeeded, and then waited for the receive to come, not for a request. */
+static bool may_follow_polls(const struct mpi_log_walk *walk, enum call_role role)
+{
+    return role == ROLE_TEST || role == ROLE_POLLING_PROBE || role == ROLE_PROBE ||
+           (role == ROLE_WAIT && !walk->polls_end_in_probe);
 }
 
 static void on_enter(void *self, uint64_t time, const struct trace_context *context)
 {
     struct mpi_log_walk *walk = ((struct mpi_log *)self)->walk;
-    if (context->region->paradigm == TRACE_PARADIGM_MPI)
-        g_array_append_val(walk->open_calls,
-                           ((struct open_mpi_call){call_at(walk, time, context), MPI_NONE, false}));
+    if (context->region->state != THREAD_RUNNING)
+        poll_chain_leave_cpu(&walk->polls, time);
+    if (context->region->paradigm != TRACE_PARADIGM_MPI)
+        return;
+    struct open_mpi_call open = {call_at(walk, time, context), MPI_NONE, false};
+    if (may_follow_polls(walk, role_of(walk, context->region)))
+        open.call.waiting_since = poll_chain_join(&walk->polls, time);
+    g_array_append_val(walk->open_calls, open);
 }
 
 static uint32_t append(GArray *array, const void *item)
@@ -172,11 +238,16 @@ static struct message_end new_receive(struct mpi_log *log, uint64_t time, uint32
 {
     struct message_end receive = new_end(time, call, mpi);
     receive.receiver = log->walk->location->rank;
-    if (mpi->kind != TRACE_MPI_IRECV) {
-        receive.probed_in = log->walk->probe;
-        receive.follows_probe = !log->walk->has_received_since_probe;
-        log->walk->has_received_since_probe = true;
-    }
+    struct mpi_log_walk *walk = log->walk;
+    if (mpi->kind == TRACE_MPI_IRECV)
+        return receive;
+    receive.probed_in = walk->probe;
+    receive.follows_probe = walk->probe != MPI_NONE && !walk->has_received_since_probe;
+    /* Nothing tells whether a polling probe found anything, so only the very next receive may claim it. */
+    if (walk->polling_probe.context && !receive.follows_probe)
+        receive.probed_in = append(log->calls, &walk->polling_probe);
+    walk->polling_probe.context = NULL;
+    walk->has_received_since_probe = true;
     return receive;
 }
 
@@ -256,8 +327,97 @@ static void complete_collective(struct mpi_log *log, uint64_t time, uint32_t cal
                                  .rank = log->walk->location->rank,
                                  .root = mpi->world_peer,
                                  .operation = mpi->operation,
+                                 .object = mpi->is_one_sided ? COLLECTIVE_ON_WINDOW : COLLECTIVE_ON_COMM,
                                  .moves_data = mpi->sent_bytes || mpi->received_bytes,
                              });
+}
+
+static void on_io(void *self, uint64_t time, const struct trace_io *io)
+{
+    struct mpi_log *log = self;
+    if (io->kind != TRACE_IO_BEGIN || !io->is_collective || !io->handle->comm)
+        return;
+    uint32_t call = present_call(log, time);
+    append(log->collectives, &(struct collective_part){.started = mpi_log_call(log, call)->enter,
+                                                       .posted_in = call,
+                                                       .completed_in = call,
+                                                       .comm = io->handle->comm->index,
+                                                       .rank = log->walk->location->rank,
+                                                       .root = TRACE_ABSENT,
+                                                       .operation = OTF2_COLLECTIVE_OP_BARRIER,
+                                                       .object = COLLECTIVE_ON_FILE});
+}
+
+static struct lock_epoch *open_epoch(const struct mpi_log *log, guint index)
+{
+    return &g_array_index(log->epochs, struct lock_epoch,
+                          g_array_index(log->walk->open_epochs, uint32_t, index));
+}
+
+/* NULL unless the thread has that lock. */
+static struct lock_epoch *close_epoch(struct mpi_log *log, const struct trace_mpi *mpi)
+{
+    for (guint i = log->walk->open_epochs->len; i-- > 0;) {
+        struct lock_epoch *epoch = open_epoch(log, i);
+        if (epoch->comm == mpi->comm->index && epoch->target == mpi->world_peer) {
+            g_array_remove_index_fast(log->walk->open_epochs, i);
+            return epoch;
+        }
+    }
+    return NULL;
+}
+
+static void lock_window(struct mpi_log *log, G_GNUC_UNUSED uint64_t time, uint32_t call,
+                        const struct trace_mpi *mpi)
+{
+    /* The last release may have been only counted. */
+    close_epoch(log, mpi);
+    uint32_t index = append(log->epochs, &(struct lock_epoch){UINT64_MAX, call, MPI_NONE, MPI_NONE,
+                                                              mpi->comm->index, log->walk->location->rank,
+                                                              mpi->world_peer, mpi->is_exclusive});
+    append(log->walk->open_epochs, &index);
+}
+
+static void unlock_window(struct mpi_log *log, G_GNUC_UNUSED uint64_t time, uint32_t call,
+                          const struct trace_mpi *mpi)
+{
+    struct lock_epoch *epoch = close_epoch(log, mpi);
+    if (!epoch)
+        return;
+    epoch->released_in = call;
+    epoch->released = mpi_log_call(log, call)->enter;
+}
+
+/* A flush does not say which lock it is for, so it counts for the latest. */
+static void note_access(struct mpi_log *log, const struct mpi_call *call)
+{
+    if (log->walk->open_epochs->len == 0)
+        return;
+    struct lock_epoch *epoch = open_epoch(log, log->walk->open_epochs->len - 1);
+    const struct mpi_call *longest =
+        epoch->longest_in == MPI_NONE ? NULL : mpi_log_call(log, epoch->longest_in);
+    if (!longest || call->leave - call->enter > longest->leave - longest->enter)
+        epoch->longest_in = present_call(log, call->leave);
+}
+
+static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+{
+    struct mpi_log *log = self;
+    const struct trace_location *location = log->walk->location;
+    struct message_totals totals;
+    if (!message_totals_read(&log->walk->totals, location, time, metric, values, &totals) || !totals.count ||
+        totals.operation > MESSAGES_COLLECTIVE)
+        return;
+    append(log->counted, &(struct counted_run){.since = totals.since,
+                                               .last = totals.last,
+                                               .count = totals.count,
+                                               .operation = totals.operation,
+                                               .location = location->index,
+                                               .comm = totals.comm ? totals.comm->index : MPI_NONE,
+                                               .rank = location->rank,
+                                               .peer = totals.world_peer,
+                                               .tag = totals.tag,
+                                               .is_selected = log->walk->is_selected});
 }
 
 static void on_mpi(void *self, uint64_t time, const struct trace_mpi *mpi)
@@ -272,6 +432,8 @@ static void on_mpi(void *self, uint64_t time, const struct trace_mpi *mpi)
         [TRACE_MPI_COLLECTIVE_END] = complete_collective,
         [TRACE_MPI_COLLECTIVE_REQUEST] = post_collective,
         [TRACE_MPI_COLLECTIVE_COMPLETE] = complete_collective,
+        [TRACE_MPI_LOCK] = lock_window,
+        [TRACE_MPI_UNLOCK] = unlock_window,
     };
     struct mpi_log *log = self;
     if (mpi->kind == TRACE_MPI_REQUEST_CANCELLED)
@@ -290,36 +452,57 @@ static void note_unseen_receive(struct mpi_log *log, uint64_t time)
     append(log->receives, &receive);
 }
 
+/* A poll that has a record has completed something, and with that the waiting is over. */
+static void follow_polls(struct mpi_log_walk *walk, const struct open_mpi_call *open, enum call_role role)
+{
+    if ((role == ROLE_TEST || role == ROLE_POLLING_PROBE) && open->index == MPI_NONE) {
+        poll_chain_extend(&walk->polls, open->call.enter, open->call.leave);
+        walk->polls_end_in_probe = role == ROLE_POLLING_PROBE;
+        if (walk->polls_end_in_probe)
+            walk->polling_probe = open->call;
+        return;
+    }
+    walk->polls = (struct poll_chain){0};
+    if (role == ROLE_PROBE || open->call.waiting_since < walk->polling_probe.leave)
+        walk->polling_probe.context = NULL;
+}
+
 static void on_leave(void *self, uint64_t time, const struct trace_context *context)
 {
     struct mpi_log *log = self;
     GArray *open_calls = log->walk->open_calls;
+    if (context->region->state != THREAD_RUNNING)
+        poll_chain_regain_cpu(&log->walk->polls, time);
     if (context->region->paradigm != TRACE_PARADIGM_MPI || open_calls->len == 0)
         return;
-    const char *name = context->region->name;
+    enum call_role role = role_of(log->walk, context->region);
     struct open_mpi_call *open = &g_array_index(open_calls, struct open_mpi_call, open_calls->len - 1);
-    if (!open->has_received && (g_str_has_prefix(name, "MPI_Sendrecv") || g_str_equal(name, "MPI_Recv") ||
-                                g_str_equal(name, "MPI_Recv_c") || g_str_has_prefix(name, "MPI_Mrecv")))
+    if (role == ROLE_RECEIVE && !open->has_received)
         note_unseen_receive(log, time);
     open->call.leave = time;
     open->call.is_unfinished = reader_number(log->walk->reader, log->walk->unfinished_attribute, 0) > 0;
     if (open->call.is_unfinished)
         present_call(log, time);
-    if (g_str_equal(name, "MPI_Probe") || g_str_equal(name, "MPI_Mprobe")) {
+    if (role == ROLE_PROBE) {
         log->walk->probe = present_call(log, time);
         log->walk->has_received_since_probe = false;
+    } else if (role == ROLE_ACCESS) {
+        note_access(log, &open->call);
+    } else if (role == ROLE_START) {
+        g_hash_table_add(log->seen_from_init, GUINT_TO_POINTER((guint)log->walk->location->rank + 1));
     }
-    open_calls->len--;
+    follow_polls(log->walk, open, role);
     if (open->index != MPI_NONE)
         g_array_index(log->calls, struct mpi_call, open->index) = open->call;
-    else if (g_str_equal(name, "MPI_Init") || g_str_equal(name, "MPI_Init_thread"))
-        g_hash_table_add(log->seen_from_init, GUINT_TO_POINTER((guint)log->walk->location->rank + 1));
+    open_calls->len--;
 }
 
 static const struct trace_visitor visitor = {.location_begin = on_location,
                                              .thread_begin = on_thread,
                                              .enter = on_enter,
                                              .leave = on_leave,
+                                             .metric = on_metric,
+                                             .io = on_io,
                                              .mpi = on_mpi};
 
 static struct mpi_log *mpi_log_new(const struct reader *reader)
@@ -331,6 +514,8 @@ static struct mpi_log *mpi_log_new(const struct reader *reader)
         .sends = g_array_new(FALSE, FALSE, sizeof(struct message_end)),
         .receives = g_array_new(FALSE, FALSE, sizeof(struct message_end)),
         .collectives = g_array_new(FALSE, FALSE, sizeof(struct collective_part)),
+        .counted = g_array_new(FALSE, FALSE, sizeof(struct counted_run)),
+        .epochs = g_array_new(FALSE, FALSE, sizeof(struct lock_epoch)),
         .seen_from_init = g_hash_table_new(NULL, NULL),
         .walk = g_new(struct mpi_log_walk, 1),
     };
@@ -338,7 +523,10 @@ static struct mpi_log *mpi_log_new(const struct reader *reader)
                                        .unfinished_attribute = reader_attribute(reader, "unfinished"),
                                        .selection = reader_selection(reader),
                                        .open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_mpi_call)),
+                                       .roles = g_new0(uint8_t, log->trace->regions->len + 1),
+                                       .open_epochs = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
                                        .requests = g_array_new(FALSE, FALSE, sizeof(struct pending_request))};
+    message_totals_reader_init(&log->walk->totals, reader);
     return log;
 }
 
@@ -359,11 +547,15 @@ void mpi_log_free(struct mpi_log *log)
     pair_map_clear(&log->walk->request_index);
     g_array_unref(log->walk->requests);
     g_array_unref(log->walk->open_calls);
+    g_array_unref(log->walk->open_epochs);
+    g_free(log->walk->roles);
     g_free(log->walk);
     g_array_unref(log->calls);
     g_array_unref(log->sends);
     g_array_unref(log->receives);
     g_array_unref(log->collectives);
+    g_array_unref(log->counted);
+    g_array_unref(log->epochs);
     g_hash_table_unref(log->seen_from_init);
     g_free(log);
 }

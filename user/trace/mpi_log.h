@@ -2,11 +2,13 @@
 #pragma once
 
 #include "trace/message_pairs.h"
+#include "trace/message_totals.h"
 #include "trace/reader.h"
 
 struct mpi_call {
     uint64_t enter;
     uint64_t leave;
+    uint64_t waiting_since;              /* `enter`, or the start of the failed polls that led up to it */
     const struct trace_context *context; /* NULL for a record outside any call */
     uint32_t location;                   /* its index */
     bool is_selected;                    /* by the filters of the report */
@@ -21,7 +23,38 @@ struct collective_part {
     int32_t rank;
     int32_t root;
     int operation; /* an OTF2_CollectiveOp */
+    enum {
+        COLLECTIVE_ON_COMM,
+        COLLECTIVE_ON_WINDOW,
+        COLLECTIVE_ON_FILE, /* a read, write or flush, which is a barrier by its `operation` */
+    } object;
     bool moves_data;
+};
+
+/* Sends, receives or parts of collectives that a thread only counted. See struct message_totals. */
+struct counted_run {
+    uint64_t since;
+    uint64_t last;
+    uint64_t count;
+    enum message_operation operation;
+    uint32_t location;
+    uint32_t comm;
+    int32_t rank;
+    int32_t peer; /* this and the next are negative if mixed */
+    int32_t tag;
+    bool is_selected;
+};
+
+/* From the locking of a window to its unlocking. */
+struct lock_epoch {
+    uint64_t released; /* when the call for that was entered; UINT64_MAX if it was not seen */
+    uint32_t requested_in;
+    uint32_t longest_in; /* of the accesses and flushes in between; this and the next may be MPI_NONE */
+    uint32_t released_in;
+    uint32_t comm;
+    int32_t rank;
+    int32_t target; /* negative for all ranks */
+    bool is_exclusive;
 };
 
 struct mpi_log {
@@ -30,7 +63,9 @@ struct mpi_log {
     GArray *sends;
     GArray *receives;
     GArray *collectives;
-    GHashTable *seen_from_init; /* ranks, plus one; the others may have received before the archive began */
+    GArray *counted;
+    GArray *epochs;
+    GHashTable *seen_from_init; /* ranks, plus one */
     struct mpi_log_walk *walk;
 };
 
@@ -48,6 +83,12 @@ static inline const struct mpi_call *mpi_log_call(const struct mpi_log *log, uin
 static inline const struct trace_location *mpi_log_location(const struct mpi_log *log, uint32_t call)
 {
     return log->trace->locations->pdata[mpi_log_call(log, call)->location];
+}
+
+/* MPI_Init or MPI_Session_init, so that none of the rank's messages came before the archive. */
+static inline bool mpi_log_saw_start(const struct mpi_log *log, int32_t rank)
+{
+    return g_hash_table_contains(log->seen_from_init, GUINT_TO_POINTER((guint)rank + 1));
 }
 
 /* Only then is the order of two close events certain. */

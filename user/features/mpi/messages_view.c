@@ -152,7 +152,7 @@ static void count_send(struct message_sums *sums, const struct message_end *send
     traffic->sender_host = mpi_log_location(log, send->posted_in)->host;
     add_messages(sums, traffic, 1, send->bytes);
     if (send->partner == MPI_NONE) {
-        traffic->unmatched_sends++;
+        traffic->unmatched_sends += message_end_is_unmatched(send);
         return;
     }
     const struct message_end *receive = &g_array_index(log->receives, struct message_end, send->partner);
@@ -177,7 +177,7 @@ static void count_ends(struct message_sums *sums)
     }
     for (guint i = 0; i < log->receives->len; i++) {
         const struct message_end *receive = &g_array_index(log->receives, struct message_end, i);
-        if (receive->partner != MPI_NONE || !message_end_counts(log, receive, sums->range))
+        if (!message_end_is_unmatched(receive) || !message_end_counts(log, receive, sums->range))
             continue;
         struct rank_traffic *traffic = traffic_of(sums, receive);
         traffic->receiver_host = mpi_log_location(log, receive->posted_in)->host;

@@ -24,13 +24,16 @@ struct wait_totals {
     GStringChunk *texts;
 };
 
-static struct wait_group *find_group(struct wait_totals *totals, enum wait_grouping by, enum wait_kind kind,
-                                     int32_t rank, const struct trace_context *context)
+static struct wait_group *find_group(struct wait_totals *totals, enum wait_grouping by,
+                                     const struct wait_state *wait, int32_t rank,
+                                     const struct trace_context *context)
 {
+    enum wait_kind kind = wait->kind;
     bool has_rank = by == WAITS_BY_PATH || by == WAITS_BY_RANK;
     bool has_path = by == WAITS_BY_PATH || by == WAITS_BY_SITE;
     uint32_t rank_and_kind = (has_rank ? (uint32_t)rank * WAIT_KIND_COUNT : 0) + kind;
-    struct wait_group *group = rows_find(&totals->groups, has_path ? (uintptr_t)context : 0, rank_and_kind);
+    uint64_t subject = has_path ? (uintptr_t)context : by == WAITS_BY_COMM ? wait->comm : 0;
+    struct wait_group *group = rows_find(&totals->groups, subject, rank_and_kind);
     if (!group->causes)
         *group =
             (struct wait_group){.kind = kind, .causes = g_array_new(FALSE, FALSE, sizeof(struct wait_cause))};
@@ -38,7 +41,7 @@ static struct wait_group *find_group(struct wait_totals *totals, enum wait_group
 }
 
 static void add_wait(struct wait_summary *summary, struct wait_group *group, const struct mpi_log *log,
-                     uint32_t call, uint32_t late_call, struct time_range span)
+                     uint32_t call, const struct wait_state *wait, struct time_range span)
 {
     struct wait_totals *totals = summary->totals;
     uint64_t duration = span.to - span.from;
@@ -49,8 +52,9 @@ static void add_wait(struct wait_summary *summary, struct wait_group *group, con
         group->most_ns = duration;
         group->location = mpi_log_location(log, call);
         group->context = mpi_log_call(log, call)->context;
+        group->comm = wait->comm == MPI_NONE ? NULL : log->trace->comms->pdata[wait->comm];
     }
-    const struct trace_location *late = mpi_log_location(log, late_call);
+    const struct trace_location *late = mpi_log_location(log, wait->late_call);
     struct debt *debt = rows_find(&totals->debts, (uintptr_t)group, (uint32_t)late->rank);
     if (!debt->group)
         *debt = (struct debt){totals->debts.all->len - 1, group, late->rank, 0};
@@ -66,12 +70,12 @@ static void add_waits(struct wait_summary *summary, const struct wait_states *st
     for (guint i = 0; i < log->calls->len; i++) {
         const struct wait_state *wait = &states->of_call[i];
         const struct mpi_call *call = mpi_log_call(log, i);
-        struct time_range span = {MAX(call->enter, range.from), MIN(wait->until, range.to)};
+        struct time_range span = {MAX(call->waiting_since, range.from), MIN(wait->until, range.to)};
         if (span.from < span.to && call->is_selected)
             add_wait(summary,
-                     find_group(summary->totals, by, wait->kind, mpi_log_location(log, i)->rank,
+                     find_group(summary->totals, by, wait, mpi_log_location(log, i)->rank,
                                 call_sites_first_alike(sites, call->context)),
-                     log, i, wait->late_call, span);
+                     log, i, wait, span);
     }
     call_sites_free(sites);
 }
@@ -118,6 +122,7 @@ struct wait_summary *wait_summary_read(struct reader *reader, struct time_range 
     summary->groups = summary->totals->groups.all;
     g_ptr_array_sort(summary->groups, compare_groups);
     summary->has_records = log->sends->len || log->receives->len || log->collectives->len;
+    summary->has_totals = states.only_counted > 0;
     GString *gaps = g_string_new(NULL);
     wait_states_describe_gaps(&states, gaps);
     summary->gaps = g_string_free(gaps, FALSE);

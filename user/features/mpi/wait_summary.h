@@ -9,6 +9,7 @@ enum wait_grouping {
     WAITS_BY_SITE, /* for each kind and call path */
     WAITS_BY_RANK, /* for each kind and rank */
     WAITS_BY_KIND,
+    WAITS_BY_COMM, /* for each kind and communicator */
 };
 
 struct wait_cause {
@@ -18,8 +19,9 @@ struct wait_cause {
 
 struct wait_group {
     enum wait_kind kind;
-    const struct trace_location *location; /* these two: of its longest wait */
-    const struct trace_context *context;   /* may be NULL */
+    const struct trace_location *location; /* these three: of its longest wait */
+    const struct trace_context *context;   /* this and the next may be NULL */
+    const struct trace_comm *comm;
     uint64_t count;
     uint64_t total_ns;
     uint64_t most_ns;
@@ -31,7 +33,8 @@ struct wait_summary {
     GPtrArray *groups; /* the longest first */
     uint64_t total_ns;
     bool has_records;
-    char *gaps; /* as wait_states_describe_gaps gives them */
+    bool has_totals; /* of messages, whose waits are missing */
+    char *gaps;      /* as wait_states_describe_gaps gives them */
     struct wait_totals *totals;
 };
 

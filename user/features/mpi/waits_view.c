@@ -19,6 +19,7 @@ enum {
     ACTIVITY,
     DETAIL,
     CALL_PATH,
+    COMMUNICATOR,
     MEANWHILE,
     COLUMN_COUNT,
 };
@@ -37,6 +38,7 @@ static const struct column columns[COLUMN_COUNT] = {
     [ACTIVITY] = {"activity", COLUMN_TEXT},
     [DETAIL] = {"detail", COLUMN_TEXT},
     [CALL_PATH] = {"call_path", COLUMN_TEXT},
+    [COMMUNICATOR] = {"communicator", COLUMN_TEXT},
     [MEANWHILE] = {"meanwhile", COLUMN_TEXT},
 };
 
@@ -91,6 +93,7 @@ static void add_group(struct table *table, const struct wait_group *group, struc
         [SOURCE] = text_or_empty(source),
         [HOST] = text_or_empty(has_rank ? group->location->host : NULL),
         [CALL_PATH] = text_or_empty(path),
+        [COMMUNICATOR] = text_or_empty(layout.by == WAITS_BY_COMM && group->comm ? group->comm->name : NULL),
         [MEANWHILE] = CELL_TEXT(meanwhile),
     };
     if (layout.lists_causes) {
@@ -134,8 +137,9 @@ static char *describe(const struct wait_summary *summary)
                            hint_applies("--mpi=trace") ? " --mpi=profile keeps only totals." : "", NULL);
     bool slept = lacks_name(summary, ACTIVITY_SLEEPING) || lacks_name(summary, ACTIVITY_BLOCKED);
     return g_strdup_printf(
-        "%.3f s of waiting for other ranks%s%s%s", (double)summary->total_ns / NS_PER_S, summary->gaps,
+        "%.3f s of waiting for other ranks%s%s%s%s", (double)summary->total_ns / NS_PER_S, summary->gaps,
         *summary->gaps ? ", so there may be more" : "",
+        summary->has_totals ? HINT(". To keep every message, record with ", "--no-filter") : "",
         slept ? HINT(". To see where the late ranks slept, record with ", "--posix-io", "--off-cpu") : "");
 }
 
@@ -157,10 +161,11 @@ static struct table *tabulate(const struct wait_summary *summary, struct wait_co
 
 static struct table *compute(struct reader *reader, const struct view_options *options, GError **error)
 {
-    struct wait_columns layout = {.by = g_strcmp0(options->by, "rank") == 0   ? WAITS_BY_RANK
-                                        : g_strcmp0(options->by, "site") == 0 ? WAITS_BY_SITE
-                                        : g_strcmp0(options->by, "kind") == 0 ? WAITS_BY_KIND
-                                                                              : WAITS_BY_PATH,
+    struct wait_columns layout = {.by = g_strcmp0(options->by, "rank") == 0           ? WAITS_BY_RANK
+                                        : g_strcmp0(options->by, "site") == 0         ? WAITS_BY_SITE
+                                        : g_strcmp0(options->by, "kind") == 0         ? WAITS_BY_KIND
+                                        : g_strcmp0(options->by, "communicator") == 0 ? WAITS_BY_COMM
+                                                                                      : WAITS_BY_PATH,
                                   .lists_causes = g_strcmp0(options->by, "cause") == 0};
     struct wait_summary *summary = wait_summary_read(reader, options->range, layout.by, error);
     if (!summary)
@@ -171,7 +176,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     return table;
 }
 
-const struct view waits_view = {.name = "waits",
-                                .compute = compute,
-                                .groupings =
-                                    (const char *const[]){"path", "cause", "site", "rank", "kind", NULL}};
+const struct view waits_view = {
+    .name = "waits",
+    .compute = compute,
+    .groupings = (const char *const[]){"path", "cause", "site", "rank", "kind", "communicator", NULL}};

@@ -14,6 +14,7 @@ struct job_waits {
     unsigned ranks;
     double time_s;
     double mpi_s;
+    double setup_s;
     const struct mpi_process *busiest;
     const struct mpi_process *lightest;
 };
@@ -28,6 +29,31 @@ static const char *const remedy_by_kind[WAIT_KIND_COUNT] = {
     [WAIT_LATE_BROADCAST] = "Take work off the root, or let the other ranks go on through MPI_Ibcast.",
     [WAIT_EARLY_REDUCE] =
         "Even out the work before the reduction, or let the root go on through MPI_Ireduce.",
+    [WAIT_EARLY_BROADCAST] =
+        "Even out the receivers' work before the broadcast, or let the root go on through "
+        "MPI_Ibcast or MPI_Iscatter.",
+    [WAIT_LATE_REDUCE] =
+        "Take work off the root, or let the other ranks go on through MPI_Ireduce or MPI_Igather.",
+    [WAIT_AT_SCAN] = "Even out the work before the scan, or overlap it with work through MPI_Iscan.",
+    [WAIT_FOR_NEIGHBOUR] =
+        "Even out the work among neighbours, or begin the exchange with its non-blocking form and "
+        "compute the interior meanwhile.",
+    [WAIT_AT_FENCE] =
+        "Even out the work between fences, or synchronize only the ranks that exchange data, with "
+        "MPI_Win_post and MPI_Win_start or with locks.",
+    [WAIT_LOCK_CONTENTION] = "Do no work while holding the lock, or use a shared lock with MPI_Accumulate or "
+                             "MPI_Fetch_and_op.",
+    [WAIT_AT_COLLECTIVE_IO] =
+        "Even out the work before the collective read or write, or use its non-blocking or "
+        "independent form.",
+    [WAIT_AT_CREATE] =
+        "Make communicators and windows and open files once, and use them again; otherwise even out "
+        "the work before the call.",
+    [WAIT_AT_FREE] =
+        "Keep windows and files open for later use; otherwise even out the work before the call.",
+    [WAIT_AT_FINALIZE] =
+        "Spread the last work, such as the output, over all ranks; the others hold their CPUs "
+        "until it is done.",
 };
 
 static const char *const remedy_by_activity[ACTIVITY_KIND_COUNT] = {
@@ -54,6 +80,7 @@ static struct job_waits sum_job(const struct mpi_time *time)
         job.ranks++;
         job.time_s += (double)mpi_process_time(time, rank) / NS_PER_S;
         job.mpi_s += (double)rank->totals.total_ns / NS_PER_S;
+        job.setup_s += (double)rank->setup_ns / NS_PER_S;
         if (!job.busiest || outside_mpi_s(time, rank) > outside_mpi_s(time, job.busiest))
             job.busiest = rank;
         if (!job.lightest || outside_mpi_s(time, rank) < outside_mpi_s(time, job.lightest))
@@ -122,17 +149,29 @@ static struct finding describe_waits(const struct wait_summary *summary, struct 
                             "--view waits"};
 }
 
+/* The ranks' time leaves out MPI_Finalize. */
+static double time_with_waits_s(const struct wait_summary *summary, struct job_waits job)
+{
+    for (guint i = 0; i < summary->groups->len; i++) {
+        const struct wait_group *group = summary->groups->pdata[i];
+        job.time_s += group->kind == WAIT_AT_FINALIZE ? (double)group->total_ns / NS_PER_S : 0;
+    }
+    return job.time_s;
+}
+
 static bool find_waits(const struct advice_scan *scan, struct job_waits job, struct verdict *verdict,
                        GError **error)
 {
     struct wait_summary *summary = wait_summary_read(scan->reader, scan->range, WAITS_BY_SITE, error);
     if (!summary)
         return false;
-    struct loss loss = {(double)summary->total_ns / NS_PER_S, job.time_s};
+    struct loss loss = {(double)summary->total_ns / NS_PER_S, time_with_waits_s(summary, job)};
     bool is_read = !loss_matters(loss) || wait_summary_explain(summary, scan->reader, error);
     if (is_read && loss_matters(loss))
         verdict_add(verdict, describe_waits(summary, loss, verdict));
-    if (!summary->has_records || *summary->gaps)
+    if (summary->has_records && summary->has_totals)
+        verdict->lacks[CAUSE_MPI_WAITS] = verdict_lack("--no-filter", "messages that were only counted");
+    else if (!summary->has_records || *summary->gaps)
         verdict->lacks[CAUSE_MPI_WAITS] = summary->has_records
                                               ? "unmatched messages"
                                               : verdict_lack("--mpi=trace", "no message was recorded");
@@ -160,7 +199,8 @@ static bool conclude(void *self, struct verdict *verdict, GError **error)
     }
     find_imbalance(sums, job, verdict);
     /* Waits are a part of the time in MPI, and to find them takes further visits. */
-    return !loss_matters((struct loss){job.mpi_s, job.time_s}) || find_waits(sums->scan, job, verdict, error);
+    return !loss_matters((struct loss){job.mpi_s + job.setup_s, job.time_s}) ||
+           find_waits(sums->scan, job, verdict, error);
 }
 
 static void *begin(struct advice_scan *scan)

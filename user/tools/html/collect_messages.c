@@ -59,9 +59,9 @@ bool collect_messages(struct reader *reader, struct model *model, GError **error
         const struct message_end *send = &g_array_index(log->sends, struct message_end, i);
         if (!message_end_counts(log, send, WHOLE_ARCHIVE))
             continue;
-        if (send->partner == MPI_NONE)
+        if (message_end_is_unmatched(send))
             add_unmatched(model, log, send, of_rank);
-        else
+        else if (send->partner != MPI_NONE)
             add_message(model, log, send);
     }
     mpi_log_free(log);
