@@ -45,3 +45,15 @@ int MPI_Wait(MPI_Request *request, MPI_Status *status)
     long long begin = clock_ns(CLOCK_MONOTONIC);
     return note(begin, PMPI_Wait(request, status), 0, 0, MPI_DATATYPE_NULL);
 }
+
+int MPI_Recv(void *buffer, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, MPI_Status *status)
+{
+    long long begin = clock_ns(CLOCK_MONOTONIC);
+    return note(begin, PMPI_Recv(buffer, count, type, peer, tag, comm, status), peer, count, type);
+}
+
+int MPI_Test(MPI_Request *request, int *is_done, MPI_Status *status)
+{
+    long long begin = clock_ns(CLOCK_MONOTONIC);
+    return note(begin, PMPI_Test(request, is_done, status), 0, 0, MPI_DATATYPE_NULL);
+}

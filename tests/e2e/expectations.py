@@ -27,8 +27,9 @@ def assert_time_on_cpu(between_switches_s, facts, tolerance):
 
 
 def assert_sampled_time(sampled_s, facts, tolerance):
-    """A timer that is held back fires once, so samples see only a part of the time that was stolen."""
-    assert facts["cpu_ns"] * (1 - tolerance) <= sampled_s * 1e9 <= facts["on_cpu_ns"] * (1 + tolerance)
+    """Samples may see a part of stolen time, which only the counter has, and switches, which it lacks."""
+    most_ns = max(facts["cpu_ns"], facts["on_cpu_ns"])
+    assert facts["cpu_ns"] * (1 - tolerance) <= sampled_s * 1e9 <= most_ns * (1 + tolerance)
 
 
 def assert_family(trace, facts):

@@ -22,6 +22,18 @@ KEPT_BY_THINNING = {
     "calls": {"function", "calls", "total_s", "errors", "unfinished"},
     "processes": {"command", "pid", "cpu_s"},
 }
+# Release 0.1 took a sleep whose wake-up the kernel had not reported for a wait in the queue. In this journal
+# it is 78.5 ms of migration/0, which no other task can keep from its CPU.
+CORRECTED = {
+    "machine": {
+        "0.376859240,25.370": "0.298323150,21.204",
+        "queued for 0.38 s": "queued for 0.30 s",
+        "runnable,311,0.407496070,0.078536090": "runnable,310,0.328959980,0.008522600",
+        "sleeping,222,57.541958420": "sleeping,223,57.620494510",
+        "0.078596330,0.795810740": "0.000060240,0.874346830",
+        "0.078596330,2,39298.165,78536.090,0.753360780,2,1": "0.000060240,1,60.240,60.240,0.744777940,2,0",
+    }
+}
 
 
 def run(*words):
@@ -38,11 +50,14 @@ def report(archive, view):
     return rows_of(run("report", archive, "--view", view, "--format", "csv"))
 
 
-def unpack(journal, folder):
+def unpack(journal, folder, corrections=None):
     """Returns {view: rows}, as the release reported them."""
     with tarfile.open(journal.with_suffix(".tar.xz")) as packed:
         packed.extractall(folder)
-    views = {path.stem: rows_of(path.read_text()) for path in folder.glob("views/*.csv")}
+    texts = {path.stem: path.read_text() for path in folder.glob("views/*.csv")}
+    for wrong, right in (corrections or {}).items():
+        texts = {view: text.replace(wrong, right) for view, text in texts.items()}
+    views = {view: rows_of(text) for view, text in texts.items()}
     assert views["processes"]
     return views
 
@@ -92,7 +107,7 @@ def test_an_archive_gives_the_figures_of_its_release(journal, tmp_path):
 
 @each_fixture
 def test_a_journal_becomes_an_archive_with_those_figures(journal, tmp_path):
-    views = unpack(journal, tmp_path)
+    views = unpack(journal, tmp_path, CORRECTED.get(journal.stem))
     folder = tmp_path / "recovered"
     folder.mkdir()
     shutil.copy(journal, folder / "journal")
