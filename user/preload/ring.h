@@ -6,6 +6,10 @@
 
 #include "preload/settings.h"
 
+enum {
+    RING_PREFETCH_BYTES = 1024
+};
+
 struct ring_writer {
     struct preload_memory *memory;
     uint64_t head;       /* ahead of the memory's until ring_publish() */
@@ -44,6 +48,7 @@ static inline void *ring_reserve(struct ring_writer *ring, struct preload_header
                                         : ring_reserve_slowly(ring, header.bytes);
     if (!record)
         return NULL;
+    __builtin_prefetch((char *)record + RING_PREFETCH_BYTES, 1);
     ring->head += header.bytes;
     *record = header;
     return record;

@@ -8,7 +8,8 @@
 #define STILL_POLLING_NS (100 * NS_PER_MS)
 
 enum {
-    SNAPSHOT_TRIES = 16
+    SNAPSHOT_TRIES = 16,
+    PREFETCH_BYTES = 1024,
 };
 
 union preload_record {
@@ -48,6 +49,7 @@ static bool copy_record(const struct preload_ring *ring, uint64_t head, union pr
     size_t offset = ring->tail % PRELOAD_RING_BYTES;
     const uint8_t *bytes = &ring->memory->ring[offset];
     const struct preload_header *header = &record->header;
+    __builtin_prefetch(bytes + PREFETCH_BYTES);
     memcpy(record, bytes, sizeof *header);
     atomic_signal_fence(memory_order_seq_cst);
     if (header->kind >= PRELOAD_RECORD_KINDS || header->bytes < least_bytes[header->kind] ||
