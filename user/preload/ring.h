@@ -7,7 +7,8 @@
 #include "preload/settings.h"
 
 enum {
-    RING_PREFETCH_BYTES = 1024
+    RING_PREFETCH_BYTES = 2048,
+    CACHE_LINE_BYTES = 64,
 };
 
 struct ring_writer {
@@ -48,7 +49,8 @@ static inline void *ring_reserve(struct ring_writer *ring, struct preload_header
                                         : ring_reserve_slowly(ring, header.bytes);
     if (!record)
         return NULL;
-    __builtin_prefetch((char *)record + RING_PREFETCH_BYTES, 1);
+    for (size_t at = 0; at < header.bytes; at += CACHE_LINE_BYTES)
+        __builtin_prefetch((char *)record + RING_PREFETCH_BYTES + at, 1);
     ring->head += header.bytes;
     *record = header;
     return record;
