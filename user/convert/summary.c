@@ -6,6 +6,7 @@
 #include "base/hints.h"
 #include "base/message.h"
 #include "convert/replayer.h"
+#include "format/mpi_names.h"
 
 enum {
     TOP_FUNCTIONS = 5,
@@ -54,18 +55,70 @@ static void append_stacks(GString *text, const uint64_t *outcomes)
                                        : "");
 }
 
+static uint32_t region_of(const struct catalog *catalog, uint32_t context)
+{
+    return catalog_site_at(catalog, catalog_context_at(catalog, context)->site)->region;
+}
+
+static uint32_t binary_of(const struct catalog *catalog, uint32_t context)
+{
+    return catalog_region_at(catalog, region_of(catalog, context))->group;
+}
+
+/* As in the view `functions`: the MPI call that the context is in, unless that has called the program back.
+ */
+static uint32_t *find_mpi_calls(const struct catalog *catalog)
+{
+    uint32_t *calls = g_new(uint32_t, catalog->contexts->len + 1);
+    for (uint32_t context = 0; context < catalog->contexts->len; context++) {
+        uint32_t parent = catalog_context_at(catalog, context)->parent;
+        uint32_t call = parent < context ? calls[parent] : NO_REFERENCE;
+        uint32_t caller = call == NO_REFERENCE ? NO_REFERENCE : catalog_context_at(catalog, call)->parent;
+        const char *name =
+            catalog->strings->pdata[catalog_region_at(catalog, region_of(catalog, context))->name];
+        if (call == NO_REFERENCE && mpi_standard_name(name))
+            call = context;
+        else if (caller != NO_REFERENCE && binary_of(catalog, context) == binary_of(catalog, caller) &&
+                 binary_of(catalog, context) != binary_of(catalog, call))
+            call = NO_REFERENCE;
+        calls[context] = call;
+    }
+    return calls;
+}
+
+/* By region, for g_free. */
+static uint64_t *count_samples(const struct timeline *timeline)
+{
+    const struct catalog *catalog = timeline->catalog;
+    const struct stack_tree *stacks = &timeline->stacks;
+    uint64_t *samples = g_new0(uint64_t, catalog->regions->len);
+    g_autofree uint32_t *calls = find_mpi_calls(catalog);
+    /* A recorded call and its sampled symbol are two regions. */
+    g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
+    for (guint node = 0; node < stacks->nodes->len; node++) {
+        uint32_t context = stacks->contexts[node];
+        if (context == NO_REFERENCE)
+            continue;
+        uint32_t region = region_of(catalog, calls[context] == NO_REFERENCE ? context : calls[context]);
+        uint64_t *sum = &samples[region];
+        const char *function =
+            mpi_standard_name(catalog->strings->pdata[catalog_region_at(catalog, region)->name]);
+        if (function && g_hash_table_contains(functions, function))
+            sum = g_hash_table_lookup(functions, function);
+        else if (function)
+            g_hash_table_insert(functions, (char *)function, sum);
+        *sum += stack_tree_node(stacks, node)->samples;
+    }
+    return samples;
+}
+
 static void append_top_functions(GString *text, const struct timeline *timeline, uint64_t samples)
 {
     const struct catalog *catalog = timeline->catalog;
     guint count = catalog->regions->len;
     if (samples == 0)
         return;
-    uint64_t *left = g_new0(uint64_t, count);
-    const struct stack_tree *stacks = &timeline->stacks;
-    for (guint node = 0; node < stacks->nodes->len; node++)
-        if (stacks->contexts[node] != NO_REFERENCE)
-            left[catalog_site_at(catalog, catalog_context_at(catalog, stacks->contexts[node])->site)
-                     ->region] += stack_tree_node(stacks, node)->samples;
+    uint64_t *left = count_samples(timeline);
     g_string_append(text, "\ntop functions:");
     for (int rank = 0; rank < TOP_FUNCTIONS; rank++) {
         guint best = 0;

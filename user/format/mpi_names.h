@@ -1,6 +1,8 @@
 /* How an archive names what it has of MPI. */
 #pragma once
 
+#include <string.h>
+
 /* Properties of location groups. */
 #define MPI_JOB_PROPERTY "mpi_job"
 #define RANK_PROPERTY "rank"
@@ -21,3 +23,11 @@
 
 /* The metric of messages that were only counted. Its other members are the bytes sent and received. */
 #define FILTERED_MESSAGES "filtered::messages"
+
+/* "MPI_Send", also for the symbol PMPI_Send. NULL for others, such as mpi_send_ and MPI_Send.cold. */
+static inline const char *mpi_standard_name(const char *symbol)
+{
+    const char *name = symbol + (symbol[0] == 'P');
+    const char *rest = strncmp(name, "MPI_", strlen("MPI_")) == 0 ? name + strlen("MPI_") : "";
+    return *rest >= 'A' && *rest <= 'Z' && !strpbrk(rest, ".@+") ? name : NULL;
+}

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "format/mpi_names.h"
+
 /* The libraries, their bindings, the parts that run threads of their own, and our wrappers. */
 static const char *const library_patterns[] = {
     "libmpi.*",   "libmpi_*",    "libmpich*",    "libmpifort*",
@@ -12,11 +14,7 @@ static const char *const library_patterns[] = {
 
 const char *mpi_function_name(const struct trace_region *region)
 {
-    const char *name = region->name + g_str_has_prefix(region->name, "PMPI_");
-    /* Only the standard's own functions have a capital here; mpi_send_ and MPI_my_helper are the others'. */
-    bool is_named =
-        g_str_has_prefix(name, "MPI_") && g_ascii_isupper(name[strlen("MPI_")]) && !strpbrk(name, ".@+");
-    return is_named || region->paradigm == TRACE_PARADIGM_MPI ? name : NULL;
+    return region->paradigm == TRACE_PARADIGM_MPI ? region->name : mpi_standard_name(region->name);
 }
 
 bool mpi_is_library(const char *binary)

@@ -193,8 +193,11 @@ static void on_metric(void *self, const struct walker *walker, const struct trac
     }
     if (!filtered_read(&sums->filtered, walker->time, metric, values, &calls))
         return;
-    bool unknown = sums->by == BY_CALLER || (sums->by == BY_ERROR && calls.errors);
-    struct call_row *row = row_of(sums, calls.region, unknown ? "[filtered]" : NULL);
+    bool unknown = (sums->by == BY_CALLER && !calls.context) || (sums->by == BY_ERROR && calls.errors);
+    struct call_row *row = row_of(sums, calls.region,
+                                  unknown         ? "[filtered]"
+                                  : calls.context ? group_of_call(sums, calls.context, 0)
+                                                  : NULL);
     row->calls += calls.count;
     row->filtered += calls.count;
     row->total_ns += calls.total_ns - calls.recursive_ns;

@@ -109,7 +109,7 @@ static void add_messages(struct message_sums *sums, struct rank_traffic *traffic
 {
     traffic->messages += messages;
     traffic->bytes += bytes;
-    traffic->most_bytes = MAX(traffic->most_bytes, bytes / MAX(messages, 1));
+    traffic->most_bytes = MAX(traffic->most_bytes, bytes);
     sums->messages += messages;
     sums->bytes += bytes;
 }
@@ -224,7 +224,7 @@ static struct table *tabulate(const struct message_sums *sums)
             [MESSAGES] = CELL_INTEGER(row->messages),
             [BYTES] = CELL_INTEGER(row->bytes),
             [MEAN_BYTES] = row->messages ? CELL_INTEGER(row->bytes / row->messages) : CELL_EMPTY,
-            [MAX_BYTES] = row->messages ? CELL_INTEGER(row->most_bytes) : CELL_EMPTY,
+            [MAX_BYTES] = row->messages && !row->counted ? CELL_INTEGER(row->most_bytes) : CELL_EMPTY,
             [MEAN_US] = row->paired ? CELL_REAL((double)row->transit_ns / NS_PER_US / (double)row->paired)
                                     : CELL_EMPTY,
             [UNMATCHED_SENDS] = CELL_INTEGER(row->unmatched_sends),
