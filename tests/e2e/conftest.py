@@ -59,7 +59,7 @@ def terminal():
 
 @pytest.fixture
 def public_folder():
-    """A folder that any user can reach and write to, with copies of the tracer, its library and a workload."""
+    """A folder that any user can reach and write to, with the tracer, its library and a workload."""
     with tempfile.TemporaryDirectory() as name:
         os.chmod(name, 0o777)
         for program in (PROGRAM, PRELOAD, WORKLOADS / "split"):

@@ -91,7 +91,7 @@ def is_of_handle(event):
     """A collective that makes or frees something, or that is on a file or a window. Diaries have none."""
     return isinstance(event, events.MpiCollectiveEnd | events.NonBlockingCollectiveComplete) and (
         event.collective_op in (CollectiveOp.CREATE_HANDLE, CollectiveOp.DESTROY_HANDLE)
-        or event.communicator.name.startswith(("MPI_File ", "MPI_Win "))
+        or getattr(event.communicator, "name", "").startswith(("MPI_File ", "MPI_Win "))
     )
 
 
