@@ -4,6 +4,7 @@ struct claim {
     struct mpi_job job;
     uint32_t rank;
     bool is_guess;
+    bool was_running; /* before the journal, so it may hang in a call that was not seen to begin */
 };
 
 void mpi_claims_init(struct mpi_claims *claims, struct timeline *timeline)
@@ -48,7 +49,8 @@ void mpi_claims_read(struct mpi_claims *claims, const struct journal_entry *entr
          .launcher = entry->texts[0][0] ? 0 : (uint32_t)entry_field(entry, PROCESS_LAUNCHER),
          .size = (uint32_t)entry_field(entry, PROCESS_WORLD_SIZE)},
         (uint32_t)entry_field(entry, PROCESS_RANK),
-        entry_field(entry, PROCESS_IS_GUESS)};
+        entry_field(entry, PROCESS_IS_GUESS),
+        entry->stream == STREAM_SESSION};
     void *pid = GUINT_TO_POINTER((uint32_t)entry_field(entry, PROCESS_PID));
     struct timeline_process *process = timeline_find_process(claims->timeline, GPOINTER_TO_UINT(pid));
     if (entry_field(entry, PROCESS_IS_DECODED))
@@ -88,7 +90,8 @@ void mpi_claims_close(struct mpi_claims *claims, bool may_add_jobs)
         const struct claim *claim = g_hash_table_lookup(claims->guessed, process);
         bool is_taken;
         bool is_known = mpi_ranks_have_job(ranks, claim->job, claim->rank, &is_taken);
-        if (process->global_rank == NO_REFERENCE && !is_taken && (is_known || may_add_jobs))
+        if (process->global_rank == NO_REFERENCE && !is_taken &&
+            (is_known || may_add_jobs || claim->was_running))
             process->global_rank = mpi_ranks_add(ranks, process, claim->job, claim->rank);
     }
 }
