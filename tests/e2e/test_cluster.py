@@ -322,6 +322,7 @@ def test_for_user_permits_only_the_options_that_the_manual_lists(tracer):
         "--usdt": "a:b:c",
         "-t": "sched:sched_switch",
         "--dwarf": "none",
+        "--instrument": "uprobes",
         "-k": "tai",
     }
     for letter, name, kind in options:

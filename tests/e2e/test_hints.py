@@ -44,7 +44,7 @@ def test_an_experiment_counts_as_its_options(tracer):
 def test_a_user_without_bpf_is_offered_nothing_that_takes_it():
     with user_tracer() as user:
         suggested = suggested_by_views(user, user.record("true").trace)
-        assert suggested.keys() <= {"-S", "--cpu-frequency", "--sysstat"}, suggested
+        assert suggested.keys() <= {"-S", "--cpu-frequency", "--sysstat", "--mpi"}, suggested
         for subcommand in ((), ("top",)):
             assert set(OPTION.findall(user.run(*subcommand).stderr)) == {"-p", "--help"}
 

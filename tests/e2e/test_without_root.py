@@ -11,7 +11,7 @@ import contract
 from expectations import FAMILY, assert_refusal, assert_split, assert_whole, during
 from guests import Scenario
 from puppets import Puppet
-from recording import CHECKOUT, PROGRAM, WORKLOADS, wait_until
+from recording import CHECKOUT, PRELOAD, PROGRAM, WORKLOADS, wait_until
 from series import series_of
 from traces import leaves, share
 from unprivileged import PARANOIA, TWO_CAPABILITIES, needs_plain_events, user_tracer
@@ -139,13 +139,13 @@ def test_polled_values_need_no_bpf(user):
 def test_what_needs_bpf_is_refused(user, options):
     result = user.run("-o", "trace", *options.split(), "--", "touch", "ran")
     assert_refusal(result, 1, options.split()[0], "CAP_BPF", "sudo")
-    assert os.listdir(user.folder) == ["bpftrace-otf2"]
+    assert set(os.listdir(user.folder)) == {PROGRAM.name, PRELOAD.name}
 
 
 def test_another_users_process_is_refused(user, tracer):
     target = tracer.workload("split", 0)
     assert_refusal(user.run("-o", "trace", "-p", target.pid), 1, str(target.pid), "another user")
-    assert os.listdir(user.folder) == ["bpftrace-otf2"]
+    assert set(os.listdir(user.folder)) == {PROGRAM.name, PRELOAD.name}
 
 
 def test_two_capabilities_record_with_bpf(user):
