@@ -159,6 +159,16 @@ def test_a_share_that_is_summed_over_threads_says_so(tmp_path):
     assert "up to 2 threads of a rank" in caption(tmp_path / "t", "mpi")
 
 
+def test_a_sleep_after_a_sampled_start_is_not_setting_up(tmp_path):
+    with job(tmp_path / "t") as made:
+        (rank,) = made.ranks(1, initialised=False)
+        rank.samples(0, 5, "main", "PMPI_Init")
+        rank.samples(95, 100, "main", "PMPI_Init")
+        rank.samples(600, 800, "main", "PMPI_Barrier", "progress")
+    (row,) = report(tmp_path / "t", "mpi")
+    assert [milliseconds(row[name]) for name in ("setup_s", "mpi_s")] == [100, 200]
+
+
 def test_totals_of_a_profile(tmp_path):
     with job(tmp_path / "t", MPI="profile") as made:
         first, second = made.ranks(2, initialised=False)

@@ -92,7 +92,7 @@ static uint64_t *count_samples(const struct timeline *timeline)
     const struct catalog *catalog = timeline->catalog;
     const struct stack_tree *stacks = &timeline->stacks;
     uint64_t *samples = g_new0(uint64_t, catalog->regions->len);
-    g_autofree uint32_t *calls = find_mpi_calls(catalog);
+    uint32_t *calls = find_mpi_calls(catalog);
     /* A recorded call and its sampled symbol are two regions. */
     g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint node = 0; node < stacks->nodes->len; node++) {
@@ -109,6 +109,7 @@ static uint64_t *count_samples(const struct timeline *timeline)
             g_hash_table_insert(functions, (char *)function, sum);
         *sum += stack_tree_node(stacks, node)->samples;
     }
+    g_free(calls);
     return samples;
 }
 

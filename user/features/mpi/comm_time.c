@@ -78,7 +78,8 @@ static void on_mpi(void *data, const struct walker *walker, const struct trace_m
 static void on_call_leave(void *data, const struct walker *walker, const struct walker_call *call)
 {
     struct comm_time *self = data;
-    if (call != walker_outermost_call(walker, TRACE_PARADIGM_MPI))
+    if (call->context->region->paradigm != TRACE_PARADIGM_MPI ||
+        call != walker_outermost_call(walker, TRACE_PARADIGM_MPI))
         return;
     struct mpi_totals totals = mpi_function_sets_up(call->context->region) ? (struct mpi_totals){0}
                                                                            : mpi_totals_of_call(walker, call);

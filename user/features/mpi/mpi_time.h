@@ -75,7 +75,7 @@ void mpi_time_finish(struct mpi_time *time);
 void mpi_time_clear(struct mpi_time *time);
 
 /* The next four are for use during a walk. */
-struct mpi_usage *mpi_time_usage(struct mpi_time *time, const struct walker *walker,
+struct mpi_usage *mpi_time_usage(struct mpi_time *self, const struct walker *walker,
                                  const struct trace_region *region, const struct trace_context *context);
 /* What a metric's event counts of MPI within the range, without its `process`. False for nothing. */
 bool mpi_time_read_counted(const struct mpi_time *time, const struct walker *walker,

@@ -8,8 +8,8 @@ struct sampled_time {
     struct mpi_time *time;
     struct mpi_frame *frames;
     const struct walker *walker;
-    uint64_t last_sample;
-    const struct trace_context *setup; /* the call of MPI_Init or MPI_Finalize that the last sample was in */
+    const struct trace_region *setup; /* MPI_Init or MPI_Finalize, whichever the thread was last seen in */
+    uint64_t last_setup_sample;
 };
 
 static void on_thread_begin(void *data, const struct walker *walker)
@@ -17,36 +17,27 @@ static void on_thread_begin(void *data, const struct walker *walker)
     struct sampled_time *self = data;
     mpi_time_visitor.thread_begin(self->time, walker);
     self->walker = walker;
-    self->last_sample = walker->time;
     self->setup = NULL;
 }
 
-/* Setting up is mostly sleep, so it lasts from the sample before it to the one after. */
-static void pass_time(struct sampled_time *self, const struct trace_context *setup)
-{
-    const struct walker *walker = self->walker;
-    const struct trace_context *call = self->setup ? self->setup : setup;
-    if (call)
-        mpi_time_usage(self->time, walker, call->region, call)->totals.total_ns +=
-            time_range_overlap(walker->range, self->last_sample, walker->time);
-    self->last_sample = walker->time;
-    self->setup = setup;
-}
-
+/* Setting up is mostly sleep, so it lasts from its first sample to its last. */
 static void on_sample(void *data, const struct walker *walker, const struct trace_context *context,
-                      G_GNUC_UNUSED const struct trace_generator *generator, G_GNUC_UNUSED double weight)
+                      const struct trace_generator *generator, double weight)
 {
     struct sampled_time *self = data;
     const struct trace_context *call = self->frames[trace_context_index(walker->trace, context)].call;
-    if (walker->in_thread)
-        pass_time(self, call && mpi_function_sets_up(call->region) ? call : NULL);
+    if (!walker->in_thread || !call || !mpi_function_sets_up(call->region))
+        return;
+    uint64_t period_ns = generator->counts_time ? (uint64_t)MIN(weight * NS_PER_S, 0x1p60) : 0;
+    mpi_time_usage(self->time, walker, call->region, call)->totals.total_ns +=
+        self->setup == call->region ? walker->time - self->last_setup_sample : period_ns;
+    self->last_setup_sample = walker->time;
+    self->setup = call->region;
 }
 
 static void on_thread_end(void *data, const struct walker *walker, const struct trace_thread_end *end)
 {
-    struct sampled_time *self = data;
-    pass_time(self, NULL);
-    mpi_time_visitor.thread_end(self->time, walker, end);
+    mpi_time_visitor.thread_end(((struct sampled_time *)data)->time, walker, end);
 }
 
 static void on_sampled(void *data, const uint32_t *contexts, size_t count, const struct cost *costs)
