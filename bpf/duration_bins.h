@@ -16,6 +16,7 @@ static inline __attribute__((always_inline)) __u64 duration_bin(__u64 nanosecond
 {
     __u64 shift = 0;
     __u64 rest = nanoseconds >> (DURATION_STEP_BITS + 1);
+#ifdef __bpf__
     for (int bits = 32; bits > 0; bits /= 2) {
         /* Without a branch, for the verifier's sake and the processor's. */
         __u64 step = ((0 - (rest >> bits)) >> 63) * bits;
@@ -23,6 +24,10 @@ static inline __attribute__((always_inline)) __u64 duration_bin(__u64 nanosecond
         shift += step;
         rest >>= step;
     }
+#else
+    shift = 63 - (__u64)__builtin_clzll(rest | 1);
+    rest >>= shift;
+#endif
     shift += rest;
     __u64 bin = shift * DURATION_STEPS + (nanoseconds >> shift);
     return bin < DURATION_BINS ? bin : DURATION_BINS - 1;

@@ -63,7 +63,9 @@ def call_ns(tool: str, work: str, rounds: int) -> float:
 
 def costs(page: Page, settings: Settings, title: str, work: str, rounds: dict[str, int]) -> dict[str, float]:
     """Returns the medians, by tool."""
-    contestants = {tool: partial(call_ns, tool, work, settings.count(count)) for tool, count in rounds.items()}
+    contestants = {
+        tool: partial(call_ns, tool, work, settings.count(count)) for tool, count in rounds.items()
+    }
     times = page.in_turn(settings.rounds(7), contestants)
     medians = {tool: median(times.get(tool, [])) for tool in rounds}
     page.table(
@@ -90,7 +92,9 @@ def latency(page: Page, settings: Settings) -> None:
     page.target("time added to a failed poll, over a PMPI wrapper's", added_over(polls, WRAPPER), "≤", 1)
     rounds = dict.fromkeys((BARE, WRAPPER, KEEPING_ALL), 100_000)
     ways = costs(page, settings, "8 bytes from rank to rank", "pingpong", rounds)
-    page.target("ping-pong latency with every message kept, over bare", ratio(ways[KEEPING_ALL], ways[BARE]), "≤", 1.5)
+    page.target(
+        "ping-pong latency with every message kept, over bare", ratio(ways[KEEPING_ALL], ways[BARE]), "≤", 1.5
+    )
 
 
 def draining(page: Page, settings: Settings) -> None:
@@ -98,13 +102,22 @@ def draining(page: Page, settings: Settings) -> None:
         summary = run_latency(KEEPING_ALL, "calls", rounds).stderr
         return ratio(3 * rounds, figures(r"the loader used ([\d.]+) s of CPU time", summary)[0])
 
-    rates = page.in_turn(settings.rounds(3), {KEEPING_ALL: partial(calls_per_cpu_s, settings.count(1_000_000))})
-    page.target("million MPI calls that the recorder drains in a CPU second", median(rates.get(KEEPING_ALL, [])) / 1e6, "≥", 5)
+    rates = page.in_turn(
+        settings.rounds(3), {KEEPING_ALL: partial(calls_per_cpu_s, settings.count(1_000_000))}
+    )
+    page.target(
+        "million MPI calls that the recorder drains in a CPU second",
+        median(rates.get(KEEPING_ALL, [])) / 1e6,
+        "≥",
+        5,
+    )
 
 
 def memory(page: Page, settings: Settings) -> None:
     def held_mib(tool: str, rounds: int) -> float:
-        return figures(r"memory_kib=(\d+)", run_latency(tool, "calls", settings.count(rounds)).stdout)[0] / 1024
+        return (
+            figures(r"memory_kib=(\d+)", run_latency(tool, "calls", settings.count(rounds)).stdout)[0] / 1024
+        )
 
     runs = {BARE: (BARE, 500_000), "short": (TRACE, 500_000), "long": (TRACE, 5_000_000)}
     held = page.in_turn(settings.rounds(3), {name: partial(held_mib, *run) for name, run in runs.items()})
@@ -129,7 +142,12 @@ def compare(page: Page, rounds: int, name: str, command: Command, limit: float) 
         [name, f"seconds, {rounds} rounds", f"over the recording {SAMPLED}"],
         ([mode, spread(times[mode]), spread(slowdowns[mode], 4)] for mode in times),
     )
-    page.target(f"{name} on 2 ranks with --mpi, over the recording without", median(slowdowns.get(TRACE, [])), "≤", limit)
+    page.target(
+        f"{name} on 2 ranks with --mpi, over the recording without",
+        median(slowdowns.get(TRACE, [])),
+        "≤",
+        limit,
+    )
     whole = [" 0 lost records" in text and not re.search("unmatched|detached", text) for text in summaries]
     page.target(f"share of {name}'s traces that are whole", sum(whole) / max(len(whole), 1), "≥", 1)
 

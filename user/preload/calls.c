@@ -49,16 +49,29 @@ static uint16_t find_path(const struct traced_call *call)
 static void count_calls(const struct traced_call *call, uint64_t count, uint64_t total_ns, uint64_t each_ns,
                         const struct preload_call *io)
 {
-    struct preload_total part = {
-        .header = {.function = call->function, .path = call->path},
-        .until = call->end,
-        .count = count,
-        .total_ns = total_ns,
-        .least_ns = each_ns,
-        .most_ns = each_ns,
-        .bin = duration_bin(each_ns),
-        .file = io ? io->file : 0,
-        .event = {.bytes = io && io->file ? (uint64_t)MAX(io->result, 0) : 0, .kind = MPI_COUNTED}};
+    uint64_t bin = duration_bin(each_ns);
+    uint64_t bytes = io && io->file ? (uint64_t)MAX(io->result, 0) : 0;
+    struct total_key key = {.site = total_site(call->function, call->path, bin, MPI_COUNTED),
+                            .comm = call->comm.size ? call->comm.comm : 0};
+    struct preload_total *row = totals_find(&call->thread->totals, &call->thread->ring, key);
+    if (row) {
+        row->until = call->end;
+        row->count += count;
+        row->total_ns += total_ns;
+        row->least_ns = MIN(row->least_ns, each_ns);
+        row->most_ns = MAX(row->most_ns, each_ns);
+        row->event.bytes += bytes;
+        return;
+    }
+    struct preload_total part = {.header = {.function = call->function, .path = call->path},
+                                 .until = call->end,
+                                 .count = count,
+                                 .total_ns = total_ns,
+                                 .least_ns = each_ns,
+                                 .most_ns = each_ns,
+                                 .bin = bin,
+                                 .file = io ? io->file : 0,
+                                 .event = {.bytes = bytes, .kind = MPI_COUNTED}};
     if (call->comm.size) {
         part.event.comm = call->comm.comm;
         part.event.rank = call->comm.rank;
@@ -66,7 +79,7 @@ static void count_calls(const struct traced_call *call, uint64_t count, uint64_t
         part.event.first_side = call->comm.first_side;
         part.event.maker = call->comm.maker;
     }
-    totals_add(&call->thread->totals, &call->thread->ring, &part);
+    totals_add(&call->thread->totals, &call->thread->ring, part);
 }
 
 static void keep(struct traced_call *call)
@@ -279,16 +292,27 @@ static bool begins_call(const struct mpi_event *event)
 static void count_event(struct traced_call *call, const struct mpi_event *event, uint64_t since)
 {
     uint64_t bytes = event->kind == MPI_GETTING ? event->other : event->bytes;
+    uint64_t bin = bytes ? 64 - (uint64_t)__builtin_clzll(bytes) : 0;
+    /* Tags are there to pair the kept messages, and a profile has none. */
+    int32_t tag = settings.flags & PRELOAD_ONLY_TOTALS ? MPI_ANY : event->tag;
+    struct total_key key = {total_site(call->function, call->path, bin, event->kind), event->comm,
+                            total_envelope(event->peer, tag), since};
+    struct preload_total *row = totals_find(&call->thread->totals, &call->thread->ring, key);
+    if (row) {
+        row->until = call->end;
+        row->count++;
+        row->event.bytes += event->bytes;
+        row->event.other += event->other;
+        return;
+    }
     struct preload_total part = {.header = {.function = call->function, .path = call->path},
                                  .since = since,
                                  .until = call->end,
                                  .count = 1,
-                                 .bin = bytes ? 64 - (uint64_t)__builtin_clzll(bytes) : 0,
+                                 .bin = bin,
                                  .event = *event};
-    /* Tags are there to pair the kept messages, and a profile has none. */
-    if (settings.flags & PRELOAD_ONLY_TOTALS)
-        part.event.tag = MPI_ANY;
-    totals_add(&call->thread->totals, &call->thread->ring, &part);
+    part.event.tag = tag;
+    totals_add(&call->thread->totals, &call->thread->ring, part);
 }
 
 void call_add_event(struct traced_call *call, const struct mpi_event *event, uint64_t since)

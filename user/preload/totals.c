@@ -14,10 +14,8 @@ enum {
 static struct total_key key_of(const struct preload_total *part)
 {
     const struct mpi_event *event = &part->event;
-    return (struct total_key){part->header.function | (uint64_t)part->header.path << 16 | part->bin << 32 |
-                                  (uint64_t)event->kind << 48,
-                              event->comm, (uint64_t)(uint32_t)event->peer << 32 | (uint32_t)event->tag,
-                              part->since};
+    return (struct total_key){total_site(part->header.function, part->header.path, part->bin, event->kind),
+                              event->comm, total_envelope(event->peer, event->tag), part->since};
 }
 
 static uint16_t *find_slot(struct total_index *index, struct total_key key)
@@ -44,7 +42,7 @@ static void add_to_row(struct preload_total *row, const struct preload_total *pa
     row->event.other += part->event.other;
 }
 
-static void add_row(struct total_index *index, struct ring_writer *ring, struct preload_total part)
+void totals_add(struct total_index *index, struct ring_writer *ring, struct preload_total part)
 {
     struct preload_memory *memory = ring->memory;
     bool is_message = part.event.kind != MPI_COUNTED;
@@ -72,13 +70,11 @@ static void add_row(struct total_index *index, struct ring_writer *ring, struct 
     }
 }
 
-void totals_add(struct total_index *index, struct ring_writer *ring, const struct preload_total *part)
+struct preload_total *totals_find(struct total_index *index, const struct ring_writer *ring,
+                                  struct total_key key)
 {
-    const uint16_t *slot = find_slot(index, key_of(part));
-    if (*slot)
-        add_to_row(&ring->memory->totals[*slot - 1], part);
-    else
-        add_row(index, ring, *part);
+    const uint16_t *slot = find_slot(index, key);
+    return *slot ? &ring->memory->totals[*slot - 1] : NULL;
 }
 
 bool totals_flush(struct total_index *index, struct ring_writer *ring, uint64_t time)

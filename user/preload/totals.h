@@ -18,8 +18,22 @@ struct total_index {
     struct total_key keys[PRELOAD_TOTALS_MAX];
 };
 
+static inline uint64_t total_site(uint16_t function, uint16_t path, uint64_t bin, uint8_t kind)
+{
+    return function | (uint64_t)path << 16 | bin << 32 | (uint64_t)kind << 48;
+}
+
+static inline uint64_t total_envelope(int32_t peer, int32_t tag)
+{
+    return (uint64_t)(uint32_t)peer << 32 | (uint32_t)tag;
+}
+
+/* The quick way, for the caller to add to. NULL unless there is such a row already. */
+struct preload_total *totals_find(struct total_index *index, const struct ring_writer *ring,
+                                  struct total_key key);
+
 /* `part` is one or more calls of one duration, or one message. */
-void totals_add(struct total_index *index, struct ring_writer *ring, const struct preload_total *part);
+void totals_add(struct total_index *index, struct ring_writer *ring, struct preload_total part);
 
 /* Moves them into the ring. False, and nothing moved, when that has no room. */
 bool totals_flush(struct total_index *index, struct ring_writer *ring, uint64_t time);
