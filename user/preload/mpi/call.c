@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <unwind.h>
 
 #include "format/mpi_functions.h"
 #include "preload/symbols.h"
@@ -107,10 +108,10 @@ static inline void run_step(void (*step)(struct wrapped_call *), struct wrapped_
         pthread_mutex_unlock(&lock);
 }
 
-/* Libraries call themselves. A call that an exception or a jump has left no longer has its mark below us. */
-static inline bool is_nested(const struct calling_thread *thread, const volatile uintptr_t *mark)
+/* Libraries call themselves. A call that longjmp has left loses its mark, once the stack is used again. */
+static inline bool is_nested(const struct calling_thread *thread, const word *frame)
 {
-    return thread->outer_mark && mark < thread->outer_mark && *thread->outer_mark == FRAME_MARK;
+    return thread->outer_mark && (word)frame < (word)thread->outer_mark && *thread->outer_mark == FRAME_MARK;
 }
 
 static inline bool has_found_nothing(const struct wrapped_call *call)
@@ -155,24 +156,53 @@ static struct calling_thread *start_thread(void)
     return thread;
 }
 
+/*
+ * The unwinder calls this as an exception passes run_outermost(). A cleanup attribute would not do: it goes
+ * on with our own copy of the unwinder, which cannot take over from the program's.
+ */
+__attribute__((used)) static _Unwind_Reason_Code leave_by_exception(__attribute__((unused)) int version,
+                                                                    _Unwind_Action actions)
+{
+    struct calling_thread *thread = present_thread;
+    if (!(actions & _UA_CLEANUP_PHASE) || !thread || !thread->outer_mark)
+        return _URC_CONTINUE_UNWIND;
+    struct wrapped_call *call = as_pointer((word)thread->outer_mark);
+    thread->outer_mark = NULL;
+    /* A cancelled thread's call stays unfinished. */
+    if (!(actions & _UA_FORCE_UNWIND) && settings.is_active) {
+        call_end(&call->traced);
+        call_finish(&call->traced, &(struct preload_call){.result = SOME_ERROR});
+    }
+    return _URC_CONTINUE_UNWIND;
+}
+
+__attribute__((noinline)) static int run_outermost(word *arguments, unsigned symbol,
+                                                   const void *return_address, struct calling_thread *thread,
+                                                   mpi_entry *next)
+{
+    /* The number says that the address is relative, in four bytes. */
+    __asm__(".cfi_personality 0x1b, leave_by_exception");
+    struct wrapped_call call;
+    call.mark = FRAME_MARK;
+    call.function = &functions[symbol / 2];
+    call.arguments = arguments;
+    call.statuses = NULL;
+    call_init(&call.traced, thread, (uint16_t)(symbol / 2), call.function->traits & TRAIT_POLLS, arguments,
+              return_address);
+    thread->outer_mark = &call.mark;
+    trace(&call, next);
+    thread->outer_mark = NULL;
+    return call.result;
+}
+
 int mpi_call(word arguments[MPI_WORDS], unsigned symbol, const void *return_address)
 {
     mpi_entry *next = atomic_load_explicit(&next_entries[symbol], memory_order_acquire);
     if (!next && !(next = find_next(symbol)))
         return SOME_ERROR;
     struct calling_thread *thread = present_thread;
-    volatile uintptr_t mark = FRAME_MARK;
     if (!atomic_load_explicit(&settings.is_active, memory_order_relaxed) ||
-        (thread ? is_nested(thread, &mark) : !(thread = start_thread())))
+        (thread ? is_nested(thread, arguments) : !(thread = start_thread())))
         return invoke(next, arguments);
-    struct wrapped_call call;
-    call.function = &functions[symbol / 2];
-    call.arguments = arguments;
-    call.statuses = NULL;
-    call_init(&call.traced, thread, (uint16_t)(symbol / 2), call.function->traits & TRAIT_POLLS, arguments,
-              return_address);
-    thread->outer_mark = &mark;
-    trace(&call, next);
-    thread->outer_mark = NULL;
-    return call.result;
+    return run_outermost(arguments, symbol, return_address, thread, next);
 }

@@ -9,6 +9,7 @@ enum {
 };
 
 struct wrapped_call {
+    volatile uintptr_t mark; /* first, so that the thread's `outer_mark` leads to the call */
     struct traced_call traced;
     const struct mpi_function *function;
     word *arguments;
