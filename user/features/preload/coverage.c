@@ -47,6 +47,9 @@ void coverage_note_mapping(struct coverage *coverage, uint32_t pid, const char *
         note(coverage, pid, MAPS_MPI);
     else if (strstr(path, PRELOAD_LIBRARY))
         note(coverage, pid, MAPS_PRELOAD);
+    /* Each exec maps the dynamic linker first. What had the library may have been only `env` or a shell. */
+    else if (strstr(path, "/ld-linux") && sightings_of(coverage, pid) == MAPS_PRELOAD)
+        g_hash_table_remove(coverage->sightings, GUINT_TO_POINTER(pid));
 }
 
 void coverage_note_ring(struct coverage *coverage, uint32_t pid)
