@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite(
-    "call_checks", "expectations", "mpi_runs", "recording", "stack_checks", "traces"
+    "call_checks", "expectations", "mpi_matrix", "mpi_runs", "recording", "stack_checks", "traces"
 )
 
 from guests import KERNELS, Guests  # noqa: E402
 from recording import BUILD, PRELOAD, PROGRAM, WORKLOADS, Tracer  # noqa: E402
 from terminals import Terminal  # noqa: E402
+from unprivileged import user_tracer  # noqa: E402
 
 
 def pytest_configure():
@@ -35,6 +36,13 @@ def open_tracer(factory):
 @pytest.fixture
 def tracer(tmp_path_factory):
     yield from open_tracer(tmp_path_factory)
+
+
+@pytest.fixture
+def user():
+    """A tracer without privileges."""
+    with user_tracer() as tracer:
+        yield tracer
 
 
 @pytest.fixture(scope="module")

@@ -14,7 +14,7 @@ from puppets import Puppet
 from recording import CHECKOUT, PRELOAD, PROGRAM, WORKLOADS, wait_until
 from series import series_of
 from traces import leaves, share
-from unprivileged import PARANOIA, TWO_CAPABILITIES, needs_plain_events, user_tracer
+from unprivileged import PARANOIA, TWO_CAPABILITIES, needs_plain_events
 
 pytestmark = needs_plain_events
 
@@ -22,12 +22,6 @@ pytestmark = needs_plain_events
 GENTLY = ("-F", 250, "--stack-size", "4K")
 FAULTS = ("-e", "page-faults", "-c", 1)
 ONLY_THE_ALLOWANCE = ("prlimit", "--memlock=0")
-
-
-@pytest.fixture
-def user():
-    with user_tracer() as tracer:
-        yield tracer
 
 
 def assert_family(trace, facts):

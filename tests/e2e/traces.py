@@ -18,6 +18,10 @@ STATES = ("[runnable]", "[sleeping]", "[blocked]")
 CPU_NAME = re.compile(r"cpu (\d+)")
 PROPERTY_PREFIX = "BPFTRACE_OTF2::"
 
+# OTF2 3.0's Python reader puts the fields of a Comm before an InterComm's own, and so cannot read one.
+if len(_fields := otf2.definitions.InterComm._fields) > 6:
+    otf2.definitions.InterComm._fields = _fields[:-7] + _fields[-4:]
+
 
 @dataclass(frozen=True)
 class Frame:
