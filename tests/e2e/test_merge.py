@@ -192,6 +192,18 @@ def test_messages_after_a_total_do_not_mislead(tracer):
     assert "bounded on one side only" in result.stderr
 
 
+def test_a_total_keeps_its_place_though_its_clock_drifts(tracer):
+    """Its age is a second, in which the clock gains 500 µs."""
+    job = exchange(2)
+    job.message(1, 0)
+    job.count_instead(1, -1, "send")
+    job.pause(SECOND)
+    trace = merge(tracer, *write_job(tracer.folder, job, [Host("a", [0]), Host("b", [1], ppm=500)])).trace
+    total = the([event for event in trace.events[ranks(trace)[1]] if isinstance(event, events.Metric)])
+    ((posted, _),) = job.totals[1]
+    assert total.time - attributes(total)["since"] - DATE == pytest.approx(posted, abs=2 * US)
+
+
 def test_a_session_is_a_start_too(tracer):
     """After it, the first receives are certain to be those of the first sends."""
     job = Job(2)

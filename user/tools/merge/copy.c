@@ -55,11 +55,24 @@ static bool map_context(struct copy *copy, uint32_t *id)
     return true;
 }
 
+/* Totals tell their place among the kept messages by an age, and a drift of some ppm would shift it. */
+static uint64_t correct_age(const struct copy *copy, uint64_t age)
+{
+    uint64_t elapsed = source_elapsed(copy->source, copy->last_tick);
+    uint64_t within = MIN(age, elapsed);
+    int64_t now = copy->start + (int64_t)elapsed;
+    int64_t corrected =
+        clock_corrected(copy->clock, now) - clock_corrected(copy->clock, now - (int64_t)within);
+    return age - within + (uint64_t)MAX(corrected, 0);
+}
+
 static bool map_attribute(struct copy *copy, OTF2_AttributeRef *id, OTF2_Type type,
                           OTF2_AttributeValue *value)
 {
     if (*id == copy->attribute_ids.process && (type == OTF2_TYPE_UINT32 || type == OTF2_TYPE_UINT64))
         value->uint32 = map_process(copy, value->uint32);
+    if ((*id == copy->attribute_ids.since || *id == copy->attribute_ids.age) && type == OTF2_TYPE_UINT64)
+        value->uint64 = correct_age(copy, value->uint64);
     if (!copy_map(copy, OTF2_TYPE_ATTRIBUTE, id))
         return false;
     if (type == OTF2_TYPE_LOCATION)
@@ -349,7 +362,8 @@ void copy_events(struct reference_mapping *mapping, struct merge_source *source,
         .before = *totals,
         .attribute_ids = {source_attribute_id(source, "process"), source_attribute_id(source, "comm"),
                           source_attribute_id(source, "process_comm"),
-                          source_attribute_id(source, "cpu_time"), source_attribute_id(source, "unstarted")},
+                          source_attribute_id(source, "cpu_time"), source_attribute_id(source, "unstarted"),
+                          source_attribute_id(source, "since"), source_attribute_id(source, "age")},
         .own_list = OTF2_AttributeList_New(),
     };
     OTF2_EvtReaderCallbacks *callbacks = new_callbacks();

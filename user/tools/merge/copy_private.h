@@ -12,7 +12,7 @@ struct copy {
     struct copy_totals *totals;
     struct copy_totals before;
     struct {
-        uint64_t process, comm, process_comm, cpu_time, unstarted;
+        uint64_t process, comm, process_comm, cpu_time, unstarted, since, age;
     } attribute_ids;
     OTF2_AttributeList *own_list;
 
