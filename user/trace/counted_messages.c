@@ -238,11 +238,11 @@ void counted_messages_pair(struct mpi_log *log, const struct pairing *pairing)
     g_array_sort(places, compare_places);
     for (guint next = 0; next < places->len;) {
         struct channel_place *channel = &g_array_index(places, struct channel_place, next);
-        struct place_queue queues[CHANNEL_SIDES] = {open_queue(&work, channel, SENDING, channel)};
-        queues[RECEIVING] = open_queue(&work, channel, RECEIVING, queues[SENDING].end);
-        next += (guint)(queues[RECEIVING].end - channel);
-        if (queues[SENDING].has_totals || queues[RECEIVING].has_totals)
-            pair_channel(&work, channel, queues);
+        struct place_queue sends = open_queue(&work, channel, SENDING, channel);
+        struct place_queue receives = open_queue(&work, channel, RECEIVING, sends.end);
+        next += (guint)(receives.end - channel);
+        if (sends.has_totals || receives.has_totals)
+            pair_channel(&work, channel, (struct place_queue[]){sends, receives});
     }
     pair_map_clear(&work.doubt_index);
 }

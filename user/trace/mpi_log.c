@@ -1,21 +1,10 @@
 #include "trace/mpi_log.h"
 
-#include "base/pair_map.h"
-#include "format/mpi_functions.h"
-#include "trace/mpi_polls.h"
+#include <otf2/otf2.h>
 
-/* What a function means to the log, beyond its records. */
-enum call_role {
-    ROLE_UNSET,
-    ROLE_OTHER,
-    ROLE_START,
-    ROLE_RECEIVE,
-    ROLE_WAIT,
-    ROLE_TEST,
-    ROLE_PROBE,
-    ROLE_POLLING_PROBE,
-    ROLE_ACCESS, /* or a flush */
-};
+#include "base/pair_map.h"
+#include "trace/mpi_polls.h"
+#include "trace/mpi_roles.h"
 
 enum request_kind {
     REQUEST_SEND,
@@ -100,38 +89,15 @@ static struct mpi_call call_at(const struct mpi_log_walk *walk, uint64_t time,
     return (struct mpi_call){time, time, time, context, walk->location->index, walk->is_selected, false};
 }
 
-static enum call_role find_role(const char *name)
-{
-    if (mpi_function_starts_up(name, false))
-        return ROLE_START;
-    const struct mpi_function_row *row = mpi_function_row_find(name);
-    bool polls = row && (row->traits & TRAIT_POLLS);
-    switch (row ? row->action : ACTION_TIMED) {
-    case ACTION_TRANSFER:
-        return strchr(row->signature, 's') ? ROLE_RECEIVE : ROLE_OTHER;
-    case ACTION_COMPLETE:
-        return polls ? ROLE_TEST : ROLE_WAIT;
-    case ACTION_PROBE:
-        /* Those without a communicator ask about a request or a window. */
-        return !strchr(row->signature, 'm') ? ROLE_TEST : polls ? ROLE_POLLING_PROBE : ROLE_PROBE;
-    case ACTION_SYNCHRONIZE:
-        return row->variant == MPI_FLUSHED ? ROLE_ACCESS : ROLE_OTHER;
-    case ACTION_ACCESS:
-        return ROLE_ACCESS;
-    default:
-        return ROLE_OTHER;
-    }
-}
-
-static enum call_role role_of(const struct mpi_log_walk *walk, const struct trace_region *region)
+static enum mpi_role role_of(const struct mpi_log_walk *walk, const struct trace_region *region)
 {
     if (walk->roles[region->index] == ROLE_UNSET)
-        walk->roles[region->index] = find_role(region->name);
+        walk->roles[region->index] = mpi_role_find(region->name);
     return walk->roles[region->index];
 }
 
 /* A probe that polled may have succeeded, and then waited for the receive to come, not for a request. */
-static bool may_follow_polls(const struct mpi_log_walk *walk, enum call_role role)
+static bool may_follow_polls(const struct mpi_log_walk *walk, enum mpi_role role)
 {
     return role == ROLE_TEST || role == ROLE_POLLING_PROBE || role == ROLE_PROBE ||
            (role == ROLE_WAIT && !walk->polls_end_in_probe);
@@ -453,7 +419,7 @@ static void note_unseen_receive(struct mpi_log *log, uint64_t time)
 }
 
 /* A poll that has a record has completed something, and with that the waiting is over. */
-static void follow_polls(struct mpi_log_walk *walk, const struct open_mpi_call *open, enum call_role role)
+static void follow_polls(struct mpi_log_walk *walk, const struct open_mpi_call *open, enum mpi_role role)
 {
     if ((role == ROLE_TEST || role == ROLE_POLLING_PROBE) && open->index == MPI_NONE) {
         poll_chain_extend(&walk->polls, open->call.enter, open->call.leave);
@@ -475,7 +441,7 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
         poll_chain_regain_cpu(&log->walk->polls, time);
     if (context->region->paradigm != TRACE_PARADIGM_MPI || open_calls->len == 0)
         return;
-    enum call_role role = role_of(log->walk, context->region);
+    enum mpi_role role = role_of(log->walk, context->region);
     struct open_mpi_call *open = &g_array_index(open_calls, struct open_mpi_call, open_calls->len - 1);
     if (role == ROLE_RECEIVE && !open->has_received)
         note_unseen_receive(log, time);

@@ -1,0 +1,16 @@
+/* What an MPI function means to the log, beyond its records. */
+#pragma once
+
+enum mpi_role {
+    ROLE_UNSET,
+    ROLE_OTHER,
+    ROLE_START,
+    ROLE_RECEIVE,
+    ROLE_WAIT,
+    ROLE_TEST,
+    ROLE_PROBE,
+    ROLE_POLLING_PROBE,
+    ROLE_ACCESS, /* or a flush */
+};
+
+enum mpi_role mpi_role_find(const char *name);
