@@ -181,6 +181,13 @@ enum mpi_event_kind {
     MPI_EVENT_KINDS,
 };
 
+/* The one event of each operation that its total stands for. */
+static inline int mpi_event_is_counted(__u64 kind)
+{
+    return kind == MPI_SENDING || kind == MPI_RECEIVED || kind == MPI_COLLECTED ||
+           (kind >= MPI_PUTTING && kind <= MPI_ACCUMULATING);
+}
+
 /* Stored in journals: append only. */
 enum mpi_event_flag {
     EVENT_FROM_STATUS = 1, /* otherwise a receive has what was posted */

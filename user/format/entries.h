@@ -217,7 +217,8 @@ static const char *const gap_losses[GAP_CAUSES] = {
     [GAP_COUNTER_RING] = "readings of counters: a ring was full.",
     [GAP_TRACEPOINT_RING] = "hits of tracepoints: a ring was full.",
     [GAP_PROCESS_RING] = "statistics of processes: a ring was full.",
-    [GAP_PRELOAD_RING] = "records of MPI calls: a rank's ring stayed full, or was overwritten.",
+    [GAP_PRELOAD_RING] =
+        "records of MPI calls: a rank's ring stayed full, could not be made, or was overwritten.",
 };
 
 /* Entries of one stream are in time order, or nearly. A stream is a class and a CPU. */

@@ -52,7 +52,8 @@ static void count_calls(const struct traced_call *call, uint64_t count, uint64_t
     uint64_t bin = duration_bin(each_ns);
     uint64_t bytes = io && io->file ? (uint64_t)MAX(io->result, 0) : 0;
     struct total_key key = {.site = total_site(call->function, call->path, bin, MPI_COUNTED),
-                            .comm = call->comm.size ? call->comm.comm : 0};
+                            .comm = call->comm.size ? call->comm.comm : 0,
+                            .envelope = io ? io->file : 0};
     struct preload_total *row = totals_find(&call->thread->totals, &call->thread->ring, key);
     if (row) {
         row->until = call->end;
@@ -142,6 +143,8 @@ void call_finish(struct traced_call *call, const struct preload_call *outcome)
     } else {
         count_calls(call, count, duration, count > 1 ? duration / count : duration, outcome);
     }
+    if (atomic_load_explicit(&calls_without_ring, memory_order_relaxed))
+        counter_add(&thread->ring.memory->lost, atomic_exchange(&calls_without_ring, 0));
     if (thread->totals.due && call->end >= thread->totals.due)
         totals_flush(&thread->totals, &thread->ring, call->end);
 }
@@ -317,11 +320,9 @@ static void count_event(struct traced_call *call, const struct mpi_event *event,
 
 void call_add_event(struct traced_call *call, const struct mpi_event *event, uint64_t since)
 {
-    const unsigned counted = 1U << MPI_SENDING | 1U << MPI_RECEIVED | 1U << MPI_COLLECTED |
-                             1U << MPI_PUTTING | 1U << MPI_GETTING | 1U << MPI_ACCUMULATING;
     if (since && !call->comm.size)
         call->comm = *event;
-    if (since && (counted >> event->kind & 1))
+    if (since && mpi_event_is_counted(event->kind))
         count_event(call, event, since);
     if (since)
         return;

@@ -3,8 +3,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+enum {
+    RETRY_AFTER_CALLS = 255
+};
+
+_Atomic uint64_t calls_without_ring;
 _Thread_local struct calling_thread *present_thread;
-static _Thread_local bool has_tried __attribute__((tls_model("initial-exec")));
+static _Thread_local unsigned calls_until_retry __attribute__((tls_model("initial-exec")));
 static pthread_key_t key;
 
 /* The recorder takes the rest from its own mapping. */
@@ -12,7 +17,6 @@ static void end_thread(void *state)
 {
     struct calling_thread *thread = state;
     present_thread = NULL;
-    has_tried = false;
     ring_close(&thread->ring);
     call_paths_free(thread->paths);
     free(thread->handles.bytes);
@@ -36,13 +40,17 @@ static void prepare_process(void)
 struct calling_thread *thread_start(const void *library_address)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    if (has_tried)
+    if (calls_until_retry) {
+        calls_until_retry--;
+        calls_without_ring++;
         return NULL;
-    has_tried = true;
+    }
     pthread_once(&once, prepare_process);
     struct calling_thread *thread = settings.is_active ? calloc(1, sizeof *thread) : NULL;
     if (!thread || !ring_open(&thread->ring, library_address)) {
         free(thread);
+        calls_until_retry = RETRY_AFTER_CALLS;
+        calls_without_ring++;
         return NULL;
     }
     thread->paths = settings.flags & PRELOAD_CALL_PATHS ? call_paths_new() : NULL;

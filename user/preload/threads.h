@@ -37,7 +37,10 @@ struct calling_thread {
 
 extern _Thread_local struct calling_thread *present_thread __attribute__((tls_model("initial-exec")));
 
-/* Gives the thread its ring. NULL, at this and all later calls, when that fails. */
+/* For a thread with a ring to report as lost. */
+extern _Atomic uint64_t calls_without_ring;
+
+/* Gives the thread its ring. NULL when that fails, as without a free descriptor. */
 struct calling_thread *thread_start(const void *library_address);
 
 /* NULL without memory. */

@@ -15,7 +15,7 @@ static struct total_key key_of(const struct preload_total *part)
 {
     const struct mpi_event *event = &part->event;
     return (struct total_key){total_site(part->header.function, part->header.path, part->bin, event->kind),
-                              event->comm, total_envelope(event->peer, event->tag), part->since};
+                              event->comm, total_envelope(event->peer, event->tag) ^ part->file, part->since};
 }
 
 static uint16_t *find_slot(struct total_index *index, struct total_key key)

@@ -6,7 +6,7 @@
 struct total_key {
     uint64_t site; /* function, path, kind and bin */
     uint64_t comm;
-    uint64_t envelope;
+    uint64_t envelope; /* or the file */
     uint64_t since;
 };
 

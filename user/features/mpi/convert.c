@@ -19,7 +19,7 @@ struct mpi_replay {
     struct timeline *timeline;
     struct mpi_envelopes envelopes;
     struct mpi_claims claims;
-    struct message_totals *totals; /* made when first needed */
+    struct total_writer *totals; /* made when first needed */
     GHashTable *callers;
     bool is_whole_job;
     uint64_t accesses;
@@ -50,7 +50,7 @@ static void destroy(void *state)
     struct mpi_replay *mpi = state;
     mpi_envelopes_clear(&mpi->envelopes);
     mpi_claims_clear(&mpi->claims);
-    g_clear_pointer(&mpi->totals, message_totals_free);
+    g_clear_pointer(&mpi->totals, total_writer_free);
     g_hash_table_unref(mpi->callers);
     g_free(mpi);
 }
@@ -188,7 +188,7 @@ static void read_total(struct mpi_replay *mpi, struct timeline_thread *thread,
                        const struct journal_entry *entry, const struct mpi_end *end)
 {
     uint64_t kind = entry_field(entry, EVENT_KIND);
-    struct message_total total = {
+    struct counted_messages total = {
         .site = {thread->tally_site.pending, end->comm},
         .region = replayers_find_region(mpi->timeline, entry_field(entry, EVENT_FUNCTION)),
         .kind = (uint32_t)kind,
@@ -208,9 +208,9 @@ static void read_total(struct mpi_replay *mpi, struct timeline_thread *thread,
     else if (kind >= MPI_PUTTING && kind <= MPI_ACCUMULATING)
         mpi->accesses += total.count;
     if (!mpi->totals)
-        mpi->totals = message_totals_new(mpi->timeline);
+        mpi->totals = total_writer_new(mpi->timeline);
     if (total.region != NO_REFERENCE)
-        message_totals_add(mpi->totals, thread, &total);
+        total_writer_add(mpi->totals, thread, &total);
 }
 
 static void read_window_event(struct mpi_replay *mpi, struct mpi_caller *caller,
@@ -314,7 +314,7 @@ static void end_thread(void *state, struct timeline_thread *thread)
 {
     struct mpi_replay *mpi = state;
     if (mpi->totals)
-        message_totals_end_thread(mpi->totals, thread);
+        total_writer_end_thread(mpi->totals, thread);
     if (thread->process && thread->process->live_threads == 1)
         mpi_claims_settle(&mpi->claims, thread->process);
 }

@@ -3,7 +3,7 @@
 #include "convert/timeline_states.h"
 #include "mpi_records.h"
 
-#define KEY_BYTES offsetof(struct message_total, since)
+#define KEY_BYTES offsetof(struct counted_messages, since)
 
 struct pending_totals {
     uint64_t interval;
@@ -11,7 +11,7 @@ struct pending_totals {
     GPtrArray *totals;
 };
 
-struct message_totals {
+struct total_writer {
     struct timeline *timeline;
     GHashTable *pending; /* by thread */
     uint32_t metric;
@@ -19,7 +19,7 @@ struct message_totals {
 
 static guint hash_total(const void *pointer)
 {
-    const struct message_total *total = pointer;
+    const struct counted_messages *total = pointer;
     return (guint)pair_hash(pair_hash(total->site.pending, total->site.comm) + total->size_bits,
                             pair_hash(total->peer, total->tag) + total->region);
 }
@@ -37,7 +37,7 @@ static void free_pending(void *pointer)
     g_free(pending);
 }
 
-struct message_totals *message_totals_new(struct timeline *timeline)
+struct total_writer *total_writer_new(struct timeline *timeline)
 {
     static const struct metric_member members[] = {
         {FILTERED_MESSAGES, "messages that are not on the timeline", "#", OTF2_METRIC_RELATIVE_POINT,
@@ -46,13 +46,13 @@ struct message_totals *message_totals_new(struct timeline *timeline)
         {"filtered::received", "the bytes that they received", "B", OTF2_METRIC_RELATIVE_POINT,
          OTF2_TYPE_UINT64, 0},
     };
-    struct message_totals totals = {
+    struct total_writer totals = {
         timeline, g_hash_table_new_full(NULL, NULL, NULL, free_pending),
         metrics_add_class(&timeline->metrics, members, G_N_ELEMENTS(members), true)};
     return g_memdup2(&totals, sizeof totals);
 }
 
-void message_totals_free(struct message_totals *totals)
+void total_writer_free(struct total_writer *totals)
 {
     g_hash_table_unref(totals->pending);
     g_free(totals);
@@ -73,8 +73,8 @@ static void add(struct timeline *timeline, struct timeline_thread *thread, enum 
     states_add_event(timeline, thread, (struct track_event){timeline->now, kind, subject, detail});
 }
 
-static void write_total(const struct message_totals *totals, struct timeline_thread *thread,
-                        const struct message_total *total)
+static void write_total(const struct total_writer *totals, struct timeline_thread *thread,
+                        const struct counted_messages *total)
 {
     struct timeline *timeline = totals->timeline;
     const struct {
@@ -106,7 +106,7 @@ static void write_total(const struct message_totals *totals, struct timeline_thr
     add(timeline, thread, TRACK_METRIC, totals->metric, 0);
 }
 
-void message_totals_end_thread(struct message_totals *totals, struct timeline_thread *thread)
+void total_writer_end_thread(struct total_writer *totals, struct timeline_thread *thread)
 {
     const struct pending_totals *pending = g_hash_table_lookup(totals->pending, thread);
     for (guint i = 0; pending && i < pending->totals->len; i++)
@@ -114,13 +114,13 @@ void message_totals_end_thread(struct message_totals *totals, struct timeline_th
     g_hash_table_remove(totals->pending, thread);
 }
 
-static struct pending_totals *pending_in(struct message_totals *totals, struct timeline_thread *thread,
+static struct pending_totals *pending_in(struct total_writer *totals, struct timeline_thread *thread,
                                          uint64_t interval)
 {
     struct pending_totals *pending = g_hash_table_lookup(totals->pending, thread);
     if (pending && pending->interval == interval)
         return pending;
-    message_totals_end_thread(totals, thread);
+    total_writer_end_thread(totals, thread);
     pending = g_new(struct pending_totals, 1);
     *pending = (struct pending_totals){interval, g_hash_table_new(hash_total, agree),
                                        g_ptr_array_new_with_free_func(g_free)};
@@ -128,8 +128,8 @@ static struct pending_totals *pending_in(struct message_totals *totals, struct t
     return pending;
 }
 
-void message_totals_add(struct message_totals *totals, struct timeline_thread *thread,
-                        const struct message_total *total)
+void total_writer_add(struct total_writer *totals, struct timeline_thread *thread,
+                      const struct counted_messages *total)
 {
     if (!operation_of(total->kind))
         return;
@@ -139,7 +139,7 @@ void message_totals_add(struct message_totals *totals, struct timeline_thread *t
     }
     struct pending_totals *pending =
         pending_in(totals, thread, totals->timeline->now / totals->timeline->tally_interval);
-    struct message_total *sum = g_hash_table_lookup(pending->index, total);
+    struct counted_messages *sum = g_hash_table_lookup(pending->index, total);
     if (!sum) {
         sum = g_memdup2(total, sizeof *total);
         g_hash_table_add(pending->index, sum);

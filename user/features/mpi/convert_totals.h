@@ -7,7 +7,7 @@
 #define PEER_ATTRIBUTE "peer", "a rank in the communicator"
 #define TAG_ATTRIBUTE "tag", "of the message"
 
-struct message_total {
+struct counted_messages {
     /* Totals that agree in these are summed in a profile. */
     struct tally_site site;
     uint32_t region;
@@ -23,8 +23,8 @@ struct message_total {
     uint64_t received;
 };
 
-struct message_totals *message_totals_new(struct timeline *timeline);
-void message_totals_free(struct message_totals *totals);
-void message_totals_add(struct message_totals *totals, struct timeline_thread *thread,
-                        const struct message_total *total);
-void message_totals_end_thread(struct message_totals *totals, struct timeline_thread *thread);
+struct total_writer *total_writer_new(struct timeline *timeline);
+void total_writer_free(struct total_writer *totals);
+void total_writer_add(struct total_writer *totals, struct timeline_thread *thread,
+                      const struct counted_messages *total);
+void total_writer_end_thread(struct total_writer *totals, struct timeline_thread *thread);
