@@ -34,8 +34,9 @@ static inline uint8_t *entry_encode(uint8_t *at, const struct journal_entry *ent
     at = varint_put(at, entry->field_count);
     at = varint_put(at, zigzag_encode(entry->time - previous_time));
     /* In locals, or each byte that is stored would have them loaded again. */
-    for (const uint64_t *field = entry->fields, *end = field + entry->field_count; field < end; field++)
-        at = varint_put(at, *field);
+    const uint64_t *fields = entry->fields;
+    for (size_t i = 0, count = entry->field_count; i < count; i++)
+        at = varint_put(at, fields[i]);
     for (size_t i = 0; i < text_count; i++) {
         at = mempcpy(at, entry->texts[i], strnlen(entry->texts[i], TEXT_MAX_BYTES));
         *at++ = 0;
