@@ -33,6 +33,8 @@ FUZZ_SEEDS_go_table = for version in 2 16 18 20 26; do gcc -nostdlib -static -s 
 	-Wa,--defsym,VERSION=$$version -o $(CORPUS)/$$version tests/fixtures/stacks/go_table.s; done
 FUZZ_SEEDS_journal = cp tests/fixtures/journals/format-1 $(CORPUS) && \
 	$(PYTHON) tests/fuzz/unwrap_journal.py $(CORPUS)/format-1 >$(CORPUS)/unwrapped
+# Compressed bytes are as good as random steps.
+FUZZ_SEEDS_preload_ring = head -c 30000 tests/fixtures/releases/format-1/program.tar.xz | split -b 150 - $(CORPUS)/
 FUZZ_SEEDS_perf_map = printf '7f00 1a JS:~run a.js:3\n0x7f10 0x20 void Main.run()\r\n80' >$(CORPUS)/map
 FUZZ_SEEDS_kernel_symbols = printf '%b\n' '10 T _stext' '10 t a' '20 t __pfx_b' '30 W b' '40 t __cfi_c' '50 T c' \
 	'90 t d\t[xfs]' '80 t e\t[xfs]' 'a0 t f\t[bpf]' >$(CORPUS)/kallsyms

@@ -288,7 +288,8 @@ void preload_ring_finish(struct preload_ring *ring, uint64_t end)
     uint64_t time = ring->last_time;
     for (uint64_t i = 0; i < count; i++)
         time = MAX(time, MIN(totals[i].until, is_open ? open.call.begin : end));
-    for (struct preload_total *total = totals; !ring->is_broken && total < totals + count; total++) {
+    for (uint64_t i = 0; !ring->is_broken && i < count; i++) {
+        struct preload_total *total = &totals[i];
         total->header.time = time;
         if (total->header.function < MPI_WRAPPED_ROWS)
             entries_add_total(ring->entries, total);
