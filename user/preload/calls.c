@@ -185,6 +185,9 @@ static bool bridges_gap(struct poll_run *run, uint64_t from, uint64_t to)
         run->credit_ns -= (int64_t)gap;
         return true;
     }
+    /* Beside so long a gap a reading costs little, and the thread may have gone from computing to napping. */
+    if (gap >= NAP_CPU_NS)
+        run->runs_to_skip = 0;
     if (!run->cpu_read_at)
         return false;
     uint64_t cpu_before = run->cpu_ns + (from - MIN(from, run->cpu_read_at));

@@ -12,7 +12,7 @@ enum {
 uint64_t poll_chain_join(struct poll_chain *chain, uint64_t time)
 {
     uint64_t gap = time - MIN(time, chain->until);
-    uint64_t excused = chain->off_cpu_ns ? chain->off_cpu_ns + NAP_CPU_NS : LOOP_GAP_NS;
+    uint64_t excused = chain->excused_ns + LOOP_GAP_NS;
     uint64_t cost = gap - MIN(gap, excused);
     if (!chain->is_open || cost > chain->credit_ns) {
         *chain = (struct poll_chain){0};
@@ -39,6 +39,6 @@ void poll_chain_leave_cpu(struct poll_chain *chain, uint64_t time)
 void poll_chain_regain_cpu(struct poll_chain *chain, uint64_t time)
 {
     if (chain->off_cpu_since)
-        chain->off_cpu_ns += time - chain->off_cpu_since;
+        chain->excused_ns += time - chain->off_cpu_since + NAP_CPU_NS;
     chain->off_cpu_since = 0;
 }

@@ -9,7 +9,7 @@ struct poll_chain {
     uint64_t since;
     uint64_t until;      /* the end of its last poll */
     uint64_t credit_ns;  /* that the gaps may still take */
-    uint64_t off_cpu_ns; /* since `until` */
+    uint64_t excused_ns; /* since `until`: off the CPU, and on the way there and back */
     uint64_t off_cpu_since;
     bool is_open;
 };
