@@ -52,7 +52,13 @@ def hydra(name, folder, *options, programs=None, **lacks):
 
 
 UCX = ("-genv", "UCX_TLS", "self,sm")
-NO_FORTRAN = dict.fromkeys(("mpif_h", "use_mpi", "use_mpi_f08"), "MPICH has no Fortran in the standard ABI")
+INTEL = (
+    *("-genv", "LD_LIBRARY_PATH", OPTIONAL / "impi/lib", "-genv", "I_MPI_FABRICS", "shm"),
+    *("-genv", "I_MPI_PIN", "0", "-genv", "I_MPI_THREAD_YIELD", "2", "-genv", "I_MPI_SPIN_COUNT", "1"),
+)
+ONLY_C = dict.fromkeys(
+    ("mpif_h", "use_mpi", "use_mpi_f08", "mpi4py"), "conda-forge has only C for the standard ABI"
+)
 OPEN_MPI_4 = Library(
     "openmpi4.1",
     "openmpi",
@@ -82,19 +88,12 @@ LIBRARIES = (
     hydra(
         "intel",
         "impi",
-        *("-genv", "LD_LIBRARY_PATH", OPTIONAL / "impi/lib", "-genv", "I_MPI_FABRICS", "shm"),
-        *("-genv", "I_MPI_PIN", "0", "-genv", "I_MPI_THREAD_YIELD", "2", "-genv", "I_MPI_SPIN_COUNT", "1"),
+        *INTEL,
         programs="mpich42",
         use_mpi_f08="Intel MPI's runtime comes without modules, and mpi_f08 is no part of MPICH's ABI",
     ),
-    hydra(
-        "standard_abi",
-        "mpich5",
-        *UCX,
-        programs="abi",
-        mpi4py="conda-forge has no mpi4py for the standard ABI",
-        **NO_FORTRAN,
-    ),
+    hydra("mpich5.0_abi", "mpich5", *UCX, programs="abi", **ONLY_C),
+    hydra("intel_abi", "impi", *INTEL, programs="abi", **ONLY_C),
 )
 
 

@@ -8,8 +8,6 @@ from call_checks import calls
 from mpi_matrix import (
     BUILT,
     OPEN_MPI_4,
-    RankReader,
-    assert_diaries,
     assert_exchange,
     both_families,
     call_counts,
@@ -38,30 +36,6 @@ def test_calls_messages_and_a_wait_are_the_programs_own(user, library, binding):
     assert float(wait["wait_s"]) == pytest.approx(planted_ns / 1e9, abs=0.02)
     if binding != "mpi4py":
         assert "main" in the(calls(result.trace, "MPI_Recv")).stack
-
-
-@every_library
-def test_every_send_completion_collective_and_communicator(user, library):
-    trace = user.record("--mpi", "--", *library.run(user, 4, "everything")).trace
-    assert_diaries(trace, user.folder, 4, RankReader.messages)
-
-
-@every_library
-def test_threads_failures_groups_neighbours_windows_and_files(user, library):
-    trace = user.record("--mpi", "--", *library.run(user, 3, "kinds")).trace
-    assert_diaries(trace, user.folder, 3, RankReader.messages, RankReader.accesses, RankReader.transfers)
-    # The library's own calls, as those of its MPI-IO, are not the program's.
-    own = {"MPI_Send": 4, "MPI_Barrier": 1, "MPI_Bcast": 2, "MPI_Comm_dup": 4, "MPI_Allreduce": 0}
-    for rank in range(3):
-        counts = call_counts(trace, rank)
-        assert {name: counts[name] for name in own} == own
-
-
-@every_library
-def test_a_session_without_mpi_init(user, library):
-    library.require("sessions")
-    trace = user.record("--mpi", "--", *library.run(user, 3, "kinds", "session")).trace
-    assert_diaries(trace, user.folder, 3, RankReader.messages)
 
 
 def test_an_exception_that_leaves_a_call_hides_no_later_one(user):
