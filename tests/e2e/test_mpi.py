@@ -206,6 +206,8 @@ def test_a_size_limit_leaves_totals_and_no_half_message(tracer, way):
     assert "messages and collectives are only totals" in notices(trace)
     assert column(trace)["MPI_Sendrecv"] == 10000
     assert_sent_bytes_agree(tracer, trace, 1)
+    (row,) = tracer.report(trace, "--view", "messages")
+    assert (int(row["messages"]), int(row["bytes"])) == (10000, sent_bytes(tracer.folder, 0))
 
 
 @both_ways

@@ -124,10 +124,11 @@ struct preload_open_call {
     struct mpi_event events[2]; /* what it was given to send, to receive or to take part in */
 };
 
-/* Why calls were only counted. */
+/* Why calls were only counted, or not even that. */
 enum preload_shortage {
     PRELOAD_OVER_RATE = 1,
     PRELOAD_RING_FULL = 2,
+    PRELOAD_IN_CALLBACK = 4,
 };
 
 struct preload_memory {

@@ -6,6 +6,10 @@
 #include "preload/clock.h"
 #include "preload/totals.h"
 
+enum {
+    INNER_CALLERS = 251
+};
+
 /* Failed polls in a row. The ring's open call has its times and its number of polls. */
 struct poll_run {
     const void *return_address; /* of the first; NULL when there is no run */
@@ -32,6 +36,7 @@ struct calling_thread {
     struct call_paths *paths; /* NULL for none */
     struct scratch handles;
     struct scratch statuses;
+    const void *inner_callers[INNER_CALLERS]; /* where the library is known to call itself */
     struct total_index totals;
 };
 

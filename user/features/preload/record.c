@@ -273,6 +273,10 @@ static void tell_of_shortages(struct preload_recording *preload, struct preload_
         add_notice(preload,
                    "the recorder fell behind a rank, so some MPI calls and messages are in exact totals and "
                    "not on the timeline. Leave a CPU free for it.");
+    if (fresh & PRELOAD_IN_CALLBACK)
+        add_notice(preload,
+                   "a rank called MPI from a callback, such as an attribute's delete function. Those calls "
+                   "count as the time of the call that they were in, and their messages are missing.");
     preload->shortages |= fresh;
 }
 

@@ -7,6 +7,7 @@
 #include <unwind.h>
 
 #include "format/mpi_functions.h"
+#include "preload/nesting.h"
 #include "preload/symbols.h"
 
 #define FRAME_MARK UINT64_C(0x6f7466326d61726b)
@@ -108,10 +109,23 @@ static inline void run_step(void (*step)(struct wrapped_call *), struct wrapped_
         pthread_mutex_unlock(&lock);
 }
 
-/* Libraries call themselves. A call that longjmp has left loses its mark, once the stack is used again. */
-static inline bool is_nested(const struct calling_thread *thread, const word *frame)
+/* Libraries call themselves. A call that longjmp has left may keep its mark for long. */
+static inline bool is_nested(struct calling_thread *thread, const word *frame, const void *return_address)
 {
-    return thread->outer_mark && (word)frame < (word)thread->outer_mark && *thread->outer_mark == FRAME_MARK;
+    const struct wrapped_call *outer = as_pointer((word)thread->outer_mark);
+    return outer && (word)frame < (word)outer && *thread->outer_mark == FRAME_MARK &&
+           nesting_holds(thread, outer, outer->traced.return_address, return_address);
+}
+
+/* Another thread may free the communicator while the call is under way. */
+static void hold_comm(struct wrapped_call *call)
+{
+    call->held = comm_retain(comm_find(HANDLE_COMM, handle_argument(call, AT_COMM)));
+}
+
+static void release_comm(struct wrapped_call *call)
+{
+    comm_release(call->held);
 }
 
 static inline bool has_found_nothing(const struct wrapped_call *call)
@@ -130,7 +144,10 @@ static inline void trace(struct wrapped_call *call, mpi_entry *next)
     call->known_up_to = atomic_load_explicit(&handles_latest, memory_order_relaxed);
     if (decoder->prepare)
         decoder->prepare(call);
+    call->held = NULL;
     if (!traced->joins_run) {
+        if (atomic_load_explicit(&has_threads, memory_order_relaxed) && has(call, AT_COMM))
+            run_step(hold_comm, call);
         run_step(decoder->describe, call);
         call_show(traced);
     }
@@ -145,6 +162,8 @@ static inline void trace(struct wrapped_call *call, mpi_entry *next)
         run_step(call->result == 0 ? decoder->succeeded : decoder->failed, call);
         call_finish(traced, &call->outcome);
     }
+    if (call->held)
+        run_step(release_comm, call);
     *error_number = saved;
 }
 
@@ -202,7 +221,7 @@ int mpi_call(word arguments[MPI_WORDS], unsigned symbol, const void *return_addr
         return SOME_ERROR;
     struct calling_thread *thread = present_thread;
     if (!atomic_load_explicit(&settings.is_active, memory_order_relaxed) ||
-        (thread ? is_nested(thread, arguments) : !(thread = start_thread())))
+        (thread ? is_nested(thread, arguments, return_address) : !(thread = start_thread())))
         return invoke(next, arguments);
     return run_outermost(arguments, symbol, return_address, thread, next);
 }

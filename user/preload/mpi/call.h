@@ -19,6 +19,7 @@ struct wrapped_call {
     void *statuses;       /* the program's, or ours in their place; NULL for none */
     word freed;           /* the handle that the call frees */
     struct known_comm *comm;
+    struct known_comm *held; /* where threads meet, the communicator as it was before the call; or NULL */
     struct preload_call outcome;
 };
 
@@ -73,6 +74,12 @@ static inline word argument(const struct wrapped_call *call, enum mpi_parameter 
 static inline word handle_argument(const struct wrapped_call *call, enum mpi_parameter parameter)
 {
     return as_handle(argument(call, parameter));
+}
+
+/* After the call has succeeded. */
+static inline struct known_comm *comm_of(const struct wrapped_call *call)
+{
+    return call->held && call->held->blank.size ? call->held : comm_learn(handle_argument(call, AT_COMM));
 }
 
 /* 0 for a null pointer, which is an error that the library is to report. */

@@ -57,7 +57,7 @@ static uint64_t buffer_bytes(const struct wrapped_call *call, const struct known
 
 static void end_collective(struct wrapped_call *call)
 {
-    struct known_comm *comm = comm_learn(handle_argument(call, AT_COMM));
+    struct known_comm *comm = comm_of(call);
     struct mpi_event event = collective_on(call, comm);
     event.bytes = buffer_bytes(call, comm, &event, SIDE_SEND);
     event.other = buffer_bytes(call, comm, &event, SIDE_RECEIVE);
@@ -115,7 +115,11 @@ static bool read_neighbours(struct known_comm *comm)
 
 static void describe_neighbours(struct wrapped_call *call)
 {
-    struct mpi_event event = comm_find(HANDLE_COMM, handle_argument(call, AT_COMM))->blank;
+    struct known_comm *comm = comm_find(HANDLE_COMM, handle_argument(call, AT_COMM));
+    /* Afterwards, another thread may have freed it. */
+    if (comm->blank.size && !comm->neighbours[SIDE_SEND])
+        read_neighbours(comm);
+    struct mpi_event event = comm->blank;
     event.kind = MPI_GIVEN;
     event.tag = MPI_ANY;
     describe_call(call, &event);
@@ -123,7 +127,7 @@ static void describe_neighbours(struct wrapped_call *call)
 
 static void end_neighbours(struct wrapped_call *call)
 {
-    struct known_comm *comm = comm_learn(handle_argument(call, AT_COMM));
+    struct known_comm *comm = comm_of(call);
     if (!comm->blank.size || (!comm->neighbours[SIDE_SEND] && !read_neighbours(comm)))
         return;
     size_t count = (size_t)comm->neighbour_counts[SIDE_SEND] + (size_t)comm->neighbour_counts[SIDE_RECEIVE];

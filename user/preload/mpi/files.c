@@ -49,7 +49,7 @@ static void introduce(struct wrapped_call *call, const struct known_comm *file,
 
 static void end_opening(struct wrapped_call *call)
 {
-    struct known_comm *parent = comm_learn(handle_argument(call, AT_COMM));
+    struct known_comm *parent = comm_of(call);
     /* Even where other handles are integers, a file's is a pointer. */
     word handle = *(const word *)as_pointer(argument(call, AT_MADE));
     struct known_comm *file = comm_add_duplicate(HANDLE_FILE, handle, MAKER_FILE, parent);

@@ -136,7 +136,7 @@ static uint64_t origin_by_tag(const struct wrapped_call *call)
 {
     uint64_t origin = (uint32_t)argument(call, AT_COLOUR);
     if (has(call, AT_COMM))
-        origin = stir(origin, comm_learn(handle_argument(call, AT_COMM))->blank.comm);
+        origin = stir(origin, comm_of(call)->blank.comm);
     for (const char *text = as_pointer(argument(call, AT_LIST)); text && *text; text++)
         origin = stir(origin, (uint8_t)*text);
     return origin;
@@ -153,7 +153,7 @@ static void end_making(struct wrapped_call *call)
             add_making(call, made, made);
         return;
     }
-    struct known_comm *parent = comm_learn(handle_argument(call, AT_COMM));
+    struct known_comm *parent = comm_of(call);
     /* A duplicate may not be ready to be asked. */
     if (maker == MAKER_DUP) {
         add_making(call, parent, comm_add_duplicate(HANDLE_COMM, handle, maker, parent));

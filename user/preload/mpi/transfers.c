@@ -70,7 +70,7 @@ static void end_transfer(struct wrapped_call *call)
         return;
     }
     if (!call->comm->blank.size)
-        fill_sides(call, call->comm = comm_learn(handle_argument(call, AT_COMM)));
+        fill_sides(call, call->comm = comm_of(call));
     struct mpi_event *last = &open->events[open->event_count - 1];
     if (call->function->action == ACTION_PARTITION) {
         last->bytes *= (uint32_t)argument(call, AT_NUMBER);
@@ -109,7 +109,7 @@ static void end_probe(struct wrapped_call *call)
     struct known_message *message = has(call, AT_MESSAGE) ? malloc(sizeof *message) : NULL;
     if (!message)
         return;
-    const struct known_comm *comm = comm_learn(handle_argument(call, AT_COMM));
+    const struct known_comm *comm = comm_of(call);
     fill_envelope(call, comm, SIDE_RECEIVE, &message->event);
     if (message->event.peer != MPI_NOBODY)
         status_read(call->statuses, comm, &message->event);

@@ -9,7 +9,7 @@ static struct known_comm *window_of(const struct wrapped_call *call)
 
 static void end_making(struct wrapped_call *call)
 {
-    struct known_comm *parent = comm_learn(handle_argument(call, AT_COMM));
+    struct known_comm *parent = comm_of(call);
     add_making(call, parent,
                comm_add_duplicate(HANDLE_WINDOW, pointed_handle(call, AT_MADE), MAKER_WINDOW, parent));
 }
