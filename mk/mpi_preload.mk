@@ -44,7 +44,7 @@ endef
 $(foreach kind,$(MATRIX_KINDS),$(eval $(call MATRIX_RULES,$(kind))))
 
 .PHONY: mpi-preload-fixtures
-mpi-preload-fixtures: $(foreach kind,openmpi mpich,$(addprefix $(MATRIX_BUILT)/$(kind)/,fates tool.so)) \
+mpi-preload-fixtures: $(foreach kind,openmpi mpich,$(addprefix $(MATRIX_BUILT)/$(kind)/,corners fates tool.so)) \
 	$(MATRIX_BUILT)/openmpi/canceller.so
 
 workloads: mpi-preload-fixtures

@@ -207,7 +207,8 @@ def test_a_size_limit_leaves_totals_and_no_half_message(tracer, way):
     assert column(trace)["MPI_Sendrecv"] == 10000
     assert_sent_bytes_agree(tracer, trace, 1)
     (row,) = tracer.report(trace, "--view", "messages")
-    assert (int(row["messages"]), int(row["bytes"])) == (10000, sent_bytes(tracer.folder, 0))
+    sends = sum(count for line, count in diary(tracer.folder, 0).items() if line.startswith("send "))
+    assert (int(row["messages"]), int(row["bytes"])) == (sends, sent_bytes(tracer.folder, 0))
 
 
 @both_ways

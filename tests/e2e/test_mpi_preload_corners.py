@@ -26,4 +26,4 @@ def test_calls_in_a_callback_are_told_of(user):
 
 
 def test_the_calls_of_a_thread_without_a_ring_count_as_lost(user):
-    assert record(user, "without_descriptors").trace.lost_records == 2 * 100
+    assert record(user, "without_descriptors").lost_records == 2 * 100
