@@ -23,7 +23,7 @@ typedef int exec_function(const char *program, char *const arguments[], char *co
 typedef __typeof__(posix_spawn) spawn_function;
 
 /* Either of the two functions, with what it takes besides the variables. */
-struct launch {
+struct next_program {
     exec_function *const *exec;
     const char *program;
     char *const *arguments;
@@ -53,7 +53,7 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-static int launch_as_given(const struct launch *launch, char *const variables[])
+static int launch_as_given(const struct next_program *launch, char *const variables[])
 {
     return launch->exec ? (*launch->exec)(launch->program, launch->arguments, variables)
                         : (*launch->spawn)(launch->child, launch->program, launch->actions,
@@ -61,7 +61,7 @@ static int launch_as_given(const struct launch *launch, char *const variables[])
 }
 
 /* Whoever empties the list, or drops our variable, means to be rid of us. */
-static int launch_with_library(const struct launch *launch, char *const variables[])
+static int launch_with_library(const struct next_program *launch, char *const variables[])
 {
     if (!own_path)
         find_next();
@@ -86,7 +86,7 @@ static int launch_with_library(const struct launch *launch, char *const variable
 static int exec_vector(exec_function *const *next, const char *program, char *const arguments[],
                        char *const variables[])
 {
-    return launch_with_library(&(struct launch){.exec = next, .program = program, .arguments = arguments},
+    return launch_with_library(&(struct next_program){.exec = next, .program = program, .arguments = arguments},
                                variables);
 }
 
@@ -122,7 +122,7 @@ static int exec_list(exec_function *const *next, const char *program, const char
                       const posix_spawnattr_t *attributes, char *const arguments[], char *const variables[]) \
     {                                                                                                        \
         return launch_with_library(                                                                          \
-            &(struct launch){NULL, program, arguments, &(next), child, actions, attributes}, variables);     \
+            &(struct next_program){NULL, program, arguments, &(next), child, actions, attributes}, variables);     \
     }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter)

@@ -1,7 +1,7 @@
 #include "features/mpi/comm_time.h"
 
 /* The start of a send names its communicator. Of a receive or a collective, only the completion does. */
-struct open_request {
+struct posted_request {
     uint64_t id;
     const struct trace_comm *comm;
     struct mpi_totals waiting; /* of the call that posted it, until the communicator is known */
@@ -19,7 +19,7 @@ static void add(struct comm_time *self, const struct trace_comm *comm, struct mp
     mpi_totals_add(&usage->totals, &part);
 }
 
-static void close_request(struct comm_time *self, struct open_request *request, const struct trace_comm *comm)
+static void close_request(struct comm_time *self, struct posted_request *request, const struct trace_comm *comm)
 {
     add(self, comm, request->waiting);
     if (self->posted == request)
@@ -44,8 +44,8 @@ static void on_thread_end(void *data, const struct walker *walker,
 
 static void open_request(struct comm_time *self, const struct trace_mpi *mpi, bool is_in_range)
 {
-    struct open_request request = {.id = mpi->request, .comm = mpi->comm, .is_in_range = is_in_range};
-    struct open_request *kept = g_memdup2(&request, sizeof request);
+    struct posted_request request = {.id = mpi->request, .comm = mpi->comm, .is_in_range = is_in_range};
+    struct posted_request *kept = g_memdup2(&request, sizeof request);
     g_hash_table_insert(self->requests, &kept->id, kept);
     if (!self->posted)
         self->posted = kept;
@@ -60,7 +60,7 @@ static void on_mpi(void *data, const struct walker *walker, const struct trace_m
     bool is_in_range = time_range_contains(walker->range, call->since);
     bool posts = mpi->kind == TRACE_MPI_ISEND || mpi->kind == TRACE_MPI_IRECV_REQUEST ||
                  mpi->kind == TRACE_MPI_COLLECTIVE_REQUEST;
-    struct open_request *known = mpi->request ? g_hash_table_lookup(self->requests, &mpi->request) : NULL;
+    struct posted_request *known = mpi->request ? g_hash_table_lookup(self->requests, &mpi->request) : NULL;
     const struct trace_comm *comm = mpi->comm || !known || posts ? mpi->comm : known->comm;
     bool sent_in_range = known && !posts ? known->is_in_range : is_in_range;
     if (known && mpi->kind != TRACE_MPI_REQUEST_TEST)

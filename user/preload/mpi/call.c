@@ -19,8 +19,8 @@ enum {
 
 typedef int mpi_entry(word, word, word, word, word, word, word, word, word, word, word, word, word);
 
-static const struct decoder only_timed;
-static const struct decoder *const decoders[ACTIONS] = {
+static const struct call_decoder only_timed;
+static const struct call_decoder *const decoders[ACTIONS] = {
     [ACTION_TIMED] = &only_timed,
     [ACTION_INIT] = &init_decoder,
     [ACTION_TRANSFER] = &transfer_decoder,
@@ -136,7 +136,7 @@ static inline bool has_found_nothing(const struct wrapped_call *call)
 
 static inline void trace(struct wrapped_call *call, mpi_entry *next)
 {
-    const struct decoder *decoder = decoders[call->function->action];
+    const struct call_decoder *decoder = decoders[call->function->action];
     struct traced_call *traced = &call->traced;
     int *error_number = &errno;
     int saved = *error_number;

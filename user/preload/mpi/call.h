@@ -25,7 +25,7 @@ struct wrapped_call {
 
 /* What is done around the calls of one action. Any may be NULL. They run under one lock where threads meet.
  */
-struct decoder {
+struct call_decoder {
     /* Also for a poll that joins a run, and so without the lock. */
     void (*prepare)(struct wrapped_call *call);
     /* Says in call_open() what the call was given. */
@@ -35,19 +35,19 @@ struct decoder {
 };
 
 /* transfers.c */
-extern const struct decoder transfer_decoder, probe_decoder;
+extern const struct call_decoder transfer_decoder, probe_decoder;
 /* requests.c */
-extern const struct decoder start_decoder, completion_decoder, cancel_decoder, free_request_decoder;
+extern const struct call_decoder start_decoder, completion_decoder, cancel_decoder, free_request_decoder;
 /* collectives.c */
-extern const struct decoder collective_decoder, neighbours_decoder;
+extern const struct call_decoder collective_decoder, neighbours_decoder;
 /* lives.c */
-extern const struct decoder init_decoder, finalize_decoder, init_session_decoder, finalize_session_decoder,
+extern const struct call_decoder init_decoder, finalize_decoder, init_session_decoder, finalize_session_decoder,
     make_comm_decoder, free_comm_decoder;
 /* windows.c */
-extern const struct decoder make_window_decoder, free_window_decoder, access_decoder, fence_decoder,
+extern const struct call_decoder make_window_decoder, free_window_decoder, access_decoder, fence_decoder,
     synchronize_decoder;
 /* files.c */
-extern const struct decoder open_file_decoder, close_file_decoder, use_file_decoder;
+extern const struct call_decoder open_file_decoder, close_file_decoder, use_file_decoder;
 
 /* `symbol` is twice the function's row, plus one for its PMPI_ name. */
 int mpi_call(word arguments[MPI_WORDS], unsigned symbol, const void *return_address);

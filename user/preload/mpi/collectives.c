@@ -64,7 +64,7 @@ static void end_collective(struct wrapped_call *call)
     operations_post(call, comm, &event, 1);
 }
 
-const struct decoder collective_decoder = {.describe = describe_collective, .succeeded = end_collective};
+const struct call_decoder collective_decoder = {.describe = describe_collective, .succeeded = end_collective};
 
 static void count_neighbours(word handle, int topology, int rank, int *sources, int *destinations)
 {
@@ -147,4 +147,4 @@ static void end_neighbours(struct wrapped_call *call)
         operations_post(call, comm, events, count);
 }
 
-const struct decoder neighbours_decoder = {.describe = describe_neighbours, .succeeded = end_neighbours};
+const struct call_decoder neighbours_decoder = {.describe = describe_neighbours, .succeeded = end_neighbours};

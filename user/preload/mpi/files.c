@@ -60,7 +60,7 @@ static void end_opening(struct wrapped_call *call)
     add_making(call, parent, NULL);
 }
 
-const struct decoder open_file_decoder = {.describe = describe_making, .succeeded = end_opening};
+const struct call_decoder open_file_decoder = {.describe = describe_making, .succeeded = end_opening};
 
 static void note_closed(struct wrapped_call *call)
 {
@@ -79,7 +79,7 @@ static void end_closing(struct wrapped_call *call)
     comm_forget(file);
 }
 
-const struct decoder close_file_decoder = {.prepare = note_closed, .succeeded = end_closing};
+const struct call_decoder close_file_decoder = {.prepare = note_closed, .succeeded = end_closing};
 
 static void prepare_use(struct wrapped_call *call)
 {
@@ -114,5 +114,5 @@ static void end_use(struct wrapped_call *call)
         add_event(call, &event);
 }
 
-const struct decoder use_file_decoder = {
+const struct call_decoder use_file_decoder = {
     .prepare = prepare_use, .describe = describe_use, .succeeded = end_use};

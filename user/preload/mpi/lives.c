@@ -50,7 +50,7 @@ static void end_init(struct wrapped_call *call)
     introduce_process(call);
 }
 
-const struct decoder init_decoder = {.succeeded = end_init};
+const struct call_decoder init_decoder = {.succeeded = end_init};
 
 static void end_init_session(struct wrapped_call *call)
 {
@@ -64,7 +64,7 @@ static void expect_threads(__attribute__((unused)) struct wrapped_call *call)
     mpi_call_expect_threads();
 }
 
-const struct decoder init_session_decoder = {.prepare = expect_threads, .succeeded = end_init_session};
+const struct call_decoder init_session_decoder = {.prepare = expect_threads, .succeeded = end_init_session};
 
 void note_freed(struct wrapped_call *call)
 {
@@ -81,7 +81,7 @@ static void forget_session(struct wrapped_call *call)
     comms_use_session(call->freed, false);
 }
 
-const struct decoder finalize_session_decoder = {.prepare = note_freed, .describe = forget_session};
+const struct call_decoder finalize_session_decoder = {.prepare = note_freed, .describe = forget_session};
 
 struct mpi_event collective_of(const struct known_comm *comm, unsigned operation)
 {
@@ -104,7 +104,7 @@ static void end_finalize(struct wrapped_call *call)
     operations_post(call, comm_find(HANDLE_COMM, abi.world), call_open(&call->traced)->events, 1);
 }
 
-const struct decoder finalize_decoder = {.describe = describe_finalize, .succeeded = end_finalize};
+const struct call_decoder finalize_decoder = {.describe = describe_finalize, .succeeded = end_finalize};
 
 static bool involves_whole_parent(const struct wrapped_call *call)
 {
@@ -163,7 +163,7 @@ static void end_making(struct wrapped_call *call)
     add_making(call, parent, is_member ? comm_add(handle, maker, origin) : NULL);
 }
 
-const struct decoder make_comm_decoder = {.describe = describe_making, .succeeded = end_making};
+const struct call_decoder make_comm_decoder = {.describe = describe_making, .succeeded = end_making};
 
 static void end_freeing(struct wrapped_call *call)
 {
@@ -172,4 +172,4 @@ static void end_freeing(struct wrapped_call *call)
         comm_forget(comm);
 }
 
-const struct decoder free_comm_decoder = {.prepare = note_freed, .succeeded = end_freeing};
+const struct call_decoder free_comm_decoder = {.prepare = note_freed, .succeeded = end_freeing};

@@ -157,7 +157,7 @@ static void start_all(struct wrapped_call *call)
     }
 }
 
-const struct decoder start_decoder = {.prepare = copy_requests, .succeeded = start_all};
+const struct call_decoder start_decoder = {.prepare = copy_requests, .succeeded = start_all};
 
 static bool has_one_status(const struct wrapped_call *call)
 {
@@ -232,7 +232,7 @@ static void complete_all(struct wrapped_call *call)
     }
 }
 
-const struct decoder completion_decoder = {prepare_completion, describe_completion, complete_all,
+const struct call_decoder completion_decoder = {prepare_completion, describe_completion, complete_all,
                                            complete_all};
 
 static void note_cancel(struct wrapped_call *call)
@@ -242,7 +242,7 @@ static void note_cancel(struct wrapped_call *call)
         request->may_be_cancelled = true;
 }
 
-const struct decoder cancel_decoder = {.prepare = copy_requests, .succeeded = note_cancel};
+const struct call_decoder cancel_decoder = {.prepare = copy_requests, .succeeded = note_cancel};
 
 /* A send goes on by itself. What a receive gets, nobody will know. */
 static void give_up(struct wrapped_call *call)
@@ -260,4 +260,4 @@ static void give_up(struct wrapped_call *call)
         forget(request);
 }
 
-const struct decoder free_request_decoder = {.prepare = copy_requests, .succeeded = give_up};
+const struct call_decoder free_request_decoder = {.prepare = copy_requests, .succeeded = give_up};

@@ -87,7 +87,7 @@ static void fail_transfer(struct wrapped_call *call)
         end_transfer(call);
 }
 
-const struct decoder transfer_decoder = {prepare_transfer, describe_transfer, end_transfer, fail_transfer};
+const struct call_decoder transfer_decoder = {prepare_transfer, describe_transfer, end_transfer, fail_transfer};
 
 static void prepare_probe(struct wrapped_call *call)
 {
@@ -116,5 +116,5 @@ static void end_probe(struct wrapped_call *call)
     handles_add(&message->entry, HANDLE_MESSAGE, pointed_handle(call, AT_MESSAGE));
 }
 
-const struct decoder probe_decoder = {
+const struct call_decoder probe_decoder = {
     .prepare = prepare_probe, .describe = describe_probe, .succeeded = end_probe};

@@ -14,7 +14,7 @@ static void end_making(struct wrapped_call *call)
                comm_add_duplicate(HANDLE_WINDOW, pointed_handle(call, AT_MADE), MAKER_WINDOW, parent));
 }
 
-const struct decoder make_window_decoder = {.describe = describe_making, .succeeded = end_making};
+const struct call_decoder make_window_decoder = {.describe = describe_making, .succeeded = end_making};
 
 static void end_freeing(struct wrapped_call *call)
 {
@@ -28,7 +28,7 @@ static void end_freeing(struct wrapped_call *call)
     comm_forget(window);
 }
 
-const struct decoder free_window_decoder = {.prepare = note_freed, .succeeded = end_freeing};
+const struct call_decoder free_window_decoder = {.prepare = note_freed, .succeeded = end_freeing};
 
 /* The function's variant is the event's kind. Without a target, it is about all ranks. */
 static struct mpi_event event_at_target(const struct wrapped_call *call)
@@ -61,7 +61,7 @@ static void end_access(struct wrapped_call *call)
     add_event(call, &event);
 }
 
-const struct decoder access_decoder = {.succeeded = end_access};
+const struct call_decoder access_decoder = {.succeeded = end_access};
 
 static void describe_fence(struct wrapped_call *call)
 {
@@ -74,7 +74,7 @@ static void end_fence(struct wrapped_call *call)
     operations_post(call, window_of(call), call_open(&call->traced)->events, 1);
 }
 
-const struct decoder fence_decoder = {.describe = describe_fence, .succeeded = end_fence};
+const struct call_decoder fence_decoder = {.describe = describe_fence, .succeeded = end_fence};
 
 static void end_synchronizing(struct wrapped_call *call)
 {
@@ -84,4 +84,4 @@ static void end_synchronizing(struct wrapped_call *call)
         add_event(call, &event);
 }
 
-const struct decoder synchronize_decoder = {.describe = describe_target, .succeeded = end_synchronizing};
+const struct call_decoder synchronize_decoder = {.describe = describe_target, .succeeded = end_synchronizing};
