@@ -89,7 +89,8 @@ static mpi_entry *find_next(unsigned symbol)
                 "  Record it with --instrument uprobes, or without --mpi.\n",
                 name + 1);
     errno = error_number;
-    return next_entries[symbol] = next;
+    next_entries[symbol] = next;
+    return next;
 }
 
 static inline int invoke(mpi_entry *entry, const word *a)
