@@ -81,8 +81,8 @@ def added_over(medians: dict[str, float], peer: str) -> float:
 
 def latency(page: Page, settings: Settings) -> None:
     page.say(
-        "A rank's CPU time in Open MPI for each of MPI_Irecv, MPI_Send and MPI_Wait, and for an MPI_Test that "
-        "fails. The wrapper reads the clock twice and keeps a record in memory, without a call path."
+        "A rank's CPU time in Open MPI for each of MPI_Irecv, MPI_Send and MPI_Wait, and for an MPI_Test "
+        "that fails. The wrapper reads the clock twice and keeps a record in memory, without a call path."
     )
     rounds = dict.fromkeys((BARE, WRAPPER, EZTRACE, PROFILE, TRACE), 60_000) | {PROBED: 5_000}
     calls = costs(page, settings, "a call", "calls", rounds)

@@ -86,8 +86,8 @@ static int launch_with_library(const struct next_program *launch, char *const va
 static int exec_vector(exec_function *const *next, const char *program, char *const arguments[],
                        char *const variables[])
 {
-    return launch_with_library(&(struct next_program){.exec = next, .program = program, .arguments = arguments},
-                               variables);
+    return launch_with_library(
+        &(struct next_program){.exec = next, .program = program, .arguments = arguments}, variables);
 }
 
 /* The arguments end with NULL, and the variables may follow that. */
@@ -122,7 +122,8 @@ static int exec_list(exec_function *const *next, const char *program, const char
                       const posix_spawnattr_t *attributes, char *const arguments[], char *const variables[]) \
     {                                                                                                        \
         return launch_with_library(                                                                          \
-            &(struct next_program){NULL, program, arguments, &(next), child, actions, attributes}, variables);     \
+            &(struct next_program){NULL, program, arguments, &(next), child, actions, attributes},           \
+            variables);                                                                                      \
     }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-non-const-parameter)

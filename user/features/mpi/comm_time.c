@@ -19,7 +19,8 @@ static void add(struct comm_time *self, const struct trace_comm *comm, struct mp
     mpi_totals_add(&usage->totals, &part);
 }
 
-static void close_request(struct comm_time *self, struct posted_request *request, const struct trace_comm *comm)
+static void close_request(struct comm_time *self, struct posted_request *request,
+                          const struct trace_comm *comm)
 {
     add(self, comm, request->waiting);
     if (self->posted == request)

@@ -10,7 +10,7 @@ struct comm_time {
     struct mpi_time *time;
     const struct trace_comm *comm; /* of the open call */
     GHashTable *requests;          /* the thread's open ones */
-    struct posted_request *posted;   /* by the open call, which does not tell its communicator */
+    struct posted_request *posted; /* by the open call, which does not tell its communicator */
 };
 
 /* Walk with the `struct comm_time` as `self`, as a client after that of `time`. */

@@ -41,8 +41,8 @@ extern const struct call_decoder start_decoder, completion_decoder, cancel_decod
 /* collectives.c */
 extern const struct call_decoder collective_decoder, neighbours_decoder;
 /* lives.c */
-extern const struct call_decoder init_decoder, finalize_decoder, init_session_decoder, finalize_session_decoder,
-    make_comm_decoder, free_comm_decoder;
+extern const struct call_decoder init_decoder, finalize_decoder, init_session_decoder,
+    finalize_session_decoder, make_comm_decoder, free_comm_decoder;
 /* windows.c */
 extern const struct call_decoder make_window_decoder, free_window_decoder, access_decoder, fence_decoder,
     synchronize_decoder;

@@ -233,7 +233,7 @@ static void complete_all(struct wrapped_call *call)
 }
 
 const struct call_decoder completion_decoder = {prepare_completion, describe_completion, complete_all,
-                                           complete_all};
+                                                complete_all};
 
 static void note_cancel(struct wrapped_call *call)
 {

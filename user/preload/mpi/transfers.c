@@ -87,7 +87,8 @@ static void fail_transfer(struct wrapped_call *call)
         end_transfer(call);
 }
 
-const struct call_decoder transfer_decoder = {prepare_transfer, describe_transfer, end_transfer, fail_transfer};
+const struct call_decoder transfer_decoder = {prepare_transfer, describe_transfer, end_transfer,
+                                              fail_transfer};
 
 static void prepare_probe(struct wrapped_call *call)
 {
