@@ -54,7 +54,7 @@ def run_latency(tool: str, work: str, rounds: int) -> Finished:
 
 def call_ns(tool: str, work: str, rounds: int) -> float:
     finished = run_latency(tool, work, rounds)
-    if tool in (TRACE, KEEPING_ALL) and work != "polls":
+    if tool == KEEPING_ALL:
         calls, kept = figures(r"calls: (\d+), of which (\d+) are on the timeline", finished.stderr)
         if kept != calls or calls < 3 * rounds:
             raise RunError(f"{kept:.0f} of {calls:.0f} calls were kept")
@@ -75,8 +75,8 @@ def costs(page: Page, settings: Settings, title: str, work: str, rounds: dict[st
     return medians
 
 
-def added_over(medians: dict[str, float], peer: str) -> float:
-    return ratio(medians[TRACE] - medians[BARE], medians[peer] - medians[BARE])
+def added_over(medians: dict[str, float], ours: str, peer: str) -> float:
+    return ratio(medians[ours] - medians[BARE], medians[peer] - medians[BARE])
 
 
 def latency(page: Page, settings: Settings) -> None:
@@ -84,12 +84,16 @@ def latency(page: Page, settings: Settings) -> None:
         "A rank's CPU time in Open MPI for each of MPI_Irecv, MPI_Send and MPI_Wait, and for an MPI_Test "
         "that fails. The wrapper reads the clock twice and keeps a record in memory, without a call path."
     )
-    rounds = dict.fromkeys((BARE, WRAPPER, EZTRACE, PROFILE, TRACE), 60_000) | {PROBED: 5_000}
+    rounds = dict.fromkeys((BARE, WRAPPER, EZTRACE, PROFILE, KEEPING_ALL), 60_000) | {PROBED: 5_000}
     calls = costs(page, settings, "a call", "calls", rounds)
-    page.target("time added to an MPI call, over a PMPI wrapper's", added_over(calls, WRAPPER), "≤", 2)
-    page.target("time added to an MPI call, over EZTrace's", added_over(calls, EZTRACE), "<", 1)
+    page.target(
+        "time added to an MPI call, over a PMPI wrapper's", added_over(calls, KEEPING_ALL, WRAPPER), "≤", 2
+    )
+    page.target("time added to an MPI call, over EZTrace's", added_over(calls, KEEPING_ALL, EZTRACE), "<", 1)
     polls = costs(page, settings, "a failed poll", "polls", dict.fromkeys((BARE, WRAPPER, TRACE), 2_000_000))
-    page.target("time added to a failed poll, over a PMPI wrapper's", added_over(polls, WRAPPER), "≤", 1)
+    page.target(
+        "time added to a failed poll, over a PMPI wrapper's", added_over(polls, TRACE, WRAPPER), "≤", 1
+    )
     rounds = dict.fromkeys((BARE, WRAPPER, KEEPING_ALL), 100_000)
     ways = costs(page, settings, "8 bytes from rank to rank", "pingpong", rounds)
     page.target(
