@@ -173,12 +173,13 @@ static uint32_t write_group(struct definitions_writer *out, const struct mpi_ran
 {
     bool is_self = mpi_comm_at(ranks, number)->identity == COMM_SELF;
     uint32_t size = is_self ? 0 : end - first;
-    g_autofree uint64_t *global_ranks = g_new(uint64_t, size + 1);
+    uint64_t *global_ranks = g_new(uint64_t, size + 1);
     for (uint32_t i = 0; i < size; i++)
         global_ranks[i] = MIN(mpi_ranks_member(ranks, number, first + i), ranks->global_ranks->len);
     OTF2_GlobalDefWriter_WriteGroup(out->writer, out->groups_written, name,
                                     is_self ? OTF2_GROUP_TYPE_COMM_SELF : OTF2_GROUP_TYPE_COMM_GROUP,
                                     OTF2_PARADIGM_MPI, OTF2_GROUP_FLAG_NONE, size, global_ranks);
+    g_free(global_ranks);
     return out->groups_written++;
 }
 

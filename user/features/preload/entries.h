@@ -36,7 +36,7 @@ void preload_journal_init(struct preload_journal *journal, const struct processe
 void preload_journal_clear(struct preload_journal *journal);
 
 struct preloaded_process *preloaded_process_new(uint32_t pid);
-void preloaded_process_release(void *process);
+void preloaded_process_release(void *pointer);
 
 /* `stream` is a number that no CPU and no other live thread has. */
 struct thread_entries *thread_entries_new(struct preload_journal *journal, struct preloaded_process *process,
