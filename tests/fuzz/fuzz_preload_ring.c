@@ -56,7 +56,7 @@ static uint64_t take_number(struct session *session, size_t bytes)
 static void push(struct session *session, const void *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
-        session->ring.memory->ring[session->head++ % PRELOAD_RING_BYTES] = ((const uint8_t *)bytes)[i];
+        memcpy(&session->ring.memory->ring[session->head++ % PRELOAD_RING_BYTES], (const char *)bytes + i, 1);
     session->ring.memory->head = session->head;
 }
 
