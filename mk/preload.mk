@@ -3,7 +3,7 @@ PRELOAD := $(BUILD)/libbpftrace-otf2-preload.so
 PRELOAD_SOURCES := $(sort $(shell find user/preload -name "*.c")) user/format/mpi_functions.c
 PRELOAD_OBJECTS := $(PRELOAD_SOURCES:%.c=$(BUILD)/preloaded/%.o)
 # Not CFLAGS: a sanitizer's runtime must not be brought into other people's programs.
-PRELOAD_CFLAGS ?= -O2 -g -flto -flto-partition=one $(if $(filter x86_64,$(MACHINE)),-mprfchw)
+PRELOAD_CFLAGS ?= -O2 -g $(if $(filter x86_64,$(MACHINE)),-mprfchw)
 
 $(PROGRAM): | $(PRELOAD)
 
