@@ -36,7 +36,7 @@ bool nesting_holds(struct calling_thread *thread, const volatile void *mark, con
     struct mark_search search = {.mark = (uintptr_t)mark};
     _Unwind_Backtrace(visit_frame, &search);
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    bool holds = !search.has_passed || share_file((const void *)search.owner, &calls_without_ring);
+    bool holds = !search.has_passed || symbols_is_ours((const void *)search.owner);
     if (holds && share_file(return_address, outer_return))
         thread->ring.memory->shortages |= PRELOAD_IN_CALLBACK;
     else if (holds)

@@ -35,7 +35,7 @@ const char *symbols_file_of(const void *address)
     return dladdr(address, &place) && place.dli_fname ? place.dli_fname : "";
 }
 
-static bool is_ours(const void *address)
+bool symbols_is_ours(const void *address)
 {
     static const char own_data;
     return symbols_file_of(address) == symbols_file_of(&own_data);
@@ -44,7 +44,7 @@ static bool is_ours(const void *address)
 static void *find_in(void *handle, const char *name)
 {
     void *found = handle ? dlsym(handle, name) : NULL;
-    return found && !is_ours(found) ? found : NULL;
+    return found && !symbols_is_ours(found) ? found : NULL;
 }
 
 void *symbols_find_next(const char *name)
@@ -120,7 +120,7 @@ static void clear_in(const struct dl_phdr_info *object)
         const char *name = names + symbol->st_name;
         void **reference = address_in(object, relocations[i].r_offset);
         if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && symbol->st_shndx == SHN_UNDEF && *reference &&
-            strstr(name, "MPI_") && is_ours(*reference) && !symbols_find_next(name))
+            strstr(name, "MPI_") && symbols_is_ours(*reference) && !symbols_find_next(name))
             clear_reference(object, reference);
     }
 }
