@@ -203,7 +203,7 @@ static void read_total(struct mpi_replay *mpi, struct timeline_thread *thread,
     thread->tally_site = NO_TALLY_SITE;
     if (kind == MPI_SENDING || kind == MPI_RECEIVED)
         mpi_envelopes_count(&mpi->envelopes, end, kind == MPI_SENDING, total.count);
-    else if (kind == MPI_COLLECTING || kind == MPI_COLLECTED)
+    else if (kind == MPI_COLLECTED)
         mpi->collectives += is_plain_collective(mpi, entry, end) ? total.count : 0;
     else if (kind >= MPI_PUTTING && kind <= MPI_ACCUMULATING)
         mpi->accesses += total.count;

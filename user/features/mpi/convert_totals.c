@@ -61,9 +61,8 @@ void total_writer_free(struct total_writer *totals)
 static const char *operation_of(uint32_t kind)
 {
     static const char *const names[MPI_EVENT_KINDS] = {
-        [MPI_SENDING] = "send",           [MPI_RECEIVED] = "receive", [MPI_COLLECTING] = "collective",
-        [MPI_COLLECTED] = "collective",   [MPI_PUTTING] = "put",      [MPI_GETTING] = "get",
-        [MPI_ACCUMULATING] = "accumulate"};
+        [MPI_SENDING] = "send", [MPI_RECEIVED] = "receive", [MPI_COLLECTED] = "collective",
+        [MPI_PUTTING] = "put",  [MPI_GETTING] = "get",      [MPI_ACCUMULATING] = "accumulate"};
     return kind < MPI_EVENT_KINDS ? names[kind] : NULL;
 }
 
