@@ -38,7 +38,9 @@ class Scenario:
 
     @property
     def name(self):
-        return f"{int(self.last)}-{hashlib.sha256(self.script.encode()).hexdigest()[:8]}"
+        """Scenarios run in this order, which is the same wherever the checkout is."""
+        script = self.script.replace(str(BUILD), "").replace(str(CHECKOUT), "")
+        return f"{self.last}-{hashlib.sha256(script.encode()).hexdigest()[:8]}"
 
     @property
     def boot(self):

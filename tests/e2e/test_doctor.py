@@ -87,7 +87,7 @@ LOCKDOWN = Scenario(
     umount /sys/kernel/security
     attempt unmounted "$TRACER" doctor
     """,
-    last=True,
+    last=8,
 )
 
 

@@ -34,7 +34,7 @@ POWER_CUT = Scenario(
     "$TRACER" recover /tmp/after/trace
     cp -r /tmp/after/trace .
     """,
-    last=True,
+    last=1,
     slow=True,
 )
 THROTTLING = Scenario(

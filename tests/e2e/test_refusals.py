@@ -8,6 +8,7 @@ import pytest
 
 from expectations import assert_refusal
 from guests import Scenario
+from launchers import load_parts, ranks_of
 
 COMMAND = ("--", "touch", "ran")
 # The kernel's pids stay below this.
@@ -25,6 +26,12 @@ LOCKDOWN = Scenario(
     grep -F '[confidentiality]' /tmp/security/lockdown || echo confidentiality >/tmp/security/lockdown
     attempt ../refusal "$TRACER" --off-cpu -- touch ran
     record ../trace -- "$WORKLOADS/split" 0.3
+    export SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_TASKS_PER_NODE=2
+    for rank in 0 1; do
+        SLURM_PROCID=$rank SLURM_LOCALID=$rank attempt ../rank$rank \
+            "$TRACER" -o ../job -- "$WORKLOADS/split" 0.3 &
+    done
+    wait
     """,
     last=9,
 )
@@ -106,6 +113,14 @@ def test_a_locked_down_kernel_is_sampled_without_bpf(guest):
     assert "without BPF (kernel lockdown" in guest.result().stderr
     assert any(sample.stack[-3:] == ("main", "work", "heavy") for sample in guest.trace().samples)
     assert os.listdir(guest.folder / "work") == []
+
+
+@LOCKDOWN
+def test_under_lockdown_each_of_roots_ranks_is_recorded_on_its_own(guest):
+    assert [guest.result(f"rank{rank}").status for rank in range(2)] == [0, 0]
+    parts = load_parts(guest.folder / "job")
+    assert [ranks_of(guest.folder / "job" / name) for name in parts] == [[0], [1]]
+    assert all("heavy" in {sample.leaf for sample in trace.samples} for trace in parts.values())
 
 
 @NO_CGROUP

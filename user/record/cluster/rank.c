@@ -6,7 +6,6 @@
 
 #include "base/io.h"
 #include "base/message.h"
-#include "base/privileges.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "record/cluster/collector.h"
@@ -14,6 +13,7 @@
 #include "record/loop/recorder.h"
 #include "record/loop/supervisor.h"
 #include "record/output/output_name.h"
+#include "record/preflight.h"
 
 #define WAIT_NS (60 * NS_PER_S)
 
@@ -184,8 +184,9 @@ int rank_record(const struct record_config *config, const char *options)
         return EXIT_FAILED;
     }
     int killed_by = 0;
-    int status = privileges_allow_tracing() ? record_with_others(&task, options, &killed_by)
-                                            : record_own_part(&task, &killed_by);
+    /* Only BPF can take in another process's command. */
+    int status = preflight_permits_bpf() ? record_with_others(&task, options, &killed_by)
+                                         : record_own_part(&task, &killed_by);
     if (killed_by)
         die_of(killed_by);
     return status;
