@@ -18,7 +18,7 @@ struct handle_key {
 };
 
 /* A descriptor can be closed unseen, and its number, its process's and its file's memory be used again. */
-struct handle {
+struct descriptor_handle {
     __u64 file;
     __u64 inode;
     __u64 operations; /* anonymous files share one inode */
@@ -32,7 +32,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1);
     __type(key, struct handle_key);
-    __type(value, struct handle);
+    __type(value, struct descriptor_handle);
 } handles SEC(".maps");
 
 struct path_walk {
@@ -111,13 +111,13 @@ static __noinline __u32 handle_of(struct task_struct *plain, __u32 descriptor, b
     if (!file)
         return 0;
     struct handle_key key = {plain->tgid, descriptor};
-    struct handle now = {(__u64)file,
-                         BPF_CORE_READ(file, f_inode, i_ino),
-                         (__u64)BPF_CORE_READ(file, f_op),
-                         task->group_leader->start_time,
-                         call_control.generation,
-                         0};
-    const struct handle *known = is_new ? NULL : bpf_map_lookup_elem(&handles, &key);
+    struct descriptor_handle now = {(__u64)file,
+                                    BPF_CORE_READ(file, f_inode, i_ino),
+                                    (__u64)BPF_CORE_READ(file, f_op),
+                                    task->group_leader->start_time,
+                                    call_control.generation,
+                                    0};
+    const struct descriptor_handle *known = is_new ? NULL : bpf_map_lookup_elem(&handles, &key);
     if (known && known->file == now.file && known->inode == now.inode &&
         known->operations == now.operations && known->process_start == now.process_start &&
         known->generation == now.generation)
@@ -132,7 +132,7 @@ static __noinline __u32 handle_of(struct task_struct *plain, __u32 descriptor, b
 static __always_inline __u32 handle_forget(struct task_struct *task, __u32 descriptor)
 {
     struct handle_key key = {task->tgid, descriptor};
-    const struct handle *known = bpf_map_lookup_elem(&handles, &key);
+    const struct descriptor_handle *known = bpf_map_lookup_elem(&handles, &key);
     if (!known)
         return 0;
     bool is_own = known->process_start == ((struct task_struct___files *)task)->group_leader->start_time;

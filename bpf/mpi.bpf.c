@@ -7,7 +7,7 @@
 #include "mpi_messages.h"
 #include "mpi_processes.h"
 
-SUBPROGRAM int decode_entry(struct mpi_call *call)
+SUBPROGRAM int decode_entry(struct probed_mpi_call *call)
 {
     union mpi_object *request;
     switch (call->function.action) {
@@ -41,7 +41,7 @@ SUBPROGRAM int decode_entry(struct mpi_call *call)
 }
 
 /* After a call that has succeeded. */
-SUBPROGRAM int decode_exit(struct mpi_call *call)
+SUBPROGRAM int decode_exit(struct probed_mpi_call *call)
 {
     switch (call->function.action) {
     case ACTION_TRANSFER:
@@ -74,15 +74,15 @@ SUBPROGRAM int decode_exit(struct mpi_call *call)
     return 0;
 }
 
-static __always_inline bool is_still_open(const struct mpi_call *call, struct thread_calls *calls)
+static __always_inline bool is_still_open(const struct probed_mpi_call *call, struct thread_calls *calls)
 {
     return calls && call->is_open_call && calls->depth > call->level &&
            call_at(calls, call->level)->begin == call->outgoing.begin;
 }
 
 /* Whether a call from there is made by the one before. If not, that is over. */
-static __always_inline bool is_nested(struct mpi_call *call, struct thread_calls *calls, __u64 stack_pointer,
-                                      __u64 time)
+static __always_inline bool is_nested(struct probed_mpi_call *call, struct thread_calls *calls,
+                                      __u64 stack_pointer, __u64 time)
 {
     bool is_open = is_still_open(call, calls);
     if (stack_pointer < call->stack_pointer && (is_open || !call->is_open_call) &&
@@ -93,7 +93,7 @@ static __always_inline bool is_nested(struct mpi_call *call, struct thread_calls
     return false;
 }
 
-SUBPROGRAM int call_prepare(struct mpi_call *call, const struct mpi_function *function,
+SUBPROGRAM int call_prepare(struct probed_mpi_call *call, const struct mpi_function *function,
                             const struct pt_regs *registers)
 {
     call->stack_pointer = caller_stack_pointer(registers);
@@ -118,7 +118,7 @@ SUBPROGRAM int call_prepare(struct mpi_call *call, const struct mpi_function *fu
 }
 
 /* False for a call that the library makes to itself. */
-SUBPROGRAM int call_begin(struct mpi_call *call, const struct pt_regs *registers, __u32 number,
+SUBPROGRAM int call_begin(struct probed_mpi_call *call, const struct pt_regs *registers, __u32 number,
                           struct thread_calls *calls)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -152,7 +152,7 @@ SUBPROGRAM int mpi_enter(const struct pt_regs *registers, __u32 number)
     __u32 tid = task->pid;
     if (!function || !is_recorded(task))
         return 0;
-    struct mpi_call *call = find_or_add(&mpi_calls, &tid);
+    struct probed_mpi_call *call = find_or_add(&mpi_calls, &tid);
     if (!call) {
         count_unpaired(1);
         return 0;
@@ -169,7 +169,7 @@ SUBPROGRAM int mpi_enter(const struct pt_regs *registers, __u32 number)
 }
 
 /* Unlocks the thread's calls. */
-SUBPROGRAM int end_open_call(void *context, struct mpi_call *call)
+SUBPROGRAM int end_open_call(void *context, struct probed_mpi_call *call)
 {
     struct call_outcome *outcome = &call->outcome;
     struct thread_calls *calls = calls_find(call->outgoing.tid);
@@ -192,7 +192,7 @@ SUBPROGRAM int end_open_call(void *context, struct mpi_call *call)
 }
 
 /* True when an open call is left to end, with the thread's calls locked. */
-SUBPROGRAM int call_return(struct mpi_call *call, const struct pt_regs *registers, bool returns)
+SUBPROGRAM int call_return(struct probed_mpi_call *call, const struct pt_regs *registers, bool returns)
 {
     call->stack_pointer = 0;
     call->outcome = (struct call_outcome){.result = (__s32)returned_value(registers),
@@ -212,7 +212,7 @@ SUBPROGRAM int call_return(struct mpi_call *call, const struct pt_regs *register
 static __always_inline void mpi_leave(struct pt_regs *registers, bool returns)
 {
     __u32 tid = bpf_get_current_pid_tgid();
-    struct mpi_call *call = bpf_map_lookup_elem(&mpi_calls, &tid);
+    struct probed_mpi_call *call = bpf_map_lookup_elem(&mpi_calls, &tid);
     if (call && call->stack_pointer == caller_stack_pointer(registers) &&
         call_return(call, registers, returns))
         end_open_call(registers, call);
@@ -239,7 +239,7 @@ SEC("tp_btf/sched_process_exit")
 int BPF_PROG(mpi_exited, struct task_struct *task)
 {
     __u32 tid = task->pid;
-    const struct mpi_call *call = bpf_map_lookup_elem(&mpi_calls, &tid);
+    const struct probed_mpi_call *call = bpf_map_lookup_elem(&mpi_calls, &tid);
     struct thread_calls *calls = call && mpi_settings.profile ? calls_find(tid) : NULL;
     if (call && calls && is_still_open(call, calls)) {
         call_at(calls, call->level)->flags = 0;

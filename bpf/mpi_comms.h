@@ -19,7 +19,7 @@ static __always_inline __u64 stir(__u64 hash, __u64 value)
 }
 
 /* A group is known by the way that it was made. */
-static __always_inline __u64 group_identity(const struct mpi_call *call, enum mpi_parameter parameter)
+static __always_inline __u64 group_identity(const struct probed_mpi_call *call, enum mpi_parameter parameter)
 {
     const union mpi_object *group =
         object_find(call, OBJECT_GROUP, as_handle(call, argument(call, parameter)));
@@ -33,7 +33,7 @@ static long mix_in_rank(__u32 index, struct mpi_walk *walk)
     return 0;
 }
 
-SUBPROGRAM int group_made(struct mpi_call *call)
+SUBPROGRAM int group_made(struct probed_mpi_call *call)
 {
     struct mpi_event *event = &call->outgoing.event;
     if (has(call, AT_COMM))
@@ -51,14 +51,14 @@ SUBPROGRAM int group_made(struct mpi_call *call)
 }
 
 struct slicing {
-    struct mpi_call *call;
+    struct probed_mpi_call *call;
     const struct made_comm *grid;
 };
 
 /* Ranks count through the last dimension first. The colour is the place in those that do not remain. */
 static long slice_dimension(__u32 step, struct slicing *slicing)
 {
-    struct mpi_call *call = slicing->call;
+    struct probed_mpi_call *call = slicing->call;
     struct made_comm *slice = &call->made;
     __u64 dimension = slicing->grid->dimension_count - 1 - step;
     barrier_var(dimension);
@@ -77,7 +77,7 @@ static long slice_dimension(__u32 step, struct slicing *slicing)
 }
 
 /* Leaves the child in the call. */
-SUBPROGRAM int comm_derive(struct mpi_call *call, struct made_comm *parent)
+SUBPROGRAM int comm_derive(struct probed_mpi_call *call, struct made_comm *parent)
 {
     struct made_comm *child = &call->made;
     __u32 maker = call->function.variant;
@@ -105,7 +105,7 @@ SUBPROGRAM int comm_derive(struct mpi_call *call, struct made_comm *parent)
     return 0;
 }
 
-SUBPROGRAM int comm_made(struct mpi_call *call)
+SUBPROGRAM int comm_made(struct probed_mpi_call *call)
 {
     struct mpi_event *parent = &call->sides[0];
     struct mpi_event *event = &call->outgoing.event;

@@ -18,7 +18,7 @@ enum mpich_place {
     MPICH_INDIRECT,
 };
 
-static __always_inline bool is_mpich(const struct mpi_call *call)
+static __always_inline bool is_mpich(const struct probed_mpi_call *call)
 {
     return call->function.library.abi == ABI_MPICH;
 }
@@ -28,17 +28,17 @@ static __always_inline __u32 mpich_place(__u32 handle)
     return handle >> 30;
 }
 
-static __always_inline __u64 handle_bytes(const struct mpi_call *call)
+static __always_inline __u64 handle_bytes(const struct probed_mpi_call *call)
 {
     return sizeof(__u64) >> is_mpich(call);
 }
 
-static __always_inline __u64 as_handle(const struct mpi_call *call, __u64 word)
+static __always_inline __u64 as_handle(const struct probed_mpi_call *call, __u64 word)
 {
     return is_mpich(call) ? (__u32)word : word;
 }
 
-SUBPROGRAM __u64 user_handle(const struct mpi_call *call, __u64 array, __u64 index)
+SUBPROGRAM __u64 user_handle(const struct probed_mpi_call *call, __u64 array, __u64 index)
 {
     return is_mpich(call) ? (__u32)user_int(array + index * sizeof(__u32)) : user_word(array + index * WORD);
 }
@@ -68,7 +68,7 @@ SUBPROGRAM __u64 mpich_object(__u64 pool, __u32 handle)
     return 0;
 }
 
-SUBPROGRAM __u64 type_bytes(const struct mpi_call *call, __u64 type)
+SUBPROGRAM __u64 type_bytes(const struct probed_mpi_call *call, __u64 type)
 {
     const struct mpi_library *library = &call->function.library;
     if (is_mpich(call) && mpich_place(type) <= MPICH_BUILT_IN)
@@ -78,7 +78,7 @@ SUBPROGRAM __u64 type_bytes(const struct mpi_call *call, __u64 type)
 }
 
 /* COMM_UNKNOWN for any but the two that always exist. */
-static __always_inline __u64 built_in_comm(const struct mpi_call *call, __u64 handle)
+static __always_inline __u64 built_in_comm(const struct probed_mpi_call *call, __u64 handle)
 {
     const struct mpi_library *library = &call->function.library;
     return handle == (is_mpich(call) ? MPICH_WORLD : library->world) ? COMM_WORLD
@@ -98,7 +98,7 @@ static __always_inline void read_membership(const struct mpi_library *library, _
 }
 
 /* Fills in what an event says of its communicator. */
-SUBPROGRAM int comm_describe(const struct mpi_call *call, __u64 handle, struct mpi_event *event)
+SUBPROGRAM int comm_describe(const struct probed_mpi_call *call, __u64 handle, struct mpi_event *event)
 {
     const struct mpi_library *library = &call->function.library;
     event->comm = built_in_comm(call, handle);
@@ -116,18 +116,18 @@ SUBPROGRAM int comm_describe(const struct mpi_call *call, __u64 handle, struct m
     return 0;
 }
 
-static __always_inline __s32 as_peer(const struct mpi_call *call, __s32 rank)
+static __always_inline __s32 as_peer(const struct probed_mpi_call *call, __s32 rank)
 {
     return rank >= 0 ? rank : rank == -1 - is_mpich(call) ? MPI_ANY : MPI_NOBODY;
 }
 
-static __always_inline bool is_in_place(const struct mpi_call *call, __u64 buffer)
+static __always_inline bool is_in_place(const struct probed_mpi_call *call, __u64 buffer)
 {
     return buffer == (is_mpich(call) ? -1ULL : 1);
 }
 
 /* The libraries give one and the same request for whatever was over at once. */
-static __always_inline bool request_is_finished(const struct mpi_call *call, __u64 handle)
+static __always_inline bool request_is_finished(const struct probed_mpi_call *call, __u64 handle)
 {
     return is_mpich(call) ? mpich_place(handle) == MPICH_BUILT_IN
                           : handle == call->function.library.finished_request;
@@ -151,7 +151,7 @@ union mpi_status {
 };
 
 /* Corrects a receive by one of the call's statuses, unless they are ignored. True when it was cancelled. */
-SUBPROGRAM int status_read(const struct mpi_call *call, __u64 index, struct mpi_event *event)
+SUBPROGRAM int status_read(const struct probed_mpi_call *call, __u64 index, struct mpi_event *event)
 {
     union mpi_status status = {0};
     __u64 statuses = argument(call, AT_STATUSES);

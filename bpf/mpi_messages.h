@@ -8,14 +8,14 @@ enum {
     REQUESTS_MAX = 65536, /* in one call; any more lapse */
 };
 
-static __always_inline __u64 as_count(const struct mpi_call *call, __u64 word)
+static __always_inline __u64 as_count(const struct probed_mpi_call *call, __u64 word)
 {
     __s64 count = call->function.traits & TRAIT_LARGE_COUNTS ? (__s64)word : (__s32)word;
     return count > 0 ? count : 0;
 }
 
 /* What one side of the call has for one rank. */
-SUBPROGRAM __u64 part_bytes(const struct mpi_call *call, __u32 side, __u64 rank)
+SUBPROGRAM __u64 part_bytes(const struct probed_mpi_call *call, __u32 side, __u64 rank)
 {
     __u64 count = argument(call, on_side(side, AT_COUNT));
     __u64 counts = argument(call, on_side(side, AT_COUNTS));
@@ -34,7 +34,7 @@ static long add_part(__u32 rank, struct mpi_walk *walk)
 }
 
 /* In place, a buffer has what the other side says. */
-SUBPROGRAM __u64 buffer_bytes(struct mpi_call *call, __u32 side)
+SUBPROGRAM __u64 buffer_bytes(struct probed_mpi_call *call, __u32 side)
 {
     const struct mpi_event *event = &call->sides[0];
     __u32 share = call->function.shares[side & 1];
@@ -51,18 +51,18 @@ SUBPROGRAM __u64 buffer_bytes(struct mpi_call *call, __u32 side)
     return call->outgoing.event.other;
 }
 
-static __always_inline __u64 first_request(const struct mpi_call *call)
+static __always_inline __u64 first_request(const struct probed_mpi_call *call)
 {
     return user_handle(call, argument(call, AT_REQUESTS), 0);
 }
 
 /* Tells of an operation that begins now. */
-SUBPROGRAM int operation_begin(struct mpi_call *call, struct mpi_event *event, bool has_request)
+SUBPROGRAM int operation_begin(struct probed_mpi_call *call, struct mpi_event *event, bool has_request)
 {
     if (event->peer == MPI_NOBODY && event->kind != MPI_COLLECTING)
         return 0;
     __u32 pid = bpf_get_current_pid_tgid() >> 32;
-    struct mpi_process *process = has_request ? bpf_map_lookup_elem(&mpi_processes, &pid) : NULL;
+    struct probed_rank *process = has_request ? bpf_map_lookup_elem(&mpi_processes, &pid) : NULL;
     event->request = process ? __sync_fetch_and_add(&process->last_request, 1) + 1 : 0;
     event->is_active = true;
     call->outgoing.event = *event;
@@ -72,7 +72,7 @@ SUBPROGRAM int operation_begin(struct mpi_call *call, struct mpi_event *event, b
 }
 
 /* `status` counts among the call's. */
-SUBPROGRAM int operation_end(struct mpi_call *call, const struct mpi_event *event, __u64 status)
+SUBPROGRAM int operation_end(struct probed_mpi_call *call, const struct mpi_event *event, __u64 status)
 {
     if (!event->is_active)
         return 0;
@@ -86,7 +86,7 @@ SUBPROGRAM int operation_end(struct mpi_call *call, const struct mpi_event *even
 }
 
 /* For a handle that is given up, or that the library gives out again. */
-SUBPROGRAM int request_forget(struct mpi_call *call, enum object_kind kind, __u64 handle)
+SUBPROGRAM int request_forget(struct probed_mpi_call *call, enum object_kind kind, __u64 handle)
 {
     const union mpi_object *request = object_find(call, kind, handle);
     if (!request)
@@ -100,7 +100,7 @@ SUBPROGRAM int request_forget(struct mpi_call *call, enum object_kind kind, __u6
 }
 
 /* After a call that began the operation, or prepared it. */
-SUBPROGRAM int operation_hand_over(struct mpi_call *call, struct mpi_event *event)
+SUBPROGRAM int operation_hand_over(struct probed_mpi_call *call, struct mpi_event *event)
 {
     __u64 handle = has(call, AT_REQUESTS) ? first_request(call) : 0;
     if (!has(call, AT_REQUESTS) || request_is_finished(call, handle))
@@ -122,14 +122,14 @@ SUBPROGRAM int operation_hand_over(struct mpi_call *call, struct mpi_event *even
     return 0;
 }
 
-static __always_inline void event_prepare(struct mpi_call *call, struct mpi_event *event,
+static __always_inline void event_prepare(struct probed_mpi_call *call, struct mpi_event *event,
                                           enum mpi_event_kind kind)
 {
     *event = (struct mpi_event){.kind = kind, .is_persistent = call->function.traits & TRAIT_PERSISTENT};
     comm_describe(call, as_handle(call, argument(call, AT_COMM)), event);
 }
 
-SUBPROGRAM int side_describe(struct mpi_call *call, __u32 side)
+SUBPROGRAM int side_describe(struct probed_mpi_call *call, __u32 side)
 {
     struct mpi_event *event = &call->sides[side & 1];
     event_prepare(call, event, side & 1 ? MPI_RECEIVING : MPI_SENDING);
@@ -140,7 +140,7 @@ SUBPROGRAM int side_describe(struct mpi_call *call, __u32 side)
 }
 
 /* What a matching probe took out of the queue. */
-static __always_inline void message_recall(struct mpi_call *call, struct mpi_event *event)
+static __always_inline void message_recall(struct probed_mpi_call *call, struct mpi_event *event)
 {
     __u64 handle = user_handle(call, argument(call, AT_MESSAGE), 0);
     const union mpi_object *message = object_find(call, OBJECT_MESSAGE, handle);
@@ -152,13 +152,13 @@ static __always_inline void message_recall(struct mpi_call *call, struct mpi_eve
     object_forget(call, OBJECT_MESSAGE, handle);
 }
 
-static __always_inline bool receives(const struct mpi_call *call)
+static __always_inline bool receives(const struct probed_mpi_call *call)
 {
     return has(call, on_side(SIDE_RECEIVE, AT_PEER)) || has(call, AT_MESSAGE);
 }
 
 /* Where one request stands for both sides, it is the receive's. */
-static __always_inline void transfer_begin(struct mpi_call *call)
+static __always_inline void transfer_begin(struct probed_mpi_call *call)
 {
     bool begins = !(call->function.traits & TRAIT_PERSISTENT);
     if (has(call, AT_PEER)) {
@@ -175,7 +175,7 @@ static __always_inline void transfer_begin(struct mpi_call *call)
         operation_begin(call, &call->sides[SIDE_RECEIVE], has(call, AT_REQUESTS));
 }
 
-static __always_inline void transfer_end(struct mpi_call *call)
+static __always_inline void transfer_end(struct probed_mpi_call *call)
 {
     struct mpi_event *event = receives(call) ? &call->sides[SIDE_RECEIVE] : &call->sides[SIDE_SEND];
     /* MPICH leaves the status of MPI_Isendrecv empty. */
@@ -183,7 +183,7 @@ static __always_inline void transfer_end(struct mpi_call *call)
     operation_hand_over(call, event);
 }
 
-static __always_inline void probe_end(struct mpi_call *call)
+static __always_inline void probe_end(struct probed_mpi_call *call)
 {
     call->has_news = !has(call, AT_FLAG) || user_int(argument(call, AT_FLAG));
     if (!call->has_news || !has(call, AT_MESSAGE))
@@ -197,7 +197,7 @@ static __always_inline void probe_end(struct mpi_call *call)
         message->event = *event;
 }
 
-static __always_inline void collective_begin(struct mpi_call *call)
+static __always_inline void collective_begin(struct probed_mpi_call *call)
 {
     struct mpi_event *event = &call->sides[0];
     event_prepare(call, event, MPI_COLLECTING);
@@ -208,7 +208,7 @@ static __always_inline void collective_begin(struct mpi_call *call)
 }
 
 /* By now the library has read the counts, so their pages are present. */
-static __always_inline void collective_end(struct mpi_call *call)
+static __always_inline void collective_end(struct probed_mpi_call *call)
 {
     struct mpi_event *event = &call->sides[0];
     event->bytes = buffer_bytes(call, SIDE_SEND);
@@ -218,7 +218,7 @@ static __always_inline void collective_end(struct mpi_call *call)
     operation_hand_over(call, event);
 }
 
-static __always_inline __u32 request_count(const struct mpi_call *call)
+static __always_inline __u32 request_count(const struct probed_mpi_call *call)
 {
     __s32 count = has(call, AT_NUMBER) ? (__s32)argument(call, AT_NUMBER) : 1;
     return count < 0 ? 0 : count < REQUESTS_MAX ? count : REQUESTS_MAX;
@@ -226,7 +226,7 @@ static __always_inline __u32 request_count(const struct mpi_call *call)
 
 static long start_request(__u32 index, struct mpi_walk *walk)
 {
-    struct mpi_call *call = walk->call;
+    struct probed_mpi_call *call = walk->call;
     union mpi_object *request =
         object_find(call, OBJECT_REQUEST, user_handle(call, argument(call, AT_REQUESTS), index));
     call->outgoing.event = request ? request->event : (struct mpi_event){0};
@@ -238,7 +238,7 @@ static long start_request(__u32 index, struct mpi_walk *walk)
     return 0;
 }
 
-static __always_inline __u64 chunk_key(const struct mpi_call *call, __u64 number)
+static __always_inline __u64 chunk_key(const struct probed_mpi_call *call, __u64 number)
 {
     return number << 32 | call->outgoing.tid;
 }
@@ -257,7 +257,7 @@ static long save_chunk(__u32 number, struct mpi_walk *walk)
     return 0;
 }
 
-static __always_inline void requests_save(struct mpi_call *call)
+static __always_inline void requests_save(struct probed_mpi_call *call)
 {
     struct mpi_walk walk = {call, argument(call, AT_REQUESTS), request_count(call) * handle_bytes(call)};
     bpf_loop((walk.sum + CHUNK_BYTES - 1) / CHUNK_BYTES, save_chunk, &walk, 0);
@@ -265,7 +265,7 @@ static __always_inline void requests_save(struct mpi_call *call)
 
 static long complete_request(__u32 position, struct mpi_walk *walk)
 {
-    struct mpi_call *call = walk->call;
+    struct probed_mpi_call *call = walk->call;
     __u32 index = walk->subject ? (__u32)user_int(walk->subject + position * sizeof(__s32)) : position;
     __u64 offset = index * handle_bytes(call);
     __u64 key = chunk_key(call, offset / CHUNK_BYTES);
@@ -290,7 +290,7 @@ static long complete_request(__u32 position, struct mpi_walk *walk)
     return 0;
 }
 
-static __always_inline void requests_complete(struct mpi_call *call)
+static __always_inline void requests_complete(struct probed_mpi_call *call)
 {
     __s32 count = has(call, AT_LIST_LENGTH) ? user_int(argument(call, AT_LIST_LENGTH))
                   : has(call, AT_LIST)      ? 1

@@ -20,7 +20,7 @@ struct mm_struct___environment {
 static __u32 last_serial;
 
 struct environment_walk {
-    struct mpi_process *process;
+    struct probed_rank *process;
     __u64 at;
     __u64 end;
     __u64 continues; /* a long variable is read in parts */
@@ -70,7 +70,7 @@ static __always_inline __u32 find_launcher(struct task_struct *task)
     return 0;
 }
 
-SUBPROGRAM int process_introduce(struct mpi_process *process)
+SUBPROGRAM int process_introduce(struct probed_rank *process)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     const struct mm_struct___environment *memory = (void *)task->mm;
@@ -115,7 +115,7 @@ static __always_inline __u32 mpich_type_size_offset(__u64 pool)
 }
 
 /* Sets the process's rank and size, if the library is initialised and is as we read it from its file. */
-SUBPROGRAM int process_find_world(struct mpi_process *process, struct mpi_call *call)
+SUBPROGRAM int process_find_world(struct probed_rank *process, struct probed_mpi_call *call)
 {
     struct mpi_library *library = &process->library;
     process->attempts++;
@@ -143,10 +143,10 @@ SUBPROGRAM int process_find_world(struct mpi_process *process, struct mpi_call *
 }
 
 /* Prepares the call for decoding, if it can be. */
-SUBPROGRAM int process_recognize(struct mpi_call *call, bool is_initialized)
+SUBPROGRAM int process_recognize(struct probed_mpi_call *call, bool is_initialized)
 {
     __u32 pid = bpf_get_current_pid_tgid() >> 32;
-    struct mpi_process *process = find_or_add(&mpi_processes, &pid);
+    struct probed_rank *process = find_or_add(&mpi_processes, &pid);
     call->is_decoded = false;
     if (!process)
         return 0;

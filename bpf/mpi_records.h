@@ -236,7 +236,7 @@ struct mpi_process_record {
     char variables[MPI_VARIABLES][MPI_VARIABLE_BYTES]; /* NAME=VALUE, or empty */
 };
 
-struct mpi_process {
+struct probed_rank {
     struct mpi_process_record record;
     struct mpi_library library;
     __u64 last_request;

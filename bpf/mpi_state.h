@@ -19,7 +19,7 @@ struct made_comm {
 };
 
 /* The outermost MPI call of a thread. */
-struct mpi_call {
+struct probed_mpi_call {
     __u64 stack_pointer; /* its caller's; 0 between calls */
     __u64 moved;         /* bytes that it sends */
     __u32 serial;        /* of its process */
@@ -69,8 +69,8 @@ const volatile struct mpi_settings mpi_settings = {0};
 
 /* What a new entry of any map begins as. */
 static union {
-    struct mpi_process process;
-    struct mpi_call call;
+    struct probed_rank process;
+    struct probed_mpi_call call;
     struct request_chunk chunk;
     union mpi_object object;
 } blank;
@@ -87,14 +87,14 @@ struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct mpi_process);
+    __type(value, struct probed_rank);
 } mpi_processes SEC(".maps");
 
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct mpi_call);
+    __type(value, struct probed_mpi_call);
 } mpi_calls SEC(".maps");
 
 struct {
@@ -114,7 +114,7 @@ struct {
 
 /* For bpf_loop. */
 struct mpi_walk {
-    struct mpi_call *call;
+    struct probed_mpi_call *call;
     __u64 subject;
     __u64 sum;
 };
@@ -128,30 +128,31 @@ static __always_inline void *find_or_add(void *map, const void *key)
     return bpf_map_lookup_elem(map, key);
 }
 
-static __always_inline union mpi_object *object_find(const struct mpi_call *call, enum object_kind kind,
-                                                     __u64 handle)
+static __always_inline union mpi_object *object_find(const struct probed_mpi_call *call,
+                                                     enum object_kind kind, __u64 handle)
 {
     return bpf_map_lookup_elem(&mpi_objects, &(struct object_key){handle, call->serial, kind});
 }
 
-static __always_inline union mpi_object *object_claim(const struct mpi_call *call, enum object_kind kind,
-                                                      __u64 handle)
+static __always_inline union mpi_object *object_claim(const struct probed_mpi_call *call,
+                                                      enum object_kind kind, __u64 handle)
 {
     return find_or_add(&mpi_objects, &(struct object_key){handle, call->serial, kind});
 }
 
-static __always_inline void object_forget(const struct mpi_call *call, enum object_kind kind, __u64 handle)
+static __always_inline void object_forget(const struct probed_mpi_call *call, enum object_kind kind,
+                                          __u64 handle)
 {
     bpf_map_delete_elem(&mpi_objects, &(struct object_key){handle, call->serial, kind});
 }
 
-static __always_inline bool has(const struct mpi_call *call, __u32 parameter)
+static __always_inline bool has(const struct probed_mpi_call *call, __u32 parameter)
 {
     return call->function.at[parameter] != NO_ARGUMENT;
 }
 
 /* 0 when the function has none. */
-static __always_inline __u64 argument(const struct mpi_call *call, __u32 parameter)
+static __always_inline __u64 argument(const struct probed_mpi_call *call, __u32 parameter)
 {
     return call->arguments[call->function.at[parameter] & NO_ARGUMENT];
 }
@@ -177,7 +178,7 @@ static __always_inline __s32 user_int(__u64 address)
 }
 
 /* The event is in the call's outgoing record. */
-SUBPROGRAM int event_send(struct mpi_call *call, enum mpi_event_kind kind)
+SUBPROGRAM int event_send(struct probed_mpi_call *call, enum mpi_event_kind kind)
 {
     struct mpi_event_record *record = &call->outgoing;
     record->event.kind = kind;

@@ -107,12 +107,12 @@ SUBPROGRAM int begin_share(const struct pt_regs *registers, struct thread_calls 
     const __u32 *forked = forked_region(target[0]);
     if (!is_master && !forked)
         return 0;
-    struct share *share = share_claim(share_id(calls->depth));
+    struct openmp_share *share = share_claim(share_id(calls->depth));
     if (!share) {
         count_unpaired(1);
         return 0;
     }
-    *share = (struct share){.token = target[1], .stack_pointer = origin.sp, .is_master = is_master};
+    *share = (struct openmp_share){.token = target[1], .stack_pointer = origin.sp, .is_master = is_master};
     __u32 region = forked && !is_master ? *forked : region_of(ended);
     struct open_call *call = calls_push(calls, function_for(region, CONSTRUCT_PARALLEL), CALL_IN_USER);
     if (!call)
@@ -128,7 +128,7 @@ SUBPROGRAM int begin_implicit_barrier(struct thread_calls *calls, __u32 ended, b
 {
     __u32 id = share_id(calls->depth);
     __u32 function = function_for(region_of(ended), CONSTRUCT_IMPLICIT_BARRIER);
-    struct share *share = share_find(id);
+    struct openmp_share *share = share_find(id);
     if (!share || !(share->is_master || master_is_probed))
         return 0;
     bool is_master = share->is_master;
@@ -173,7 +173,7 @@ SUBPROGRAM int settle_calls(const struct pt_regs *registers, struct thread_calls
     if (!site)
         return ends_at_exit(calls, stack_pointer);
     if (ends_share(site)) {
-        const struct share *share = share_find(share_id(calls->depth - 1));
+        const struct openmp_share *share = share_find(share_id(calls->depth - 1));
         return innermost_construct(calls) == CONSTRUCT_PARALLEL && share &&
                share->stack_pointer == stack_pointer;
     }

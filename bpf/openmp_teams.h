@@ -13,14 +13,14 @@ enum {
 };
 
 /* One thread's part in a region. */
-struct share {
+struct openmp_share {
     __u64 token;         /* an address that the runtime gives to all of one team */
     __u64 stack_pointer; /* before the outlined function is called */
     __u32 next;          /* the share that arrived before; 0 for none */
     __u32 is_master;
 };
 
-struct team {
+struct openmp_team {
     __u64 token;
     __u32 pid;
     __u32 function;
@@ -31,14 +31,14 @@ struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct share);
+    __type(value, struct openmp_share);
 } openmp_shares SEC(".maps");
 
 /* The share that arrived last. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, 1);
-    __type(key, struct team);
+    __type(key, struct openmp_team);
     __type(value, __u32);
 } openmp_teams SEC(".maps");
 
@@ -47,24 +47,24 @@ static __always_inline __u32 share_id(__u32 level)
     return (__u32)bpf_get_current_pid_tgid() << LEVEL_BITS | level;
 }
 
-static __always_inline struct share *share_find(__u32 id)
+static __always_inline struct openmp_share *share_find(__u32 id)
 {
     return bpf_map_lookup_elem(&openmp_shares, &id);
 }
 
-static __always_inline struct share *share_claim(__u32 id)
+static __always_inline struct openmp_share *share_claim(__u32 id)
 {
-    struct share *share = share_find(id);
+    struct openmp_share *share = share_find(id);
     if (share)
         return share;
-    bpf_map_update_elem(&openmp_shares, &id, &(struct share){0}, BPF_NOEXIST);
+    bpf_map_update_elem(&openmp_shares, &id, &(struct openmp_share){0}, BPF_NOEXIST);
     return share_find(id);
 }
 
 /* `barrier` is its function. False when there is no room. */
-static __always_inline bool team_arrive(struct share *share, __u32 id, __u32 barrier)
+static __always_inline bool team_arrive(struct openmp_share *share, __u32 id, __u32 barrier)
 {
-    struct team team = {share->token, bpf_get_current_pid_tgid() >> 32, barrier};
+    struct openmp_team team = {share->token, bpf_get_current_pid_tgid() >> 32, barrier};
     __u32 *last = bpf_map_lookup_elem(&openmp_teams, &team);
     if (!last) {
         bpf_map_update_elem(&openmp_teams, &team, &(__u32){0}, BPF_NOEXIST);
@@ -101,7 +101,7 @@ static __always_inline void send_end_for(struct thread_calls *master, struct thr
 static long release_next(__u32 index, struct release *release)
 {
     __u32 id = release->next;
-    struct share *share = id ? share_find(id) : NULL;
+    struct openmp_share *share = id ? share_find(id) : NULL;
     if (!share)
         return 1;
     release->next = share->next;
@@ -126,10 +126,11 @@ static long release_next(__u32 index, struct release *release)
 /* For a master whose innermost call is that barrier. */
 SUBPROGRAM int team_release(struct thread_calls *master, __u64 time)
 {
-    const struct share *share = share_find(share_id(master->depth - 1));
+    const struct openmp_share *share = share_find(share_id(master->depth - 1));
     if (!share)
         return 0;
-    struct team team = {share->token, bpf_get_current_pid_tgid() >> 32, innermost_call(master)->function};
+    struct openmp_team team = {share->token, bpf_get_current_pid_tgid() >> 32,
+                               innermost_call(master)->function};
     __u32 *last = bpf_map_lookup_elem(&openmp_teams, &team);
     if (!last)
         return 0;

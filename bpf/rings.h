@@ -15,7 +15,7 @@
 extern const volatile struct settings settings;
 extern struct control control;
 
-struct ring {
+struct ring_map {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 1 << 16); /* a whole number of pages, of any size */
 };
@@ -25,7 +25,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __array(values, struct ring);
+    __array(values, struct ring_map);
 } rings __weak SEC(".maps");
 
 struct {

@@ -53,7 +53,7 @@ static void describe(void *state, struct journal_stream *session)
     const struct mpi_recording *mpi = state;
     mpi_append_settings(session, mpi->config);
     int map = bpf_map__fd(mpi->bpf->maps.mpi_processes);
-    struct mpi_process process;
+    struct probed_rank process;
     for (uint32_t pid = 0; bpf_map_get_next_key(map, &pid, &pid) == 0;) {
         if (bpf_map_lookup_elem(map, &pid, &process) != 0 || !process.serial)
             continue;
