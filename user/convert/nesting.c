@@ -17,7 +17,7 @@ struct known_pending {
     };
     uint8_t outcome;     /* of those samples */
     bool lacks_callers;  /* so it stands for a single call */
-    bool awaits_witness; /* it does, or a call that it is in */
+    bool awaits_callers; /* it does, or a call that it is in */
 };
 
 /* How far out the frames of a context reach. */
@@ -90,9 +90,9 @@ static struct known_pending *pending_at(const struct nesting *nesting, uint32_t 
     return &g_array_index(nesting->pending_contexts, struct known_pending, number);
 }
 
-static bool awaits_witness(const struct nesting *nesting, uint32_t number)
+static bool awaits_callers(const struct nesting *nesting, uint32_t number)
 {
-    return number < nesting->pending_contexts->len && pending_at(nesting, number)->awaits_witness;
+    return number < nesting->pending_contexts->len && pending_at(nesting, number)->awaits_callers;
 }
 
 static struct frame outermost_frame(const struct nesting *nesting, uint32_t caller)
@@ -114,14 +114,14 @@ static bool has_complete_stack(const struct nesting *nesting, const struct known
 static uint32_t append_pending(struct nesting *nesting, struct known_pending known)
 {
     uint32_t number = nesting->pending_contexts->len;
-    if (awaits_witness(nesting, known.pending.outer) && has_complete_stack(nesting, &known)) {
-        for (uint32_t at = known.pending.outer; awaits_witness(nesting, at);
+    if (awaits_callers(nesting, known.pending.outer) && has_complete_stack(nesting, &known)) {
+        for (uint32_t at = known.pending.outer; awaits_callers(nesting, at);
              at = pending_at(nesting, at)->pending.outer) {
-            pending_at(nesting, at)->awaits_witness = false;
+            pending_at(nesting, at)->awaits_callers = false;
             pending_at(nesting, at)->complete_inner = number;
         }
     }
-    known.awaits_witness = known.lacks_callers || awaits_witness(nesting, known.pending.outer);
+    known.awaits_callers = known.lacks_callers || awaits_callers(nesting, known.pending.outer);
     g_array_append_val(nesting->pending_contexts, known);
     return number;
 }
