@@ -1,6 +1,7 @@
 #include "convert/timeline_states.h"
 
 #include "format/call_names.h"
+#include "format/wait_names.h"
 
 enum {
     HELD_MAX = 4096,
@@ -63,8 +64,9 @@ static void settle(struct timeline *timeline, struct timeline_thread *thread, en
 
 static uint32_t state_context(struct timeline *timeline, enum task_state state)
 {
-    static const char *const names[] = {
-        [STATE_RUNNABLE] = "[runnable]", [STATE_SLEEPING] = "[sleeping]", [STATE_BLOCKED] = "[blocked]"};
+    static const char *const names[] = {[STATE_RUNNABLE] = RUNNABLE_REGION,
+                                        [STATE_SLEEPING] = SLEEPING_REGION,
+                                        [STATE_BLOCKED] = BLOCKED_REGION};
     if (timeline->state_contexts[state] == NO_REFERENCE)
         timeline->state_contexts[state] =
             catalog_context(timeline->catalog, NO_REFERENCE,

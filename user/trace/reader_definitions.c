@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/message.h"
+#include "format/wait_names.h"
 #include "trace/reader_guard.h"
 #include "trace/reader_lo2s.h"
 #include "trace/reader_loading.h"
@@ -20,9 +21,9 @@ static const char *const attribute_names[ROLE_COUNT] = {
 };
 
 static const char *const state_names[THREAD_STATE_COUNT] = {
-    [THREAD_RUNNABLE] = "[runnable]",
-    [THREAD_SLEEPING] = "[sleeping]",
-    [THREAD_BLOCKED] = "[blocked]",
+    [THREAD_RUNNABLE] = RUNNABLE_REGION,
+    [THREAD_SLEEPING] = SLEEPING_REGION,
+    [THREAD_BLOCKED] = BLOCKED_REGION,
 };
 
 static int position_of(const char *name, const char *const *names, int count, int otherwise)

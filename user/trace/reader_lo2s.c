@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "format/wait_names.h"
 #include "trace/lo2s_names.h"
 
 #define SYSCALLS_GROUP "<syscalls>"
@@ -142,7 +143,7 @@ static void define_off_cpu(struct reader *reader)
     struct trace_region *region = g_new(struct trace_region, 1);
     *region = (struct trace_region){.index = trace->regions->len,
                                     .state = THREAD_SLEEPING,
-                                    .name = "[sleeping]",
+                                    .name = SLEEPING_REGION,
                                     .binary = "",
                                     .file = ""};
     g_ptr_array_add(trace->regions, region);

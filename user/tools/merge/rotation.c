@@ -1,5 +1,7 @@
 #include "tools/merge/rotation.h"
 
+#include "format/wait_names.h"
+
 #define SHORT_PROCESSES "[short processes]"
 
 enum attribute_name {
@@ -162,7 +164,7 @@ static void add_earlier_call(struct thread_reader *reader, struct earlier_call c
 
 static bool is_wait(const struct merge_source *source, OTF2_CallingContextRef id)
 {
-    static const char *const waits[] = {"[runnable]", "[sleeping]", "[blocked]", NULL};
+    static const char *const waits[] = {RUNNABLE_REGION, SLEEPING_REGION, BLOCKED_REGION, NULL};
     return g_strv_contains(waits, source_name(source, OTF2_TYPE_REGION, region_of(source, id)));
 }
 
