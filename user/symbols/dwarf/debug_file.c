@@ -58,12 +58,6 @@ static struct debug_file *open_path(const char *path)
     return adopt(file_open_regular(AT_FDCWD, path), path);
 }
 
-static struct debug_file *open_by_build_id(const struct file_identity *identity, const char *directory)
-{
-    g_autofree char *path = debug_file_path_by_build_id(identity, directory);
-    return path ? keep_if_matching(open_path(path), identity) : NULL;
-}
-
 /* The result counts as lying at `path`, since nothing that it names is in debuginfod's cache. */
 static struct debug_file *download(const char *path, const struct file_identity *identity,
                                    const struct debug_search *search)
@@ -172,7 +166,7 @@ static struct debug_file *open_supplement(const struct debug_file *file, const c
         g_path_is_absolute(name) ? g_strdup(name) : g_build_filename(directory, name, NULL);
     struct debug_file *supplement = keep_if_matching(open_path(path), identity);
     if (!supplement)
-        supplement = open_by_build_id(identity, search->directory);
+        supplement = open_separate(NULL, path, identity, search->directory);
     return supplement ? supplement : download(path, identity, search);
 }
 

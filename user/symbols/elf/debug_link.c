@@ -15,7 +15,8 @@
 #define LARGEST_LINK (4 * KIB)
 #define CHECKSUM_BLOCK (32 * KIB)
 
-char *debug_file_path_by_build_id(const struct file_identity *identity, const char *directory)
+/* Where a debug package would put it; NULL without a build ID. */
+static char *path_by_build_id(const struct file_identity *identity, const char *directory)
 {
     if (identity->build_id_size < 2)
         return NULL;
@@ -86,7 +87,7 @@ static int open_if_right(const struct debug_link_request *request, const char *p
 
 int debug_link_open(const struct debug_link_request *request, char **path)
 {
-    *path = debug_file_path_by_build_id(request->identity, request->directory);
+    *path = path_by_build_id(request->identity, request->directory);
     int file = *path ? open_if_right(request, *path, 0) : -1;
     uint32_t checksum = 0;
     g_autofree char *name = file < 0 ? read_link(request->binary, &checksum) : NULL;

@@ -6,7 +6,7 @@
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
 
 struct debug_link_request {
-    int binary; /* -1 when it is gone */
+    int binary; /* -1 when it is gone, or to look only by build ID */
     const char *path;
     const struct file_identity *identity;
     const char *directory; /* holds .build-id/, and a mirror of the binaries' directories */
@@ -15,6 +15,3 @@ struct debug_link_request {
 
 /* By build ID, or else by .gnu_debuglink. -1 when no file belongs to this build. Free `*path` either way. */
 int debug_link_open(const struct debug_link_request *request, char **path);
-
-/* Where a debug package would put it; NULL without a build ID. Opens nothing. */
-char *debug_file_path_by_build_id(const struct file_identity *identity, const char *directory);

@@ -1,6 +1,5 @@
 #include "tools/top/functions.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <zlib.h>
 
@@ -156,8 +155,10 @@ static void add_to_table(void *table, const struct symbol *symbol)
 static struct symbol_table *read_debug_symbols(const struct file_identity *identity)
 {
     struct symbol_table *table = symbol_table_new();
-    g_autofree char *path = debug_file_path_by_build_id(identity, SYSTEM_DEBUG_DIRECTORY);
-    AUTO_CLOSE int file = path ? file_open_regular(AT_FDCWD, path) : -1;
+    g_autofree char *path = NULL;
+    AUTO_CLOSE int file = debug_link_open(
+        &(struct debug_link_request){.binary = -1, .identity = identity, .directory = SYSTEM_DEBUG_DIRECTORY},
+        &path);
     if (file >= 0)
         symbol_reader_elf(file, add_to_table, table, NULL);
     return table;
