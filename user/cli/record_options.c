@@ -276,7 +276,7 @@ bool record_option_take(void *context, int id, const char *value, GError **error
     note_for_user(arguments, id);
     const struct option_group *group = option_groups_find(&id);
     if (group)
-        return group->take(config, id, value, error);
+        return option_group_take(group, config, id, value, error);
     int choice = 0;
     switch (id) {
     case 'p':

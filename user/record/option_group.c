@@ -39,12 +39,37 @@ const struct option_group *option_groups_find(int *id)
     return NULL;
 }
 
+static void add_needs(struct record_config *config, const struct recording_needs *more)
+{
+    struct recording_needs *needs = &config->needs;
+    needs->syscalls |= more->syscalls;
+    needs->syscall_tracepoints |= more->syscall_tracepoints;
+    needs->probed_calls |= more->probed_calls;
+    needs->user_probes |= more->user_probes;
+    needs->preloaded_calls |= more->preloaded_calls;
+    needs->wait_stacks |= more->wait_stacks;
+    needs->kernel_frames |= more->kernel_frames;
+    needs->cpu_timelines |= more->cpu_timelines;
+    needs->quiet_cpus |= more->quiet_cpus;
+    config_need_bpf(config, more->bpf_for);
+}
+
+bool option_group_take(const struct option_group *group, struct record_config *config, int id,
+                       const char *value, GError **error)
+{
+    if (group->take)
+        return group->take(config, id, value, error);
+    *(bool *)config_of_group(config, group) = true;
+    add_needs(config, &group->switch_needs);
+    return true;
+}
+
 void option_groups_init(struct record_config *config)
 {
     config->of_groups = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     FOR_FEATURES_WITH (options, feature)
         g_hash_table_insert(config->of_groups, (void *)(*feature)->options,
-                            g_malloc0((*feature)->options->config_bytes));
+                            g_malloc0(MAX((*feature)->options->config_bytes, sizeof(bool))));
 }
 
 bool option_groups_complete(struct record_config *config, GError **error)

@@ -24,11 +24,13 @@ struct option_group {
     void (*settle)(struct record_config *config);
     /* Optional. In the command's process, as its user: may change its environment. */
     void (*prepare_command)(const struct record_config *config, uid_t recorder);
+    /* A single switch has only `options` and this, which it adds to `needs`; see config_has_switch(). */
+    struct recording_needs switch_needs;
 };
 
 void *config_of_group(const struct record_config *config, const struct option_group *group);
 
-/* For a group that is a single switch, and whose part is a bool. */
+/* For a group that is a single switch. */
 static inline bool config_has_switch(const struct record_config *config, const struct option_group *group)
 {
     return *(const bool *)config_of_group(config, group);
@@ -39,6 +41,9 @@ void option_groups_list(GArray *options);
 
 /* The group that has the option, or NULL. Changes `id` from the listed one to the group's own. */
 const struct option_group *option_groups_find(int *id);
+
+bool option_group_take(const struct option_group *group, struct record_config *config, int id,
+                       const char *value, GError **error);
 
 void option_groups_init(struct record_config *config);
 bool option_groups_complete(struct record_config *config, GError **error);

@@ -1,4 +1,4 @@
-/* --block-io. Its part of the configuration is one bool. */
+/* --block-io. */
 #include "features/block/feature.h"
 #include "record/option_group.h"
 
@@ -9,12 +9,4 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static bool take(struct record_config *config, G_GNUC_UNUSED int id, G_GNUC_UNUSED const char *value,
-                 G_GNUC_UNUSED GError **error)
-{
-    *(bool *)config_of_group(config, &block_options) = true;
-    config_need_bpf(config, "--block-io");
-    return true;
-}
-
-const struct option_group block_options = {.options = options, .config_bytes = sizeof(bool), .take = take};
+const struct option_group block_options = {.options = options, .switch_needs = {.bpf_for = "--block-io"}};

@@ -1,4 +1,4 @@
-/* --fpe. Its part of the configuration is one bool. */
+/* --fpe. */
 #include "features/fpe/feature.h"
 #include "record/option_group.h"
 
@@ -8,13 +8,5 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static bool take(struct record_config *config, G_GNUC_UNUSED int id, G_GNUC_UNUSED const char *value,
-                 G_GNUC_UNUSED GError **error)
-{
-    *(bool *)config_of_group(config, &fpe_options) = true;
-    config->needs.probed_calls = true;
-    config_need_bpf(config, "--fpe");
-    return true;
-}
-
-const struct option_group fpe_options = {.options = options, .config_bytes = sizeof(bool), .take = take};
+const struct option_group fpe_options = {.options = options,
+                                         .switch_needs = {.probed_calls = true, .bpf_for = "--fpe"}};

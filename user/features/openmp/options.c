@@ -1,4 +1,4 @@
-/* --openmp. Its part of the configuration is one bool. */
+/* --openmp. */
 #include "features/openmp/feature.h"
 #include "record/option_group.h"
 
@@ -9,13 +9,5 @@ static const struct option_spec options[] = {
     {0},
 };
 
-static bool take(struct record_config *config, G_GNUC_UNUSED int id, G_GNUC_UNUSED const char *value,
-                 G_GNUC_UNUSED GError **error)
-{
-    *(bool *)config_of_group(config, &openmp_options) = true;
-    config->needs.probed_calls = config->needs.user_probes = true;
-    config_need_bpf(config, "--openmp");
-    return true;
-}
-
-const struct option_group openmp_options = {.options = options, .config_bytes = sizeof(bool), .take = take};
+const struct option_group openmp_options = {
+    .options = options, .switch_needs = {.probed_calls = true, .user_probes = true, .bpf_for = "--openmp"}};
