@@ -25,9 +25,10 @@ struct probes {
     struct probe_registry *registry;
     struct closer *closer;
     enum dwarf_mode dwarf;
-    struct user_probes *user[PROBE_FAMILIES_MOST]; /* any may be NULL */
-    struct kernel_probes *kernel;                  /* likewise */
-    struct probe_events *events;                   /* NULL where user probes are links */
+    struct user_probes *user[PROBE_FAMILIES_MOST];            /* any may be NULL */
+    struct kernel_probes *kernel;                             /* likewise */
+    const struct probe_family *families[PROBE_FAMILIES_MOST]; /* of `user`; NULL for --uprobe and --usdt */
+    struct probe_events *events;                              /* NULL where user probes are links */
     uint64_t stray_traps_seen;
     struct journal_stream *session;
     bool has_ended;
@@ -40,8 +41,8 @@ struct probes {
 
 static bool wants_family(const struct record_config *config, unsigned index)
 {
-    return probe_family_at(index) ? probe_family_at(index)->is_wanted(config)
-                                  : index == 0 && probe_config(config)->user;
+    const struct probe_family *family = probe_family_at(index);
+    return family ? family->is_wanted(config) : index == 0 && probe_config(config)->user;
 }
 
 static bool wants_user_probes(const struct record_config *config)
@@ -106,8 +107,8 @@ static void choose_user_programs(struct probes *probes, const GPtrArray *pattern
     FOR_USER_PROBES (i, probes) {
         if (probes->events)
             user_probes_use_events(probes->user[i], probes->events);
-        if (probe_family_at(i))
-            choose_program(probes, probe_family_at(i)->program(probes->bpf));
+        if (probes->families[i])
+            choose_program(probes, probes->families[i]->program(probes->bpf));
         else
             choose_pattern_programs(probes, patterns);
         probes->bpf->rodata->settings.urgent_forks = user_probes_follow_forks(probes->user[i]);
@@ -135,9 +136,11 @@ static void *create(const struct source_setup *setup, GError **error)
         destroy(probes);
         return NULL;
     }
-    for (unsigned i = 0; i < PROBE_FAMILIES_MOST; i++)
+    for (unsigned i = 0; i < PROBE_FAMILIES_MOST; i++) {
+        probes->families[i] = probe_family_at(i);
         if (wants_family(setup->config, i))
             probes->user[i] = user_probes_new(setup->config, i, config->user, setup->processes);
+    }
     if (wants_user_probes(setup->config))
         choose_user_programs(probes, config->user);
     return probes;
@@ -161,9 +164,9 @@ static bool start(void *state, GError **error)
         .dwarf = probes->dwarf,
     };
     FOR_USER_PROBES (i, probes) {
-        shared.family = probe_family_at(i);
+        shared.family = probes->families[i];
         shared.at_site =
-            probe_family_at(i) ? probe_family_at(i)->program(probes->bpf) : probes->bpf->progs.site_reached;
+            shared.family ? shared.family->program(probes->bpf) : probes->bpf->progs.site_reached;
         if (!user_probes_start(probes->user[i], &shared, error))
             return false;
     }
@@ -218,8 +221,8 @@ static uint32_t resolve(const struct probes *probes, uint32_t function, struct t
         return function;
     uint32_t planned = 0;
     FOR_USER_PROBES (i, probes)
-        if (!planned && probe_family_at(i) && probe_family_at(i)->resolve)
-            planned = probe_family_at(i)->resolve(probes->bpf, function, traps);
+        if (!planned && probes->families[i] && probes->families[i]->resolve)
+            planned = probes->families[i]->resolve(probes->bpf, function, traps);
     return planned;
 }
 
@@ -241,7 +244,7 @@ static bool is_essential(void *state, uint32_t function)
 {
     struct probes *probes = state;
     FOR_USER_PROBES (i, probes) {
-        const struct probe_family *family = probe_family_at(i);
+        const struct probe_family *family = probes->families[i];
         const char *name = family && family->is_essential
                                ? probe_registry_find_name(probes->registry, function, family->kind)
                                : NULL;
