@@ -5,6 +5,7 @@
 
 #include "format/counters.h"
 #include "format/tracepoints.h"
+#include "trace/walker.h"
 
 enum {
     COLUMNS_MAX = 64,
@@ -26,16 +27,12 @@ struct member_use {
 
 struct counter_collector {
     struct counter_sums *sums;
-    struct time_range range;
     enum counter_grouping grouping;
     GHashTable *event_numbers; /* plus one, by scope and name */
     GPtrArray *uses;           /* by metric: one for each member, or NULL */
     GHashTable *rows_by_key;
 
-    const struct trace_location *location;
-    uint64_t owner; /* counts the locations and threads so far */
-    struct trace_thread thread;
-    bool in_thread;
+    uint64_t owner;                 /* counts the locations and threads so far */
     struct counter_row *row;        /* of this thread or CPU, once it has a value */
     struct counter_row *pending;    /* since the thread's last sample */
     struct counter_row **functions; /* by region */
@@ -159,9 +156,9 @@ static struct counter_row *function_row(struct counter_collector *collector, con
                     &(struct counter_row){.name = name, .binary = binary});
 }
 
-static struct counter_row *current_row(struct counter_collector *collector)
+static struct counter_row *current_row(struct counter_collector *collector, const struct walker *walker)
 {
-    const struct trace_thread *thread = &collector->thread;
+    const struct trace_thread *thread = &walker->thread;
     if (collector->row)
         return collector->row;
     switch (collector->grouping) {
@@ -179,17 +176,17 @@ static struct counter_row *current_row(struct counter_collector *collector)
                             &(struct counter_row){.name = thread->process_comm, .pid = thread->pid});
     default:
         return collector->row =
-                   find_row(collector, NULL, &(struct counter_row){.name = collector->location->name});
+                   find_row(collector, NULL, &(struct counter_row){.name = walker->location->name});
     }
 }
 
 /* A CPU's counters repeat those of its threads. */
-static bool belongs(const struct counter_collector *collector, const struct trace_metric *metric,
-                    const struct member_use *use)
+static bool belongs(const struct counter_collector *collector, const struct walker *walker,
+                    const struct trace_metric *metric, const struct member_use *use)
 {
     if (collector->grouping == BY_TOTALS)
-        return collector->in_thread || metric->scope || use->kind == USE_HIT;
-    return collector->in_thread != (collector->grouping == BY_CPU);
+        return walker->in_thread || metric->scope || use->kind == USE_HIT;
+    return walker->in_thread != (collector->grouping == BY_CPU);
 }
 
 static void cover(struct counter_row *row, const struct trace_metric *metric, const struct member_use *uses,
@@ -201,20 +198,21 @@ static void cover(struct counter_row *row, const struct trace_metric *metric, co
             row->sums[uses[i].event].covered_s += seconds;
 }
 
-static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void on_metric(void *self, const struct walker *walker, const struct trace_metric *metric,
+                      const double *values)
 {
     struct counter_collector *collector = self;
     struct member_use *uses = collector->uses->pdata[metric->index];
     for (uint32_t i = 0; uses && i < metric->member_count; i++) {
         struct member_use *use = &uses[i];
-        if (use->kind == USE_NONE || !isfinite(values[i]) || !belongs(collector, metric, use))
+        if (use->kind == USE_NONE || !isfinite(values[i]) || !belongs(collector, walker, metric, use))
             continue;
         double gain = values[i] - (use->kind != USE_HIT && use->owner == collector->owner ? use->last : 0);
         use->owner = collector->owner;
         use->last = values[i];
-        if (!time_range_contains(collector->range, time))
+        if (!time_range_contains(walker->range, walker->time))
             continue;
-        struct counter_row *row = current_row(collector);
+        struct counter_row *row = current_row(collector, walker);
         if (use->kind == USE_TIME)
             cover(row, metric, uses, gain);
         else if (use->kind == USE_MISSED)
@@ -237,11 +235,11 @@ static void move_pending(struct counter_collector *collector, struct counter_row
     collector->row = NULL;
 }
 
-static void on_sample(void *self, uint64_t time, const struct trace_context *context,
+static void on_sample(void *self, const struct walker *walker, const struct trace_context *context,
                       G_GNUC_UNUSED const struct trace_generator *generator, G_GNUC_UNUSED double weight)
 {
     struct counter_collector *collector = self;
-    if (!collector->in_thread || !time_range_contains(collector->range, time))
+    if (!walker->in_thread)
         return;
     struct counter_row **row = &collector->functions[context->region->index];
     if (!*row)
@@ -250,31 +248,19 @@ static void on_sample(void *self, uint64_t time, const struct trace_context *con
     move_pending(collector, *row);
 }
 
-static void change_owner(struct counter_collector *collector, bool in_thread)
+static void change_owner(void *self, G_GNUC_UNUSED const struct walker *walker)
 {
+    struct counter_collector *collector = self;
     if (collector->row == collector->pending)
         move_pending(collector, function_row(collector, "[no sample]", ""));
     collector->row = NULL;
     collector->owner++;
-    collector->in_thread = in_thread;
 }
 
-static void on_location(void *self, const struct trace_location *location)
-{
-    change_owner(self, false);
-    ((struct counter_collector *)self)->location = location;
-}
-
-static void on_thread_begin(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
-{
-    change_owner(self, true);
-    ((struct counter_collector *)self)->thread = *thread;
-}
-
-static void on_thread_end(void *self, G_GNUC_UNUSED uint64_t time,
+static void on_thread_end(void *self, const struct walker *walker,
                           G_GNUC_UNUSED const struct trace_thread_end *end)
 {
-    change_owner(self, false);
+    change_owner(self, walker);
 }
 
 static void clear_event(void *event)
@@ -292,8 +278,7 @@ bool counter_sums_collect(struct counter_sums *sums, struct reader *reader, stru
     g_autoptr(GHashTable) event_numbers = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) rows_by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) uses = g_ptr_array_new_with_free_func(g_free);
-    struct counter_collector collector = {sums,          range, grouping,
-                                          event_numbers, uses,  .rows_by_key = rows_by_key};
+    struct counter_collector collector = {sums, grouping, event_numbers, uses, .rows_by_key = rows_by_key};
     claim_metrics(&collector, trace->metrics);
     if (sums->events->len == 0)
         return true;
@@ -301,14 +286,14 @@ bool counter_sums_collect(struct counter_sums *sums, struct reader *reader, stru
         find_row(&collector, NULL, &(struct counter_row){0});
     collector.pending = g_malloc0(row_bytes(&collector));
     collector.functions = g_new0(struct counter_row *, trace->regions->len);
-    const struct trace_visitor visitor = {
-        .location_begin = on_location,
-        .thread_begin = on_thread_begin,
+    const struct walker_visitor visitor = {
+        .location_begin = change_owner,
+        .thread_begin = change_owner,
         .thread_end = on_thread_end,
         .sample = grouping == BY_FUNCTION ? on_sample : NULL,
         .metric = on_metric,
     };
-    bool visited = reader_visit(reader, &visitor, &collector, error);
+    bool visited = walker_run(reader, range, &visitor, &collector, error);
     g_free(collector.functions);
     g_free(collector.pending);
     return visited;

@@ -5,6 +5,7 @@
 #include "fpe_kinds.h"
 #include "report/filtered.h"
 #include "report/view.h"
+#include "trace/walker.h"
 
 enum {
     STACK,
@@ -40,21 +41,16 @@ struct exceptions {
 };
 
 struct exception_sums {
-    struct time_range range;
     struct filtered_reader filtered;
-    int64_t pid;
-    int64_t tid;
     GPtrArray *rows;
     GHashTable *by_context; /* these are the current thread's */
     GHashTable *filtered_by_region;
     GHashTable *by_text;
 };
 
-static void begin_thread(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
+static void begin_thread(void *self, G_GNUC_UNUSED const struct walker *walker)
 {
     struct exception_sums *collection = self;
-    collection->pid = thread->pid;
-    collection->tid = thread->tid;
     g_hash_table_remove_all(collection->by_context);
     g_hash_table_remove_all(collection->filtered_by_region);
     g_hash_table_remove_all(collection->by_text);
@@ -73,18 +69,19 @@ static char *join_frames(const struct trace_context *context)
 }
 
 /* Takes over the stack. */
-static struct exceptions *new_row(struct exception_sums *collection, const struct trace_region *region,
-                                  const char *function, char *stack, uint64_t time)
+static struct exceptions *new_row(struct exception_sums *collection, const struct trace_thread *thread,
+                                  const struct trace_region *region, const char *function, char *stack,
+                                  uint64_t time)
 {
     struct exceptions *row = g_new(struct exceptions, 1);
-    *row = (struct exceptions){region, function, NULL, collection->pid, collection->tid, .first = time};
+    *row = (struct exceptions){region, function, NULL, thread->pid, thread->tid, .first = time};
     row->stack = stack;
     g_ptr_array_add(collection->rows, row);
     return row;
 }
 
-static struct exceptions *row_for(struct exception_sums *collection, const struct trace_context *context,
-                                  uint64_t time)
+static struct exceptions *row_for(struct exception_sums *collection, const struct walker *walker,
+                                  const struct trace_context *context)
 {
     struct exceptions *row = g_hash_table_lookup(collection->by_context, context);
     if (row)
@@ -92,8 +89,9 @@ static struct exceptions *row_for(struct exception_sums *collection, const struc
     char *text = join_frames(context);
     row = g_hash_table_lookup(collection->by_text, text);
     if (!row)
-        row = new_row(collection, context->region, context->parent ? context->parent->region->name : NULL,
-                      join_frames(context->parent), time);
+        row = new_row(collection, &walker->thread, context->region,
+                      context->parent ? context->parent->region->name : NULL, join_frames(context->parent),
+                      walker->time);
     g_hash_table_insert(collection->by_text, text, row);
     g_hash_table_insert(collection->by_context, (void *)context, row);
     return row;
@@ -104,28 +102,31 @@ static bool is_exception(const struct trace_region *region)
     return strcmp(region->binary, FPE_GROUP) == 0 && g_str_has_prefix(region->name, FPE_PREFIX);
 }
 
-static void enter(void *self, uint64_t time, const struct trace_context *context)
+static void enter(void *self, const struct walker *walker, const struct trace_context *context)
 {
     struct exception_sums *collection = self;
-    if (!is_exception(context->region) || !time_range_contains(collection->range, time))
+    if (!is_exception(context->region) || !time_range_contains(walker->range, walker->time))
         return;
-    struct exceptions *row = row_for(collection, context, time);
+    struct exceptions *row = row_for(collection, walker, context);
     row->count++;
-    row->last = time;
+    row->last = walker->time;
 }
 
 /* Those that were only counted, such as under too many open calls. */
-static void count_filtered(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
+static void count_filtered(void *self, const struct walker *walker, const struct trace_metric *metric,
+                           const double *values)
 {
     struct exception_sums *collection = self;
     const struct filtered_reader *filtered = &collection->filtered;
+    uint64_t time = walker->time;
     struct filtered_calls calls;
     if (!filtered_read(filtered, time, metric, values, &calls) || !is_exception(calls.region))
         return;
     struct exceptions *row = g_hash_table_lookup(collection->filtered_by_region, calls.region);
     if (!row) {
         uint64_t age = (uint64_t)reader_number(filtered->reader, filtered->age, 0);
-        row = new_row(collection, calls.region, "[filtered]", g_strdup("[filtered]"), time - MIN(time, age));
+        row = new_row(collection, &walker->thread, calls.region, "[filtered]", g_strdup("[filtered]"),
+                      time - MIN(time, age));
         g_hash_table_insert(collection->filtered_by_region, (void *)calls.region, row);
     }
     row->count += calls.count;
@@ -177,11 +178,12 @@ static struct table *compute(struct reader *reader, const struct view_options *o
     g_autoptr(GHashTable) by_context = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) by_text = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GHashTable) filtered_by_region = g_hash_table_new(NULL, NULL);
-    struct exception_sums collection = {options->range, .rows = rows, .by_context = by_context,
-                                        .filtered_by_region = filtered_by_region, .by_text = by_text};
+    struct exception_sums collection = {
+        .rows = rows, .by_context = by_context, .filtered_by_region = filtered_by_region, .by_text = by_text};
     filtered_reader_init(&collection.filtered, reader, options->range);
-    struct trace_visitor visitor = {.thread_begin = begin_thread, .enter = enter, .metric = count_filtered};
-    if (!reader_visit(reader, &visitor, &collection, error))
+    static const struct walker_visitor visitor = {
+        .thread_begin = begin_thread, .call_enter = enter, .metric = count_filtered};
+    if (!walker_run(reader, options->range, &visitor, &collection, error))
         return NULL;
     g_ptr_array_sort(rows, compare_rows);
     struct table *table = table_new(columns, COLUMN_COUNT);
