@@ -221,6 +221,45 @@ static const char *const gap_losses[GAP_CAUSES] = {
         "records of MPI calls: a rank's ring stayed full, could not be made, or was overwritten.",
 };
 
+/* What --max-size thins together. Each has a level, and is whole at level 0. */
+enum detail {
+    DETAIL_SAMPLES = 0, /* a sample weighs 2^level periods */
+    DETAIL_FILES = 1,   /* those that moved less than 2^level bytes count as one */
+    DETAIL_THREADS = 2, /* those that ran for less than 2^level ns are folded into aggregate threads */
+    /* The rest is summed over slots of 2^level ns. Of the first three, what lasts that long stays. */
+    DETAIL_WAITS = 3,
+    DETAIL_CALLS = 4,
+    DETAIL_NAMES = 5,
+    DETAIL_COUNTERS = 6,
+    DETAIL_TRACEPOINTS = 7,
+    DETAIL_SERIES = 8,
+    DETAIL_BLOCK = 9,
+    DETAIL_CPUS = 10,
+    DETAIL_GAPS = 11,
+    DETAILS,
+};
+
+/* What the notice says of a detail that was thinned. */
+static const struct {
+    const char *name;
+    const char *before; /* the level's amount */
+    const char *after;
+} detail_phrases[DETAILS] = {
+    [DETAIL_SAMPLES] = {"samples", "each stands for ", " at the first rate"},
+    [DETAIL_FILES] = {"files", "those that moved less than ", " count as [other files]"},
+    [DETAIL_THREADS] = {"threads", "those that ran for less than ",
+                        " count as [short ...], without --sysstat figures"},
+    [DETAIL_WAITS] = {"waits", "those under ", " are only totals, and CPUs show no tasks"},
+    [DETAIL_CALLS] = {"calls", "those under ", " are only totals"},
+    [DETAIL_NAMES] = {"names of threads", "those held for less than ", " are left out"},
+    [DETAIL_COUNTERS] = {"counters", "one value per ", ""},
+    [DETAIL_TRACEPOINTS] = {"tracepoints", "one hit per ", " has its fields, and counts for the others"},
+    [DETAIL_SERIES] = {"polled metrics", "one reading per ", ""},
+    [DETAIL_BLOCK] = {"block requests", "only totals per ", ", in --view metrics"},
+    [DETAIL_CPUS] = {"interrupts and idle states", "only totals per ", ", in --view metrics"},
+    [DETAIL_GAPS] = {"gaps", "those within ", " are joined"},
+};
+
 /* Entries of one stream are in time order, or nearly. A stream is a class and a CPU. */
 enum stream_class {
     STREAM_SESSION = 0,

@@ -3,24 +3,6 @@
 
 #include "format/entries.h"
 
-/* What is thinned together. Each has a level, and is whole at level 0. */
-enum detail {
-    DETAIL_SAMPLES, /* a sample weighs 2^level periods */
-    DETAIL_FILES,   /* those that moved less than 2^level bytes count as one */
-    DETAIL_THREADS, /* those that ran for less than 2^level ns are folded into aggregate threads */
-    /* The rest is summed over slots of 2^level ns. Of the first three, what lasts that long stays. */
-    DETAIL_WAITS,
-    DETAIL_CALLS,
-    DETAIL_NAMES,
-    DETAIL_COUNTERS,
-    DETAIL_TRACEPOINTS,
-    DETAIL_SERIES,
-    DETAIL_BLOCK,
-    DETAIL_CPUS,
-    DETAIL_GAPS,
-    DETAILS,
-};
-
 enum {
     LEVEL_GONE = 63,              /* not even totals had room */
     THREAD_IS_AGGREGATE = 1 << 8, /* among THREAD_FLAGS */

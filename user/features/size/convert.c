@@ -142,26 +142,6 @@ static void read_entry(void *state, const struct journal_entry *entry)
     }
 }
 
-static const struct {
-    const char *name;
-    const char *before; /* the level's amount */
-    const char *after;
-} phrases[DETAILS] = {
-    [DETAIL_SAMPLES] = {"samples", "each stands for ", " at the first rate"},
-    [DETAIL_FILES] = {"files", "those that moved less than ", " count as [other files]"},
-    [DETAIL_THREADS] = {"threads", "those that ran for less than ",
-                        " count as [short ...], without --sysstat figures"},
-    [DETAIL_WAITS] = {"waits", "those under ", " are only totals, and CPUs show no tasks"},
-    [DETAIL_CALLS] = {"calls", "those under ", " are only totals"},
-    [DETAIL_NAMES] = {"names of threads", "those held for less than ", " are left out"},
-    [DETAIL_COUNTERS] = {"counters", "one value per ", ""},
-    [DETAIL_TRACEPOINTS] = {"tracepoints", "one hit per ", " has its fields, and counts for the others"},
-    [DETAIL_SERIES] = {"polled metrics", "one reading per ", ""},
-    [DETAIL_BLOCK] = {"block requests", "only totals per ", ", in --view metrics"},
-    [DETAIL_CPUS] = {"interrupts and idle states", "only totals per ", ", in --view metrics"},
-    [DETAIL_GAPS] = {"gaps", "those within ", " are joined"},
-};
-
 static char *amount_of(enum detail detail, uint64_t level)
 {
     uint64_t amount = UINT64_C(1) << level;
@@ -189,9 +169,9 @@ static void tell(void *state)
         g_autofree char *notice =
             level == LEVEL_GONE
                 ? g_strdup_printf("--max-size left no room for %s, not even for totals. Raise it.",
-                                  phrases[detail].name)
-                : g_strdup_printf("--max-size thinned %s: %s%s%s.", phrases[detail].name,
-                                  phrases[detail].before, amount, phrases[detail].after);
+                                  detail_phrases[detail].name)
+                : g_strdup_printf("--max-size thinned %s: %s%s%s.", detail_phrases[detail].name,
+                                  detail_phrases[detail].before, amount, detail_phrases[detail].after);
         session_add_notice(session, notice);
     }
 }

@@ -196,9 +196,9 @@ static void raise_level(struct thinning *thinning, enum detail detail, double al
 static bool give_up_largest(struct thinning *thinning, uint64_t least)
 {
     int largest = -1;
-    for (int detail = DETAIL_SAMPLES; detail < DETAIL_GAPS; detail++) {
+    for (int detail = 0; detail < DETAILS; detail++) {
         if (detail == DETAIL_FILES || detail == DETAIL_THREADS || detail == DETAIL_WAITS ||
-            can_raise(thinning, detail) || thinning->pass.costs[detail] <= least)
+            detail == DETAIL_GAPS || can_raise(thinning, detail) || thinning->pass.costs[detail] <= least)
             continue;
         largest = detail;
         least = thinning->pass.costs[detail];
