@@ -26,30 +26,6 @@ static void free_place(void *pointer)
     g_free(pointer);
 }
 
-void timeline_init(struct timeline *timeline, struct session *session, struct catalog *catalog,
-                   struct frames *frames, struct track_store *store)
-{
-    *timeline = (struct timeline){
-        .session = session,
-        .catalog = catalog,
-        .store = store,
-        .processes = g_ptr_array_new_with_free_func(g_free),
-        .threads = g_ptr_array_new_with_free_func(free_thread),
-        .cpus = g_ptr_array_new_with_free_func(free_cpu),
-        .places = g_ptr_array_new_with_free_func(free_place),
-        .live_threads = g_hash_table_new(NULL, NULL),
-        .live_processes = g_hash_table_new(NULL, NULL),
-        .state_contexts = {NO_REFERENCE, NO_REFERENCE, NO_REFERENCE, NO_REFERENCE},
-        .other_context = NO_REFERENCE,
-        .woken_by = NO_REFERENCE,
-    };
-    stack_tree_init(&timeline->stacks, frames);
-    nesting_init(&timeline->nesting);
-    metrics_init(&timeline->metrics, catalog);
-    io_handles_init(&timeline->io);
-    mpi_ranks_init(&timeline->ranks);
-}
-
 void timeline_begin(struct timeline *timeline)
 {
     timeline->now = timeline->session->start;
@@ -68,16 +44,13 @@ void timeline_clear(struct timeline *timeline)
     metrics_clear(&timeline->metrics);
     io_handles_clear(&timeline->io);
     mpi_ranks_clear(&timeline->ranks);
-    g_hash_table_unref(timeline->live_threads);
+    thread_table_clear(&timeline->live_threads);
     g_hash_table_unref(timeline->live_processes);
 }
 
 struct timeline_thread *timeline_find_thread(const struct timeline *timeline, uint64_t kernel_tid)
 {
-    struct timeline_thread *recent = timeline->recent_threads[kernel_tid % RECENT_THREADS];
-    if (recent && recent->kernel_tid == (uint32_t)kernel_tid)
-        return recent;
-    return g_hash_table_lookup(timeline->live_threads, GUINT_TO_POINTER((uint32_t)kernel_tid));
+    return thread_table_find(&timeline->live_threads, (uint32_t)kernel_tid);
 }
 
 struct timeline_process *timeline_find_process(const struct timeline *timeline, uint64_t kernel_pid)
@@ -97,16 +70,19 @@ struct timeline_place *timeline_add_place(struct timeline *timeline, const char 
     return place;
 }
 
-static void end_thread(struct timeline *timeline, struct timeline_thread *thread)
+static void end_thread(void *self, void *ended, const struct thread_end *end)
 {
+    struct timeline *timeline = self;
+    struct timeline_thread *thread = ended;
+    /* Only the rest, if it ends just after ENTRY_CPU_TIME. */
+    thread->cpu_time += end->cpu_ns;
+    if (end->exited)
+        thread->exit_status = shell_status((int)end->wait_status);
     FOR_REPLAYERS_WITH (end_thread, active, timeline)
         active->replayer->end_thread(active->state, thread);
     states_end_thread(timeline, thread);
     track_close(timeline->store, &thread->track);
     thread->end = timeline->now;
-    if (timeline->recent_threads[thread->kernel_tid % RECENT_THREADS] == thread)
-        timeline->recent_threads[thread->kernel_tid % RECENT_THREADS] = NULL;
-    g_hash_table_remove(timeline->live_threads, GUINT_TO_POINTER(thread->kernel_tid));
     struct timeline_process *process = thread->process;
     if (!process)
         return;
@@ -115,24 +91,23 @@ static void end_thread(struct timeline *timeline, struct timeline_thread *thread
         g_hash_table_remove(timeline->live_processes, GUINT_TO_POINTER(process->kernel_pid));
 }
 
-static struct timeline_process *join_process(struct timeline *timeline, const struct journal_entry *entry,
+static struct timeline_process *join_process(struct timeline *timeline, const struct thread_start *start,
                                              uint32_t comm)
 {
-    uint32_t kernel_pid = (uint32_t)entry_field(entry, THREAD_PID);
-    struct timeline_process *process = timeline_find_process(timeline, kernel_pid);
-    if (!process || (entry_field(entry, THREAD_IS_NEW) && entry_field(entry, THREAD_TID) == kernel_pid)) {
+    struct timeline_process *process = timeline_find_process(timeline, start->pid);
+    if (!process || start->starts_process) {
         process = g_new(struct timeline_process, 1);
         *process = (struct timeline_process){
             .number = timeline->processes->len,
-            .pid = (uint32_t)entry_field(entry, THREAD_VISIBLE_PID),
+            .pid = start->visible_pid,
             .comm = comm,
-            .parent = timeline_find_process(timeline, entry_field(entry, THREAD_PARENT_PID)),
+            .parent = timeline_find_process(timeline, entry_field(start->entry, THREAD_PARENT_PID)),
             .begin = timeline->now,
-            .kernel_pid = kernel_pid,
+            .kernel_pid = start->pid,
             .global_rank = NO_REFERENCE,
         };
         g_ptr_array_add(timeline->processes, process);
-        g_hash_table_insert(timeline->live_processes, GUINT_TO_POINTER(kernel_pid), process);
+        g_hash_table_insert(timeline->live_processes, GUINT_TO_POINTER(start->pid), process);
     }
     process->live_threads++;
     return process;
@@ -145,23 +120,20 @@ static void set_comm(struct timeline_thread *thread, uint32_t comm)
         thread->process->comm = comm;
 }
 
-static void begin_thread(struct timeline *timeline, const struct journal_entry *entry)
+static void *begin_thread(void *self, const struct thread_start *start)
 {
-    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, THREAD_TID));
-    if (thread)
-        end_thread(timeline, thread);
-    bool is_new = entry_field(entry, THREAD_IS_NEW);
+    struct timeline *timeline = self;
+    bool is_new = start->is_new;
     bool scheduling = timeline->session->scheduling;
-    uint32_t comm = catalog_string(timeline->catalog, entry->texts[0]);
-    thread = g_new(struct timeline_thread, 1);
+    uint32_t comm = catalog_string(timeline->catalog, start->comm);
+    struct timeline_thread *thread = g_new(struct timeline_thread, 1);
     *thread = (struct timeline_thread){
-        .process =
-            entry_field(entry, THREAD_FLAGS) & TASK_IS_BYSTANDER ? NULL : join_process(timeline, entry, comm),
+        .process = start->is_bystander ? NULL : join_process(timeline, start, comm),
         .sequence = timeline->threads->len,
-        .tid = (uint32_t)entry_field(entry, THREAD_VISIBLE_TID),
+        .tid = start->visible_tid,
         .exit_status = -1,
         .begin = timeline->now,
-        .kernel_tid = (uint32_t)entry_field(entry, THREAD_TID),
+        .kernel_tid = start->tid,
         .cpu = NO_CPU,
         .cpu_context = NO_REFERENCE,
         .state = !scheduling ? STATE_RUNNING
@@ -177,22 +149,21 @@ static void begin_thread(struct timeline *timeline, const struct journal_entry *
     };
     set_comm(thread, comm);
     g_ptr_array_add(timeline->threads, thread);
-    timeline->recent_threads[thread->kernel_tid % RECENT_THREADS] = thread;
-    g_hash_table_insert(timeline->live_threads, GUINT_TO_POINTER(thread->kernel_tid), thread);
 
-    struct timeline_thread *creator = timeline_find_thread(timeline, entry_field(entry, THREAD_CREATOR));
+    struct timeline_thread *creator =
+        timeline_find_thread(timeline, entry_field(start->entry, THREAD_CREATOR));
     if (is_new && thread->process && creator && creator->process) {
         states_saw_running(timeline, creator, NO_CPU);
         states_add_event(timeline, creator,
                          (struct track_event){timeline->now, TRACK_CREATE, thread->sequence, 0});
     }
+    return thread;
 }
 
-static void rename_thread(struct timeline *timeline, const struct journal_entry *entry)
+static void rename_thread(void *self, void *renamed, const struct journal_entry *entry)
 {
-    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, RENAME_TID));
-    if (!thread)
-        return;
+    struct timeline *timeline = self;
+    struct timeline_thread *thread = renamed;
     set_comm(thread, catalog_string(timeline->catalog, entry->texts[0]));
     if (!thread->process)
         return;
@@ -207,42 +178,59 @@ static void rename_thread(struct timeline *timeline, const struct journal_entry 
     }
 }
 
-static void read_container(struct timeline *timeline, const struct journal_entry *entry)
+static void read_container(void *timeline, void *thread, const struct journal_entry *entry)
 {
-    const struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, CONTAINER_TID));
-    if (thread && thread->process)
-        thread->process->container = catalog_string(timeline->catalog, entry->texts[0]);
+    struct timeline_process *process = ((struct timeline_thread *)thread)->process;
+    if (process)
+        process->container = catalog_string(((struct timeline *)timeline)->catalog, entry->texts[0]);
 }
 
-static void read_end(struct timeline *timeline, const struct journal_entry *entry)
+static void read_cpu_time(G_GNUC_UNUSED void *timeline, void *thread, const struct journal_entry *entry)
 {
-    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, END_TID));
-    if (!thread)
-        return;
-    int status = (int)entry_field(entry, END_WAIT_STATUS);
-    /* Only the rest, if it ends just after ENTRY_CPU_TIME. */
-    thread->cpu_time += entry_field(entry, END_CPU_TIME);
-    if (entry_field(entry, END_EXITED))
-        thread->exit_status = shell_status(status);
-    end_thread(timeline, thread);
+    ((struct timeline_thread *)thread)->cpu_time = entry_field(entry, CPU_TIME_NS);
 }
 
-static void read_cpu_time(struct timeline *timeline, const struct journal_entry *entry)
+static const struct thread_visitor thread_visitor = {.begin = begin_thread,
+                                                     .end = end_thread,
+                                                     .rename = rename_thread,
+                                                     .container = read_container,
+                                                     .cpu_time = read_cpu_time};
+
+void timeline_init(struct timeline *timeline, struct session *session, struct catalog *catalog,
+                   struct frames *frames, struct track_store *store)
 {
-    struct timeline_thread *thread = timeline_find_thread(timeline, entry_field(entry, CPU_TIME_TID));
-    if (thread)
-        thread->cpu_time = entry_field(entry, CPU_TIME_NS);
+    *timeline = (struct timeline){
+        .session = session,
+        .catalog = catalog,
+        .store = store,
+        .processes = g_ptr_array_new_with_free_func(g_free),
+        .threads = g_ptr_array_new_with_free_func(free_thread),
+        .cpus = g_ptr_array_new_with_free_func(free_cpu),
+        .places = g_ptr_array_new_with_free_func(free_place),
+        .live_processes = g_hash_table_new(NULL, NULL),
+        .state_contexts = {NO_REFERENCE, NO_REFERENCE, NO_REFERENCE, NO_REFERENCE},
+        .other_context = NO_REFERENCE,
+        .woken_by = NO_REFERENCE,
+    };
+    thread_table_init(&timeline->live_threads, &thread_visitor, timeline);
+    stack_tree_init(&timeline->stacks, frames);
+    nesting_init(&timeline->nesting);
+    metrics_init(&timeline->metrics, catalog);
+    io_handles_init(&timeline->io);
+    mpi_ranks_init(&timeline->ranks);
 }
 
 /* The block that introduced a thread may be damaged. That must not cost all of its later samples. */
 static struct timeline_thread *find_or_adopt_thread(struct timeline *timeline, uint64_t tid)
 {
     if (tid != TID_IDLE && timeline->session->damaged_bytes && !timeline_find_thread(timeline, tid))
-        begin_thread(timeline, &(struct journal_entry){
-                                   ENTRY_FIELDS([THREAD_TID] = tid, [THREAD_PID] = tid,
-                                                [THREAD_VISIBLE_TID] = tid, [THREAD_VISIBLE_PID] = tid),
-                                   .texts = {"[unknown]", ""},
-                               });
+        thread_table_read(&timeline->live_threads,
+                          &(struct journal_entry){
+                              .kind = ENTRY_THREAD,
+                              ENTRY_FIELDS([THREAD_TID] = tid, [THREAD_PID] = tid, [THREAD_VISIBLE_TID] = tid,
+                                           [THREAD_VISIBLE_PID] = tid),
+                              .texts = {"[unknown]", ""},
+                          });
     return timeline_find_thread(timeline, tid);
 }
 
@@ -298,27 +286,12 @@ void timeline_read(struct timeline *timeline, const struct journal_entry *entry)
         if (entry->stream == STREAM_SAMPLES)
             read_sample(timeline, entry);
         break;
-    case ENTRY_THREAD:
-        begin_thread(timeline, entry);
-        break;
     case ENTRY_STATE:
         states_read_initial(timeline, entry);
         break;
-    case ENTRY_RENAME:
-    case ENTRY_EXEC:
-        rename_thread(timeline, entry);
-        break;
-    case ENTRY_CONTAINER:
-        read_container(timeline, entry);
-        break;
-    case ENTRY_THREAD_END:
-        read_end(timeline, entry);
-        break;
-    case ENTRY_CPU_TIME:
-        read_cpu_time(timeline, entry);
-        break;
     default:
-        replayers_read(timeline, entry);
+        if (!thread_table_read(&timeline->live_threads, entry))
+            replayers_read(timeline, entry);
     }
 }
 
@@ -328,7 +301,8 @@ void timeline_close(struct timeline *timeline)
     for (guint i = 0; i < timeline->threads->len; i++) {
         struct timeline_thread *thread = timeline->threads->pdata[i];
         if (timeline_find_thread(timeline, thread->kernel_tid) == thread)
-            end_thread(timeline, thread);
+            thread_table_end(&timeline->live_threads, thread->kernel_tid,
+                             &(struct thread_end){.time = timeline->now, .outlives_journal = true});
     }
     bursts_settle(timeline);
     FOR_REPLAYERS_WITH (close, active, timeline)

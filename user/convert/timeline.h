@@ -11,6 +11,7 @@
 #include "convert/timeline_cpus.h"
 #include "convert/tracks.h"
 #include "format/calls.h"
+#include "journal/thread_table.h"
 
 struct timeline_process {
     uint32_t number; /* its index */
@@ -73,10 +74,6 @@ struct timeline_place {
     struct track track;
 };
 
-enum {
-    RECENT_THREADS = 1024
-};
-
 struct timeline {
     struct session *session;
     struct catalog *catalog;
@@ -97,11 +94,10 @@ struct timeline {
     uint64_t outcomes[STACK_OUTCOMES];
     uint64_t unseen_starts; /* a thread had a CPU that it was not seen to get */
 
-    GHashTable *live_threads;
+    struct thread_table live_threads;
     GHashTable *live_processes;
     uint32_t state_contexts[STATE_EXITED];
     uint32_t other_context;
-    struct timeline_thread *recent_threads[RECENT_THREADS]; /* by tid, in front of `live_threads` */
     struct active_replayer *replayers;
     size_t replayer_count;
     size_t call_owners[FUNCTION_KINDS]; /* a replayer, plus one */

@@ -52,13 +52,13 @@ void pass_begin(struct thinning *thinning, struct journal *out)
         .now = thinning->start,
         .in_window = !thinning->is_cut,
         .streams = g_hash_table_new_full(NULL, NULL, NULL, free_stream),
-        .live_threads = g_hash_table_new(NULL, NULL),
         .processes = g_hash_table_new(NULL, NULL),
         .aggregates = g_ptr_array_new_with_free_func(g_free),
         .named_aggregates = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .seen = g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL),
         .held = g_hash_table_new_full(NULL, NULL, NULL, g_free),
     };
+    thread_table_init(&thinning->pass.live_threads, &thin_thread_visitor, thinning);
     for (int detail = 0; detail < DETAILS; detail++)
         thinning->pass.sums[detail] = g_hash_table_new_full(hash_sum, sums_match, NULL, free_sum);
 }
@@ -66,12 +66,12 @@ void pass_begin(struct thinning *thinning, struct journal *out)
 void pass_end(struct thinning *thinning)
 {
     struct thin_pass *pass = &thinning->pass;
-    GHashTable *tables[] = {pass->streams,          pass->live_threads, pass->processes,
-                            pass->named_aggregates, pass->seen,         pass->held};
+    GHashTable *tables[] = {pass->streams, pass->processes, pass->named_aggregates, pass->seen, pass->held};
     for (size_t i = 0; i < G_N_ELEMENTS(tables); i++)
         g_hash_table_unref(tables[i]);
     for (int detail = 0; detail < DETAILS; detail++)
         g_hash_table_unref(pass->sums[detail]);
+    thread_table_clear(&pass->live_threads);
     g_ptr_array_unref(pass->aggregates);
     pair_map_clear(&pass->contexts);
 }

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "journal/stack.h"
 #include "journal/thinning/thinning.h"
+#include "journal/thread_table.h"
 
 #define NO_SPAN UINT32_MAX
 #define STILL_OPEN UINT64_MAX
@@ -108,7 +109,7 @@ struct thinning {
         uint32_t next_thread;
         uint32_t phases; /* of sampling, that were given out */
         GHashTable *streams;
-        GHashTable *live_threads;
+        struct thread_table live_threads;
         GHashTable *processes; /* the latest with each pid */
         GPtrArray *aggregates;
         GHashTable *named_aggregates;
@@ -174,7 +175,9 @@ void span_close(struct thinning *thinning, uint32_t *span, uint64_t began);
 bool span_stays(const struct thinning *thinning, uint32_t span, enum detail detail);
 
 /* threads.c */
-thinning_rule thin_thread, thin_thread_end, thin_cpu_time, thin_rename, thin_container;
+extern const struct thread_visitor thin_thread_visitor;
+/* For all that thread_table_read() takes. */
+thinning_rule thin_thread;
 struct thin_thread *threads_find(const struct thinning *thinning, uint64_t tid);
 /* Sets the tid to that of the thread's aggregate, if it has one. Never NULL. */
 struct thin_thread *threads_owner(struct thinning *thinning, uint64_t *tid);

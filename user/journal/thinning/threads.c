@@ -11,7 +11,7 @@ enum {
 
 struct thin_thread *threads_find(const struct thinning *thinning, uint64_t tid)
 {
-    return g_hash_table_lookup(thinning->pass.live_threads, GUINT_TO_POINTER((uint32_t)tid));
+    return thread_table_find(&thinning->pass.live_threads, (uint32_t)tid);
 }
 
 struct thin_thread *threads_owner(struct thinning *thinning, uint64_t *tid)
@@ -178,85 +178,65 @@ static void leave_process(struct thinning *thinning, struct thin_thread *thread,
     process->aggregate = NULL;
 }
 
-static void end_thread(struct thinning *thinning, struct thin_thread *thread, bool is_over, bool exited)
-{
-    if (is_over)
-        thread->end = thinning->pass.now;
-    if (is_over || thinning->is_last) {
-        REDUCERS_CALL(end_thread, thinning, thread);
-        waits_end_thread(thinning, thread, exited);
-    }
-    g_clear_pointer(&thread->life.open_calls, g_array_unref);
-    if (thread->process)
-        leave_process(thinning, thread, is_over);
-    g_hash_table_remove(thinning->pass.live_threads,
-                        GUINT_TO_POINTER((uint32_t)thread->life.fields[THREAD_TID]));
-}
-
 void threads_finish(struct thinning *thinning)
 {
     for (uint32_t i = 0; i < thinning->pass.next_thread; i++) {
         struct thin_thread *thread = thinning->threads->pdata[i];
-        if (threads_find(thinning, thread->life.fields[THREAD_TID]) == thread)
-            end_thread(thinning, thread, false, false);
+        uint32_t tid = (uint32_t)thread->life.fields[THREAD_TID];
+        if (threads_find(thinning, tid) == thread)
+            thread_table_end(&thinning->pass.live_threads, tid,
+                             &(struct thread_end){.time = thinning->pass.now, .outlives_journal = true});
     }
     for (guint i = 0; i < thinning->processes->len; i++)
         ((struct thin_process *)thinning->processes->pdata[i])->aggregate = NULL;
 }
 
-static void scan_thread(struct thinning *thinning, const struct journal_entry *entry)
+static void scan_thread(struct thinning *thinning, const struct thread_start *start)
 {
     struct thin_thread *thread = g_new0(struct thin_thread, 1);
     g_ptr_array_add(thinning->threads, thread);
     thread->begin = thinning->pass.now;
     thread->end = STILL_OPEN;
-    if (entry_field(entry, THREAD_FLAGS) & TASK_IS_BYSTANDER)
+    if (start->is_bystander)
         return;
-    uint32_t pid = (uint32_t)entry_field(entry, THREAD_PID);
-    struct thin_process *process = g_hash_table_lookup(thinning->pass.processes, GUINT_TO_POINTER(pid));
-    thread->is_first = !process || process->end != STILL_OPEN ||
-                       (entry_field(entry, THREAD_IS_NEW) && entry_field(entry, THREAD_TID) == pid);
+    struct thin_process *process =
+        g_hash_table_lookup(thinning->pass.processes, GUINT_TO_POINTER(start->pid));
+    thread->is_first = !process || process->end != STILL_OPEN || start->starts_process;
     if (thread->is_first) {
         process = g_new(struct thin_process, 1);
-        *process = (struct thin_process){
-            .end = STILL_OPEN, .comm = g_string_chunk_insert_const(thinning->texts, entry->texts[0])};
+        *process = (struct thin_process){.end = STILL_OPEN,
+                                         .comm = g_string_chunk_insert_const(thinning->texts, start->comm)};
         g_ptr_array_add(thinning->processes, process);
     }
     thread->process = process;
 }
 
-void thin_thread(struct thinning *thinning, const struct journal_entry *entry)
+static void *begin_thread(void *self, const struct thread_start *start)
 {
+    struct thinning *thinning = self;
     struct thin_pass *pass = &thinning->pass;
-    struct thin_thread *thread = threads_find(thinning, entry_field(entry, THREAD_TID));
-    if (thread)
-        thin_thread_end(thinning, &(struct journal_entry){.kind = ENTRY_THREAD_END,
-                                                          .time = entry->time,
-                                                          ENTRY_FIELDS(entry_field(entry, THREAD_TID))});
     if (!pass->out)
-        scan_thread(thinning, entry);
+        scan_thread(thinning, start);
     if (pass->next_thread >= thinning->threads->len)
-        return;
-    thread = thinning->threads->pdata[pass->next_thread++];
-    bool is_new = entry_field(entry, THREAD_IS_NEW);
+        return NULL;
+    struct thin_thread *thread = thinning->threads->pdata[pass->next_thread++];
     struct thin_life *life = &thread->life;
-    *life = (struct thin_life){.state = is_new ? STATE_RUNNABLE : STATE_SLEEPING,
-                               .state_known = is_new,
+    *life = (struct thin_life){.state = start->is_new ? STATE_RUNNABLE : STATE_SLEEPING,
+                               .state_known = start->is_new,
                                .since = pass->now,
                                .name_span = NO_SPAN,
                                .wait_span = NO_SPAN,
                                .stack_span = NO_SPAN};
     for (size_t i = 0; i < G_N_ELEMENTS(life->fields); i++)
-        life->fields[i] = entry_field(entry, i);
-    g_strlcpy(life->comm, entry->texts[0], sizeof life->comm);
-    g_hash_table_insert(pass->live_threads, GUINT_TO_POINTER((uint32_t)life->fields[THREAD_TID]), thread);
+        life->fields[i] = entry_field(start->entry, i);
+    g_strlcpy(life->comm, start->comm, sizeof life->comm);
     if (thread->process) {
         thread->process->live_threads += !is_aggregate(thread);
-        g_hash_table_insert(pass->processes, GUINT_TO_POINTER((uint32_t)life->fields[THREAD_PID]),
-                            thread->process);
+        g_hash_table_insert(pass->processes, GUINT_TO_POINTER(start->pid), thread->process);
     }
     if (pass->in_window)
-        introduce(thinning, thread, MAX(entry->time, 1));
+        introduce(thinning, thread, MAX(start->entry->time, 1));
+    return thread;
 }
 
 /* The kernel's count of CPU time would take in what the thread ran before the window. */
@@ -265,36 +245,41 @@ static bool is_whole(const struct thinning *thinning, const struct thin_thread *
     return !thinning->is_cut || thread->life.fields[THREAD_IS_NEW];
 }
 
-void thin_cpu_time(struct thinning *thinning, const struct journal_entry *entry)
+static void read_cpu_time(void *thinning, void *counted, const struct journal_entry *entry)
 {
-    const struct thin_thread *thread = threads_find(thinning, entry_field(entry, CPU_TIME_TID));
-    if (thread && thread->life.owner == thread && is_whole(thinning, thread))
+    const struct thin_thread *thread = counted;
+    if (thread->life.owner == thread && is_whole(thinning, thread))
         emit(thinning, *entry);
 }
 
-void thin_thread_end(struct thinning *thinning, const struct journal_entry *entry)
+static void end_thread(void *self, void *ended, const struct thread_end *end)
 {
-    struct thin_thread *thread = threads_find(thinning, entry_field(entry, END_TID));
-    if (!thread)
-        return;
-    if (thread->life.owner == thread)
-        emit(thinning,
-             (struct journal_entry){
-                 .kind = ENTRY_THREAD_END,
-                 .time = entry->time,
-                 ENTRY_FIELDS(
-                     [END_TID] = entry_field(entry, END_TID), [END_EXITED] = entry_field(entry, END_EXITED),
-                     [END_WAIT_STATUS] = entry_field(entry, END_WAIT_STATUS),
-                     [END_CPU_TIME] = is_whole(thinning, thread) ? entry_field(entry, END_CPU_TIME) : 0)});
-    end_thread(thinning, thread, true, entry_field(entry, END_EXITED));
+    struct thinning *thinning = self;
+    struct thin_thread *thread = ended;
+    bool is_over = !end->outlives_journal;
+    if (is_over && thread->life.owner == thread)
+        emit(thinning, (struct journal_entry){
+                           .kind = ENTRY_THREAD_END,
+                           .time = end->time,
+                           ENTRY_FIELDS([END_TID] = thread->life.fields[THREAD_TID],
+                                        [END_EXITED] = end->exited, [END_WAIT_STATUS] = end->wait_status,
+                                        [END_CPU_TIME] = is_whole(thinning, thread) ? end->cpu_ns : 0)});
+    if (is_over)
+        thread->end = thinning->pass.now;
+    if (is_over || thinning->is_last) {
+        REDUCERS_CALL(end_thread, thinning, thread);
+        waits_end_thread(thinning, thread, end->exited);
+    }
+    g_clear_pointer(&thread->life.open_calls, g_array_unref);
+    if (thread->process)
+        leave_process(thinning, thread, is_over);
 }
 
 /* A thread's last name never ends, and so always stays. */
-void thin_rename(struct thinning *thinning, const struct journal_entry *entry)
+static void rename_thread(void *self, void *renamed, const struct journal_entry *entry)
 {
-    struct thin_thread *thread = threads_find(thinning, entry_field(entry, RENAME_TID));
-    if (!thread)
-        return;
+    struct thinning *thinning = self;
+    struct thin_thread *thread = renamed;
     struct thin_life *life = &thread->life;
     span_close(thinning, &life->name_span, life->named_at);
     life->name_span = span_open(thinning);
@@ -306,13 +291,25 @@ void thin_rename(struct thinning *thinning, const struct journal_entry *entry)
         pass_emit(thinning, entry);
 }
 
-void thin_container(struct thinning *thinning, const struct journal_entry *entry)
+static void read_container(void *self, void *contained, const struct journal_entry *entry)
 {
-    struct thin_thread *thread = threads_find(thinning, entry_field(entry, CONTAINER_TID));
-    const char *id = thread ? g_string_chunk_insert_const(thinning->texts, entry->texts[0]) : NULL;
-    if (!thread || thread->life.container == id)
+    struct thinning *thinning = self;
+    struct thin_thread *thread = contained;
+    const char *id = g_string_chunk_insert_const(thinning->texts, entry->texts[0]);
+    if (thread->life.container == id)
         return;
     thread->life.container = id;
     if (thread->life.owner == thread)
         pass_emit(thinning, entry);
+}
+
+const struct thread_visitor thin_thread_visitor = {.begin = begin_thread,
+                                                   .end = end_thread,
+                                                   .rename = rename_thread,
+                                                   .container = read_container,
+                                                   .cpu_time = read_cpu_time};
+
+void thin_thread(struct thinning *thinning, const struct journal_entry *entry)
+{
+    thread_table_read(&thinning->pass.live_threads, entry);
 }

@@ -1,5 +1,7 @@
 #include "tools/top/threads.h"
 
+#include "journal/thread_table.h"
+
 struct top_thread_state {
     uint32_t pid; /* as the user sees them */
     uint32_t tid;
@@ -17,7 +19,7 @@ struct top_thread_state {
 };
 
 struct threads {
-    GHashTable *living; /* by the kernel's tid */
+    struct thread_table living;
     GPtrArray *ended;
     bool has_switches;
 };
@@ -35,26 +37,10 @@ static void free_thread(void *pointer)
     g_free(pointer);
 }
 
-struct threads *threads_new(bool has_switches)
-{
-    struct threads *threads = g_new(struct threads, 1);
-    threads->living = g_hash_table_new_full(NULL, NULL, NULL, free_thread);
-    threads->ended = g_ptr_array_new_with_free_func(free_thread);
-    threads->has_switches = has_switches;
-    return threads;
-}
-
-void threads_free(struct threads *threads)
-{
-    g_hash_table_unref(threads->living);
-    g_ptr_array_unref(threads->ended);
-    g_free(threads);
-}
-
 static struct top_thread_state *find(const struct threads *threads, const struct journal_entry *entry,
                                      size_t field)
 {
-    return g_hash_table_lookup(threads->living, GSIZE_TO_POINTER(entry_field(entry, field)));
+    return thread_table_find(&threads->living, (uint32_t)entry_field(entry, field));
 }
 
 static void charge(struct top_thread_state *thread, uint64_t time)
@@ -75,29 +61,48 @@ static void change_state(struct top_thread_state *thread, enum task_state state,
     thread->state_known = true;
 }
 
-static void end_thread(struct threads *threads, const struct journal_entry *entry, size_t field)
+static void *begin_thread(G_GNUC_UNUSED void *threads, const struct thread_start *start)
 {
-    void *thread = NULL;
-    if (!g_hash_table_steal_extended(threads->living, GSIZE_TO_POINTER(entry_field(entry, field)), NULL,
-                                     &thread))
-        return;
-    change_state(thread, STATE_EXITED, entry->time);
-    g_ptr_array_add(threads->ended, thread);
+    if (start->is_bystander)
+        return NULL;
+    struct top_thread_state *thread = g_new(struct top_thread_state, 1);
+    *thread = (struct top_thread_state){.pid = start->visible_pid,
+                                        .tid = start->visible_tid,
+                                        .state = STATE_RUNNABLE,
+                                        .state_known = start->is_new,
+                                        .since = start->entry->time};
+    g_strlcpy(thread->comm, start->comm, COMM_BYTES);
+    return thread;
 }
 
-static void begin_thread(struct threads *threads, const struct journal_entry *entry)
+static void end_thread(void *threads, void *thread, const struct thread_end *end)
 {
-    end_thread(threads, entry, THREAD_TID);
-    if (entry_field(entry, THREAD_FLAGS) & TASK_IS_BYSTANDER)
-        return;
-    struct top_thread_state *thread = g_new(struct top_thread_state, 1);
-    *thread = (struct top_thread_state){.pid = (uint32_t)entry_field(entry, THREAD_VISIBLE_PID),
-                                        .tid = (uint32_t)entry_field(entry, THREAD_VISIBLE_TID),
-                                        .state = STATE_RUNNABLE,
-                                        .state_known = entry_field(entry, THREAD_IS_NEW),
-                                        .since = entry->time};
-    g_strlcpy(thread->comm, entry->texts[0], COMM_BYTES);
-    g_hash_table_insert(threads->living, GSIZE_TO_POINTER(entry_field(entry, THREAD_TID)), thread);
+    change_state(thread, STATE_EXITED, end->time);
+    g_ptr_array_add(((struct threads *)threads)->ended, thread);
+}
+
+static void rename_thread(G_GNUC_UNUSED void *threads, void *thread, const struct journal_entry *entry)
+{
+    g_strlcpy(((struct top_thread_state *)thread)->comm, entry->texts[0], COMM_BYTES);
+}
+
+struct threads *threads_new(bool has_switches)
+{
+    struct threads *threads = g_new(struct threads, 1);
+    static const struct thread_visitor visitor = {
+        .begin = begin_thread, .end = end_thread, .rename = rename_thread};
+    thread_table_init(&threads->living, &visitor, threads);
+    threads->ended = g_ptr_array_new_with_free_func(free_thread);
+    threads->has_switches = has_switches;
+    return threads;
+}
+
+void threads_free(struct threads *threads)
+{
+    g_list_free_full(g_hash_table_get_values(threads->living.by_tid), free_thread);
+    thread_table_clear(&threads->living);
+    g_ptr_array_unref(threads->ended);
+    g_free(threads);
 }
 
 static void read_switch(const struct threads *threads, const struct journal_entry *entry)
@@ -116,17 +121,6 @@ void threads_read(struct threads *threads, const struct journal_entry *entry)
 {
     struct top_thread_state *thread = NULL;
     switch (entry->kind) {
-    case ENTRY_THREAD:
-        begin_thread(threads, entry);
-        break;
-    case ENTRY_THREAD_END:
-        end_thread(threads, entry, END_TID);
-        break;
-    case ENTRY_RENAME:
-    case ENTRY_EXEC:
-        if ((thread = find(threads, entry, RENAME_TID)))
-            g_strlcpy(thread->comm, entry->texts[0], COMM_BYTES);
-        break;
     case ENTRY_STATE:
         if (threads->has_switches && (thread = find(threads, entry, STATE_TID)) && !thread->state_known)
             change_state(thread, entry_field(entry, STATE_VALUE), entry->time);
@@ -140,7 +134,7 @@ void threads_read(struct threads *threads, const struct journal_entry *entry)
         read_switch(threads, entry);
         break;
     default:
-        break;
+        thread_table_read(&threads->living, entry);
     }
 }
 
@@ -161,7 +155,7 @@ void threads_add_sample(struct threads *threads, const struct journal_entry *ent
 
 void threads_forget_states(struct threads *threads, uint64_t time)
 {
-    g_autoptr(GList) all = g_hash_table_get_values(threads->living);
+    g_autoptr(GList) all = g_hash_table_get_values(threads->living.by_tid);
     for (const GList *link = all; link; link = link->next) {
         ((struct top_thread_state *)link->data)->state_known = false;
         charge(link->data, time);
@@ -187,7 +181,7 @@ static struct cell commonest_leaf(const struct top_thread_state *thread)
 struct table *threads_end_interval(struct threads *threads, uint64_t from, uint64_t to, uint64_t *cpu_ns)
 {
     struct table *table = table_new(columns, THREADS_COLUMNS);
-    g_autoptr(GList) all = g_hash_table_get_values(threads->living);
+    g_autoptr(GList) all = g_hash_table_get_values(threads->living.by_tid);
     for (guint i = 0; i < threads->ended->len; i++)
         all = g_list_prepend(all, threads->ended->pdata[i]);
     const double percent = 100 / (double)MAX(to - from, 1);
