@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from known_archives import archive
 from mpi_runs import OPEN_MPI
 
 pytestmark = pytest.mark.usefixtures("own_runtimes")
@@ -211,3 +212,14 @@ def test_idle_helper_threads_are_not_a_ranks_waiting(sampled):
     waited_s = sum(float(main[state]) for state in ("runnable_s", "sleeping_s", "blocked_s"))
     (group,) = sampled.rows("groups", "--rank", "0")
     assert float(group["waiting_s"]) == pytest.approx(waited_s, abs=0.01)
+
+
+def test_a_call_without_a_frame_of_its_own_is_folded_too(tracer):
+    library, inner = "/lib/libmpi.so.40", ("opal_progress", "/lib/libopen-pal.so.40")
+    with archive(tracer.folder / "jump") as written, written.location().thread(0, 10, 7, "work") as thread:
+        thread.samples(0, 4, "main", ("ompi_mpi_finalize", library), inner)
+        thread.samples(4, 3, "main", ("ompi_send_f", library), ("MPI_Send", library), inner)
+        thread.samples(7, 2, ("start_thread", "/lib/libc.so.6"), ("progress_thread", library), inner)
+    rows = tracer.report(SimpleNamespace(directory=tracer.folder / "jump"), "--view", "functions")
+    samples = {row["function"]: int(row["samples"]) for row in rows if int(row["samples"])}
+    assert samples == {"ompi_mpi_finalize": 4, "MPI_Send": 3, "opal_progress": 2}

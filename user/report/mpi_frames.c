@@ -44,6 +44,16 @@ static bool is_called_back(const struct trace_context *context, const struct tra
            binary == entry->parent->region->binary;
 }
 
+/* An MPI function that ends in a jump, as Open MPI's MPI_Finalize does, leaves only its target on the stack.
+ * The C library calls in as well, but to start a thread. */
+static bool is_unnamed_call(const struct trace_context *context)
+{
+    const struct trace_context *caller = context->parent;
+    return caller && g_pattern_match_simple("*/libmpi*", context->region->binary) &&
+           caller->region->binary[0] && !g_pattern_match_simple("*/libc.so*", caller->region->binary) &&
+           !g_pattern_match_simple("*/libpthread*", caller->region->binary);
+}
+
 struct mpi_frame *mpi_frames_find(const struct trace *trace)
 {
     struct mpi_frame *frames = g_new0(struct mpi_frame, trace->context_count + 1);
@@ -53,7 +63,10 @@ struct mpi_frame *mpi_frames_find(const struct trace *trace)
         struct mpi_frame *frame = &frames[i];
         if (context->parent)
             *frame = frames[trace_context_index(trace, context->parent)];
-        if (!frame->call && mpi_function_name(context->region))
+        bool is_named = frame->call && mpi_function_name(frame->call->region);
+        if (mpi_function_name(context->region)
+                ? !is_named
+                : !frame->entry && is_library(known, context->region->binary) && is_unnamed_call(context))
             frame->call = context;
         if (!frame->entry && (frame->call || is_library(known, context->region->binary)))
             frame->entry = context;
