@@ -71,6 +71,8 @@ enum mpi_action {
     ACTION_OPEN_FILE,
     ACTION_CLOSE_FILE,
     ACTION_USE_FILE,
+    ACTION_JOIN_ON_FILE, /* a collective call that moves no data itself */
+    ACTION_NOTIFY,
     ACTIONS,
 };
 
@@ -142,6 +144,7 @@ enum mpi_trait {
     TRAIT_POLLS = 2,
     TRAIT_LARGE_COUNTS = 4,
     TRAIT_COLLECTIVE = 8, /* of a call on a file */
+    TRAIT_SPLIT = 16,     /* either half of a split collective */
 };
 
 struct mpi_function {
@@ -178,6 +181,9 @@ enum mpi_event_kind {
     MPI_ACCUMULATING,
     MPI_GIVEN,   /* the envelope of a call that may never return */
     MPI_COUNTED, /* the communicator of the tally that follows */
+    /* At a call's end. With a peer, each opens an epoch; with MPI_ANY, it closes that of the other kind. */
+    MPI_NOTIFYING, /* MPI_Win_post, MPI_Win_complete */
+    MPI_NOTIFIED,  /* MPI_Win_start, MPI_Win_wait */
     MPI_EVENT_KINDS,
 };
 

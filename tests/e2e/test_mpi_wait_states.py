@@ -4,6 +4,7 @@ Real jobs are held against the times that their ranks took themselves. A rank ca
 the clock and making its call, so the median of several rounds counts.
 """
 
+import subprocess
 from statistics import median
 
 import otf2
@@ -13,6 +14,7 @@ from otf2 import events
 from known_archives import MS
 from known_jobs import caption, job, report
 from mpi_runs import LIBRARIES, MPICH, OPEN_MPI
+from recording import PROGRAM
 
 ROUNDS = 5
 DELAY_S = 0.02
@@ -36,7 +38,15 @@ OTHERS = {
     "lock": ("lock contention", "MPI_"),  # in which call it blocks is up to the library
     "free_window": ("wait at free", "MPI_Win_free"),
     "write_together": ("wait at collective I/O", "MPI_File_write_ordered"),
+    "late_post": ("late post", "MPI_"),
+    "late_complete": ("late complete", "MPI_Win_wait"),
+    "test_window": ("late complete", "MPI_Win_test"),
+    "set_view": ("wait at collective I/O", "MPI_File_set_view"),
+    "set_size": ("wait at collective I/O", "MPI_File_set_size"),
+    "write_in_halves": ("wait at collective I/O", "MPI_File_write_ordered_"),
+    "free_comm": ("wait at free", "MPI_Comm_free"),
 }
+ONLY_IN_MPICH = {"write_and_wait": ("wait at collective I/O", "MPI_Wait")}
 BLOCKING = {"receive": ("late sender", "MPI_Recv"), "allreduce": ("wait at NxN", "MPI_Allreduce")}
 each_library = pytest.mark.parametrize("library", LIBRARIES, ids=lambda library: library.name)
 
@@ -65,6 +75,12 @@ def assert_found(rows, facts, planted):
     assert not errors
 
 
+def assert_waits_at_end(rows, facts, function):
+    (last,) = [row for row in rows if row["kind"] == "wait at finalize"]
+    assert (last["rank"], last["function"]) == ("0", function)
+    assert float(last["wait_s"]) == pytest.approx(facts["main:1"]["wait_ns"] / 1e9, rel=0.05)
+
+
 def play(tracer, library, scenes, *options):
     """The archive is not loaded: Python would take minutes over a million events."""
     trace = tracer.folder / "trace"
@@ -78,12 +94,10 @@ def play(tracer, library, scenes, *options):
 def test_each_planted_wait_is_found_within_five_percent(tracer, library):
     trace, facts = play(tracer, library, "all")
     rows = report(trace, "waits")
-    assert_found(rows, facts, POLLING | OTHERS)
+    assert_found(rows, facts, POLLING | OTHERS | (ONLY_IN_MPICH if library is MPICH else {}))
     for caller in ("test_while_working", "broadcast_short"):
         assert median(seconds_by_round(rows, caller)) < 0.05 * DELAY_S, caller
-    (last,) = [row for row in rows if row["kind"] == "wait at finalize"]
-    assert (last["rank"], last["function"]) == ("0", "MPI_Finalize")
-    assert float(last["wait_s"]) == pytest.approx(facts["main:1"]["wait_ns"] / 1e9, rel=0.05)
+    assert_waits_at_end(rows, facts, "MPI_Finalize")
     assert "may be more" not in caption(trace, "waits")
 
     comms = {
@@ -109,7 +123,10 @@ def test_polls_that_are_kept_one_by_one_are_one_wait(tracer):
 )
 def test_waits_are_found_again_after_totals(tracer, library, scenes):
     trace, facts = play(tracer, library, scenes)
-    assert_found(report(trace, "waits"), facts, BLOCKING)
+    rows = report(trace, "waits")
+    assert_found(rows, facts, BLOCKING)
+    if scenes == "session":
+        assert_waits_at_end(rows, facts, "MPI_Session_finalize")
     text = caption(trace, "waits")
     assert "were only counted" in text and "unmatched" not in text and "counterpart" not in text
     assert "none unmatched" in caption(trace, "messages")
@@ -224,6 +241,46 @@ def test_counted_collectives_keep_the_ranks_in_step(tmp_path):
         leaf.collective(200, 301, "Bcast", root=0)
     assert waits(tmp_path / "t") == {("late broadcast", 1, 0): 100}
     assert "counterpart" not in caption(tmp_path / "t", "waits")
+
+
+def notify(thread, window, begin, end, name, peers=(2**32 - 1,)):
+    way = otf2.RmaSyncType.NOTIFY_OUT if name in ("post", "complete") else otf2.RmaSyncType.NOTIFY_IN
+    with thread.call(begin, end, f"MPI_Win_{name}"):
+        for peer in peers:
+            thread.add(events.RmaSync, end, window, peer, way)
+
+
+def test_a_target_waits_for_the_last_of_its_origins(tmp_path):
+    with job(tmp_path / "t") as made:
+        target, first, second, stranger = made.ranks(4)
+        window = made.define.rma_win("window", made.world)
+        notify(first, window, 10, 31, "start", [0])
+        notify(first, window, 40, 41, "complete")
+        notify(second, window, 15, 16, "start", [0])
+        second.stay(25, 32, "main", "MPI_Put")
+        notify(second, window, 90, 91, "complete")
+        notify(target, window, 30, 31, "post", [1, 2])
+        notify(target, window, 35, 100, "wait")
+        notify(stranger, window, 94, 95, "start", [1])
+        notify(stranger, window, 95, 96, "complete")
+    expected = {("late post", 1, 0): 20, ("late post", 2, 0): 5, ("late complete", 0, 2): 55}
+    assert waits(tmp_path / "t") == expected
+    subprocess.run([PROGRAM, "merge", "-o", tmp_path / "merged", tmp_path / "t"], check=True)
+    assert waits(tmp_path / "merged") == expected
+
+
+@pytest.mark.parametrize("lacking", [0, 1], ids=["target", "origin"])
+def test_epochs_pair_again_after_one_that_is_missing(tmp_path, lacking):
+    with job(tmp_path / "t") as made:
+        target, origin = made.ranks(2)
+        window = made.define.rma_win("window", made.world)
+        for begin in (100, 200) if lacking else (200,):
+            notify(target, window, begin + 10, begin + 11, "post", [1])
+            notify(target, window, begin + 20, begin + 51, "wait")
+        for begin in (200,) if lacking else (100, 200):
+            notify(origin, window, begin, begin + 11, "start", [0])
+            notify(origin, window, begin + 50, begin + 51, "complete")
+    assert waits(tmp_path / "t") == {("late post", 1, 0): 10, ("late complete", 0, 1): 30}
 
 
 def test_advice_names_a_wait_at_the_very_end(tmp_path):

@@ -68,6 +68,8 @@ enum rma_record {
     RMA_COMPLETE,
     RMA_LOCK,
     RMA_UNLOCK,
+    RMA_NOTIFY_OUT,
+    RMA_NOTIFY_IN,
 };
 
 struct track_event {

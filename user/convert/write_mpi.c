@@ -106,6 +106,12 @@ void write_rma_event(OTF2_EvtWriter *writer, uint64_t time, const struct track_e
     case RMA_COMPLETE:
         OTF2_EvtWriter_RmaOpCompleteNonBlocking(writer, NULL, time, window, operands[0].unsigned_int);
         break;
+    case RMA_NOTIFY_OUT:
+        OTF2_EvtWriter_RmaSync(writer, NULL, time, window, target, OTF2_RMA_SYNC_TYPE_NOTIFY_OUT);
+        break;
+    case RMA_NOTIFY_IN:
+        OTF2_EvtWriter_RmaSync(writer, NULL, time, window, target, OTF2_RMA_SYNC_TYPE_NOTIFY_IN);
+        break;
     case RMA_LOCK:
         OTF2_EvtWriter_RmaRequestLock(writer, NULL, time, window, target, 0,
                                       operands[1].unsigned_int ? OTF2_LOCK_EXCLUSIVE : OTF2_LOCK_SHARED);

@@ -47,6 +47,9 @@
     TWO(ROW, name, signature, ACCESS, 0, kind, RMA) \
     TWO(ROW, with_request, signature "r", ACCESS, 0, kind, RMA)
 #define SYNCHRONIZE(ROW, name, signature, kind) ONE(ROW, name, signature, SYNCHRONIZE, 0, kind, RMA)
+#define NOTIFY(ROW, name, signature, kind) ONE(ROW, name, signature, NOTIFY, 0, kind, RMA)
+#define FILE_SETTING(ROW, name) ONE(ROW, name, "m", JOIN_ON_FILE, 0, 0, FILE_IO_METADATA)
+#define SPLIT_END(ROW, name) ONE(ROW, name, "m", JOIN_ON_FILE, TRAIT_SPLIT, 0, FILE_IO)
 #define FILE_CALL(ROW, name, signature, traits, role) TWO(ROW, name, signature, USE_FILE, traits, role, FILE_IO)
 #define FILE_CALLS(ROW, verb, role) \
     FILE_CALL(ROW, File_##verb, "m.cts", 0, role) \
@@ -60,12 +63,12 @@
     FILE_CALL(ROW, File_i##verb##_shared, "m.ctr", 0, role) \
     FILE_CALL(ROW, File_i##verb##_all, "m.ctr", TRAIT_COLLECTIVE, role) \
     FILE_CALL(ROW, File_i##verb##_at_all, "m..ctr", TRAIT_COLLECTIVE, role) \
-    FILE_CALL(ROW, File_##verb##_all_begin, "m.ct", TRAIT_COLLECTIVE, role) \
-    FILE_CALL(ROW, File_##verb##_at_all_begin, "m..ct", TRAIT_COLLECTIVE, role) \
-    FILE_CALL(ROW, File_##verb##_ordered_begin, "m.ct", TRAIT_COLLECTIVE, role) \
-    TIMED(ROW, File_##verb##_all_end, FILE_IO) \
-    TIMED(ROW, File_##verb##_at_all_end, FILE_IO) \
-    TIMED(ROW, File_##verb##_ordered_end, FILE_IO)
+    FILE_CALL(ROW, File_##verb##_all_begin, "m.ct", TRAIT_COLLECTIVE | TRAIT_SPLIT, role) \
+    FILE_CALL(ROW, File_##verb##_at_all_begin, "m..ct", TRAIT_COLLECTIVE | TRAIT_SPLIT, role) \
+    FILE_CALL(ROW, File_##verb##_ordered_begin, "m.ct", TRAIT_COLLECTIVE | TRAIT_SPLIT, role) \
+    SPLIT_END(ROW, File_##verb##_all_end) \
+    SPLIT_END(ROW, File_##verb##_at_all_end) \
+    SPLIT_END(ROW, File_##verb##_ordered_end)
 
 #define MPI_WRAPPED_FUNCTIONS(ROW) \
     ONE(ROW, Init, "", INIT, 0, 0, FUNCTION) \
@@ -184,12 +187,12 @@
     SYNCHRONIZE(ROW, Win_flush_all, "m", MPI_FLUSHED) \
     SYNCHRONIZE(ROW, Win_flush_local, "pm", MPI_FLUSHED) \
     SYNCHRONIZE(ROW, Win_flush_local_all, "m", MPI_FLUSHED) \
-    SYNCHRONIZE(ROW, Win_complete, "m", MPI_FLUSHED) \
+    NOTIFY(ROW, Win_complete, "m", MPI_NOTIFYING) \
     TIMED(ROW, Win_sync, RMA) \
-    TIMED(ROW, Win_post, RMA) \
-    TIMED(ROW, Win_start, RMA) \
-    TIMED(ROW, Win_wait, RMA) \
-    ONE(ROW, Win_test, ".f", PROBE, TRAIT_POLLS, 0, RMA) \
+    NOTIFY(ROW, Win_post, "x.m", MPI_NOTIFYING) \
+    NOTIFY(ROW, Win_start, "x.m", MPI_NOTIFIED) \
+    NOTIFY(ROW, Win_wait, "m", MPI_NOTIFIED) \
+    ONE(ROW, Win_test, "mf", NOTIFY, TRAIT_POLLS, MPI_NOTIFIED, RMA) \
     \
     ONE(ROW, File_open, "mlu.z", OPEN_FILE, 0, MAKER_FILE, FILE_IO_METADATA) \
     ONE(ROW, File_close, "z", CLOSE_FILE, 0, 0, FILE_IO_METADATA) \
@@ -198,10 +201,12 @@
     ONE(ROW, File_sync, "m", USE_FILE, TRAIT_COLLECTIVE, IO_FLUSH, FILE_IO) \
     TIMED(ROW, File_delete, FILE_IO_METADATA) \
     TIMED(ROW, File_seek, FILE_IO_METADATA) \
-    TIMED(ROW, File_seek_shared, FILE_IO_METADATA) \
-    TIMED(ROW, File_preallocate, FILE_IO_METADATA) \
-    TIMED(ROW, File_set_size, FILE_IO_METADATA) \
-    TIMED(ROW, File_set_view, FILE_IO_METADATA)
+    FILE_SETTING(ROW, File_seek_shared) \
+    FILE_SETTING(ROW, File_preallocate) \
+    FILE_SETTING(ROW, File_set_atomicity) \
+    FILE_SETTING(ROW, File_set_info) \
+    FILE_SETTING(ROW, File_set_size) \
+    FILE_SETTING(ROW, File_set_view)
 
 /* A probe cannot ask for a group's members, so it follows how the group was made. */
 #define MPI_PROBED_FUNCTIONS(ROW) \

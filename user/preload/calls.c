@@ -292,7 +292,7 @@ void call_fail_poll(struct traced_call *call)
 
 static bool begins_call(const struct mpi_event *event)
 {
-    return event->kind <= MPI_COLLECTING || event->kind >= MPI_PUTTING;
+    return event->kind <= MPI_COLLECTING || (event->kind >= MPI_PUTTING && event->kind < MPI_NOTIFYING);
 }
 
 static void count_event(struct traced_call *call, const struct mpi_event *event, uint64_t since)

@@ -159,10 +159,7 @@ static int compare_places(const void *one, const void *other)
                                        : COMPARE(!first->total, !second->total);
 }
 
-/*
- * Among what another thread only counted, a part's place is not known. A long call of MPI-IO has its record
- * even where a total has counted it.
- */
+/* Among what another thread only counted, a part's place is not known. */
 static void settle_overlaps(const struct mpi_log *log, GArray *places)
 {
     const struct counted_run *open = NULL;
@@ -176,7 +173,7 @@ static void settle_overlaps(const struct mpi_log *log, GArray *places)
         if (place.part && open && place.time < open->last) {
             if (mpi_log_call(log, place.part->posted_in)->location != open->location)
                 place.part = NULL;
-            else if (place.part->object == COLLECTIVE_ON_FILE)
+            else if (place.part->is_io_record)
                 continue;
         }
         g_array_index(places, struct collective_place, left++) = place;

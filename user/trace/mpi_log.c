@@ -45,7 +45,8 @@ struct mpi_log_walk {
     struct mpi_call polling_probe; /* the last, until a receive needs it; none without a context */
     uint32_t probe;                /* the thread's last blocking one, or MPI_NONE */
     bool has_received_since_probe;
-    GArray *open_epochs; /* indexes of the thread's */
+    GArray *open_epochs;        /* indexes of the thread's */
+    GArray *open_active_epochs; /* likewise */
     struct pair_map request_index;
     GArray *requests;
 };
@@ -73,6 +74,7 @@ static void on_location(void *self, const struct trace_location *location)
     walk->polling_probe.context = NULL;
     g_array_set_size(walk->open_calls, 0);
     g_array_set_size(walk->open_epochs, 0);
+    g_array_set_size(walk->open_active_epochs, 0);
 }
 
 static void on_thread(void *self, G_GNUC_UNUSED uint64_t time, const struct trace_thread *thread)
@@ -266,15 +268,26 @@ static void cancel(struct mpi_log *log, const struct trace_mpi *mpi)
     }
 }
 
+static enum mpi_role role_of_call(const struct mpi_log *log, uint32_t call)
+{
+    const struct trace_context *context = mpi_log_call(log, call)->context;
+    return context ? role_of(log->walk, context->region) : ROLE_OTHER;
+}
+
+static void set_posting(const struct mpi_log *log, struct collective_part *part, uint32_t call)
+{
+    part->posted_in = call;
+    part->started = mpi_log_call(log, call)->enter;
+    if (role_of_call(log, call) == ROLE_FILE || role_of_call(log, call) == ROLE_FILE_POSTING)
+        part->object = COLLECTIVE_ON_FILE;
+}
+
 static void post_collective(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
 {
     struct pending_request end = join_request(log, REQUEST_COLLECTIVE, mpi->request,
                                               (struct pending_request){time, call, 0, REQUEST_POSTED});
-    if (!end.state)
-        return;
-    struct collective_part *part = &g_array_index(log->collectives, struct collective_part, end.item);
-    part->posted_in = call;
-    part->started = mpi_log_call(log, call)->enter;
+    if (end.state)
+        set_posting(log, &g_array_index(log->collectives, struct collective_part, end.item), call);
 }
 
 static void complete_collective(struct mpi_log *log, uint64_t time, uint32_t call,
@@ -284,18 +297,17 @@ static void complete_collective(struct mpi_log *log, uint64_t time, uint32_t cal
     if (mpi->kind == TRACE_MPI_COLLECTIVE_COMPLETE)
         start = join_request(log, REQUEST_COLLECTIVE, mpi->request,
                              (struct pending_request){time, call, log->collectives->len, REQUEST_COMPLETED});
-    uint32_t posted_in = start.state ? start.call : call;
-    append(log->collectives, &(struct collective_part){
-                                 .started = mpi_log_call(log, posted_in)->enter,
-                                 .posted_in = posted_in,
-                                 .completed_in = call,
-                                 .comm = mpi->comm ? mpi->comm->index : MPI_NONE,
-                                 .rank = log->walk->location->rank,
-                                 .root = mpi->world_peer,
-                                 .operation = mpi->operation,
-                                 .object = mpi->is_one_sided ? COLLECTIVE_ON_WINDOW : COLLECTIVE_ON_COMM,
-                                 .moves_data = mpi->sent_bytes || mpi->received_bytes,
-                             });
+    struct collective_part part = {
+        .completed_in = call,
+        .comm = mpi->comm ? mpi->comm->index : MPI_NONE,
+        .rank = log->walk->location->rank,
+        .root = mpi->world_peer,
+        .operation = mpi->operation,
+        .object = mpi->is_one_sided ? COLLECTIVE_ON_WINDOW : COLLECTIVE_ON_COMM,
+        .moves_data = mpi->sent_bytes || mpi->received_bytes,
+    };
+    set_posting(log, &part, start.state ? start.call : call);
+    append(log->collectives, &part);
 }
 
 static void on_io(void *self, uint64_t time, const struct trace_io *io)
@@ -304,6 +316,9 @@ static void on_io(void *self, uint64_t time, const struct trace_io *io)
     if (io->kind != TRACE_IO_BEGIN || !io->is_collective || !io->handle->comm)
         return;
     uint32_t call = present_call(log, time);
+    /* That has the records of a non-blocking collective. */
+    if (role_of_call(log, call) == ROLE_FILE_POSTING)
+        return;
     append(log->collectives, &(struct collective_part){.started = mpi_log_call(log, call)->enter,
                                                        .posted_in = call,
                                                        .completed_in = call,
@@ -311,7 +326,8 @@ static void on_io(void *self, uint64_t time, const struct trace_io *io)
                                                        .rank = log->walk->location->rank,
                                                        .root = TRACE_ABSENT,
                                                        .operation = OTF2_COLLECTIVE_OP_BARRIER,
-                                                       .object = COLLECTIVE_ON_FILE});
+                                                       .object = COLLECTIVE_ON_FILE,
+                                                       .is_io_record = true});
 }
 
 static struct lock_epoch *open_epoch(const struct mpi_log *log, guint index)
@@ -354,16 +370,51 @@ static void unlock_window(struct mpi_log *log, G_GNUC_UNUSED uint64_t time, uint
     epoch->released = mpi_log_call(log, call)->enter;
 }
 
+static void keep_if_longest(struct mpi_log *log, const struct mpi_call *call, uint32_t *longest_in)
+{
+    const struct mpi_call *longest = *longest_in == MPI_NONE ? NULL : mpi_log_call(log, *longest_in);
+    if (!longest || call->leave - call->enter > longest->leave - longest->enter)
+        *longest_in = present_call(log, call->leave);
+}
+
+static struct active_epoch *open_active_epoch(const struct mpi_log *log, guint index)
+{
+    return &g_array_index(log->active_epochs, struct active_epoch,
+                          g_array_index(log->walk->open_active_epochs, uint32_t, index));
+}
+
 /* A flush does not say which lock it is for, so it counts for the latest. */
 static void note_access(struct mpi_log *log, const struct mpi_call *call)
 {
-    if (log->walk->open_epochs->len == 0)
+    if (log->walk->open_epochs->len)
+        keep_if_longest(log, call, &open_epoch(log, log->walk->open_epochs->len - 1)->longest_in);
+    for (guint i = 0; i < log->walk->open_active_epochs->len; i++)
+        if (!open_active_epoch(log, i)->is_exposure)
+            keep_if_longest(log, call, &open_active_epoch(log, i)->longest_in);
+}
+
+/* A window has one epoch of each side at a time. So one that opens gives up an earlier one, whose end was
+ * only counted. */
+static void turn_active_epoch(struct mpi_log *log, uint64_t time, uint32_t call, const struct trace_mpi *mpi)
+{
+    bool opens = mpi->kind == TRACE_MPI_POST || mpi->kind == TRACE_MPI_START;
+    bool is_exposure = mpi->kind == TRACE_MPI_POST || mpi->kind == TRACE_MPI_WAIT;
+    GArray *open = log->walk->open_active_epochs;
+    for (guint i = open->len; i-- > 0 && open_active_epoch(log, i)->opened_in != call;) {
+        struct active_epoch *epoch = open_active_epoch(log, i);
+        if (epoch->comm != mpi->comm->index || epoch->is_exposure != is_exposure)
+            continue;
+        epoch->closed_in = opens ? MPI_NONE : call;
+        g_array_remove_index_fast(open, i);
+    }
+    if (!opens)
         return;
-    struct lock_epoch *epoch = open_epoch(log, log->walk->open_epochs->len - 1);
-    const struct mpi_call *longest =
-        epoch->longest_in == MPI_NONE ? NULL : mpi_log_call(log, epoch->longest_in);
-    if (!longest || call->leave - call->enter > longest->leave - longest->enter)
-        epoch->longest_in = present_call(log, call->leave);
+    int32_t own = log->walk->location->rank;
+    uint32_t index =
+        append(log->active_epochs, &(struct active_epoch){time, call, MPI_NONE, MPI_NONE, mpi->comm->index,
+                                                          is_exposure ? mpi->world_peer : own,
+                                                          is_exposure ? own : mpi->world_peer, is_exposure});
+    append(open, &index);
 }
 
 static void on_metric(void *self, uint64_t time, const struct trace_metric *metric, const double *values)
@@ -400,6 +451,10 @@ static void on_mpi(void *self, uint64_t time, const struct trace_mpi *mpi)
         [TRACE_MPI_COLLECTIVE_COMPLETE] = complete_collective,
         [TRACE_MPI_LOCK] = lock_window,
         [TRACE_MPI_UNLOCK] = unlock_window,
+        [TRACE_MPI_POST] = turn_active_epoch,
+        [TRACE_MPI_START] = turn_active_epoch,
+        [TRACE_MPI_COMPLETE] = turn_active_epoch,
+        [TRACE_MPI_WAIT] = turn_active_epoch,
     };
     struct mpi_log *log = self;
     if (mpi->kind == TRACE_MPI_REQUEST_CANCELLED)
@@ -482,6 +537,7 @@ static struct mpi_log *mpi_log_new(const struct reader *reader)
         .collectives = g_array_new(FALSE, FALSE, sizeof(struct collective_part)),
         .counted = g_array_new(FALSE, FALSE, sizeof(struct counted_run)),
         .epochs = g_array_new(FALSE, FALSE, sizeof(struct lock_epoch)),
+        .active_epochs = g_array_new(FALSE, FALSE, sizeof(struct active_epoch)),
         .seen_from_init = g_hash_table_new(NULL, NULL),
         .walk = g_new(struct mpi_log_walk, 1),
     };
@@ -491,6 +547,7 @@ static struct mpi_log *mpi_log_new(const struct reader *reader)
                                        .open_calls = g_array_new(FALSE, FALSE, sizeof(struct open_mpi_call)),
                                        .roles = g_new0(uint8_t, log->trace->regions->len + 1),
                                        .open_epochs = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
+                                       .open_active_epochs = g_array_new(FALSE, FALSE, sizeof(uint32_t)),
                                        .requests = g_array_new(FALSE, FALSE, sizeof(struct pending_request))};
     message_totals_reader_init(&log->walk->totals, reader);
     return log;
@@ -514,6 +571,7 @@ void mpi_log_free(struct mpi_log *log)
     g_array_unref(log->walk->requests);
     g_array_unref(log->walk->open_calls);
     g_array_unref(log->walk->open_epochs);
+    g_array_unref(log->walk->open_active_epochs);
     g_free(log->walk->roles);
     g_free(log->walk);
     g_array_unref(log->calls);
@@ -522,6 +580,7 @@ void mpi_log_free(struct mpi_log *log)
     g_array_unref(log->collectives);
     g_array_unref(log->counted);
     g_array_unref(log->epochs);
+    g_array_unref(log->active_epochs);
     g_hash_table_unref(log->seen_from_init);
     g_free(log);
 }

@@ -26,9 +26,10 @@ struct collective_part {
     enum {
         COLLECTIVE_ON_COMM,
         COLLECTIVE_ON_WINDOW,
-        COLLECTIVE_ON_FILE, /* a read, write or flush, which is a barrier by its `operation` */
+        COLLECTIVE_ON_FILE, /* a read, write, flush or setting, which is a barrier by its `operation` */
     } object;
     bool moves_data;
+    bool is_io_record; /* a long call has that even where a total has counted it */
 };
 
 /* Sends, receives or parts of collectives that a thread only counted. See struct message_totals. */
@@ -57,6 +58,18 @@ struct lock_epoch {
     bool is_exclusive;
 };
 
+/* From MPI_Win_start to MPI_Win_complete, or from MPI_Win_post to MPI_Win_wait, with one of the group. */
+struct active_epoch {
+    uint64_t opened;
+    uint32_t opened_in;
+    uint32_t longest_in; /* of the accesses in between; this and the next may be MPI_NONE */
+    uint32_t closed_in;
+    uint32_t comm;
+    int32_t origin;
+    int32_t target;
+    bool is_exposure; /* the target's side */
+};
+
 struct mpi_log {
     const struct trace *trace;
     GArray *calls; /* only those that the arrays below name, probes, and those that never returned */
@@ -65,6 +78,7 @@ struct mpi_log {
     GArray *collectives;
     GArray *counted;
     GArray *epochs;
+    GArray *active_epochs;
     GHashTable *seen_from_init; /* ranks, plus one */
     struct mpi_log_walk *walk;
 };

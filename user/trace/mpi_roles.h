@@ -10,7 +10,9 @@ enum mpi_role {
     ROLE_TEST,
     ROLE_PROBE,
     ROLE_POLLING_PROBE,
-    ROLE_ACCESS, /* or a flush */
+    ROLE_ACCESS,       /* or a flush */
+    ROLE_FILE,         /* a call on a file, unless it is the next */
+    ROLE_FILE_POSTING, /* it only begins a transfer */
 };
 
 enum mpi_role mpi_role_find(const char *name);

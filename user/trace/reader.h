@@ -155,6 +155,10 @@ struct trace_mpi {
         TRACE_MPI_ATOMIC,
         TRACE_MPI_LOCK, /* this and the next have no peer when they are for all ranks */
         TRACE_MPI_UNLOCK,
+        TRACE_MPI_POST, /* this and the next come once for each member of the call's group */
+        TRACE_MPI_START,
+        TRACE_MPI_COMPLETE, /* this and the next have no peer */
+        TRACE_MPI_WAIT,
     } kind;
     const struct trace_comm *comm; /* NULL where the kind has none, or it is not known */
     int32_t peer;                  /* the receiver, sender or root, as a rank in `comm` */

@@ -201,6 +201,19 @@ static OTF2_CallbackCode on_unlock(EVENT_PARAMETERS, OTF2_RmaWinRef window, uint
     return pass_one_sided(data, tick, list, record_of(TRACE_MPI_UNLOCK, 0), window, target);
 }
 
+static OTF2_CallbackCode on_sync(EVENT_PARAMETERS, OTF2_RmaWinRef window, uint32_t peer,
+                                 OTF2_RmaSyncType type)
+{
+    if (type != OTF2_RMA_SYNC_TYPE_NOTIFY_OUT && type != OTF2_RMA_SYNC_TYPE_NOTIFY_IN)
+        return OTF2_CALLBACK_SUCCESS;
+    bool opens = peer != OTF2_UNDEFINED_UINT32;
+    enum trace_mpi_kind outgoing = opens ? TRACE_MPI_POST : TRACE_MPI_COMPLETE;
+    enum trace_mpi_kind incoming = opens ? TRACE_MPI_START : TRACE_MPI_WAIT;
+    return pass_one_sided(data, tick, list,
+                          record_of(type == OTF2_RMA_SYNC_TYPE_NOTIFY_OUT ? outgoing : incoming, 0), window,
+                          peer);
+}
+
 static OTF2_CallbackCode on_fence_begin(EVENT_PARAMETERS)
 {
     struct trace_mpi mpi = record_of(TRACE_MPI_COLLECTIVE_BEGIN, 0);
@@ -235,6 +248,7 @@ void stream_add_mpi_callbacks(OTF2_EvtReaderCallbacks *callbacks)
     OTF2_EvtReaderCallbacks_SetRmaAtomicCallback(callbacks, on_atomic);
     OTF2_EvtReaderCallbacks_SetRmaRequestLockCallback(callbacks, on_lock);
     OTF2_EvtReaderCallbacks_SetRmaReleaseLockCallback(callbacks, on_unlock);
+    OTF2_EvtReaderCallbacks_SetRmaSyncCallback(callbacks, on_sync);
     OTF2_EvtReaderCallbacks_SetRmaCollectiveBeginCallback(callbacks, on_fence_begin);
     OTF2_EvtReaderCallbacks_SetRmaCollectiveEndCallback(callbacks, on_fence_end);
 }

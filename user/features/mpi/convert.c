@@ -217,9 +217,9 @@ static void read_window_event(struct mpi_replay *mpi, struct mpi_caller *caller,
                               const struct journal_entry *entry, const struct mpi_end *end, uint64_t begin)
 {
     static const uint8_t records[MPI_EVENT_KINDS] = {
-        [MPI_COMM_MADE] = RMA_CREATE,   [MPI_WINDOW_FREED] = RMA_DESTROY, [MPI_LOCKED] = RMA_LOCK,
-        [MPI_UNLOCKED] = RMA_UNLOCK,    [MPI_PUTTING] = RMA_PUT,          [MPI_GETTING] = RMA_GET,
-        [MPI_ACCUMULATING] = RMA_ATOMIC};
+        [MPI_COMM_MADE] = RMA_CREATE,    [MPI_WINDOW_FREED] = RMA_DESTROY, [MPI_LOCKED] = RMA_LOCK,
+        [MPI_UNLOCKED] = RMA_UNLOCK,     [MPI_PUTTING] = RMA_PUT,          [MPI_GETTING] = RMA_GET,
+        [MPI_ACCUMULATING] = RMA_ATOMIC, [MPI_NOTIFYING] = RMA_NOTIFY_OUT, [MPI_NOTIFIED] = RMA_NOTIFY_IN};
     uint64_t kind = entry_field(entry, EVENT_KIND);
     struct held_record record = {entry->time,
                                  {0, TRACK_RMA, end->comm, records[kind]},
@@ -227,10 +227,12 @@ static void read_window_event(struct mpi_replay *mpi, struct mpi_caller *caller,
                                   kind == MPI_LOCKED ? end->envelope.tag : end->envelope.bytes,
                                   entry_field(entry, EVENT_OTHER)},
                                  3};
-    if (kind == MPI_UNLOCKED || kind == MPI_FLUSHED || kind == MPI_WINDOW_FREED)
+    if (kind == MPI_UNLOCKED || kind == MPI_FLUSHED || kind == MPI_WINDOW_FREED ||
+        (kind == MPI_NOTIFYING && end->envelope.peer == OTF2_UNDEFINED_UINT32))
         mpi_caller_complete(caller, begin, end->comm, end->envelope.peer);
-    mpi->accesses += kind >= MPI_PUTTING;
-    if (kind >= MPI_PUTTING)
+    bool is_access = kind >= MPI_PUTTING && kind <= MPI_ACCUMULATING;
+    mpi->accesses += is_access;
+    if (is_access)
         mpi_caller_access(caller, begin, record);
     else if (kind != MPI_FLUSHED)
         mpi_caller_add(caller, begin, &record);
@@ -258,7 +260,7 @@ static void read_event(struct mpi_replay *mpi, const struct journal_entry *entry
         mpi_caller_set_given(caller, begin, end.comm, shown_peer(mpi, entry, &end), end.envelope.tag);
     } else if (kind == MPI_COMM_MADE && maker == MAKER_FILE && end.request) {
         *pair_map_claim(&timeline->io.comms, end.request, 0) = comm_reference(end.comm) + 1;
-    } else if (kind >= MPI_COMM_MADE && kind <= MPI_ACCUMULATING && maker == MAKER_WINDOW) {
+    } else if (kind >= MPI_COMM_MADE && kind < MPI_EVENT_KINDS && maker == MAKER_WINDOW) {
         read_window_event(mpi, caller, entry, &end, begin);
     } else if (make_record(mpi, entry, &end, begin, &record)) {
         if (kind == MPI_COLLECTED && maker == MAKER_WINDOW)

@@ -22,6 +22,12 @@ bool mpi_function_find(const char *name, struct mpi_function *function)
         timed.at[AT_REQUESTS] = function->at[AT_REQUESTS];
     if (function->action == ACTION_JOIN_GROUPS)
         timed.at[AT_MADE] = function->at[AT_MADE];
+    /* MPI_Win_test still tells a failed poll from the last one. */
+    if (function->traits & TRAIT_POLLS) {
+        timed.action = ACTION_PROBE;
+        timed.traits = TRAIT_POLLS;
+        timed.at[AT_FLAG] = function->at[AT_FLAG];
+    }
     *function = timed;
     return true;
 }

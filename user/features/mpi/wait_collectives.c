@@ -2,6 +2,7 @@
 #include <otf2/otf2.h>
 
 #include "features/mpi/wait_finders.h"
+#include "format/mpi_functions.h"
 
 struct collective_waits {
     struct wait_states *states;
@@ -36,18 +37,18 @@ static void must_await(const struct collective_waits *waits, enum wait_kind kind
 
 /* Where it is up to the library whom a part waits for, that is the last to start while it was there. */
 static void may_await_anyone(const struct collective_waits *waits, enum wait_kind kind,
-                             const struct collective_part *part)
+                             const struct collective_part *part, uint32_t call)
 {
     guint low = 0;
     for (guint high = waits->parts->len; low < high;) {
         guint middle = low + (high - low) / 2;
-        if (part_at(waits, middle)->started < end_of(waits, part))
+        if (part_at(waits, middle)->started < mpi_log_call(waits->states->log, call)->leave)
             low = middle + 1;
         else
             high = middle;
     }
     if (low > 0)
-        note(waits, kind, part, part_at(waits, low - 1));
+        wait_states_note(waits->states, kind, part->comm, call, part_at(waits, low - 1)->posted_in);
 }
 
 static const struct collective_part *find_root(const struct collective_waits *waits)
@@ -85,10 +86,14 @@ static void find_among_all(const struct collective_waits *waits, enum wait_kind 
     /* Across an intercommunicator, a rank need not wait for its own group. */
     bool holds_everyone = (kind == WAIT_AT_BARRIER || kind == WAIT_AT_N_BY_N) && !waits->comm->first_side;
     for (guint i = 0; i < waits->parts->len; i++) {
+        const struct collective_part *part = part_at(waits, i);
         if (holds_everyone)
-            must_await(waits, kind, part_at(waits, i), part_at(waits, waits->parts->len - 1));
+            must_await(waits, kind, part, part_at(waits, waits->parts->len - 1));
         else
-            may_await_anyone(waits, kind, part_at(waits, i));
+            may_await_anyone(waits, kind, part, part->completed_in);
+        /* Libraries do much of a split or non-blocking transfer in the call that begins it. */
+        if (part->object == COLLECTIVE_ON_FILE && part->posted_in != part->completed_in)
+            may_await_anyone(waits, kind, part, part->posted_in);
     }
 }
 
@@ -133,7 +138,7 @@ static enum wait_kind kind_of_part(const struct mpi_log *log, const struct colle
 {
     enum wait_kind kind = kind_of_operation(part->operation);
     const struct trace_context *call = mpi_log_call(log, part->posted_in)->context;
-    if (kind == WAIT_AT_FREE && call && g_str_equal(call->region->name, "MPI_Finalize"))
+    if (kind == WAIT_AT_FREE && call && mpi_function_starts_up(call->region->name, true))
         return WAIT_AT_FINALIZE;
     if (kind == WAIT_AT_BARRIER && part->object != COLLECTIVE_ON_COMM)
         return part->object == COLLECTIVE_ON_FILE ? WAIT_AT_COLLECTIVE_IO : WAIT_AT_FENCE;

@@ -10,5 +10,6 @@ void wait_states_note(struct wait_states *states, enum wait_kind kind, uint32_t 
 /* A collective_found whose `self` is the struct wait_states. */
 void waits_find_in_collective(void *self, const struct trace_comm *comm, const GPtrArray *parts);
 
-/* Sorts the epochs. */
+/* Both sort the epochs. */
 void waits_find_in_locks(struct wait_states *states, GArray *epochs);
+void waits_find_in_active_epochs(struct wait_states *states, GArray *epochs);

@@ -19,6 +19,8 @@ const char *const wait_kind_names[WAIT_KIND_COUNT] = {
     [WAIT_FOR_NEIGHBOUR] = "late neighbour",
     [WAIT_AT_FENCE] = "wait at fence",
     [WAIT_LOCK_CONTENTION] = "lock contention",
+    [WAIT_LATE_POST] = "late post",
+    [WAIT_LATE_COMPLETE] = "late complete",
     [WAIT_AT_COLLECTIVE_IO] = "wait at collective I/O",
     [WAIT_AT_CREATE] = "wait at create",
     [WAIT_AT_FREE] = "wait at free",
@@ -124,6 +126,7 @@ struct wait_states wait_states_find(struct mpi_log *log, struct time_range range
     find_in_messages(&states, find_late_receiver);
     states.collectives = collectives_match(log, range, waits_find_in_collective, &states);
     waits_find_in_locks(&states, log->epochs);
+    waits_find_in_active_epochs(&states, log->active_epochs);
     count_totals(&states, range);
     count_unfinished(&states, range);
     return states;

@@ -102,7 +102,7 @@ static bool find_queries(void)
            FIND(Comm_remote_group) && FIND(Group_size) && FIND(Group_rank) && FIND(Group_translate_ranks) &&
            FIND(Group_free) && FIND(Topo_test) && FIND(Cartdim_get) && FIND(Cart_shift) &&
            FIND(Graph_neighbors_count) && FIND(Graph_neighbors) && FIND(Dist_graph_neighbors_count) &&
-           FIND(Dist_graph_neighbors);
+           FIND(Dist_graph_neighbors) && FIND(Win_get_group);
 }
 
 /* A program may have its own copy of the library's variable, and then that is the one. */

@@ -41,6 +41,7 @@ struct mpi_queries {
     int (*Group_rank)(word group, int *rank);
     int (*Group_translate_ranks)(word group, int count, const int *ranks, word other, int *translated);
     int (*Group_free)(word *group);
+    int (*Win_get_group)(word window, word *group);
     int (*Topo_test)(word comm, int *topology);
     int (*Cartdim_get)(word comm, int *dimensions);
     int (*Cart_shift)(word comm, int dimension, int distance, int *source, int *destination);

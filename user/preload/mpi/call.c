@@ -46,6 +46,8 @@ static const struct call_decoder *const decoders[ACTIONS] = {
     [ACTION_OPEN_FILE] = &open_file_decoder,
     [ACTION_CLOSE_FILE] = &close_file_decoder,
     [ACTION_USE_FILE] = &use_file_decoder,
+    [ACTION_JOIN_ON_FILE] = &join_on_file_decoder,
+    [ACTION_NOTIFY] = &notify_decoder,
 };
 
 static mpi_entry *_Atomic next_entries[2 * MPI_WRAPPED_ROWS];

@@ -45,9 +45,10 @@ extern const struct call_decoder init_decoder, finalize_decoder, init_session_de
     finalize_session_decoder, make_comm_decoder, free_comm_decoder;
 /* windows.c */
 extern const struct call_decoder make_window_decoder, free_window_decoder, access_decoder, fence_decoder,
-    synchronize_decoder;
+    synchronize_decoder, notify_decoder;
 /* files.c */
-extern const struct call_decoder open_file_decoder, close_file_decoder, use_file_decoder;
+extern const struct call_decoder open_file_decoder, close_file_decoder, use_file_decoder,
+    join_on_file_decoder;
 
 /* `symbol` is twice the function's row, plus one for its PMPI_ name. */
 int mpi_call(word arguments[MPI_WORDS], unsigned symbol, const void *return_address);

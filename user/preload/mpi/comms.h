@@ -19,7 +19,8 @@ struct known_comm {
     int *members;       /* ranks in the world; NULL where they are the same */
     int *neighbours[2]; /* by enum mpi_side; NULL until they are needed */
     int neighbour_counts[2];
-    uint64_t file; /* its number in the process */
+    uint64_t file;        /* its number in the process */
+    uint64_t split_since; /* of the file's split collective, as call_posting() gave it */
 };
 
 /* The world is that of MPI_Init, or else the session's. 0 when neither is known. */

@@ -94,9 +94,21 @@ static void describe_use(struct wrapped_call *call)
     open->amount = open->file ? part_bytes(call, SIDE_SEND, 0) : 0;
 }
 
+/* A file has one split collective at a time. Its request is beyond those of requests.c. */
+static void add_half_of_split(struct wrapped_call *call, enum mpi_event_kind kind)
+{
+    struct known_comm *file = call->comm;
+    struct mpi_event event = collective_of(file, OTF2_COLLECTIVE_OP_BARRIER);
+    event.kind = kind;
+    event.request = UINT64_C(1) << 62 | file->file;
+    if (kind == MPI_COLLECTING)
+        file->split_since = call_posting(&call->traced);
+    call_add_event(&call->traced, &event, file->split_since);
+}
+
 static void end_use(struct wrapped_call *call)
 {
-    const struct known_comm *file = call->comm;
+    struct known_comm *file = call->comm;
     struct preload_call *outcome = &call->outcome;
     if (!file->file)
         return;
@@ -106,13 +118,32 @@ static void end_use(struct wrapped_call *call)
     bool may_be_short = call->function->variant == IO_READ && call->statuses && outcome->amount;
     uint64_t moved = may_be_short ? status_bytes(call->statuses) : outcome->amount;
     outcome->result = (int64_t)(moved < outcome->amount ? moved : outcome->amount);
-    /* A kept call says by its I/O record that it was collective. A counted one must keep the ranks in step.
-     */
+    bool is_collective = call->function->traits & TRAIT_COLLECTIVE;
     struct mpi_event event = collective_of(file, OTF2_COLLECTIVE_OP_BARRIER);
-    event.kind = call->function->traits & TRAIT_COLLECTIVE ? MPI_COLLECTED : MPI_GIVEN;
-    if (call_posting(&call->traced))
+    if (call->function->traits & TRAIT_SPLIT) {
+        add_half_of_split(call, MPI_COLLECTING);
+    } else if (is_collective && has(call, AT_REQUESTS)) {
+        operations_post(call, file, &event, 1);
+    } else if (call_posting(&call->traced)) {
+        /* A kept call has its I/O record. A counted one must keep the ranks in step. */
+        event.kind = is_collective ? MPI_COLLECTED : MPI_GIVEN;
         add_event(call, &event);
+    }
 }
 
 const struct call_decoder use_file_decoder = {
     .prepare = prepare_use, .describe = describe_use, .succeeded = end_use};
+
+static void end_joining(struct wrapped_call *call)
+{
+    call->comm = comm_find(HANDLE_FILE, argument(call, AT_COMM));
+    if (!call->comm->file)
+        return;
+    struct mpi_event event = collective_of(call->comm, OTF2_COLLECTIVE_OP_BARRIER);
+    if (call->function->traits & TRAIT_SPLIT)
+        add_half_of_split(call, MPI_COLLECTED);
+    else
+        operations_post(call, call->comm, &event, 1);
+}
+
+const struct call_decoder join_on_file_decoder = {.succeeded = end_joining};

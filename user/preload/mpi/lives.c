@@ -8,6 +8,9 @@
 #include "format/launcher_variables.h"
 #include "format/mpi_functions.h"
 
+/* Sessions, and the world of MPI_Init. The library shuts down with the last of them. */
+static unsigned open_instances;
+
 /* Hydra gives its job no name. Its proxy made the socket that the rank has inherited. */
 static uint32_t find_launcher(void)
 {
@@ -40,6 +43,7 @@ static void introduce_process(struct wrapped_call *call)
 static void end_init(struct wrapped_call *call)
 {
     int level = 0;
+    open_instances++;
     if (abi.handle_bytes) {
         comms_use_world(true);
         comm_learn(abi.world);
@@ -54,6 +58,7 @@ const struct call_decoder init_decoder = {.succeeded = end_init};
 
 static void end_init_session(struct wrapped_call *call)
 {
+    open_instances++;
     comms_use_session(pointed_handle(call, AT_MADE), true);
     introduce_process(call);
 }
@@ -76,13 +81,6 @@ struct known_comm *find_freed(const struct wrapped_call *call, enum handle_kind 
     return handles_find(kind, call->freed, call->known_up_to);
 }
 
-static void forget_session(struct wrapped_call *call)
-{
-    comms_use_session(call->freed, false);
-}
-
-const struct call_decoder finalize_session_decoder = {.prepare = note_freed, .describe = forget_session};
-
 struct mpi_event collective_of(const struct known_comm *comm, unsigned operation)
 {
     struct mpi_event event = comm->blank;
@@ -90,6 +88,29 @@ struct mpi_event collective_of(const struct known_comm *comm, unsigned operation
     event.collective = (uint8_t)operation;
     return event;
 }
+
+/* Only the last one involves the whole job: ranks may differ in how many sessions they have. */
+static void describe_session_end(struct wrapped_call *call)
+{
+    struct known_comm world = {
+        .blank = {.comm = COMM_WORLD, .peer = MPI_NOBODY, .flags = EVENT_IN_WORLD_ORDER}};
+    if (open_instances == 1)
+        comms_read_world(&world.blank.rank, &world.blank.size);
+    struct mpi_event event = collective_of(&world, OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
+    if (event.size)
+        describe_call(call, &event);
+    comms_use_session(call->freed, false);
+}
+
+static void end_instance(struct wrapped_call *call)
+{
+    const struct preload_open_call *open = call_open(&call->traced);
+    open_instances--;
+    operations_post(call, comm_find(HANDLE_COMM, abi.world), open->events, open->event_count);
+}
+
+const struct call_decoder finalize_session_decoder = {
+    .prepare = note_freed, .describe = describe_session_end, .succeeded = end_instance};
 
 static void describe_finalize(struct wrapped_call *call)
 {
@@ -99,12 +120,7 @@ static void describe_finalize(struct wrapped_call *call)
     comms_use_world(false);
 }
 
-static void end_finalize(struct wrapped_call *call)
-{
-    operations_post(call, comm_find(HANDLE_COMM, abi.world), call_open(&call->traced)->events, 1);
-}
-
-const struct call_decoder finalize_decoder = {.describe = describe_finalize, .succeeded = end_finalize};
+const struct call_decoder finalize_decoder = {.describe = describe_finalize, .succeeded = end_instance};
 
 static bool involves_whole_parent(const struct wrapped_call *call)
 {
@@ -168,8 +184,12 @@ const struct call_decoder make_comm_decoder = {.describe = describe_making, .suc
 static void end_freeing(struct wrapped_call *call)
 {
     struct known_comm *comm = find_freed(call, HANDLE_COMM);
-    if (comm)
-        comm_forget(comm);
+    if (!comm)
+        return;
+    struct mpi_event event = collective_of(comm, OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
+    if (event.comm != COMM_UNKNOWN)
+        operations_post(call, comm, &event, 1);
+    comm_forget(comm);
 }
 
 const struct call_decoder free_comm_decoder = {.prepare = note_freed, .succeeded = end_freeing};

@@ -1,4 +1,6 @@
 /* One-sided communication. */
+#include <stdlib.h>
+
 #include "format/mpi_functions.h"
 #include "preload/mpi/lives.h"
 
@@ -85,3 +87,44 @@ static void end_synchronizing(struct wrapped_call *call)
 }
 
 const struct call_decoder synchronize_decoder = {.describe = describe_target, .succeeded = end_synchronizing};
+
+/* The ranks in the window of the group's members, for free(). NULL for none. */
+static int *list_peers(const struct wrapped_call *call, int *count)
+{
+    word group = handle_argument(call, AT_GROUP);
+    word all = 0;
+    mpi.Group_size(group, count);
+    int *ranks = *count > 0 ? calloc(2 * (size_t)*count, sizeof *ranks) : NULL;
+    if (!ranks || mpi.Win_get_group(handle_argument(call, AT_COMM), &all) != 0) {
+        free(ranks);
+        return NULL;
+    }
+    int *in_group = ranks + *count;
+    for (int i = 0; i < *count; i++)
+        in_group[i] = i;
+    if (mpi.Group_translate_ranks(group, *count, in_group, all, ranks) != 0)
+        *count = 0;
+    mpi.Group_free(&all);
+    return ranks;
+}
+
+/* A call that is only counted needs no peers: one event gives it its window. */
+static void end_notifying(struct wrapped_call *call)
+{
+    struct mpi_event event = event_at_target(call);
+    if (!has(call, AT_GROUP) || call_posting(&call->traced)) {
+        add_event(call, &event);
+        return;
+    }
+    const struct known_comm *window = window_of(call);
+    int count = 0;
+    int *peers = list_peers(call, &count);
+    for (int i = 0; peers && i < count; i++) {
+        comm_set_peer(window, &event, peers[i]);
+        if (event.peer >= 0)
+            add_event(call, &event);
+    }
+    free(peers);
+}
+
+const struct call_decoder notify_decoder = {.describe = describe_target, .succeeded = end_notifying};

@@ -43,6 +43,9 @@ static const char *const remedy_by_kind[WAIT_KIND_COUNT] = {
         "MPI_Win_post and MPI_Win_start or with locks.",
     [WAIT_LOCK_CONTENTION] = "Do no work while holding the lock, or use a shared lock with MPI_Accumulate or "
                              "MPI_Fetch_and_op.",
+    [WAIT_LATE_POST] = "Call MPI_Win_post as soon as the window may be accessed, and before other work.",
+    [WAIT_LATE_COMPLETE] = "Call MPI_Win_complete right after the last access, or let the target work "
+                           "between MPI_Win_post and MPI_Win_wait.",
     [WAIT_AT_COLLECTIVE_IO] =
         "Even out the work before the collective read or write, or use its non-blocking or "
         "independent form.",
@@ -50,7 +53,7 @@ static const char *const remedy_by_kind[WAIT_KIND_COUNT] = {
         "Make communicators and windows and open files once, and use them again; otherwise even out "
         "the work before the call.",
     [WAIT_AT_FREE] =
-        "Keep windows and files open for later use; otherwise even out the work before the call.",
+        "Keep communicators, windows and files for later use; otherwise even out the work before the call.",
     [WAIT_AT_FINALIZE] =
         "Spread the last work, such as the output, over all ranks; the others hold their CPUs "
         "until it is done.",

@@ -182,6 +182,8 @@ COPY(RmaRequestLock, (OTF2_RmaWinRef window, uint32_t target, uint64_t lock, OTF
      MAP(RMA_WIN, window), window, target, lock, type)
 COPY(RmaReleaseLock, (OTF2_RmaWinRef window, uint32_t target, uint64_t lock), MAP(RMA_WIN, window), window,
      target, lock)
+COPY(RmaSync, (OTF2_RmaWinRef window, uint32_t peer, OTF2_RmaSyncType type), MAP(RMA_WIN, window), window,
+     peer, type)
 COPY(ParameterString, (OTF2_ParameterRef parameter, OTF2_StringRef text),
      MAP(PARAMETER, parameter) && MAP(STRING, text), parameter, text)
 COPY(ParameterInt, (OTF2_ParameterRef parameter, int64_t value), MAP(PARAMETER, parameter), parameter, value)
@@ -281,6 +283,7 @@ static OTF2_EvtReaderCallbacks *new_callbacks(void)
     LISTEN(RmaOpCompleteNonBlocking);
     LISTEN(RmaRequestLock);
     LISTEN(RmaReleaseLock);
+    LISTEN(RmaSync);
     LISTEN(ParameterString);
     LISTEN(ParameterInt);
     LISTEN(ParameterUnsignedInt);
