@@ -59,8 +59,10 @@ class Place:
             pass
 
     def samples(self, begin, end, *stack):
+        self.samples_of(begin, end, self.job.context(stack))
+
+    def samples_of(self, begin, end, context):
         """One in the middle of each millisecond."""
-        context = self.job.context(stack)
         for time in range(begin, end):
             self.add(events.CallingContextSample, time + 0.5, context, 1, self.job.archive.generator)
 

@@ -21,6 +21,7 @@ enum {
     OPTION_SHARES,
     OPTION_WEIGHT,
     OPTION_FUNCTION,
+    OPTION_UNFOLD_MPI,
     OPTION_FAIL_ABOVE,
     OPTION_SCOPES, /* of A, of B, and of both */
 };
@@ -45,6 +46,8 @@ static const struct option_spec options[] = {
     {OPTION_WEIGHT, "weight", "EVENT", "Time or a recorded counter (default: the sampled event)."},
     {OPTION_FUNCTION, "function", "NAME",
      "Only the functions of this name, which may have * and ?. Repeatable."},
+    {OPTION_UNFOLD_MPI, "unfold-mpi", NULL,
+     "Show the functions inside the MPI library, which otherwise count for their MPI call."},
     {OPTION_FAIL_ABOVE, "fail-above", "LIMIT",
      "Exit with 3 if a row or the total grew beyond noise, by more than this: 5% of A's total, or 200ms."},
     {.help = "Of what, on both sides"},
@@ -126,6 +129,9 @@ static bool handle_option(void *data, int id, const char *value, GError **error)
             chosen->functions = g_ptr_array_new();
         g_ptr_array_add(chosen->functions, (char *)value);
         return true;
+    case OPTION_UNFOLD_MPI:
+        chosen->unfolds_mpi = true;
+        return true;
     case OPTION_FAIL_ABOVE:
         return parse_limit(value, &config->limit, error);
     default:
@@ -159,6 +165,10 @@ static bool check_usage(const struct diff_config *config, const struct report_sc
         return fail(error,
                     "diff reads two archives, but '%s' is a third.\nSee '" PROGRAM_NAME " diff --help'.",
                     operands[2]);
+    if (config->comparison.unfolds_mpi && config->comparison.unit != COMPARE_FUNCTIONS)
+        return fail(
+            error,
+            "--unfold-mpi is only for --view functions.\nThe other views always show the MPI library.");
     return scope_check(&scopes[SIDE_A], error) && scope_check(&scopes[SIDE_B], error);
 }
 

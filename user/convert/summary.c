@@ -7,6 +7,7 @@
 #include "base/message.h"
 #include "convert/replayer.h"
 #include "format/mpi_names.h"
+#include "format/mpi_stacks.h"
 
 enum {
     TOP_FUNCTIONS = 5,
@@ -60,30 +61,14 @@ static uint32_t region_of(const struct catalog *catalog, uint32_t context)
     return catalog_site_at(catalog, catalog_context_at(catalog, context)->site)->region;
 }
 
-static uint32_t binary_of(const struct catalog *catalog, uint32_t context)
+static struct mpi_stack_node node_at(const void *tree, uint32_t context)
 {
-    return catalog_region_at(catalog, region_of(catalog, context))->group;
-}
-
-/* As in the view `functions`: the MPI call that the context is in, unless that has called the program back.
- */
-static uint32_t *find_mpi_calls(const struct catalog *catalog)
-{
-    uint32_t *calls = g_new(uint32_t, catalog->contexts->len + 1);
-    for (uint32_t context = 0; context < catalog->contexts->len; context++) {
-        uint32_t parent = catalog_context_at(catalog, context)->parent;
-        uint32_t call = parent < context ? calls[parent] : NO_REFERENCE;
-        uint32_t caller = call == NO_REFERENCE ? NO_REFERENCE : catalog_context_at(catalog, call)->parent;
-        const char *name =
-            catalog->strings->pdata[catalog_region_at(catalog, region_of(catalog, context))->name];
-        if (call == NO_REFERENCE && mpi_standard_name(name))
-            call = context;
-        else if (caller != NO_REFERENCE && binary_of(catalog, context) == binary_of(catalog, caller) &&
-                 binary_of(catalog, context) != binary_of(catalog, call))
-            call = NO_REFERENCE;
-        calls[context] = call;
-    }
-    return calls;
+    const struct catalog *catalog = tree;
+    const struct catalog_region *region = catalog_region_at(catalog, region_of(catalog, context));
+    uint32_t parent = catalog_context_at(catalog, context)->parent;
+    return (struct mpi_stack_node){parent == NO_REFERENCE ? NO_MPI_FRAME : parent,
+                                   catalog->strings->pdata[region->group],
+                                   mpi_standard_name(catalog->strings->pdata[region->name]) != NULL};
 }
 
 /* By region, for g_free. */
@@ -92,14 +77,15 @@ static uint64_t *count_samples(const struct timeline *timeline)
     const struct catalog *catalog = timeline->catalog;
     const struct stack_tree *stacks = &timeline->stacks;
     uint64_t *samples = g_new0(uint64_t, catalog->regions->len);
-    uint32_t *calls = find_mpi_calls(catalog);
+    g_autofree struct mpi_stack_place *places = mpi_stacks_place(catalog, catalog->contexts->len, node_at);
     /* A recorded call and its sampled symbol are two regions. */
     g_autoptr(GHashTable) functions = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint node = 0; node < stacks->nodes->len; node++) {
         uint32_t context = stacks->contexts[node];
         if (context == NO_REFERENCE)
             continue;
-        uint32_t region = region_of(catalog, calls[context] == NO_REFERENCE ? context : calls[context]);
+        uint32_t region =
+            region_of(catalog, places[context].call == NO_MPI_FRAME ? context : places[context].call);
         uint64_t *sum = &samples[region];
         const char *function =
             mpi_standard_name(catalog->strings->pdata[catalog_region_at(catalog, region)->name]);
@@ -109,7 +95,6 @@ static uint64_t *count_samples(const struct timeline *timeline)
             g_hash_table_insert(functions, (char *)function, sum);
         *sum += stack_tree_node(stacks, node)->samples;
     }
-    g_free(calls);
     return samples;
 }
 

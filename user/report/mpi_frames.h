@@ -1,6 +1,7 @@
 /* Which sampled frames are the MPI library's, whether or not its calls were recorded. */
 #pragma once
 
+#include "format/mpi_stacks.h"
 #include "trace/reader.h"
 
 /* Of one context. Both are NULL outside the library, and in a function of the program that it calls back. */
@@ -11,9 +12,6 @@ struct mpi_frame {
 
 /* By context, for g_free. */
 struct mpi_frame *mpi_frames_find(const struct trace *trace);
-
-/* By the name of its file. */
-bool mpi_is_library(const char *binary);
 
 /* "MPI_Send", also for PMPI_Send; NULL for a region that is no MPI function. */
 const char *mpi_function_name(const struct trace_region *region);

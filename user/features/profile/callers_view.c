@@ -1,5 +1,6 @@
 /* The views `callers` and `callees`: what each function costs on behalf of each one that calls it. */
 #include "report/code_sums.h"
+#include "report/mpi_folding.h"
 
 enum {
     OTHER, /* the caller or the callee */
@@ -75,10 +76,16 @@ static struct table *new_table(const struct profile *profile, bool lists_callers
     return table;
 }
 
+static const struct trace_region *region_of(const struct edges *edges, const struct trace_context *context)
+{
+    return edges->profile->trace->regions->pdata[profile_function(edges->profile, context)];
+}
+
 static void add_edge(struct table *table, const struct edges *edges, const struct code_sum *edge)
 {
-    const struct trace_region *own = own_end(edges, edge)->region;
-    const struct trace_region *other = (edges->lists_callers ? edge->example->parent : edge->example)->region;
+    const struct trace_region *own = region_of(edges, own_end(edges, edge));
+    const struct trace_region *other =
+        region_of(edges, edges->lists_callers ? edge->example->parent : edge->example);
     struct cell cells[COLUMN_COUNT] = {
         [OTHER] = CELL_TEXT(other->name),
         [SHARE_PCT] = cost_share(edges->profile, &edge->total, &function_of(edges, edge)->total),
@@ -113,16 +120,25 @@ static struct table *tabulate(const struct profile *profile, bool lists_callers)
     return table;
 }
 
+static struct table *list_edges(const struct profile *profile, bool lists_callers)
+{
+    struct profile folded = mpi_folding_copy(profile);
+    mpi_fold_wrappers(&folded);
+    struct table *table = tabulate(&folded, lists_callers);
+    mpi_folding_clear_copy(&folded);
+    return table;
+}
+
 static struct table *list_callers(const struct profile *profile,
                                   G_GNUC_UNUSED const struct view_options *options)
 {
-    return tabulate(profile, true);
+    return list_edges(profile, true);
 }
 
 static struct table *list_callees(const struct profile *profile,
                                   G_GNUC_UNUSED const struct view_options *options)
 {
-    return tabulate(profile, false);
+    return list_edges(profile, false);
 }
 
 static struct table *compute_callers(struct reader *reader, const struct view_options *options,

@@ -1,6 +1,6 @@
 /* The views `functions` and `binaries`: CPU time in each, and in it and all that it calls. */
 #include "report/code_sums.h"
-#include "report/mpi_frames.h"
+#include "report/mpi_folding.h"
 
 enum {
     NAME,
@@ -34,55 +34,14 @@ static struct table *tabulate(const struct profile *profile, bool by_function)
     return table;
 }
 
-/* A recorded call, its wrapper and its PMPI_ function are one row. */
-static void join_mpi_functions(struct profile *profile)
-{
-    const GPtrArray *regions = profile->trace->regions;
-    g_autoptr(GHashTable) recorded = g_hash_table_new(g_str_hash, g_str_equal);
-    for (guint i = regions->len; i-- > 0;) {
-        struct trace_region *region = regions->pdata[i];
-        if (region->paradigm == TRACE_PARADIGM_MPI)
-            g_hash_table_insert(recorded, (char *)region->name, region);
-    }
-    for (guint i = 0; i < regions->len; i++) {
-        const char *name = mpi_function_name(regions->pdata[i]);
-        const struct trace_region *call = name ? g_hash_table_lookup(recorded, name) : NULL;
-        if (call && profile->picked[call->index])
-            profile->functions[i] = call->index;
-    }
-}
-
-/* Where --function does not pick the call, it may pick what is inside. Returns whether any sample moved. */
-static bool fold_into_mpi_calls(struct profile *profile)
-{
-    const struct trace *trace = profile->trace;
-    g_autofree struct mpi_frame *frames = mpi_frames_find(trace);
-    bool has_moved = false;
-    for (uint32_t i = 0; i < trace->context_count; i++) {
-        const struct trace_context *call = frames[i].call;
-        if (!call || call == &trace->contexts[i] || !profile->costs[i].samples ||
-            !profile->picked[profile_function(profile, call)])
-            continue;
-        cost_add(&profile->costs[trace_context_index(trace, call)], &profile->costs[i]);
-        profile->costs[i] = (struct cost){0};
-        has_moved = true;
-    }
-    return has_moved;
-}
-
 static struct table *list_functions(const struct profile *profile, const struct view_options *options)
 {
     if (options->unfolds_mpi)
         return tabulate(profile, true);
-    const struct trace *trace = profile->trace;
-    g_autofree struct cost *costs = g_memdup2(profile->costs, trace->context_count * sizeof *costs);
-    g_autofree uint32_t *functions = g_memdup2(profile->functions, trace->regions->len * sizeof *functions);
-    struct profile folded = *profile;
-    folded.costs = costs;
-    folded.functions = functions;
-    join_mpi_functions(&folded);
-    bool has_folded = fold_into_mpi_calls(&folded);
+    struct profile folded = mpi_folding_copy(profile);
+    bool has_folded = mpi_fold_library(&folded);
     struct table *table = tabulate(&folded, true);
+    mpi_folding_clear_copy(&folded);
     if (has_folded)
         table->caption =
             g_strdup("MPI calls include the library's functions; report --unfold-mpi shows those");

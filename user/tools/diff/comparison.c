@@ -7,6 +7,8 @@
 #include "base/hints.h"
 #include "base/message.h"
 #include "report/code_sums.h"
+#include "report/mpi_folding.h"
+#include "report/mpi_frames.h"
 #include "report/profile_weight.h"
 #include "tools/diff/matched_names.h"
 #include "tools/diff/sampling_noise.h"
@@ -98,6 +100,32 @@ static bool key_of_namesakes(const struct profile *profile, const struct trace_c
 {
     key->narrow = profile_function(profile, context);
     return profile->picked[context->region->index];
+}
+
+/* One side may have the recorded MPI_Send where the other has only samples of PMPI_Send. */
+static void fold_mpi(struct comparison *comparison)
+{
+    g_autoptr(GHashTable) picked = g_hash_table_new(g_str_hash, g_str_equal);
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        const struct profile *profile = &comparison->profiles[side];
+        for (guint i = 0; i < profile->trace->regions->len; i++) {
+            const char *name = mpi_function_name(profile->trace->regions->pdata[i]);
+            if (name && profile->picked[i])
+                g_hash_table_add(picked, (char *)name);
+        }
+    }
+    for (int side = 0; side < SIDE_COUNT; side++) {
+        struct profile *profile = &comparison->profiles[side];
+        for (guint i = 0; i < profile->trace->regions->len; i++) {
+            const char *name = mpi_function_name(profile->trace->regions->pdata[i]);
+            if (!name || !g_hash_table_contains(picked, name))
+                continue;
+            profile->picked[i] = true;
+            g_free(comparison->names[side]->pdata[i]);
+            comparison->names[side]->pdata[i] = g_strdup(name);
+        }
+        mpi_fold_library(profile);
+    }
 }
 
 static void add_side(struct comparison *comparison, enum side side)
@@ -276,6 +304,8 @@ static struct table *tabulate(struct comparison *comparison)
     matched_names_find(
         (const struct trace *[]){comparison->profiles[SIDE_A].trace, comparison->profiles[SIDE_B].trace},
         comparison->names);
+    if (comparison->options->unit == COMPARE_FUNCTIONS && !comparison->options->unfolds_mpi)
+        fold_mpi(comparison);
     add_side(comparison, SIDE_A);
     add_side(comparison, SIDE_B);
     double deviations = sampling_noise_deviations(pairs->len + 1);

@@ -18,6 +18,7 @@ enum compared_unit {
 struct comparison_options {
     enum compared_unit unit;
     bool with_callees;
+    bool unfolds_mpi;
     bool by_shares;       /* B is scaled to A's total */
     const char *weight;   /* this and the next as in struct view_options */
     GPtrArray *functions; /* each need only be on one side */
