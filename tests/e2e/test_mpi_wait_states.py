@@ -194,21 +194,25 @@ def test_a_root_waits_for_the_last_receiver_that_came_before_it_left(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "tag, found", [({"tag": 0}, {("late sender", 0, 1): 50}), ({}, {("late sender", 0, 1): 10})]
+    "tag, hosts, last_received, found, unpaired",
+    [({"tag": 0}, "ab", 250, 50, 3), ({}, "a", 250, 50, 3), ({}, "a", 300.5, 10, 5), ({}, "ab", 250, 10, 5)],
+    ids=["one_tag", "mixed", "mixed_and_never_drained", "mixed_between_hosts"],
 )
-def test_totals_keep_their_places_unless_their_tags_are_mixed(tmp_path, tag, found):
+def test_totals_keep_their_places_or_end_where_all_was_received(
+    tmp_path, tag, hosts, last_received, found, unpaired
+):
     with job(tmp_path / "t") as made:
-        receiver, sender = made.ranks(2)
+        receiver, sender = made.ranks(2, hosts)
         for sent in (20, 100, 110, 300):
             sender.send(sent, sent + 1, 0)
         count(sender, 120, 130, "send", 3, peer=0, tag=0)
         receiver.receive(10, 21, 1)
         count(receiver, 100, 200, "receive", 4, peer=1, **tag)
-        receiver.receive(210, 250, 1)
-        receiver.receive(260, 301, 1)
-    assert waits(tmp_path / "t") == found
+        receiver.receive(210, last_received, 1)
+        receiver.receive(max(260, last_received), 301, 1)
+    assert waits(tmp_path / "t") == {("late sender", 0, 1): found}
     text = caption(tmp_path / "t", "waits")
-    assert f"7 sends, receives and collective calls were only counted; {3 if tag else 5} sends and" in text
+    assert f"7 sends, receives and collective calls were only counted; {unpaired} sends and" in text
     assert "unmatched" not in text
 
 
@@ -230,6 +234,18 @@ def test_a_send_that_nobody_took_is_unmatched_beside_totals_too(tmp_path):
             sender.send(sent, sent + 1, 0)
         count(receiver, 5, 25, "receive", 2, peer=1, tag=0)
     assert "1 send and 0 receives are unmatched; 2 sends and" in caption(tmp_path / "t", "waits")
+
+
+def test_ends_with_ranks_that_were_not_recorded_are_told_apart(tmp_path):
+    with job(tmp_path / "t") as made:
+        here, beside, elsewhere = made.ranks(3)
+        made.places.remove(elsewhere)
+        here.send(10, 11, 1)
+        here.send(20, 21, 2)
+        beside.receive(30, 31, 2)
+        count(here, 40, 50, "send", 5, peer=2, tag=1)
+    text = caption(tmp_path / "t", "messages")
+    assert "2 sends and 1 receive are unmatched, 2 of them with ranks that were not recorded" in text
 
 
 def test_counted_collectives_keep_the_ranks_in_step(tmp_path):

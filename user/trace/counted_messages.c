@@ -20,8 +20,9 @@ struct channel_place {
     uint32_t location;
     uint32_t end; /* in the log's array for that side; MPI_NONE for a total */
     uint64_t time;
-    uint64_t last; /* of a total */
+    struct counted_run *total; /* NULL for a kept end */
     uint64_t count;
+    uint16_t era;
 };
 
 /* The places of one side of one channel that are still to be paired. */
@@ -39,13 +40,17 @@ struct counted_pairing {
     const struct pairing *pairing;
     GArray *places;
     struct pair_map doubt_index; /* by ranks and communicator */
-    GArray *doubts;              /* each the time from which some channels' order is not known */
+    struct pair_map era_index;   /* numbers each side, rank, peer and era */
+    uint32_t era_count;
+    GArray *doubts; /* each the time from which some channels' order is not known */
 };
 
-/* Two in place of a peer: totals with any, and the kept receives that never told their envelope. */
+/* In place of a peer: totals with any, kept receives that never told their envelope, and a key of
+ * `era_index`. */
 enum {
     ANY_PEER = -1,
     UNTOLD_PEER = -2,
+    NUMBERED_PEER = -3,
 };
 
 static uint64_t doubt_key(enum channel_side side, int32_t rank, int32_t peer)
@@ -68,16 +73,28 @@ static uint64_t find_doubt(const struct counted_pairing *work, uint64_t key, uin
     return slot ? g_array_index(work->doubts, uint64_t, slot - 1) : NEVER;
 }
 
-static void add_total(struct counted_pairing *work, const struct counted_run *run)
+/* A doubt about one peer ends with its era. */
+static uint64_t peer_doubt_key(struct counted_pairing *work, enum channel_side side, int32_t rank,
+                               int32_t peer, uint16_t era)
+{
+    uint32_t *number = pair_map_claim(&work->era_index, doubt_key(side, rank, peer), era);
+    if (!*number)
+        *number = ++work->era_count;
+    return (uint64_t)*number << 32 | (uint32_t)NUMBERED_PEER;
+}
+
+static void add_total(struct counted_pairing *work, struct counted_run *run)
 {
     enum channel_side side = run->operation == MESSAGES_SENT ? SENDING : RECEIVING;
     if (run->comm == MPI_NONE || run->peer < 0 || run->tag < 0) {
-        add_doubt(work, doubt_key(side, run->rank, run->peer < 0 ? ANY_PEER : run->peer), run->comm,
-                  run->since);
+        add_doubt(work,
+                  run->peer < 0 ? doubt_key(side, run->rank, ANY_PEER)
+                                : peer_doubt_key(work, side, run->rank, run->peer, run->era),
+                  run->comm, run->since);
         return;
     }
-    struct channel_place place = {run->comm, {0},        run->tag,  side,      run->location,
-                                  MPI_NONE,  run->since, run->last, run->count};
+    struct channel_place place = {run->comm, {0},        run->tag, side,       run->location,
+                                  MPI_NONE,  run->since, run,      run->count, run->era};
     place.ranks[side] = run->rank;
     place.ranks[!side] = run->peer;
     g_array_append_val(work->places, place);
@@ -106,8 +123,9 @@ static void add_ends(struct counted_pairing *work, enum channel_side side)
                                       mpi_log_call(work->log, end->posted_in)->location,
                                       i,
                                       end->request_time,
-                                      0,
-                                      1};
+                                      NULL,
+                                      1,
+                                      end->era};
         if (message_end_is_whole(end))
             g_array_append_val(work->places, place);
         else if (side == RECEIVING)
@@ -122,7 +140,7 @@ static int compare_channels(const struct channel_place *first, const struct chan
     for (enum channel_side side = SENDING; side < CHANNEL_SIDES; side++)
         if (first->ranks[side] != second->ranks[side])
             return COMPARE(first->ranks[side], second->ranks[side]);
-    return COMPARE(first->tag, second->tag);
+    return first->era != second->era ? COMPARE(first->era, second->era) : COMPARE(first->tag, second->tag);
 }
 
 static int compare_places(const void *one, const void *other)
@@ -136,16 +154,17 @@ static int compare_places(const void *one, const void *other)
 }
 
 /* Of the places from `first` on that belong to that side of the channel. */
-static struct place_queue open_queue(const struct counted_pairing *work, const struct channel_place *channel,
+static struct place_queue open_queue(struct counted_pairing *work, const struct channel_place *channel,
                                      enum channel_side side, struct channel_place *first)
 {
     const struct channel_place *limit = &g_array_index(work->places, struct channel_place, work->places->len);
     uint64_t anyone = doubt_key(side, channel->ranks[side], ANY_PEER);
-    uint64_t of_peer =
-        find_doubt(work, doubt_key(side, channel->ranks[side], channel->ranks[!side]), channel->comm);
+    uint64_t of_peer = find_doubt(
+        work, peer_doubt_key(work, side, channel->ranks[side], channel->ranks[!side], channel->era),
+        channel->comm);
     uint64_t of_anyone = MIN(find_doubt(work, anyone, channel->comm), find_doubt(work, anyone, MPI_NONE));
     struct place_queue queue = {first, first, .certain_until = MIN(of_peer, of_anyone)};
-    queue.has_totals = queue.certain_until != NEVER;
+    queue.has_totals = queue.certain_until != NEVER || channel->era;
     for (; queue.end < limit && queue.end->side == side && compare_channels(queue.end, channel) == 0;
          queue.end++) {
         queue.count += queue.end->count;
@@ -164,7 +183,7 @@ static bool is_kept_in_order(const struct place_queue *queue)
 {
     const struct channel_place *total = queue->latest_total;
     return queue->next->end != MPI_NONE &&
-           (!total || total->location == queue->next->location || total->last < queue->next->time);
+           (!total || total->location == queue->next->location || total->total->last < queue->next->time);
 }
 
 static void take(const struct counted_pairing *work, struct place_queue *queue, uint64_t count,
@@ -175,8 +194,10 @@ static void take(const struct counted_pairing *work, struct place_queue *queue, 
         struct message_end *end = end_in(work, place);
         end->is_among_counted = true;
         end->lacks_only_record = may_have_partner && end->partner == MPI_NONE;
-    } else if (!queue->latest_total || place->last > queue->latest_total->last) {
-        queue->latest_total = place;
+    } else {
+        place->total->unmatched += may_have_partner ? 0 : count;
+        if (!queue->latest_total || place->total->last > queue->latest_total->total->last)
+            queue->latest_total = place;
     }
     place->count -= count;
     queue->next += place->count == 0;
@@ -245,4 +266,5 @@ void counted_messages_pair(struct mpi_log *log, const struct pairing *pairing)
             pair_channel(&work, channel, (struct place_queue[]){sends, receives});
     }
     pair_map_clear(&work.doubt_index);
+    pair_map_clear(&work.era_index);
 }

@@ -1,8 +1,10 @@
 #include "trace/message_matching.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "trace/counted_messages.h"
+#include "trace/peer_balance.h"
 
 static const struct message_end *end_at(const GArray *ends, uint32_t index)
 {
@@ -28,13 +30,62 @@ bool message_end_counts(const struct mpi_log *log, const struct message_end *end
            time_range_contains(range, end->time);
 }
 
+bool counted_run_counts(const struct counted_run *run, struct time_range range)
+{
+    return run->is_selected && time_range_contains(range, run->last);
+}
+
+/* By rank, for g_free. */
+static bool *find_absent_ranks(const struct trace *trace)
+{
+    bool *is_absent = memset(g_new(bool, trace->rank_count + 1), true, trace->rank_count + 1);
+    for (guint i = 0; i < trace->locations->len; i++) {
+        const struct trace_location *location = trace->locations->pdata[i];
+        if (location->event_count && (uint32_t)location->rank < trace->rank_count)
+            is_absent[location->rank] = false;
+    }
+    return is_absent;
+}
+
+static uint64_t count_with_absent(const struct mpi_log *log, struct time_range range)
+{
+    g_autofree bool *is_absent = find_absent_ranks(log->trace);
+    uint64_t count = 0;
+    for (guint i = 0; i < log->sends->len + log->receives->len; i++) {
+        bool is_send = i < log->sends->len;
+        const struct message_end *end =
+            is_send ? end_at(log->sends, i) : end_at(log->receives, i - log->sends->len);
+        uint32_t peer = (uint32_t)(is_send ? end->receiver : end->sender);
+        count += peer < log->trace->rank_count && is_absent[peer] && message_end_is_unmatched(end) &&
+                 message_end_counts(log, end, range);
+    }
+    return count;
+}
+
+/* Where the peer was not seen from its start, or at all, its side is not known to be short. */
+static void count_totals(struct mpi_log *log, struct time_range range, struct message_counts *counts)
+{
+    for (guint i = 0; i < log->counted->len; i++) {
+        struct counted_run *run = &g_array_index(log->counted, struct counted_run, i);
+        if (run->peer < 0 || !mpi_log_saw_start(log, run->peer) || !mpi_log_saw_start(log, run->rank))
+            run->unmatched = 0;
+        if (counted_run_counts(run, range))
+            *(run->operation == MESSAGES_SENT ? &counts->unmatched_sends : &counts->unmatched_receives) +=
+                run->unmatched;
+    }
+}
+
 struct message_counts messages_match(struct mpi_log *log, struct time_range range)
 {
     const struct pairing pairing = {log, was_sent_in_time, began_earlier};
     messages_sort(log->sends, log->receives);
+    struct peer_balance *balance = peer_balance_new(log);
     counted_messages_pair(log, &pairing);
     messages_pair_sorted(log->sends, log->receives, &pairing);
-    struct message_counts counts = {0};
+    peer_balance_find_unmatched(balance);
+    peer_balance_free(balance);
+    struct message_counts counts = {.with_absent_ranks = count_with_absent(log, range)};
+    count_totals(log, range, &counts);
     for (guint i = 0; i < log->sends->len; i++) {
         const struct message_end *send = end_at(log->sends, i);
         bool is_counted = message_end_counts(log, send, range);
@@ -57,6 +108,9 @@ void message_counts_describe(GString *text, struct message_counts counts)
         g_string_append_printf(text, "; %" PRIu64 " send%s and %" PRIu64 " receive%s are unmatched",
                                counts.unmatched_sends, counts.unmatched_sends == 1 ? "" : "s",
                                counts.unmatched_receives, counts.unmatched_receives == 1 ? "" : "s");
+    if (counts.with_absent_ranks)
+        g_string_append_printf(text, ", %" PRIu64 " of them with ranks that were not recorded",
+                               counts.with_absent_ranks);
     if (counts.unpaired)
         g_string_append_printf(text, "; %" PRIu64 " %s left unpaired among those only counted",
                                counts.unpaired,

@@ -16,6 +16,7 @@ struct message_counts {
     uint64_t sends;
     uint64_t unmatched_sends;
     uint64_t unmatched_receives;
+    uint64_t with_absent_ranks; /* of those two; the closing summary leaves them out */
     uint64_t unpaired; /* sends and receives that are neither paired nor unmatched, because of totals */
 };
 
@@ -27,3 +28,6 @@ bool message_end_counts(const struct mpi_log *log, const struct message_end *end
 
 /* "; 3 sends and 1 receive are unmatched", the like for those unpaired, or nothing. */
 void message_counts_describe(GString *text, struct message_counts counts);
+
+/* As message_end_counts(), for a total. */
+bool counted_run_counts(const struct counted_run *run, struct time_range range);

@@ -23,6 +23,7 @@ struct message_end {
     int32_t sender;
     int32_t receiver;
     int32_t tag;
+    uint16_t era;       /* see peer_balance.h */
     bool follows_probe; /* with no other receive between them */
     bool is_cancelled;
     bool is_unseen;         /* a receive without a record: an unmatched wildcard, or one from MPI_PROC_NULL */

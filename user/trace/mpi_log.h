@@ -37,12 +37,14 @@ struct counted_run {
     uint64_t since;
     uint64_t last;
     uint64_t count;
+    uint64_t unmatched; /* of them, once the messages are matched */
     enum message_operation operation;
     uint32_t location;
     uint32_t comm;
     int32_t rank;
     int32_t peer; /* this and the next are negative if mixed */
     int32_t tag;
+    uint16_t era; /* see peer_balance.h */
     bool is_selected;
 };
 

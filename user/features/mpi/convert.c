@@ -22,7 +22,7 @@ struct mpi_replay {
     struct total_writer *totals; /* made when first needed */
     GHashTable *callers;
     bool is_whole_job;
-    uint64_t accesses;
+    uint64_t one_sided; /* messages */
     bool is_described;
     bool is_profile;
     bool is_thinned;
@@ -184,6 +184,12 @@ static bool starts_unknown_request(const struct journal_entry *entry)
            !entry_field(entry, EVENT_BYTES) && !entry_field(entry, EVENT_REQUEST);
 }
 
+/* As in the view `messages`: an atomic operation that fetches has one each way. */
+static uint64_t messages_per_access(const struct journal_entry *entry)
+{
+    return entry_field(entry, EVENT_BYTES) && entry_field(entry, EVENT_OTHER) ? 2 : 1;
+}
+
 static void read_total(struct mpi_replay *mpi, struct timeline_thread *thread,
                        const struct journal_entry *entry, const struct mpi_end *end)
 {
@@ -206,7 +212,7 @@ static void read_total(struct mpi_replay *mpi, struct timeline_thread *thread,
     else if (kind == MPI_COLLECTED)
         mpi->collectives += is_plain_collective(mpi, entry, end) ? total.count : 0;
     else if (kind >= MPI_PUTTING && kind <= MPI_ACCUMULATING)
-        mpi->accesses += total.count;
+        mpi->one_sided += total.count * messages_per_access(entry);
     if (!mpi->totals)
         mpi->totals = total_writer_new(mpi->timeline);
     if (total.region != NO_REFERENCE)
@@ -231,7 +237,7 @@ static void read_window_event(struct mpi_replay *mpi, struct mpi_caller *caller,
         (kind == MPI_NOTIFYING && end->envelope.peer == OTF2_UNDEFINED_UINT32))
         mpi_caller_complete(caller, begin, end->comm, end->envelope.peer);
     bool is_access = kind >= MPI_PUTTING && kind <= MPI_ACCUMULATING;
-    mpi->accesses += is_access;
+    mpi->one_sided += is_access ? messages_per_access(entry) : 0;
     if (is_access)
         mpi_caller_access(caller, begin, record);
     else if (kind != MPI_FLUSHED)
@@ -401,16 +407,16 @@ static void list_absent_ranks(const struct mpi_ranks *ranks, GString *text)
 static void summarize_traffic(const struct mpi_replay *mpi, GString *text)
 {
     const struct mpi_envelopes *envelopes = &mpi->envelopes;
-    if (!envelopes->sends && !mpi->collectives && !mpi->accesses && !envelopes->unmatched_receives) {
+    uint64_t messages = envelopes->sends + mpi->one_sided;
+    if (!messages && !mpi->collectives && !envelopes->unmatched_receives) {
         g_string_append(text, " (--view mpi)");
         return;
     }
-    g_string_append_printf(text, ", %" PRIu64 " message%s, %" PRIu64 " collective call%s", envelopes->sends,
-                           envelopes->sends == 1 ? "" : "s", mpi->collectives,
-                           mpi->collectives == 1 ? "" : "s");
-    if (mpi->accesses)
-        g_string_append_printf(text, ", %" PRIu64 " one-sided", mpi->accesses);
-    g_string_append(text, " (--view mpi, messages, waits)");
+    g_string_append_printf(text, ", %" PRIu64 " message%s", messages, messages == 1 ? "" : "s");
+    if (mpi->one_sided)
+        g_string_append_printf(text, " (%" PRIu64 " one-sided)", mpi->one_sided);
+    g_string_append_printf(text, ", %" PRIu64 " collective call%s (--view mpi, messages, waits)",
+                           mpi->collectives, mpi->collectives == 1 ? "" : "s");
     if (envelopes->unmatched_sends || envelopes->unmatched_receives)
         g_string_append_printf(text, "\n  unmatched: %" PRIu64 " send%s and %" PRIu64 " receive%s",
                                envelopes->unmatched_sends, envelopes->unmatched_sends == 1 ? "" : "s",

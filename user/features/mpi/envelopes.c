@@ -23,8 +23,10 @@ struct open_mailbox {
     guint ended;             /* receives that took a recorded send, and sends that were cancelled */
     guint paired_at;         /* the number of ends that were left over the last time */
     bool is_counted;         /* some ends are only totals, so from then on all are just counted */
+    /* Until then, the ends that found no partner: a total that explains them may still come. */
     uint64_t sent;
-    uint64_t received; /* from recorded members */
+    uint64_t received;   /* from recorded members */
+    uint64_t unfinished; /* receives that were kept, and not seen to end */
 };
 
 struct answer {
@@ -144,11 +146,11 @@ static void pair(struct mpi_envelopes *envelopes, struct open_mailbox *mailbox, 
     messages_pair(mailbox->sends, mailbox->receives,
                   &(struct pairing){owner, was_sent_in_time, began_earlier});
     for (guint i = 0; owner && i < mailbox->sends->len; i++)
-        envelopes->unmatched_sends +=
+        mailbox->sent +=
             end_at(mailbox->sends, i)->partner == MPI_NONE && !end_at(mailbox->sends, i)->is_cancelled;
     for (guint i = 0; i < mailbox->receives->len; i++) {
         const struct message_end *receive = end_at(mailbox->receives, i);
-        envelopes->unmatched_receives +=
+        mailbox->received +=
             receive->partner == MPI_NONE && !receive->is_cancelled && receive->comm != MPI_NONE;
         if (receive->partner != MPI_NONE && receive->posted_in)
             g_array_index(envelopes->answers, struct answer, receive->posted_in - 1) = (struct answer){
@@ -218,8 +220,10 @@ void mpi_envelopes_post(struct mpi_envelopes *envelopes, const struct mpi_end *r
     if (receive->comm == NO_REFERENCE)
         return;
     struct open_mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
-    if (mailbox->is_counted)
+    if (mailbox->is_counted) {
+        mailbox->unfinished++;
         return;
+    }
     struct message_end end = new_end(receive);
     *pair_map_claim(&mailbox->pending, end.probed_in, 0) = g_array_append_val(mailbox->receives, end)->len;
 }
@@ -254,9 +258,13 @@ static void turn_to_counting(struct mpi_envelopes *envelopes, struct open_mailbo
     mailbox->is_counted = true;
     for (guint i = 0; i < mailbox->sends->len; i++)
         mailbox->sent += !end_at(mailbox->sends, i)->is_cancelled;
-    for (guint i = 0; i < mailbox->receives->len; i++)
-        if (end_at(mailbox->receives, i)->completed_in != MPI_NONE)
-            count_receives(envelopes, mailbox, end_at(mailbox->receives, i)->sender, 1);
+    for (guint i = 0; i < mailbox->receives->len; i++) {
+        const struct message_end *receive = end_at(mailbox->receives, i);
+        if (receive->completed_in != MPI_NONE)
+            count_receives(envelopes, mailbox, receive->sender, 1);
+        else
+            mailbox->unfinished += !receive->is_cancelled;
+    }
     g_array_set_size(mailbox->sends, 0);
     g_array_set_size(mailbox->receives, 0);
     pair_map_clear(&mailbox->pending);
@@ -292,6 +300,7 @@ uint64_t mpi_envelopes_receive(struct mpi_envelopes *envelopes, const struct mpi
     struct open_mailbox *mailbox = mailbox_of(envelopes, receive, receive->rank);
     if (mailbox->is_counted) {
         count_receives(envelopes, mailbox, (int32_t)receive->envelope.peer, 1);
+        mailbox->unfinished -= receive->request && mailbox->unfinished;
         return question;
     }
     struct message_end *posted = find_pending(mailbox, receive);
@@ -323,8 +332,10 @@ void mpi_envelopes_lapse(struct mpi_envelopes *envelopes, const struct mpi_end *
 
 void mpi_envelopes_cancel(struct mpi_envelopes *envelopes, const struct mpi_end *end)
 {
-    struct message_end *posted =
-        end->comm == NO_REFERENCE ? NULL : find_pending(mailbox_of(envelopes, end, end->rank), end);
+    struct open_mailbox *own = end->comm == NO_REFERENCE ? NULL : mailbox_of(envelopes, end, end->rank);
+    struct message_end *posted = own ? find_pending(own, end) : NULL;
+    if (own && own->unfinished && !end->is_send)
+        own->unfinished--;
     if (posted)
         posted->is_cancelled = true;
     if (posted || !has_receiver(end))
@@ -350,7 +361,12 @@ void mpi_envelopes_close(struct mpi_envelopes *envelopes)
     for (guint i = 0; i < envelopes->mailboxes->len; i++) {
         struct open_mailbox *mailbox = envelopes->mailboxes->pdata[i];
         pair(envelopes, mailbox, true);
-        if (!envelopes->is_vague && !began_earlier(recorded_member(envelopes, mailbox, mailbox->rank), 0)) {
+        envelopes->unmatched_receives += mailbox->unfinished;
+        if (!mailbox->is_counted) {
+            envelopes->unmatched_sends += mailbox->sent;
+            envelopes->unmatched_receives += mailbox->received;
+        } else if (!envelopes->is_vague &&
+                   !began_earlier(recorded_member(envelopes, mailbox, mailbox->rank), 0)) {
             envelopes->unmatched_sends += mailbox->sent - MIN(mailbox->sent, mailbox->received);
             envelopes->unmatched_receives += mailbox->received - MIN(mailbox->sent, mailbox->received);
         }

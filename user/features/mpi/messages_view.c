@@ -185,6 +185,21 @@ static void count_ends(struct message_sums *sums)
     }
 }
 
+static void count_unmatched_totals(struct message_sums *sums)
+{
+    const struct mpi_log *log = sums->log;
+    for (guint i = 0; i < log->counted->len; i++) {
+        const struct counted_run *run = &g_array_index(log->counted, struct counted_run, i);
+        if (!run->unmatched || !counted_run_counts(run, sums->range))
+            continue;
+        const struct trace_comm *comm = log->trace->comms->pdata[run->comm];
+        if (run->operation == MESSAGES_SENT)
+            find_traffic(sums, run->rank, run->peer, run->tag, comm)->unmatched_sends += run->unmatched;
+        else
+            find_traffic(sums, run->peer, run->rank, run->tag, comm)->unmatched_receives += run->unmatched;
+    }
+}
+
 static struct cell if_known(int32_t number)
 {
     return number < 0 ? CELL_EMPTY : CELL_INTEGER(number);
@@ -283,6 +298,7 @@ static struct table *compute(struct reader *reader, const struct view_options *o
                                 .hosts = find_hosts(log->trace),
                                 .rows = rows_new(sizeof(struct rank_traffic))};
     count_ends(&sums);
+    count_unmatched_totals(&sums);
     struct table *table = NULL;
     if (unpaired_traffic_read(reader, options->range, count_unpaired, &sums, error)) {
         table = tabulate(&sums);

@@ -100,7 +100,7 @@ static void count_totals(struct wait_states *states, struct time_range range)
 {
     for (guint i = 0; i < states->log->counted->len; i++) {
         const struct counted_run *run = &g_array_index(states->log->counted, struct counted_run, i);
-        if (run->is_selected && time_range_contains(range, run->last))
+        if (counted_run_counts(run, range))
             states->only_counted += run->count;
     }
 }
