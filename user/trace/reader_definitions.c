@@ -198,19 +198,11 @@ static const char *read_file(struct reader *reader, uint64_t file_size)
     g_autoptr(GPtrArray) nodes = g_ptr_array_new();
     struct loading loading = {.reader = reader, .locations = locations, .nodes = nodes};
     register_callbacks(&loading, file);
-    OTF2_ErrorCode status = OTF2_SUCCESS;
-    uint64_t total = 0;
-    /* At the end of a cut file libotf2 starts over on its last chunk, so the count must end the loop. */
-    for (uint64_t count = GUARD_BATCH; status == OTF2_SUCCESS && count == GUARD_BATCH && total <= expected;
-         total += count) {
-        guard_renew();
-        status = OTF2_Reader_ReadGlobalDefinitions(reader->otf2, file, GUARD_BATCH, &count);
-    }
-    OTF2_Reader_CloseGlobalDefReader(reader->otf2, file);
+    bool is_whole = guard_read_definitions(reader->otf2, file, expected);
     pair_map_clear(&loading.sources);
     if (loading.fault)
         return loading.fault;
-    if (status != OTF2_SUCCESS || total != expected)
+    if (!is_whole)
         return "is cut or damaged";
     loading_finish_places(&loading);
     return reader->ticks_per_second ? NULL : "defines no clock";

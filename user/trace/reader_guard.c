@@ -1,6 +1,5 @@
 #include "trace/reader_guard.h"
 
-#include <otf2/otf2.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/time.h>
@@ -55,6 +54,20 @@ void guard_begin(const char *path)
 void guard_renew(void)
 {
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = CPU_SECONDS_GRANTED}, NULL);
+}
+
+bool guard_read_definitions(OTF2_Reader *reader, OTF2_GlobalDefReader *file, uint64_t expected)
+{
+    OTF2_ErrorCode status = OTF2_SUCCESS;
+    uint64_t total = 0;
+    /* At the end of a cut file libotf2 starts over on its last chunk, so the count must end the loop. */
+    for (uint64_t count = GUARD_BATCH; status == OTF2_SUCCESS && count == GUARD_BATCH && total <= expected;
+         total += count) {
+        guard_renew();
+        status = OTF2_Reader_ReadGlobalDefinitions(reader, file, GUARD_BATCH, &count);
+    }
+    OTF2_Reader_CloseGlobalDefReader(reader, file);
+    return status == OTF2_SUCCESS && total == expected;
 }
 
 void guard_end(void)

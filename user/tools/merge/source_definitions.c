@@ -423,21 +423,13 @@ const char *source_load_definitions(struct merge_source *source, uint64_t file_s
     if (!file)
         return "is cut or damaged";
     register_callbacks(source, file);
-    OTF2_ErrorCode status = OTF2_SUCCESS;
-    uint64_t total = 0;
-    /* At the end of a cut file libotf2 starts over on its last chunk, so the count must end the loop. */
-    for (uint64_t count = GUARD_BATCH; status == OTF2_SUCCESS && count == GUARD_BATCH && total <= expected;
-         total += count) {
-        guard_renew();
-        status = OTF2_Reader_ReadGlobalDefinitions(source->otf2, file, GUARD_BATCH, &count);
-    }
-    OTF2_Reader_CloseGlobalDefReader(source->otf2, file);
+    bool is_whole = guard_read_definitions(source->otf2, file, expected);
     if (source->fault)
         return source->fault;
-    if (status != OTF2_SUCCESS || total != expected)
+    if (!is_whole)
         return "is cut or damaged";
     if (!source->ticks_per_second || source->length_ticks / source->ticks_per_second > LONGEST_NS >> 30)
         return "defines no usable clock";
-    source->foreign_definitions = total - source->definitions->len - 1;
+    source->foreign_definitions = expected - source->definitions->len - 1;
     return NULL;
 }
