@@ -1,6 +1,5 @@
 #include "record/bpf_features.h"
 
-#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
@@ -19,6 +18,15 @@ static bool has_perf_event_programs(void)
     return libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_PERF_EVENT, NULL) == 1;
 }
 
+int bpf_load_empty_program(enum bpf_prog_type type, enum bpf_attach_type attach_type, int target)
+{
+    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+                                           {.code = BPF_JMP | BPF_EXIT}};
+    struct bpf_prog_load_opts options = {
+        .sz = sizeof options, .expected_attach_type = attach_type, .attach_btf_id = target};
+    return bpf_prog_load(type, NULL, "GPL", return_zero, G_N_ELEMENTS(return_zero), &options);
+}
+
 static bool loads_tracing_program(enum bpf_attach_type attach_type, const char *target, unsigned target_kind)
 {
     struct btf *btf = btf__load_vmlinux_btf();
@@ -26,12 +34,7 @@ static bool loads_tracing_program(enum bpf_attach_type attach_type, const char *
     btf__free(btf);
     if (target_id < 0)
         return false;
-    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                           {.code = BPF_JMP | BPF_EXIT}};
-    struct bpf_prog_load_opts options = {
-        .sz = sizeof(options), .expected_attach_type = attach_type, .attach_btf_id = target_id};
-    int program =
-        bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", return_zero, G_N_ELEMENTS(return_zero), &options);
+    int program = bpf_load_empty_program(BPF_PROG_TYPE_TRACING, attach_type, target_id);
     if (program >= 0)
         close(program);
     return program >= 0;

@@ -1,6 +1,7 @@
 /* What the kernel's BPF offers, found by loading tiny programs that are never attached. */
 #pragma once
 
+#include <bpf/bpf.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -12,6 +13,9 @@ struct bpf_feature {
 
 /* Those that recording cannot do without. Probing takes the privileges of recording. Ends with a zero row. */
 extern const struct bpf_feature bpf_features[];
+
+/* The descriptor of a program that only returns 0; negative on failure. `target` is a BTF id, or 0. */
+int bpf_load_empty_program(enum bpf_prog_type type, enum bpf_attach_type attach_type, int target);
 
 /* 0 when bpf() reaches the kernel's own checks; otherwise the errno of whatever refused it before. */
 int bpf_syscall_refusal(void);

@@ -7,6 +7,7 @@
 #include "base/hints.h"
 #include "base/io.h"
 #include "base/message.h"
+#include "record/bpf_features.h"
 #include "record/probes/kernel_functions.h"
 #include "record/probes/plan_parts.h"
 #include "record/skeleton.h"
@@ -37,12 +38,7 @@ static bool takes_trampoline(const struct btf *btf, const char *symbol)
     int target = btf && NATIVE_MACHINE == EM_X86_64 ? btf__find_by_name_kind(btf, symbol, BTF_KIND_FUNC) : -1;
     if (target < 0)
         return false;
-    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                           {.code = BPF_JMP | BPF_EXIT}};
-    struct bpf_prog_load_opts options = {
-        .sz = sizeof options, .expected_attach_type = BPF_TRACE_FEXIT, .attach_btf_id = target};
-    AUTO_CLOSE int program =
-        bpf_prog_load(BPF_PROG_TYPE_TRACING, NULL, "GPL", return_zero, G_N_ELEMENTS(return_zero), &options);
+    AUTO_CLOSE int program = bpf_load_empty_program(BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT, target);
     AUTO_CLOSE int link = program < 0 ? -1 : bpf_raw_tracepoint_open(NULL, program);
     return link >= 0;
 }

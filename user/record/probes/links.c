@@ -12,6 +12,7 @@
 #include "base/io.h"
 #include "base/kernel_files.h"
 #include "base/message.h"
+#include "record/bpf_features.h"
 
 #define PMU_FOLDER "/sys/bus/event_source/devices/"
 
@@ -49,21 +50,14 @@ static int create_multi_link(struct uprobe_multi_request request)
     return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request);
 }
 
-static int load_empty_program(enum bpf_attach_type attach_type)
-{
-    const struct bpf_insn return_zero[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
-                                           {.code = BPF_JMP | BPF_EXIT}};
-    struct bpf_prog_load_opts options = {.sz = sizeof options, .expected_attach_type = attach_type};
-    return bpf_prog_load(BPF_PROG_TYPE_KPROBE, NULL, "GPL", return_zero, G_N_ELEMENTS(return_zero), &options);
-}
-
 /*
  * A folder is no file to probe, which only a kernel that has such links gets to say. The first of those took
  * a pid for one thread; the fix also made a negative one invalid.
  */
 static void *test_multi_uprobes(G_GNUC_UNUSED void *unused)
 {
-    AUTO_CLOSE int program = load_empty_program((enum bpf_attach_type)ATTACH_UPROBE_MULTI);
+    AUTO_CLOSE int program =
+        bpf_load_empty_program(BPF_PROG_TYPE_KPROBE, (enum bpf_attach_type)ATTACH_UPROBE_MULTI, 0);
     uint64_t offset = 0;
     struct uprobe_multi_request request = {
         .program = (uint32_t)program, .path = (uintptr_t) "/", .offsets = (uintptr_t)&offset, .count = 1};
@@ -80,7 +74,7 @@ bool links_have_multi_uprobes(void)
 
 static void *test_multi_kprobes(G_GNUC_UNUSED void *unused)
 {
-    AUTO_CLOSE int program = load_empty_program(BPF_TRACE_KPROBE_MULTI);
+    AUTO_CLOSE int program = bpf_load_empty_program(BPF_PROG_TYPE_KPROBE, BPF_TRACE_KPROBE_MULTI, 0);
     const char *name = "no such function";
     struct bpf_link_create_opts options = {.sz = sizeof options, .kprobe_multi = {.cnt = 1, .syms = &name}};
     return GINT_TO_POINTER(program >= 0 &&
