@@ -16,7 +16,7 @@ enum {
     NAMES_SHOWN = 20
 };
 
-static bool is_of_counters(const struct trace_metric *metric)
+bool metric_is_of_counters(const struct trace_metric *metric)
 {
     for (uint32_t i = 0; i < metric->member_count; i++)
         if (g_str_equal(metric->members[i]->name, COUNTERS_TIME))
@@ -32,7 +32,7 @@ static size_t counter_name_length(const struct trace_metric *metric, const struc
     if (member->is_relative && g_str_has_suffix(member->name, TRACEPOINT_HIT))
         return strlen(member->name) - strlen(TRACEPOINT_HIT);
     return member->accumulates && !g_str_has_prefix(member->name, "time_") &&
-                   !g_str_has_suffix(member->name, COUNTER_MISSED) && is_of_counters(metric)
+                   !g_str_has_suffix(member->name, COUNTER_MISSED) && metric_is_of_counters(metric)
                ? strlen(member->name)
                : 0;
 }

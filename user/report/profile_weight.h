@@ -10,6 +10,9 @@ bool profile_pick_functions(struct profile *profile, const GPtrArray *patterns, 
 /* Adds to those that are picked. Fails when no function matches. */
 bool profile_pick_function(struct profile *profile, const char *typed, GError **error);
 
+/* Whether its members are perf counters that were read together. */
+bool metric_is_of_counters(const struct trace_metric *metric);
+
 /* What one thread has counted since its last sample. */
 struct counter_follower {
     uint16_t *members; /* by metric: the counter's position in it, plus one */

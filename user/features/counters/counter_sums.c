@@ -5,6 +5,7 @@
 
 #include "format/counters.h"
 #include "format/tracepoints.h"
+#include "report/profile_weight.h"
 #include "trace/walker.h"
 
 enum {
@@ -37,14 +38,6 @@ struct counter_collector {
     struct counter_row *pending;    /* since the thread's last sample */
     struct counter_row **functions; /* by region */
 };
-
-static bool has_time_member(const struct trace_metric *metric)
-{
-    for (uint32_t i = 0; i < metric->member_count; i++)
-        if (g_str_equal(metric->members[i]->name, COUNTERS_TIME))
-            return true;
-    return false;
-}
 
 /* False when it has no number, and gets none. */
 static bool find_event(struct counter_collector *collector, const struct trace_metric *metric,
@@ -83,7 +76,7 @@ static int use_of(const struct trace_member *member, bool among_counters)
 static void claim_members(struct counter_collector *collector, const struct trace_metric *metric, int kind,
                           const char *suffix)
 {
-    bool among_counters = has_time_member(metric);
+    bool among_counters = metric_is_of_counters(metric);
     struct member_use **uses = (struct member_use **)&collector->uses->pdata[metric->index];
     for (uint32_t i = 0; i < metric->member_count; i++) {
         struct member_use use = {.kind = kind};
