@@ -51,7 +51,7 @@ struct mpi_stack_place *mpi_stacks_place(const void *tree, uint32_t count,
                                          struct mpi_stack_node (*node_at)(const void *tree, uint32_t index))
 {
     const struct mpi_stack_place outside = {NO_MPI_FRAME, NO_MPI_FRAME};
-    struct mpi_stack_place *places = g_new(struct mpi_stack_place, count + 1);
+    struct mpi_stack_place *places = g_new0(struct mpi_stack_place, count + 1);
     g_autoptr(GHashTable) known = g_hash_table_new(NULL, NULL);
     for (uint32_t i = 0; i < count; i++) {
         struct mpi_stack_node node = node_at(tree, i);

@@ -49,7 +49,7 @@ static bool *find_absent_ranks(const struct trace *trace)
 
 static uint64_t count_with_absent(const struct mpi_log *log, struct time_range range)
 {
-    g_autofree bool *is_absent = find_absent_ranks(log->trace);
+    bool *is_absent = find_absent_ranks(log->trace);
     uint64_t count = 0;
     for (guint i = 0; i < log->sends->len + log->receives->len; i++) {
         bool is_send = i < log->sends->len;
@@ -59,6 +59,7 @@ static uint64_t count_with_absent(const struct mpi_log *log, struct time_range r
         count += peer < log->trace->rank_count && is_absent[peer] && message_end_is_unmatched(end) &&
                  message_end_counts(log, end, range);
     }
+    g_free(is_absent);
     return count;
 }
 
