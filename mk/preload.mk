@@ -3,7 +3,8 @@ PRELOAD := $(BUILD)/libbpftrace-otf2-preload.so
 PRELOAD_SOURCES := $(sort $(shell find user/preload -name "*.c")) user/format/mpi_functions.c
 PRELOAD_OBJECTS := $(PRELOAD_SOURCES:%.c=$(BUILD)/preloaded/%.o)
 # Not CFLAGS: a sanitizer's runtime must not be brought into other people's programs.
-PRELOAD_CFLAGS ?= -O2 -g $(if $(filter x86_64,$(MACHINE)),-mprfchw)
+# The runners of frequent calls inline across files.
+PRELOAD_CFLAGS ?= -O2 -g -flto=auto $(if $(filter x86_64,$(MACHINE)),-mprfchw)
 
 $(PROGRAM): | $(PRELOAD)
 

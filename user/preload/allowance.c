@@ -5,6 +5,7 @@
 
 #include "format/preload.h"
 #include "preload/clock.h"
+#include "preload/settings.h"
 
 enum {
     SECOND_NS = 1000000000,
@@ -15,7 +16,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int64_t records;
 static uint64_t topped_up_in; /* a second of the date */
 
-bool allowance_renew(struct allowance *allowance, uint64_t time)
+RARE bool allowance_renew(struct allowance *allowance, uint64_t time)
 {
     uint64_t date = clock_read_ns(CLOCK_REALTIME);
     pthread_mutex_lock(&lock);

@@ -142,8 +142,8 @@ static _Unwind_Reason_Code take_frame(struct _Unwind_Context *context, void *sta
     return _URC_NO_REASON;
 }
 
-uint16_t call_paths_add(struct call_paths *paths, const void *frame, const void *return_address,
-                        struct ring_writer *ring, uint64_t time)
+RARE uint16_t call_paths_add(struct call_paths *paths, const void *frame, const void *return_address,
+                             struct ring_writer *ring, uint64_t time)
 {
     uint16_t number = (uint16_t)(paths->count + 1);
     struct known_path *path = &paths->paths[number];
@@ -181,7 +181,7 @@ bool call_paths_are_full(const struct call_paths *paths)
            paths->frames_sent + PRELOAD_DEPTH_MAX > PRELOAD_PATH_FRAMES_MAX;
 }
 
-void call_paths_forget(struct call_paths *paths)
+RARE void call_paths_forget(struct call_paths *paths)
 {
     memset(paths->buckets, 0, sizeof paths->buckets);
     paths->count = paths->slots_used = paths->frames_sent = 0;

@@ -46,8 +46,8 @@ static uint16_t find_path(const struct traced_call *call)
     return call_paths_add(thread->paths, call->frame, call->return_address, &thread->ring, time);
 }
 
-static void count_calls(const struct traced_call *call, uint64_t count, uint64_t total_ns, uint64_t each_ns,
-                        const struct preload_call *io)
+RARE static void count_calls(const struct traced_call *call, uint64_t count, uint64_t total_ns,
+                             uint64_t each_ns, const struct preload_call *io)
 {
     uint64_t bin = duration_bin(each_ns);
     uint64_t bytes = io && io->file ? (uint64_t)MAX(io->result, 0) : 0;
@@ -149,10 +149,10 @@ void call_finish(struct traced_call *call, const struct preload_call *outcome)
         totals_flush(&thread->totals, &thread->ring, call->end);
 }
 
-static void end_run(struct calling_thread *thread)
+RARE static void end_run(struct calling_thread *thread)
 {
     struct preload_open_call *open = &thread->ring.memory->open;
-    struct traced_call run = {thread,
+    struct traced_call run = {.thread = thread,
                               .function = open->function,
                               .path = open->path,
                               .begin = relaxed(&open->begin),
@@ -178,7 +178,7 @@ static void read_cpu_time(struct poll_run *run, uint64_t now)
 }
 
 /* A thread that computes between its polls is not waiting. One that sleeps, or is preempted, still is. */
-static bool bridges_gap(struct poll_run *run, uint64_t from, uint64_t to)
+RARE static bool bridges_gap(struct poll_run *run, uint64_t from, uint64_t to)
 {
     uint64_t gap = to - from;
     if (gap <= INTERRUPT_GAP_NS && (int64_t)gap <= run->credit_ns) {
@@ -295,7 +295,7 @@ static bool begins_call(const struct mpi_event *event)
     return event->kind <= MPI_COLLECTING || (event->kind >= MPI_PUTTING && event->kind < MPI_NOTIFYING);
 }
 
-static void count_event(struct traced_call *call, const struct mpi_event *event, uint64_t since)
+RARE static void count_event(struct traced_call *call, const struct mpi_event *event, uint64_t since)
 {
     uint64_t bytes = event->kind == MPI_GETTING ? event->other : event->bytes;
     uint64_t bin = bytes ? 64 - (uint64_t)__builtin_clzll(bytes) : 0;

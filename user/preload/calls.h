@@ -10,6 +10,7 @@
 #include "preload/threads.h"
 
 struct traced_call {
+    volatile uintptr_t mark; /* first, so that the thread's `outer_mark` leads to the call */
     struct calling_thread *thread;
     const void *frame; /* any fixed address in the wrapper's */
     const void *return_address;

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "preload/settings.h"
+
 enum {
     SECOND_NS = 1000000000,
     REACH_NS = 100000,
@@ -29,14 +31,14 @@ void clock_prepare(void)
     close(file);
 }
 
-uint64_t clock_read_ns(clockid_t clock)
+RARE uint64_t clock_read_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * SECOND_NS + (uint64_t)now.tv_nsec;
 }
 
-uint64_t clock_renew(struct thread_clock *clock)
+RARE uint64_t clock_renew(struct thread_clock *clock)
 {
     uint64_t before = clock_read_ns(CLOCK_MONOTONIC) - namespace_offset;
     uint64_t cycles = clock_cycles();

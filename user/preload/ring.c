@@ -42,7 +42,7 @@ static int connect_to_recorder(void)
 }
 
 /* By a connection without a message. */
-void ring_wake(struct ring_writer *ring)
+RARE void ring_wake(struct ring_writer *ring)
 {
     ring->woke_at = ring->head;
     int connection = connect_to_recorder();
@@ -104,7 +104,7 @@ void ring_close(struct ring_writer *ring)
     ring->memory = NULL;
 }
 
-size_t ring_look(struct ring_writer *ring)
+RARE size_t ring_look(struct ring_writer *ring)
 {
     if (atomic_load_explicit(&ring->memory->is_closed, memory_order_relaxed))
         settings.is_active = false;
@@ -138,12 +138,12 @@ static bool wait_for_room(struct ring_writer *ring, size_t bytes)
     return false;
 }
 
-void ring_wait(struct ring_writer *ring)
+RARE void ring_wait(struct ring_writer *ring)
 {
     wait_for_room(ring, PRELOAD_RING_BYTES - WAKE_BYTES + 1);
 }
 
-void *ring_reserve_slowly(struct ring_writer *ring, size_t bytes)
+RARE void *ring_reserve_slowly(struct ring_writer *ring, size_t bytes)
 {
     size_t before_end = PRELOAD_RING_BYTES - ring->head % PRELOAD_RING_BYTES;
     size_t padding = before_end < bytes ? before_end : 0;

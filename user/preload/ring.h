@@ -41,7 +41,7 @@ static inline size_t ring_rounded(size_t bytes)
 }
 
 /* A record with that header. NULL, and counted as lost, if the recorder makes no room within a moment. */
-static inline void *ring_reserve(struct ring_writer *ring, struct preload_header header)
+static ALWAYS_INLINE void *ring_reserve(struct ring_writer *ring, struct preload_header header)
 {
     header.bytes = (uint16_t)ring_rounded(header.bytes);
     struct preload_header *record = ring->head + header.bytes <= ring->easy_until

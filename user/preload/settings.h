@@ -9,6 +9,11 @@
 /* All else is hidden from the program. */
 #define EXPORTED __attribute__((visibility("default")))
 
+/* Keeps a function out of the frequent calls, into which all else is inlined. */
+#define RARE __attribute__((noinline))
+
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+
 struct preload_settings {
     _Atomic bool is_active; /* until the recorder has gone, and not in a child that was forked since */
     unsigned flags;

@@ -1,5 +1,6 @@
 #include "preload/threads.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -54,6 +55,7 @@ struct calling_thread *thread_start(const void *library_address)
         return NULL;
     }
     thread->paths = settings.flags & PRELOAD_CALL_PATHS ? call_paths_new() : NULL;
+    thread->error_number = &errno;
     pthread_setspecific(key, thread);
     return present_thread = thread;
 }

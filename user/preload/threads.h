@@ -28,6 +28,7 @@ struct scratch {
 
 struct calling_thread {
     const volatile uintptr_t *outer_mark; /* in the frame of the wrapped call that it is in, or NULL */
+    int *error_number;                    /* its errno, which the C library finds only by a call */
     struct thread_clock clock;
     struct ring_writer ring;
     struct allowance allowance;

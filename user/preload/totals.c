@@ -42,7 +42,7 @@ static void add_to_row(struct preload_total *row, const struct preload_total *pa
     row->event.other += part->event.other;
 }
 
-void totals_add(struct total_index *index, struct ring_writer *ring, struct preload_total part)
+RARE void totals_add(struct total_index *index, struct ring_writer *ring, struct preload_total part)
 {
     struct preload_memory *memory = ring->memory;
     bool is_message = part.event.kind != MPI_COUNTED;
@@ -77,7 +77,7 @@ struct preload_total *totals_find(struct total_index *index, const struct ring_w
     return *slot ? &ring->memory->totals[*slot - 1] : NULL;
 }
 
-bool totals_flush(struct total_index *index, struct ring_writer *ring, uint64_t time)
+RARE bool totals_flush(struct total_index *index, struct ring_writer *ring, uint64_t time)
 {
     struct preload_memory *memory = ring->memory;
     uint64_t count = memory->total_count;

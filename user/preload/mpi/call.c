@@ -4,20 +4,15 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
-#include <unwind.h>
 
-#include "format/mpi_functions.h"
+#include "preload/mpi/runner.h"
 #include "preload/nesting.h"
 #include "preload/symbols.h"
-
-#define FRAME_MARK UINT64_C(0x6f7466326d61726b)
 
 enum {
     NAME_BYTES_MAX = 64,
     SOME_ERROR = 13, /* in every ABI */
 };
-
-typedef int mpi_entry(word, word, word, word, word, word, word, word, word, word, word, word, word);
 
 static const struct call_decoder only_timed;
 static const struct call_decoder *const decoders[ACTIONS] = {
@@ -50,15 +45,29 @@ static const struct call_decoder *const decoders[ACTIONS] = {
     [ACTION_NOTIFY] = &notify_decoder,
 };
 
+static mpi_runner *const own_runners[ACTIONS] = {
+    [ACTION_TRANSFER] = run_transfer,
+    [ACTION_COLLECTIVE] = run_collective,
+    [ACTION_COMPLETE] = run_completion,
+    [ACTION_PROBE] = run_probe,
+};
+
 static mpi_entry *_Atomic next_entries[2 * MPI_WRAPPED_ROWS];
 static struct mpi_function functions[MPI_WRAPPED_ROWS];
 static const void *library_address;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic bool has_threads;
+static mpi_runner *runners[MPI_WRAPPED_ROWS];
+
+pthread_mutex_t decoders_lock = PTHREAD_MUTEX_INITIALIZER;
+_Atomic bool has_threads;
 
 void mpi_call_expect_threads(void)
 {
     has_threads = true;
+}
+
+static int run_any(RUNNER_PARAMETERS)
+{
+    return run_outermost(arguments, row, return_address, thread, next, function, decoders[function->action]);
 }
 
 static void prepare_process(void)
@@ -72,6 +81,8 @@ static void prepare_process(void)
         functions[i] = mpi_function_of(&mpi_function_rows[i]);
         if (!abi.handle_bytes && functions[i].action != ACTION_INIT)
             functions[i] = (struct mpi_function){.action = ACTION_TIMED};
+        mpi_runner *own = own_runners[functions[i].action];
+        runners[i] = own ? own : run_any;
     }
 }
 
@@ -95,79 +106,12 @@ static mpi_entry *find_next(unsigned symbol)
     return next;
 }
 
-static inline int invoke(mpi_entry *entry, const word *a)
-{
-    return entry(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
-}
-
-static inline void run_step(void (*step)(struct wrapped_call *), struct wrapped_call *call)
-{
-    if (!step)
-        return;
-    bool locks = atomic_load_explicit(&has_threads, memory_order_relaxed);
-    if (locks)
-        pthread_mutex_lock(&lock);
-    step(call);
-    if (locks)
-        pthread_mutex_unlock(&lock);
-}
-
 /* Libraries call themselves. A call that longjmp has left may keep its mark for long. */
 static inline bool is_nested(struct calling_thread *thread, const word *frame, const void *return_address)
 {
-    const struct wrapped_call *outer = as_pointer((word)thread->outer_mark);
+    const struct traced_call *outer = as_pointer((word)thread->outer_mark);
     return outer && (word)frame < (word)outer && *thread->outer_mark == FRAME_MARK &&
-           nesting_holds(thread, outer, outer->traced.return_address, return_address);
-}
-
-/* Another thread may free the communicator while the call is under way. */
-static void hold_comm(struct wrapped_call *call)
-{
-    call->held = comm_retain(comm_find(HANDLE_COMM, handle_argument(call, AT_COMM)));
-}
-
-static void release_comm(struct wrapped_call *call)
-{
-    comm_release(call->held);
-}
-
-static inline bool has_found_nothing(const struct wrapped_call *call)
-{
-    const int *answer = as_pointer(argument(call, has(call, AT_FLAG) ? AT_FLAG : AT_LIST_LENGTH));
-    return *answer == 0;
-}
-
-static inline void trace(struct wrapped_call *call, mpi_entry *next)
-{
-    const struct call_decoder *decoder = decoders[call->function->action];
-    struct traced_call *traced = &call->traced;
-    int *error_number = &errno;
-    int saved = *error_number;
-    call_begin(traced);
-    call->known_up_to = atomic_load_explicit(&handles_latest, memory_order_relaxed);
-    if (decoder->prepare)
-        decoder->prepare(call);
-    call->held = NULL;
-    if (!traced->joins_run) {
-        if (atomic_load_explicit(&has_threads, memory_order_relaxed) && has(call, AT_COMM))
-            run_step(hold_comm, call);
-        run_step(decoder->describe, call);
-        call_show(traced);
-    }
-    *error_number = saved;
-    call->result = invoke(next, call->arguments);
-    saved = *error_number;
-    if (traced->is_poll && call->result == 0 && has_found_nothing(call)) {
-        call_fail_poll(traced);
-    } else {
-        call_end(traced);
-        call->outcome = (struct preload_call){.result = call->result};
-        run_step(call->result == 0 ? decoder->succeeded : decoder->failed, call);
-        call_finish(traced, &call->outcome);
-    }
-    if (call->held)
-        run_step(release_comm, call);
-    *error_number = saved;
+           nesting_holds(thread, outer, outer->return_address, return_address);
 }
 
 static struct calling_thread *start_thread(void)
@@ -178,53 +122,45 @@ static struct calling_thread *start_thread(void)
     return thread;
 }
 
-/*
- * The unwinder calls this as an exception passes run_outermost(). A cleanup attribute would not do: it goes
- * on with our own copy of the unwinder, which cannot take over from the program's.
- */
-__attribute__((used)) static _Unwind_Reason_Code leave_by_exception(__attribute__((unused)) int version,
-                                                                    _Unwind_Action actions)
+__attribute__((used)) _Unwind_Reason_Code leave_by_exception(__attribute__((unused)) int version,
+                                                             _Unwind_Action actions)
 {
     struct calling_thread *thread = present_thread;
     if (!(actions & _UA_CLEANUP_PHASE) || !thread || !thread->outer_mark)
         return _URC_CONTINUE_UNWIND;
-    struct wrapped_call *call = as_pointer((word)thread->outer_mark);
+    struct traced_call *call = as_pointer((word)thread->outer_mark);
     thread->outer_mark = NULL;
     /* A cancelled thread's call stays unfinished. */
     if (!(actions & _UA_FORCE_UNWIND) && settings.is_active) {
-        call_end(&call->traced);
-        call_finish(&call->traced, &(struct preload_call){.result = SOME_ERROR});
+        call_end(call);
+        call_finish(call, &(struct preload_call){.result = SOME_ERROR});
     }
     return _URC_CONTINUE_UNWIND;
 }
 
-__attribute__((noinline)) static int run_outermost(word *arguments, unsigned symbol,
-                                                   const void *return_address, struct calling_thread *thread,
-                                                   mpi_entry *next)
+static inline int run(word *arguments, unsigned row, const void *return_address,
+                      struct calling_thread *thread, mpi_entry *next)
 {
-    /* The number says that the address is relative, in four bytes. */
-    __asm__(".cfi_personality 0x1b, leave_by_exception");
-    struct wrapped_call call;
-    call.mark = FRAME_MARK;
-    call.function = &functions[symbol / 2];
-    call.arguments = arguments;
-    call.statuses = NULL;
-    call_init(&call.traced, thread, (uint16_t)(symbol / 2), call.function->traits & TRAIT_POLLS, arguments,
-              return_address);
-    thread->outer_mark = &call.mark;
-    trace(&call, next);
-    thread->outer_mark = NULL;
-    return call.result;
+    return runners[row](arguments, row, return_address, thread, next, &functions[row]);
 }
 
-int mpi_call(word arguments[MPI_WORDS], unsigned symbol, const void *return_address)
+RARE static int call_unusually(word *arguments, unsigned symbol, const void *return_address, mpi_entry *next)
 {
-    mpi_entry *next = atomic_load_explicit(&next_entries[symbol], memory_order_acquire);
     if (!next && !(next = find_next(symbol)))
         return SOME_ERROR;
     struct calling_thread *thread = present_thread;
     if (!atomic_load_explicit(&settings.is_active, memory_order_relaxed) ||
         (thread ? is_nested(thread, arguments, return_address) : !(thread = start_thread())))
         return invoke(next, arguments);
-    return run_outermost(arguments, symbol, return_address, thread, next);
+    return run(arguments, symbol / 2, return_address, thread, next);
+}
+
+int mpi_call(word arguments[MPI_WORDS], unsigned symbol, const void *return_address)
+{
+    mpi_entry *next = atomic_load_explicit(&next_entries[symbol], memory_order_acquire);
+    struct calling_thread *thread = present_thread;
+    if (next && thread && !thread->outer_mark &&
+        atomic_load_explicit(&settings.is_active, memory_order_relaxed))
+        return run(arguments, symbol / 2, return_address, thread, next);
+    return call_unusually(arguments, symbol, return_address, next);
 }

@@ -9,8 +9,7 @@ enum {
 };
 
 struct wrapped_call {
-    volatile uintptr_t mark; /* first, so that the thread's `outer_mark` leads to the call */
-    struct traced_call traced;
+    struct traced_call *traced; /* apart, so that the rest can stay in registers */
     const struct mpi_function *function;
     word *arguments;
     int result;
@@ -20,7 +19,7 @@ struct wrapped_call {
     word freed;           /* the handle that the call frees */
     struct known_comm *comm;
     struct known_comm *held; /* where threads meet, the communicator as it was before the call; or NULL */
-    struct preload_call outcome;
+    struct preload_call *outcome;
 };
 
 /* What is done around the calls of one action. Any may be NULL. They run under one lock where threads meet.
@@ -90,7 +89,7 @@ static inline word pointed_handle(const struct wrapped_call *call, enum mpi_para
 }
 
 /* What one side has for its nth peer. Without any count, that is one element. */
-static inline uint64_t part_bytes(const struct wrapped_call *call, enum mpi_side side, int index)
+static ALWAYS_INLINE uint64_t part_bytes(const struct wrapped_call *call, enum mpi_side side, int index)
 {
     bool is_large = call->function->traits & TRAIT_LARGE_COUNTS;
     word one = argument(call, on_side(side, AT_COUNT));
@@ -110,7 +109,7 @@ static inline void supply_statuses(struct wrapped_call *call, size_t count)
         return;
     word *given = &call->arguments[call->function->at[AT_STATUSES]];
     call->statuses = *given == abi.no_status
-                         ? scratch_reserve(&call->traced.thread->statuses, (count + 1) * abi.status_bytes)
+                         ? scratch_reserve(&call->traced->thread->statuses, (count + 1) * abi.status_bytes)
                          : as_pointer(*given);
     if (call->statuses)
         *given = (word)call->statuses;
@@ -118,12 +117,12 @@ static inline void supply_statuses(struct wrapped_call *call, size_t count)
 
 static inline void describe_call(struct wrapped_call *call, const struct mpi_event *event)
 {
-    struct preload_open_call *open = call_open(&call->traced);
+    struct preload_open_call *open = call_open(call->traced);
     open->events[open->event_count++] = *event;
 }
 
 /* For what begins and ends within the call. */
 static inline void add_event(struct wrapped_call *call, const struct mpi_event *event)
 {
-    call_add_event(&call->traced, event, call_posting(&call->traced));
+    call_add_event(call->traced, event, call_posting(call->traced));
 }

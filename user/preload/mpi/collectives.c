@@ -4,6 +4,7 @@
 #include "format/mpi_functions.h"
 #include "format/mpi_names.h"
 #include "preload/mpi/requests.h"
+#include "preload/mpi/runner.h"
 
 static struct mpi_event collective_on(const struct wrapped_call *call, const struct known_comm *comm)
 {
@@ -131,7 +132,7 @@ static void end_neighbours(struct wrapped_call *call)
     if (!comm->blank.size || (!comm->neighbours[SIDE_SEND] && !read_neighbours(comm)))
         return;
     size_t count = (size_t)comm->neighbour_counts[SIDE_SEND] + (size_t)comm->neighbour_counts[SIDE_RECEIVE];
-    struct mpi_event *events = scratch_reserve(&call->traced.thread->handles, (count + 1) * sizeof *events);
+    struct mpi_event *events = scratch_reserve(&call->traced->thread->handles, (count + 1) * sizeof *events);
     struct mpi_event *event = events;
     for (enum mpi_side side = SIDE_SEND; events && side <= SIDE_RECEIVE; side++) {
         for (int i = 0; i < comm->neighbour_counts[side]; i++, event++) {
@@ -148,3 +149,5 @@ static void end_neighbours(struct wrapped_call *call)
 }
 
 const struct call_decoder neighbours_decoder = {.describe = describe_neighbours, .succeeded = end_neighbours};
+
+DEFINE_RUNNER(collective)

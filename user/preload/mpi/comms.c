@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "preload/settings.h"
+
 enum {
     SESSIONS_MAX = 16
 };
@@ -142,7 +144,7 @@ static uint64_t as_identity(uint64_t hash)
     return hash | UINT64_C(1) << 63;
 }
 
-struct known_comm *comm_add(word handle, enum comm_maker maker, uint64_t origin)
+RARE struct known_comm *comm_add(word handle, enum comm_maker maker, uint64_t origin)
 {
     struct known_comm *comm = new_comm(HANDLE_COMM, handle, &unknown);
     if (!comm)

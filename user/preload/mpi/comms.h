@@ -6,6 +6,7 @@
 
 #include "mpi_records.h"
 #include "preload/mpi/handles.h"
+#include "preload/settings.h"
 
 struct known_comm {
     struct handle_entry entry;
@@ -49,7 +50,7 @@ void comm_release(struct known_comm *comm);
 uint64_t stir(uint64_t hash, uint64_t value);
 
 /* From the library's number for a rank, a wildcard or no rank at all. */
-static inline void comm_set_peer(const struct known_comm *comm, struct mpi_event *event, int peer)
+static ALWAYS_INLINE void comm_set_peer(const struct known_comm *comm, struct mpi_event *event, int peer)
 {
     bool is_member = peer >= 0 && peer < comm->peer_count;
     event->peer = is_member ? comm->first_peer + peer : peer == abi.nobody ? MPI_NOBODY : MPI_ANY;

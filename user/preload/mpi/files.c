@@ -32,8 +32,8 @@ static void introduce(struct wrapped_call *call, const struct known_comm *file,
     const char *name = path ? path : given;
     size_t length = strnlen(name, PRELOAD_NAME_BYTES - 1);
     struct preload_file *record = ring_reserve(
-        &call->traced.thread->ring,
-        (struct preload_header){.time = call->traced.begin,
+        &call->traced->thread->ring,
+        (struct preload_header){.time = call->traced->begin,
                                 .kind = PRELOAD_FILE,
                                 .bytes = (uint16_t)(offsetof(struct preload_file, name) + length + 1)});
     if (record) {
@@ -42,7 +42,7 @@ static void introduce(struct wrapped_call *call, const struct known_comm *file,
         record->made.other = parent->blank.comm;
         record->flags = open_flags((int)argument(call, AT_COLOUR));
         *(char *)mempcpy(record->name, name, length) = '\0';
-        ring_publish(&call->traced.thread->ring);
+        ring_publish(&call->traced->thread->ring);
     }
     free(path);
 }
@@ -55,7 +55,7 @@ static void end_opening(struct wrapped_call *call)
     struct known_comm *file = comm_add_duplicate(HANDLE_FILE, handle, MAKER_FILE, parent);
     if (!file->blank.size)
         return;
-    call->outcome.file = file->file = ++last_file;
+    call->outcome->file = file->file = ++last_file;
     introduce(call, file, parent);
     add_making(call, parent, NULL);
 }
@@ -75,7 +75,7 @@ static void end_closing(struct wrapped_call *call)
         return;
     struct mpi_event event = collective_of(file, OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
     operations_post(call, file, &event, 1);
-    call->outcome.file = file->file;
+    call->outcome->file = file->file;
     comm_forget(file);
 }
 
@@ -88,7 +88,7 @@ static void prepare_use(struct wrapped_call *call)
 
 static void describe_use(struct wrapped_call *call)
 {
-    struct preload_open_call *open = call_open(&call->traced);
+    struct preload_open_call *open = call_open(call->traced);
     call->comm = comm_find(HANDLE_FILE, argument(call, AT_COMM));
     open->file = call->comm->file;
     open->amount = open->file ? part_bytes(call, SIDE_SEND, 0) : 0;
@@ -102,18 +102,18 @@ static void add_half_of_split(struct wrapped_call *call, enum mpi_event_kind kin
     event.kind = kind;
     event.request = UINT64_C(1) << 62 | file->file;
     if (kind == MPI_COLLECTING)
-        file->split_since = call_posting(&call->traced);
-    call_add_event(&call->traced, &event, file->split_since);
+        file->split_since = call_posting(call->traced);
+    call_add_event(call->traced, &event, file->split_since);
 }
 
 static void end_use(struct wrapped_call *call)
 {
     struct known_comm *file = call->comm;
-    struct preload_call *outcome = &call->outcome;
+    struct preload_call *outcome = call->outcome;
     if (!file->file)
         return;
     outcome->file = file->file;
-    outcome->amount = call_open(&call->traced)->amount;
+    outcome->amount = call_open(call->traced)->amount;
     /* Only a read can fall short, and not every library fills the status of a write. */
     bool may_be_short = call->function->variant == IO_READ && call->statuses && outcome->amount;
     uint64_t moved = may_be_short ? status_bytes(call->statuses) : outcome->amount;
@@ -124,7 +124,7 @@ static void end_use(struct wrapped_call *call)
         add_half_of_split(call, MPI_COLLECTING);
     } else if (is_collective && has(call, AT_REQUESTS)) {
         operations_post(call, file, &event, 1);
-    } else if (call_posting(&call->traced)) {
+    } else if (call_posting(call->traced)) {
         /* A kept call has its I/O record. A counted one must keep the ranks in step. */
         event.kind = is_collective ? MPI_COLLECTED : MPI_GIVEN;
         add_event(call, &event);

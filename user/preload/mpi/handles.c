@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "preload/settings.h"
+
 enum {
     FIRST_BITS = 8
 };
@@ -20,7 +22,7 @@ static struct handle_entry **bucket_of(word handle)
 }
 
 /* Each bucket splits in two, and its entries keep their order. Without memory, buckets only grow longer. */
-static void grow(void)
+RARE static void grow(void)
 {
     struct handle_entry **old = buckets;
     struct handle_entry **larger = calloc((size_t)2 << bits, sizeof(void *));

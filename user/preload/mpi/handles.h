@@ -1,4 +1,4 @@
-/* What is known of MPI's objects, by their handles. The caller holds the lock of mpi/call.c. */
+/* What is known of MPI's objects, by their handles. The caller holds `decoders_lock`. */
 #pragma once
 
 #include "preload/mpi/abi.h"

@@ -25,9 +25,9 @@ static uint32_t find_launcher(void)
 static void introduce_process(struct wrapped_call *call)
 {
     struct preload_process *record =
-        ring_reserve(&call->traced.thread->ring, (struct preload_header){.time = call->traced.begin,
-                                                                         .kind = PRELOAD_PROCESS,
-                                                                         .bytes = sizeof *record});
+        ring_reserve(&call->traced->thread->ring, (struct preload_header){.time = call->traced->begin,
+                                                                          .kind = PRELOAD_PROCESS,
+                                                                          .bytes = sizeof *record});
     if (!record)
         return;
     struct mpi_process_record *process = &record->process;
@@ -37,7 +37,7 @@ static void introduce_process(struct wrapped_call *call)
             if (strncmp(*text, launcher_variables[i], strlen(launcher_variables[i])) == 0)
                 strncpy(process->variables[i], *text, MPI_VARIABLE_BYTES - 1);
     comms_read_world(&process->rank, &process->size);
-    ring_publish(&call->traced.thread->ring);
+    ring_publish(&call->traced->thread->ring);
 }
 
 static void end_init(struct wrapped_call *call)
@@ -104,7 +104,7 @@ static void describe_session_end(struct wrapped_call *call)
 
 static void end_instance(struct wrapped_call *call)
 {
-    const struct preload_open_call *open = call_open(&call->traced);
+    const struct preload_open_call *open = call_open(call->traced);
     open_instances--;
     operations_post(call, comm_find(HANDLE_COMM, abi.world), open->events, open->event_count);
 }

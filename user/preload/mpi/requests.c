@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "preload/mpi/runner.h"
+
 struct known_request {
     struct handle_entry entry;
     struct known_comm *comm;
@@ -28,7 +30,7 @@ void status_read(const void *status, const struct known_comm *comm, struct mpi_e
     event->flags |= EVENT_FROM_STATUS;
 }
 
-bool is_truncation(int error)
+RARE bool is_truncation(int error)
 {
     int class = 0;
     return mpi.Error_class(error, &class) == 0 && class == abi.truncated;
@@ -45,7 +47,7 @@ static void end_operation(struct wrapped_call *call, const struct known_comm *co
     if (event.kind == MPI_RECEIVING)
         status_read(status, comm, &event);
     event.kind += MPI_SENT - MPI_SENDING;
-    call_add_event(&call->traced, &event, since);
+    call_add_event(call->traced, &event, since);
 }
 
 static void run_operations(struct wrapped_call *call, const struct known_comm *comm,
@@ -56,14 +58,14 @@ static void run_operations(struct wrapped_call *call, const struct known_comm *c
             add_event(call, event);
     for (const struct mpi_event *event = events; event < events + count; event++)
         if (event->kind != MPI_SENDING && !is_void(event))
-            end_operation(call, comm, *event, call->statuses, call_posting(&call->traced));
+            end_operation(call, comm, *event, call->statuses, call_posting(call->traced));
 }
 
 static void start(struct wrapped_call *call, struct known_request *request)
 {
     request->is_active = true;
     request->may_be_cancelled = false;
-    request->since = call_posting(&call->traced);
+    request->since = call_posting(call->traced);
     for (struct mpi_event *event = request->events; event < request->events + request->count; event++) {
         event->request = ++last_request;
         if (!is_void(event))
@@ -101,7 +103,7 @@ void operations_post(struct wrapped_call *call, struct known_comm *comm, const s
     }
     struct known_request *request = new_request(count);
     if (!request) {
-        counter_add(&call->traced.thread->ring.memory->lost, count);
+        counter_add(&call->traced->thread->ring.memory->lost, count);
         return;
     }
     request->comm = comm_retain(comm);
@@ -133,7 +135,7 @@ static void copy_requests(struct wrapped_call *call)
 {
     size_t bytes = request_count(call) * abi.handle_bytes;
     const void *given = as_pointer(argument(call, AT_REQUESTS));
-    void *copy = scratch_reserve(&call->traced.thread->handles, bytes + 1);
+    void *copy = scratch_reserve(&call->traced->thread->handles, bytes + 1);
     call->requests = copy;
     if (copy && bytes == abi.handle_bytes)
         *(word *)copy = handle_at(given, 0);
@@ -176,7 +178,7 @@ static void describe_completion(struct wrapped_call *call)
     if (!request || !request->is_active || request->count != 1)
         return;
     describe_call(call, request->events);
-    call_open(&call->traced)->events[0].kind = MPI_GIVEN;
+    call_open(call->traced)->events[0].kind = MPI_GIVEN;
 }
 
 static void complete(struct wrapped_call *call, struct known_request *request, const void *status,
@@ -196,7 +198,7 @@ static void complete(struct wrapped_call *call, struct known_request *request, c
         struct mpi_event cancelled = *event;
         cancelled.flags |= event->kind == MPI_SENDING ? EVENT_OF_SEND : 0;
         cancelled.kind = MPI_CANCELLED;
-        call_add_event(&call->traced, &cancelled, request->since);
+        call_add_event(call->traced, &cancelled, request->since);
     }
     request->is_active = false;
     if (!request->is_persistent)
@@ -254,10 +256,12 @@ static void give_up(struct wrapped_call *call)
                      : request->may_be_cancelled ? MPI_CANCELLED
                                                  : MPI_LAPSED;
         if (!is_void(&event))
-            call_add_event(&call->traced, &event, request->since);
+            call_add_event(call->traced, &event, request->since);
     }
     if (request)
         forget(request);
 }
 
 const struct call_decoder free_request_decoder = {.prepare = copy_requests, .succeeded = give_up};
+
+DEFINE_RUNNER(completion)

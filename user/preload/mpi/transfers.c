@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "preload/mpi/requests.h"
+#include "preload/mpi/runner.h"
 
 /* What a matching probe has taken out of the queue. */
 struct known_message {
@@ -26,8 +27,9 @@ static void fill_envelope(const struct wrapped_call *call, const struct known_co
 
 static void fill_sides(struct wrapped_call *call, const struct known_comm *comm)
 {
-    struct preload_open_call *open = call_open(&call->traced);
+    struct preload_open_call *open = call_open(call->traced);
     open->event_count = 0;
+#pragma GCC unroll 2
     for (enum mpi_side side = SIDE_SEND; side <= SIDE_RECEIVE; side++) {
         if (!has_side(call, side))
             continue;
@@ -64,7 +66,7 @@ static void receive_message(struct wrapped_call *call)
 
 static void end_transfer(struct wrapped_call *call)
 {
-    struct preload_open_call *open = call_open(&call->traced);
+    struct preload_open_call *open = call_open(call->traced);
     if (has(call, AT_MESSAGE)) {
         receive_message(call);
         return;
@@ -119,3 +121,6 @@ static void end_probe(struct wrapped_call *call)
 
 const struct call_decoder probe_decoder = {
     .prepare = prepare_probe, .describe = describe_probe, .succeeded = end_probe};
+
+DEFINE_RUNNER(transfer)
+DEFINE_RUNNER(probe)

@@ -73,7 +73,7 @@ static void describe_fence(struct wrapped_call *call)
 
 static void end_fence(struct wrapped_call *call)
 {
-    operations_post(call, window_of(call), call_open(&call->traced)->events, 1);
+    operations_post(call, window_of(call), call_open(call->traced)->events, 1);
 }
 
 const struct call_decoder fence_decoder = {.describe = describe_fence, .succeeded = end_fence};
@@ -112,7 +112,7 @@ static int *list_peers(const struct wrapped_call *call, int *count)
 static void end_notifying(struct wrapped_call *call)
 {
     struct mpi_event event = event_at_target(call);
-    if (!has(call, AT_GROUP) || call_posting(&call->traced)) {
+    if (!has(call, AT_GROUP) || call_posting(call->traced)) {
         add_event(call, &event);
         return;
     }
