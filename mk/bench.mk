@@ -8,7 +8,7 @@ BENCH_SIZE ?= 1
 
 BENCH_BIN := $(BUILD)/bench/bin
 BENCH_WORKLOADS := $(addprefix $(BENCH_BIN)/,stopwatch twins pingpong threads stacks switch_cost)
-BENCH_LINKED := $(addprefix $(BENCH_BIN)/,census make_journal make_nodes writer_alone)
+BENCH_LINKED := $(addprefix $(BENCH_BIN)/,count_events make_journal make_nodes writer_alone)
 
 .PHONY: bench bench-programs
 

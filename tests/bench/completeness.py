@@ -7,7 +7,7 @@ from functools import partial
 import workloads
 from harness import Command, Settings, execute
 from page import MIB, Page, median, ratio, spread
-from tools import OURS, OUTPUT, PERF_DWARF, PERF_FP, Tool, take_census
+from tools import OURS, OUTPUT, PERF_DWARF, PERF_FP, Tool, count_events
 
 # A stripped program's _start has no name, but only it calls __libc_start_main.
 BOTTOM = re.compile(r"(_start|_dl_start_user|__libc_start_main(_impl)?|(__GI_)?_*clone3?)(@.*)?")
@@ -22,7 +22,7 @@ def reaches_bottom(outermost_first: Sequence[str]) -> bool:
 
 
 def our_verdicts() -> list[bool]:
-    stacks = take_census().stacks.elements()
+    stacks = count_events().stacks.elements()
     return [reaches_bottom(names) for binary, *names in stacks if binary != "[kernel]"]
 
 

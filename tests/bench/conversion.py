@@ -21,7 +21,7 @@ from harness import (
     two_cpus,
 )
 from page import MIB, Page, median, paired, spread
-from tools import OUTPUT, take_census
+from tools import OUTPUT, count_events
 
 FULL_EVENTS = 100_000_000
 FULL_ROUNDS = 2_000_000  # of the recursion: some twenty seconds
@@ -43,7 +43,7 @@ def recover(journal: Path, known_events: dict[Path, int]) -> Conversion:
     os.link(journal, OUTPUT / "journal")
     timing = timed([PROGRAM, "recover", OUTPUT])
     if journal not in known_events:
-        known_events[journal] = take_census().events
+        known_events[journal] = count_events().events
     return Conversion(timing, known_events[journal])
 
 

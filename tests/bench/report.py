@@ -8,7 +8,7 @@ import workloads
 from conversion import timed
 from harness import BIN, PROGRAM, SCRATCH, Command, Settings, Timing, execute, read_timing, remove, stopwatch
 from page import MIB, Page, median, paired, spread
-from tools import BARE, DEFAULT_HZ, OURS, OUTPUT, PERF_DWARF, Tool, take_census
+from tools import BARE, DEFAULT_HZ, OURS, OUTPUT, PERF_DWARF, Tool, count_events
 
 FULL_EVENTS = 50_000_000
 BUILD_S = 30
@@ -34,7 +34,7 @@ def generate(folder: Path, events: int) -> int:
     OUTPUT.mkdir()
     execute([BIN / "make_journal", OUTPUT / "journal", events])
     execute([PROGRAM, "recover", OUTPUT])
-    written = take_census().events
+    written = count_events().events
     OUTPUT.rename(folder)
     return written
 

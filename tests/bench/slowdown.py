@@ -16,8 +16,8 @@ from tools import (
     TRACERS,
     Run,
     Tool,
+    count_events,
     figures,
-    take_census,
 )
 from turns import TURN_S, race
 
@@ -60,7 +60,7 @@ def pingpong(page: Page, settings: Settings) -> None:
         result = tool.run(command, pinned=True)
         if tool is OURS:
             (made,) = figures(r"switches=(\d+)", result.finished.stdout)
-            switches.append((int(made), take_census().switches["pingpong"]))
+            switches.append((int(made), count_events().switches["pingpong"]))
         return result
 
     page.target("ping-pong, over the bare run", compare(page, settings.rounds(9), run), "≤", 1.15)

@@ -48,7 +48,7 @@ class Run:
 
 
 @dataclass
-class Census:
+class EventCounts:
     """What one of our archives holds."""
 
     events: int = 0
@@ -68,17 +68,17 @@ def count_if_any(pattern: str, text: str) -> int:
     return int(match[1]) if match else 0
 
 
-def take_census() -> Census:
-    census = Census()
-    for line in execute([BIN / "census", OUTPUT]).stdout.splitlines():
+def count_events() -> EventCounts:
+    counts = EventCounts()
+    for line in execute([BIN / "count_events", OUTPUT]).stdout.splitlines():
         kind, count, *names = line.split("\t")
         if kind == "events":
-            census.events = int(count)
+            counts.events = int(count)
         elif kind == "switches":
-            census.switches[names[0]] += int(count)
+            counts.switches[names[0]] += int(count)
         else:
-            census.stacks[names[0], names[1], names[2]] += int(count)
-    return census
+            counts.stacks[names[0], names[1], names[2]] += int(count)
+    return counts
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class Lo2s(Tool):
         return ["lo2s", "-o", OUTPUT, "-e", "cpu-clock", "-c", 10**9 // hz, "-g", "--", *command]
 
     def count(self, finished: Finished) -> Counts:
-        return Counts(sum(take_census().stacks.values()))
+        return Counts(sum(count_events().stacks.values()))
 
 
 # These save a second of start-up and exit, and change nothing while the workload runs.

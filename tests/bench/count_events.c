@@ -1,5 +1,5 @@
 /*
- * census DIR: what an archive holds, as lines of tab-separated fields.
+ * count_events DIR: what an archive holds, as lines of tab-separated fields.
  *   events COUNT
  *   switches COUNT COMM                     how often a thread left its CPU
  *   stack COUNT BINARY OUTERMOST NEXT       samples by their two outermost frames
@@ -75,7 +75,7 @@ static void print_stacks(const struct sums *sums)
 int main(int argc, char **argv)
 {
     if (argc != 2)
-        errx(2, "usage: census DIR");
+        errx(2, "usage: count_events DIR");
     GError *error = NULL;
     struct reader *reader = reader_open(argv[1], &error);
     if (!reader)
