@@ -19,6 +19,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "base/waiting.h"
 #include "sandbox/parse.h"
 #include "sandbox/protocol.h"
 
@@ -162,6 +163,25 @@ static void a_large_request_and_answer_arrive_whole(void **state G_GNUC_UNUSED)
     assert_answer(&echo_job, text, 4 * MIB + 1, text);
 }
 
+static void count_chore(void *count)
+{
+    ++*(int *)count;
+}
+
+/* The chore empties rings, which dozens of quick jobs in a row would otherwise let overflow. */
+static void a_quick_job_leaves_room_for_the_chore(void **state G_GNUC_UNUSED)
+{
+    int count = 0;
+    for (int job = 1; job <= 20; job++) {
+        g_usleep(2000);
+        int before = count;
+        waiting_set_chore(count_chore, &count);
+        assert_answer(&map_job, &(size_t){MIB}, sizeof(size_t), "granted");
+        waiting_set_chore(NULL, NULL);
+        assert_true(count > before);
+    }
+}
+
 static void a_crash_costs_one_job(void **state G_GNUC_UNUSED)
 {
     assert_failure(&(struct sandbox_call){&crash_job, .limits = generous},
@@ -292,6 +312,7 @@ int main(void)
 {
     const struct CMUnitTest either_way[] = {
         cmocka_unit_test(a_large_request_and_answer_arrive_whole),
+        cmocka_unit_test(a_quick_job_leaves_room_for_the_chore),
         cmocka_unit_test(a_crash_costs_one_job),
         cmocka_unit_test(a_hang_costs_one_job),
         cmocka_unit_test(memory_is_limited),

@@ -1,5 +1,8 @@
 #include "base/waiting.h"
 
+#include "base/clock.h"
+#include "base/units.h"
+
 enum {
     CHORE_INTERVAL_MS = 2
 };
@@ -7,6 +10,7 @@ enum {
 static _Thread_local struct {
     void (*run)(void *context);
     void *context;
+    uint64_t due;
 } own_chore;
 
 void waiting_set_chore(void (*chore)(void *context), void *context)
@@ -17,8 +21,10 @@ void waiting_set_chore(void (*chore)(void *context), void *context)
 
 void waiting_do_chore(void)
 {
-    if (own_chore.run)
-        own_chore.run(own_chore.context);
+    if (!own_chore.run || clock_now() < own_chore.due)
+        return;
+    own_chore.run(own_chore.context);
+    own_chore.due = clock_now() + NS_PER_MS;
 }
 
 int waiting_interval(int wanted_ms)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/message.h"
+#include "base/waiting.h"
 #include "record/containers.h"
 #include "record/ring.h"
 #include "record/skeleton.h"
@@ -371,6 +372,7 @@ bool tasks_advance(struct tasks *tasks, uint64_t limit)
         const struct task_change *change = &g_array_index(tasks->changes, struct task_change, count);
         if (change->time > limit)
             break;
+        waiting_do_chore();
         apply(tasks, change);
         executed |=
             change->kind == CHANGE_TASK && ((struct record_header *)change->data)->kind == RECORD_TASK_EXEC;

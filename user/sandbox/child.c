@@ -120,6 +120,8 @@ void sandbox_child_end(struct sandbox_child *child)
 
 static bool await(const struct exchange *exchange, short event)
 {
+    /* Many short waits add up, as when a new process maps dozens of libraries. */
+    waiting_do_chore();
     for (uint64_t now; (now = clock_now()) < exchange->deadline; waiting_do_chore()) {
         if (now >= exchange->urgent_until && getpriority(PRIO_PROCESS, (id_t)exchange->pid) < 0)
             setpriority(PRIO_PROCESS, (id_t)exchange->pid, 0);
