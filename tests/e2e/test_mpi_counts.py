@@ -64,6 +64,17 @@ def test_ends_without_a_partner_are_unmatched_beside_totals_too(tracer, rounds, 
     assert [sum(int(row[name]) for row in rows) for name in names] == [rounds + sends, sends, receives]
 
 
+def test_a_freed_receive_takes_its_message_beside_totals(tracer):
+    _, summary = record(tracer, "--mpi", "freed", MANY)
+    assert f" {MANY + 1} messages" in summary and "unmatched" not in summary
+
+
+def test_waits_tells_of_accesses_that_were_only_counted(tracer):
+    trace, _ = record(tracer, "--mpi", "atomics", MANY // 4)
+    counted = re.search(r"(\d+) one-sided transfers were only counted", caption(trace, "waits"))
+    assert 0 < int(counted[1]) <= 5 * (MANY // 4)
+
+
 def test_messages_are_paired_again_after_totals_that_mix_tags(tracer):
     trace, summary = record(tracer, "--mpi", "tags", MANY)
     rows = {row["tag"]: row for row in report(trace, "messages", "--by", "tag", "--limit", 40000)}

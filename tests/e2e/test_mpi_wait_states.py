@@ -259,6 +259,23 @@ def test_counted_collectives_keep_the_ranks_in_step(tmp_path):
     assert "counterpart" not in caption(tmp_path / "t", "waits")
 
 
+def test_a_session_that_one_rank_had_before_is_not_the_jobs_end(tmp_path):
+    def end_session(rank, begin, end):
+        with rank.call(begin, end, "MPI_Session_finalize"):
+            rank.add(events.MpiCollectiveBegin, begin)
+            destroy = otf2.CollectiveOp.DESTROY_HANDLE
+            rank.add(events.MpiCollectiveEnd, end, destroy, rank.job.world, 2**32 - 1, 0, 0)
+
+    with job(tmp_path / "t") as made:
+        early, late = made.ranks(2)
+        end_session(early, 1, 2)
+        early.stay(3, 4, "main", "MPI_Session_init")
+        end_session(early, 100, 151)
+        end_session(late, 150, 151)
+    assert waits(tmp_path / "t") == {("wait at finalize", 0, 1): 50}
+    assert "counterpart" not in caption(tmp_path / "t", "waits")
+
+
 def notify(thread, window, begin, end, name, peers=(2**32 - 1,)):
     way = otf2.RmaSyncType.NOTIFY_OUT if name in ("post", "complete") else otf2.RmaSyncType.NOTIFY_IN
     with thread.call(begin, end, f"MPI_Win_{name}"):
@@ -273,7 +290,9 @@ def test_a_target_waits_for_the_last_of_its_origins(tmp_path):
         notify(first, window, 10, 31, "start", [0])
         notify(first, window, 40, 41, "complete")
         notify(second, window, 15, 16, "start", [0])
-        second.stay(25, 32, "main", "MPI_Put")
+        second.stay(16, 24, "main", "MPI_Win_flush")  # longer, but of another window
+        with second.call(25, 32, "MPI_Put"):
+            second.add(events.RmaPut, 25, window, 0, 8, 1)
         notify(second, window, 90, 91, "complete")
         notify(target, window, 30, 31, "post", [1, 2])
         notify(target, window, 35, 100, "wait")

@@ -17,6 +17,7 @@ struct open_mpi_call {
     struct mpi_call call;
     uint32_t index; /* MPI_NONE until a record needs it */
     bool has_received;
+    const struct trace_comm *window; /* that it accesses, or NULL */
 };
 
 /* Either half may come first, since another thread can complete what one has posted. */
@@ -37,6 +38,7 @@ struct mpi_log_walk {
     const struct trace_selection *selection;
     const struct trace_location *location;
     bool is_selected;
+    uint32_t first_call; /* of the location */
     GArray *open_calls;
     uint8_t *roles; /* by region */
     struct message_totals_reader totals;
@@ -66,6 +68,7 @@ static void on_location(void *self, const struct trace_location *location)
 {
     struct mpi_log_walk *walk = ((struct mpi_log *)self)->walk;
     walk->location = location;
+    walk->first_call = ((struct mpi_log *)self)->calls->len;
     /* Until a thread begins, which it never does in some tools' archives. */
     walk->is_selected = selects_location(walk) && selects(walk, SELECT_PROCESS, TRACE_ABSENT, NULL) &&
                         selects(walk, SELECT_THREAD, TRACE_ABSENT, NULL);
@@ -112,7 +115,7 @@ static void on_enter(void *self, uint64_t time, const struct trace_context *cont
         poll_chain_leave_cpu(&walk->polls, time);
     if (context->region->paradigm != TRACE_PARADIGM_MPI)
         return;
-    struct open_mpi_call open = {call_at(walk, time, context), MPI_NONE, false};
+    struct open_mpi_call open = {.call = call_at(walk, time, context), .index = MPI_NONE};
     if (may_follow_polls(walk, role_of(walk, context->region)))
         open.call.waiting_since = poll_chain_join(&walk->polls, time);
     g_array_append_val(walk->open_calls, open);
@@ -384,12 +387,14 @@ static struct active_epoch *open_active_epoch(const struct mpi_log *log, guint i
 }
 
 /* A flush does not say which lock it is for, so it counts for the latest. */
-static void note_access(struct mpi_log *log, const struct mpi_call *call)
+static void note_access(struct mpi_log *log, const struct open_mpi_call *open)
 {
+    const struct mpi_call *call = &open->call;
     if (log->walk->open_epochs->len)
         keep_if_longest(log, call, &open_epoch(log, log->walk->open_epochs->len - 1)->longest_in);
-    for (guint i = 0; i < log->walk->open_active_epochs->len; i++)
-        if (!open_active_epoch(log, i)->is_exposure)
+    /* Whatever its target: a library may wait for all of the group's posts at the first access. */
+    for (guint i = 0; open->window && i < log->walk->open_active_epochs->len; i++)
+        if (!open_active_epoch(log, i)->is_exposure && open_active_epoch(log, i)->comm == open->window->index)
             keep_if_longest(log, call, &open_active_epoch(log, i)->longest_in);
 }
 
@@ -422,19 +427,19 @@ static void on_metric(void *self, uint64_t time, const struct trace_metric *metr
     struct mpi_log *log = self;
     const struct trace_location *location = log->walk->location;
     struct message_totals totals;
-    if (!message_totals_read(&log->walk->totals, location, time, metric, values, &totals) || !totals.count ||
-        totals.operation > MESSAGES_COLLECTIVE)
+    if (!message_totals_read(&log->walk->totals, location, time, metric, values, &totals) || !totals.count)
         return;
-    append(log->counted, &(struct counted_run){.since = totals.since,
-                                               .last = totals.last,
-                                               .count = totals.count,
-                                               .operation = totals.operation,
-                                               .location = location->index,
-                                               .comm = totals.comm ? totals.comm->index : MPI_NONE,
-                                               .rank = location->rank,
-                                               .peer = totals.world_peer,
-                                               .tag = totals.tag,
-                                               .is_selected = log->walk->is_selected});
+    append(totals.operation > MESSAGES_COLLECTIVE ? log->counted_accesses : log->counted,
+           &(struct counted_run){.since = totals.since,
+                                 .last = totals.last,
+                                 .count = totals.count,
+                                 .operation = totals.operation,
+                                 .location = location->index,
+                                 .comm = totals.comm ? totals.comm->index : MPI_NONE,
+                                 .rank = location->rank,
+                                 .peer = totals.world_peer,
+                                 .tag = totals.tag,
+                                 .is_selected = log->walk->is_selected});
 }
 
 static void on_mpi(void *self, uint64_t time, const struct trace_mpi *mpi)
@@ -457,8 +462,11 @@ static void on_mpi(void *self, uint64_t time, const struct trace_mpi *mpi)
         [TRACE_MPI_WAIT] = turn_active_epoch,
     };
     struct mpi_log *log = self;
+    GArray *open_calls = log->walk->open_calls;
     if (mpi->kind == TRACE_MPI_REQUEST_CANCELLED)
         cancel(log, mpi);
+    else if (mpi->kind >= TRACE_MPI_PUT && mpi->kind <= TRACE_MPI_ATOMIC && open_calls->len)
+        g_array_index(open_calls, struct open_mpi_call, open_calls->len - 1).window = mpi->comm;
     else if (mpi->kind < G_N_ELEMENTS(handlers) && handlers[mpi->kind])
         handlers[mpi->kind](log, time, present_call(log, time), mpi);
 }
@@ -488,6 +496,18 @@ static void follow_polls(struct mpi_log_walk *walk, const struct open_mpi_call *
         walk->polling_probe.context = NULL;
 }
 
+/* A rank may open and close a session of its own. Only its last one ends together with the job. */
+static void forget_early_end(struct mpi_log *log)
+{
+    GArray *parts = log->collectives;
+    const struct collective_part *last =
+        parts->len ? &g_array_index(parts, struct collective_part, parts->len - 1) : NULL;
+    const struct trace_context *call = last ? mpi_log_call(log, last->completed_in)->context : NULL;
+    if (call && last->completed_in >= log->walk->first_call && last->completed_in == last->posted_in &&
+        g_str_equal(call->region->name, "MPI_Session_finalize"))
+        g_array_set_size(parts, parts->len - 1);
+}
+
 static void on_leave(void *self, uint64_t time, const struct trace_context *context)
 {
     struct mpi_log *log = self;
@@ -508,8 +528,9 @@ static void on_leave(void *self, uint64_t time, const struct trace_context *cont
         log->walk->probe = present_call(log, time);
         log->walk->has_received_since_probe = false;
     } else if (role == ROLE_ACCESS) {
-        note_access(log, &open->call);
+        note_access(log, open);
     } else if (role == ROLE_START) {
+        forget_early_end(log);
         g_hash_table_add(log->seen_from_init, GUINT_TO_POINTER((guint)log->walk->location->rank + 1));
     }
     follow_polls(log->walk, open, role);
@@ -536,6 +557,7 @@ static struct mpi_log *mpi_log_new(const struct reader *reader)
         .receives = g_array_new(FALSE, FALSE, sizeof(struct message_end)),
         .collectives = g_array_new(FALSE, FALSE, sizeof(struct collective_part)),
         .counted = g_array_new(FALSE, FALSE, sizeof(struct counted_run)),
+        .counted_accesses = g_array_new(FALSE, FALSE, sizeof(struct counted_run)),
         .epochs = g_array_new(FALSE, FALSE, sizeof(struct lock_epoch)),
         .active_epochs = g_array_new(FALSE, FALSE, sizeof(struct active_epoch)),
         .seen_from_init = g_hash_table_new(NULL, NULL),
@@ -579,6 +601,7 @@ void mpi_log_free(struct mpi_log *log)
     g_array_unref(log->receives);
     g_array_unref(log->collectives);
     g_array_unref(log->counted);
+    g_array_unref(log->counted_accesses);
     g_array_unref(log->epochs);
     g_array_unref(log->active_epochs);
     g_hash_table_unref(log->seen_from_init);

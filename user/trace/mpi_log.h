@@ -79,6 +79,7 @@ struct mpi_log {
     GArray *receives;
     GArray *collectives;
     GArray *counted;
+    GArray *counted_accesses; /* one-sided */
     GArray *epochs;
     GArray *active_epochs;
     GHashTable *seen_from_init; /* ranks, plus one */

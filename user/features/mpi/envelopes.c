@@ -260,7 +260,7 @@ static void turn_to_counting(struct mpi_envelopes *envelopes, struct open_mailbo
         mailbox->sent += !end_at(mailbox->sends, i)->is_cancelled;
     for (guint i = 0; i < mailbox->receives->len; i++) {
         const struct message_end *receive = end_at(mailbox->receives, i);
-        if (receive->completed_in != MPI_NONE)
+        if (receive->completed_in != MPI_NONE || receive->is_unseen)
             count_receives(envelopes, mailbox, receive->sender, 1);
         else
             mailbox->unfinished += !receive->is_cancelled;
@@ -323,6 +323,10 @@ void mpi_envelopes_lapse(struct mpi_envelopes *envelopes, const struct mpi_end *
 {
     struct open_mailbox *mailbox =
         receive->comm == NO_REFERENCE ? NULL : mailbox_of(envelopes, receive, receive->rank);
+    if (mailbox && mailbox->is_counted && mailbox->unfinished) {
+        mailbox->unfinished--;
+        count_receives(envelopes, mailbox, (int32_t)receive->envelope.peer, 1);
+    }
     struct message_end *posted = mailbox ? find_pending(mailbox, receive) : NULL;
     if (!posted)
         return;

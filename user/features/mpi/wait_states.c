@@ -96,13 +96,14 @@ static void find_in_messages(struct wait_states *states,
     }
 }
 
-static void count_totals(struct wait_states *states, struct time_range range)
+static uint64_t count_totals(const GArray *runs, struct time_range range)
 {
-    for (guint i = 0; i < states->log->counted->len; i++) {
-        const struct counted_run *run = &g_array_index(states->log->counted, struct counted_run, i);
-        if (counted_run_counts(run, range))
-            states->only_counted += run->count;
+    uint64_t count = 0;
+    for (guint i = 0; i < runs->len; i++) {
+        const struct counted_run *run = &g_array_index(runs, struct counted_run, i);
+        count += counted_run_counts(run, range) ? run->count : 0;
     }
+    return count;
 }
 
 static void count_unfinished(struct wait_states *states, struct time_range range)
@@ -127,7 +128,8 @@ struct wait_states wait_states_find(struct mpi_log *log, struct time_range range
     states.collectives = collectives_match(log, range, waits_find_in_collective, &states);
     waits_find_in_locks(&states, log->epochs);
     waits_find_in_active_epochs(&states, log->active_epochs);
-    count_totals(&states, range);
+    states.only_counted = count_totals(log->counted, range);
+    states.counted_accesses = count_totals(log->counted_accesses, range);
     count_unfinished(&states, range);
     return states;
 }
@@ -143,6 +145,9 @@ void wait_states_describe_gaps(const struct wait_states *states, GString *text)
         g_string_append_printf(text, "; %" PRIu64 " %s only counted", states->only_counted,
                                states->only_counted == 1 ? "send, receive or collective call was"
                                                          : "sends, receives and collective calls were");
+    if (states->counted_accesses)
+        g_string_append_printf(text, "; %" PRIu64 " one-sided %s only counted", states->counted_accesses,
+                               states->counted_accesses == 1 ? "transfer was" : "transfers were");
     message_counts_describe(text, states->messages);
     if (states->collectives.unmatched_parts)
         g_string_append_printf(text, "; %" PRIu64 " collective call%s no counterpart",

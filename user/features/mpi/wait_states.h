@@ -43,6 +43,7 @@ struct wait_states {
     struct message_counts messages;
     struct collective_counts collectives;
     uint64_t only_counted;     /* sends, receives and parts of collectives */
+    uint64_t counted_accesses; /* one-sided ones that were only counted */
     uint64_t unfinished_calls; /* as in a deadlock: nobody came, so there is no late rank */
     uint64_t unfinished_ns;
 };

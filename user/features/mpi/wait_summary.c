@@ -122,7 +122,7 @@ struct wait_summary *wait_summary_read(struct reader *reader, struct time_range 
     summary->groups = summary->totals->groups.all;
     g_ptr_array_sort(summary->groups, compare_groups);
     summary->has_records = log->sends->len || log->receives->len || log->collectives->len;
-    summary->has_totals = states.only_counted > 0;
+    summary->has_totals = states.only_counted || states.counted_accesses;
     GString *gaps = g_string_new(NULL);
     wait_states_describe_gaps(&states, gaps);
     summary->gaps = g_string_free(gaps, FALSE);
