@@ -120,8 +120,6 @@ void sandbox_child_end(struct sandbox_child *child)
 
 static bool await(const struct exchange *exchange, short event)
 {
-    /* Many short waits add up, as when a new process maps dozens of libraries. */
-    waiting_do_chore();
     for (uint64_t now; (now = clock_now()) < exchange->deadline; waiting_do_chore()) {
         if (now >= exchange->urgent_until && getpriority(PRIO_PROCESS, (id_t)exchange->pid) < 0)
             setpriority(PRIO_PROCESS, (id_t)exchange->pid, 0);
@@ -157,6 +155,8 @@ static bool send_all(const struct exchange *exchange, const void *data, size_t s
 
 static bool receive_all(const struct exchange *exchange, void *data, size_t size)
 {
+    /* Many quick answers add up, as when a new process maps dozens of libraries. */
+    waiting_do_chore();
     for (size_t done = 0; done < size;) {
         ssize_t count = recv(exchange->socket, (char *)data + done, size - done, MSG_DONTWAIT);
         if (count == 0 || (count < 0 && (errno != EAGAIN || !await(exchange, POLLIN))))
