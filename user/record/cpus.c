@@ -112,13 +112,15 @@ static const char *side_band_remedy(int error_number)
     return "'" PROGRAM_NAME " doctor' shows what is missing.";
 }
 
-/* Stacks and probes need the mappings that the side band reports. */
+/* Stacks, probes and preloaded calls need the mappings that the side band reports. Guessing ranks may fail.
+ */
 static bool needs_perf_events(const struct tracer *tracer, const struct record_config *config)
 {
     FOR_SOURCES_WITH (create, active, tracer)
-        if (active->source->attach_cpu || active->source->mapped)
+        if (active->source->attach_cpu)
             return true;
-    return config->needs.wait_stacks || (config_has_calls(config) && !config->limits.no_call_stacks);
+    return config->needs.probed_calls || config->needs.preloaded_calls || config->needs.wait_stacks ||
+           (config_has_calls(config) && !config->limits.no_call_stacks);
 }
 
 static bool is_online(unsigned cpu)
