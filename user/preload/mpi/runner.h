@@ -80,13 +80,12 @@ static ALWAYS_INLINE void trace(struct wrapped_call *call, const struct call_dec
         call_fail_poll(traced);
     } else {
         call_end(traced);
-        struct preload_call outcome = {.result = call->result};
-        call->outcome = &outcome;
+        *call->outcome = (struct preload_call){.result = call->result};
         if (call->result == 0)
             run_step(decoder->succeeded, call);
         else
             run_step(decoder->failed, call);
-        call_finish(traced, &outcome);
+        call_finish(traced, call->outcome);
     }
     if (call->held)
         run_step(release_comm, call);
@@ -104,7 +103,9 @@ static ALWAYS_INLINE int run_outermost(RUNNER_PARAMETERS, const struct call_deco
     /* The number says that the address is relative, in four bytes. */
     __asm__(".cfi_personality 0x1b, leave_by_exception");
     struct traced_call traced;
-    struct wrapped_call call = {.traced = &traced, .function = function, .arguments = arguments};
+    struct preload_call outcome;
+    struct wrapped_call call = {
+        .traced = &traced, .outcome = &outcome, .function = function, .arguments = arguments};
     traced.mark = FRAME_MARK;
     call_init(&traced, thread, (uint16_t)row, function->traits & TRAIT_POLLS, arguments, return_address);
     thread->outer_mark = &traced.mark;
