@@ -16,6 +16,12 @@ def record(tracer, function, shape, *options):
     return tracer.record(*probe, *options, "--", SHAPES, 0.4, shape)
 
 
+def samples_inside(trace, function):
+    """One in the probe's trap precedes the call, and so is not completed by it."""
+    call = the(call for thread in trace.threads for call in thread.calls(function))
+    return [sample for sample in below("work", trace.samples) if call.start <= sample.time <= call.end]
+
+
 def callers_of_work(samples):
     stacks = (sample.stack[: sample.stack.index("work")] for sample in samples)
     return {tuple(name for name in stack if name not in ALARM) for stack in stacks}
@@ -37,9 +43,7 @@ def test_stacks_are_the_same_with_a_probe(tracer, function, shape):
     plain = below("work", record(tracer, None, shape).trace.samples)
     result = record(tracer, function, shape)
     assert {row["function"] for row in tracer.report(result.trace, "--view", "calls")} == {function}
-    # One in the probe's trap precedes the call, and lacks its window as it would without the probe.
-    call = the(call for thread in result.trace.threads for call in thread.calls(function))
-    samples = [s for s in below("work", result.trace.samples) if call.start <= s.time <= call.end]
+    samples = samples_inside(result.trace, function)
     assert len(samples) >= 100
     assert callers_of_work(samples) == callers_of_work(filter(is_complete, plain))
     assert_summary_agrees(result)
@@ -54,7 +58,7 @@ def test_the_summary_counts_samples_that_lose_their_callers_to_a_call(tracer):
 
 def test_the_summary_agrees_where_nothing_can_complete_a_call(tracer):
     result = record(tracer, "work", "without_unwind_data")
-    assert callers_of_work(below("work", result.trace.samples)) == {
+    assert callers_of_work(samples_inside(result.trace, "work")) == {
         ("[truncated]", "bare_assembly", "work_fully")
     }
     assert_summary_agrees(result)
