@@ -2,6 +2,7 @@
 
 import pytest
 
+from call_checks import bytes_moved
 from mpi_matrix import OPEN_MPI_4, call_counts, notices
 from unprivileged import needs_plain_events
 
@@ -27,3 +28,8 @@ def test_calls_in_a_callback_are_told_of(user):
 
 def test_the_calls_of_a_thread_without_a_ring_count_as_lost(user):
     assert record(user, "without_descriptors").lost_records == 2 * 100
+
+
+def test_a_file_keeps_its_name_in_a_thread_that_did_not_open_it(user):
+    written = bytes_moved(record(user, "with_shared_files"))[1]
+    assert written == {str(user.folder / f"out-{rank}-{i}"): 9 for rank in range(2) for i in range(20)}

@@ -18,6 +18,7 @@ struct opened_file {
     struct mpi_event made; /* with the journal's handle as its `request` */
     uint64_t flags;
     uint64_t defined_in;
+    uint64_t defined_at;
     bool is_closed;
     char name[];
 };
@@ -244,6 +245,12 @@ void entries_define_file(struct thread_entries *entries, const struct preload_fi
     size_t length = strnlen(record->name, MIN(room, sizeof record->name));
     if (!process->files)
         process->files = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    /* Each thread tells of a file that it uses. After an exec, the numbers begin again. */
+    const struct opened_file *known =
+        g_hash_table_lookup(process->files, GSIZE_TO_POINTER(record->made.request));
+    if (known && known->made.comm == record->made.comm && strlen(known->name) == length &&
+        memcmp(known->name, record->name, length) == 0)
+        return;
     if (g_hash_table_size(process->files) >= FILES_MAX)
         g_hash_table_foreach_remove(process->files, is_closed, NULL);
     if (g_hash_table_size(process->files) >= FILES_MAX)
@@ -272,8 +279,10 @@ static struct opened_file *use_file(struct thread_entries *entries, const struct
     if (!file)
         return NULL;
     file->is_closed |= mpi_function_rows[header->function].action == ACTION_CLOSE_FILE;
-    if (file->defined_in == entries->journal->generation)
+    /* Rings are read one after another, so an earlier use may come later. */
+    if (file->defined_in == entries->journal->generation && file->defined_at <= header->time)
         return file;
+    file->defined_at = header->time;
     file->defined_in = entries->journal->generation;
     append_event(entries, header, header->time, &file->made, NULL);
     journal_append(stream_of(entries),

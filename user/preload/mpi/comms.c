@@ -226,5 +226,6 @@ void comm_release(struct known_comm *comm)
     free(comm->members);
     free(comm->neighbours[SIDE_SEND]);
     free(comm->neighbours[SIDE_RECEIVE]);
+    free(comm->introduction);
     free(comm);
 }

@@ -22,6 +22,8 @@ struct known_comm {
     int neighbour_counts[2];
     uint64_t file;        /* its number in the process */
     uint64_t split_since; /* of the file's split collective, as call_posting() gave it */
+    struct preload_file *introduction;
+    uint64_t introduced_by; /* the last thread that did so */
 };
 
 /* The world is that of MPI_Init, or else the session's. 0 when neither is known. */

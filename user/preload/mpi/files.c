@@ -24,27 +24,43 @@ static char *resolve(const char *name)
     return path || !strchr(name, ':') ? path : realpath(strchr(name, ':') + 1, NULL);
 }
 
-static void introduce(struct wrapped_call *call, const struct known_comm *file,
-                      const struct known_comm *parent)
+/* NULL without memory. */
+static struct preload_file *new_introduction(struct wrapped_call *call, const struct known_comm *file,
+                                             const struct known_comm *parent)
 {
     const char *given = as_pointer(argument(call, AT_LIST));
     char *path = resolve(given);
     const char *name = path ? path : given;
     size_t length = strnlen(name, PRELOAD_NAME_BYTES - 1);
-    struct preload_file *record = ring_reserve(
-        &call->traced->thread->ring,
-        (struct preload_header){.time = call->traced->begin,
-                                .kind = PRELOAD_FILE,
-                                .bytes = (uint16_t)(offsetof(struct preload_file, name) + length + 1)});
+    struct preload_file *record = malloc(sizeof *record);
     if (record) {
+        record->header = (struct preload_header){
+            .kind = PRELOAD_FILE, .bytes = (uint16_t)(offsetof(struct preload_file, name) + length + 1)};
         record->made = file->blank;
         record->made.request = file->file;
         record->made.other = parent->blank.comm;
         record->flags = open_flags((int)argument(call, AT_COLOUR));
         *(char *)mempcpy(record->name, name, length) = '\0';
-        ring_publish(&call->traced->thread->ring);
     }
     free(path);
+    return record;
+}
+
+/* By each thread that uses it, as the recorder may read this ring before the opener's. */
+static void introduce(struct wrapped_call *call, struct known_comm *file)
+{
+    struct ring_writer *ring = &call->traced->thread->ring;
+    if (!file->introduction || file->introduced_by == ring->memory->tid)
+        return;
+    struct preload_header header = file->introduction->header;
+    header.time = call->traced->begin;
+    struct preload_file *record = ring_reserve(ring, header);
+    if (!record)
+        return;
+    memcpy((char *)record + sizeof header, (char *)file->introduction + sizeof header,
+           header.bytes - sizeof header);
+    ring_publish(ring);
+    file->introduced_by = ring->memory->tid;
 }
 
 static void end_opening(struct wrapped_call *call)
@@ -56,7 +72,8 @@ static void end_opening(struct wrapped_call *call)
     if (!file->blank.size)
         return;
     call->outcome->file = file->file = ++last_file;
-    introduce(call, file, parent);
+    file->introduction = new_introduction(call, file, parent);
+    introduce(call, file);
     add_making(call, parent, NULL);
 }
 
@@ -73,6 +90,7 @@ static void end_closing(struct wrapped_call *call)
     struct known_comm *file = find_freed(call, HANDLE_FILE);
     if (!file)
         return;
+    introduce(call, file);
     struct mpi_event event = collective_of(file, OTF2_COLLECTIVE_OP_DESTROY_HANDLE);
     operations_post(call, file, &event, 1);
     call->outcome->file = file->file;
@@ -90,6 +108,7 @@ static void describe_use(struct wrapped_call *call)
 {
     struct preload_open_call *open = call_open(call->traced);
     call->comm = comm_find(HANDLE_FILE, argument(call, AT_COMM));
+    introduce(call, call->comm);
     open->file = call->comm->file;
     open->amount = open->file ? part_bytes(call, SIDE_SEND, 0) : 0;
 }
