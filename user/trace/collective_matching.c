@@ -2,7 +2,7 @@
 
 #include <otf2/otf2.h>
 
-#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
+#include "base/compare.h"
 
 /* A kept part, or a total, in the order of one member of a communicator. */
 struct collective_place {

@@ -1,10 +1,9 @@
 #include "trace/counted_messages.h"
 
+#include "base/compare.h"
 #include "base/pair_map.h"
 
 #define NEVER UINT64_MAX
-#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
-
 enum channel_side {
     SENDING,
     RECEIVING,

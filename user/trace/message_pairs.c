@@ -1,5 +1,7 @@
 #include "trace/message_pairs.h"
 
+#include "base/compare.h"
+
 /* A wildcard that has to be tried on more channels than this is left unmatched. */
 enum {
     WILDCARD_CHANNELS_MAX = 4096
@@ -30,8 +32,6 @@ struct mailbox {
     const struct message_end *latest; /* of the receives so far, the last to complete */
     bool can_settle;                  /* each of them was seen to complete, and took a recorded send */
 };
-
-#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
 
 static int compare_envelopes(const void *one, const void *other)
 {

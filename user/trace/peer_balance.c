@@ -1,6 +1,6 @@
 #include "trace/peer_balance.h"
 
-#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
+#include "base/compare.h"
 
 /* Sends count from their earliest time and receives from their latest, so that a balance of 0 is certain. */
 struct balance_step {

@@ -1,8 +1,7 @@
 /* Waits between an origin's MPI_Win_start and MPI_Win_complete, and its target's MPI_Win_post and
  * MPI_Win_wait. */
+#include "base/compare.h"
 #include "features/mpi/wait_finders.h"
-
-#define COMPARE(one, other) (((one) > (other)) - ((one) < (other)))
 
 /* One side's epochs with one window, origin and target, that are still to be paired. */
 struct epoch_queue {
